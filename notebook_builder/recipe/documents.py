@@ -1,0 +1,95 @@
+"""Recipes as text: YAML, JSON, or the metadata of a notebook built earlier."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .problems import RecipeError, quote
+
+METADATA_KEY = "lora_notebook"
+MAX_YAML_CHARACTERS = 200_000
+
+
+def read_document(path: Path) -> Any:
+    try:
+        raw = path.read_bytes()
+        return parse_document(raw.decode(json.detect_encoding(raw)))
+    except OSError as error:
+        raise RecipeError.about("", f"Cannot read the recipe {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RecipeError.about("", f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_document(text: str) -> Any:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return _parse_yaml(text)
+    if isinstance(document, dict) and "nbformat" in document:
+        try:
+            return document["metadata"][METADATA_KEY]["recipe"]
+        except (KeyError, TypeError):
+            raise RecipeError.about(
+                "", "This notebook holds no recipe: LoRA Notebook did not build it."
+            ) from None
+    return document
+
+
+def _parse_yaml(text: str) -> Any:
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise RecipeError.about(
+            "", f"This is too long for a recipe: over {MAX_YAML_CHARACTERS:,} characters."
+        )
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+        return {} if root is None else _as_text(root, set())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise RecipeError.about(
+            "", f"The recipe is not valid YAML at line {line}: {error.problem}."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise RecipeError.about("", "The recipe is not valid YAML or JSON.") from None
+
+
+def _as_text(node: yaml.Node, seen: set[int]) -> Any:
+    """Keep scalars as text, for each option to read by its own type. YAML alone misreads 2e-4, no and 007."""
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if id(node) in seen:
+        line = node.start_mark.line + 1
+        raise RecipeError.about(
+            "", f"The list or mapping at line {line} is used again by an alias. Write it out."
+        )
+    seen.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        return [_as_text(item, seen) for item in node.value]
+    mapping = {}
+    for key_node, value_node in node.value:
+        key = str(_as_text(key_node, seen))
+        if key in mapping:
+            line = key_node.start_mark.line + 1
+            raise RecipeError.about(
+                "", f"{quote(key)} stands a second time at line {line}. Keep one of them."
+            )
+        mapping[key] = _as_text(value_node, seen)
+    return mapping
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Only double quotes keep line separators such as U+0085 as they are.
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if data.isprintable() else '"')
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump_yaml(values: Mapping[str, Any]) -> str:
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)

@@ -1,0 +1,171 @@
+"""The options that say what is trained on what: model, data and hardware."""
+
+from typing import Literal
+
+from .option import Section, option
+
+PLACE = r"[^\x00-\x1f]{1,1000}"
+
+
+class ModelOptions(Section):
+    group = "model"
+
+    id: str = option(
+        "Qwen/Qwen3-8B",
+        "Model",
+        "A model from the list or any Hub id; on your own machine, also a folder. "
+        "Smaller models train faster, and often do as well on a narrow task.",
+        pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
+    )
+    revision: str = option(
+        "main",
+        "Revision",
+        "A branch, tag or commit. Name a commit to get the same weights when you run again months later.",
+        expert=True,
+        pattern=(r"[\w][\w./-]{0,199}", "a branch, tag or commit such as main"),
+    )
+    attn_implementation: Literal["auto", "sdpa", "eager", "flash_attention_2"] = option(
+        "auto",
+        "Attention",
+        "auto takes sdpa, or eager for a model that needs it. FlashAttention needs an L4 or newer.",
+        expert=True,
+    )
+    chat_template: Literal["auto", "chatml"] = option(
+        "auto",
+        "Chat template",
+        "auto keeps the model's own, and gives ChatML to a model that has none. Choose chatml for a base "
+        "model that ships a template it was never trained on: answers then end with a token that it knows.",
+        expert=True,
+    )
+    enable_thinking: bool = option(
+        False,
+        "Thinking",
+        "For models that can reason before they answer, such as Qwen3. Turn it on only when your answers "
+        "hold that reasoning. Training and the later prompts use the same setting.",
+        expert=True,
+    )
+    padding_side: Literal["right", "left"] = option(
+        "right",
+        "Padding side",
+        "Saved with the tokenizer, for your own batches later. TRL always pads training batches on the "
+        "right, and the notebook pads on the left when it generates.",
+        expert=True,
+    )
+    pad_token: Literal["auto", "eos"] = option(
+        "auto",
+        "Pad token",
+        "auto keeps the tokenizer's own and falls back to its end token; eos always uses the end token. "
+        "It is saved with the tokenizer. The stop token is trained either way.",
+        expert=True,
+    )
+
+
+class DataOptions(Section):
+    group = "data"
+
+    source: str = option(
+        "databricks/databricks-dolly-15k",
+        "Data set",
+        "A Hub data set or a file: CSV, TSV, JSON, JSON Lines, Excel, Parquet or plain text, gzipped too.",
+        pattern=(PLACE, "a Hub id such as databricks/databricks-dolly-15k, or a file"),
+    )
+    config: str = option("", "Config", "For a Hub data set that has several, such as main.", expert=True)
+    split: str = option(
+        "auto",
+        "Split",
+        "The Hub split to train on. auto takes train, or the one whose name is closest to it.",
+        expert=True,
+        pattern=(r"[\w.-]+", "auto, or a split's name such as train"),
+    )
+    max_rows: int | Literal["auto", "all"] = option(
+        "auto",
+        "Row limit",
+        "Use a random sample of this many rows. auto uses all of a file, and 500 rows of a Hub data set "
+        "for a quick first run.",
+        low=1,
+        high=100_000_000,
+    )
+    eval_source: str = option(
+        "",
+        "Evaluation data",
+        "Rows to measure on, in the same shape. Left empty, 10% of the training rows are held out, "
+        "200 at most.",
+        expert=True,
+    )
+    eval_split: str = option(
+        "auto",
+        "Evaluation split",
+        "The split to measure on when the evaluation data is on the Hub. auto takes test or validation.",
+        expert=True,
+        pattern=(r"[\w.-]+", "auto, or a split's name such as test"),
+    )
+    format: Literal["auto", "messages", "alpaca", "columns", "text", "preference", "labels"] = option(
+        "auto",
+        "Shape",
+        "How to read the columns. Set it when they could be read in two ways.",
+        expert=True,
+    )
+    prompt_column: str = option("", "Prompt column", "What the user says. Usual names are found unaided.")
+    response_column: str = option(
+        "",
+        "Response column",
+        "What the model should answer. For chats or plain text, the column that holds them.",
+    )
+    prompt_template: str = option(
+        "",
+        "Prompt template",
+        "Builds the prompt from several columns, as in Review: {text}. Write {{ and }} for plain braces.",
+        multiline=True,
+    )
+    system_prompt: str = option(
+        "",
+        "System prompt",
+        "Put before every conversation that has none of its own. Use the same one with the finished model.",
+        multiline=True,
+    )
+    train_on: Literal["assistant", "last", "everything"] = option(
+        "assistant",
+        "Train on",
+        "Which tokens count in the loss: all assistant turns, only the last one (when earlier answers are "
+        "just context), or everything, prompts included.",
+        expert=True,
+    )
+    seed: int = option(
+        42,
+        "Shuffle seed",
+        "Decides which rows are sampled and held out, their order, and how the adapter starts.",
+        expert=True,
+        low=0,
+        high=2**32 - 1,
+    )
+    read_in_notebook: bool = option(
+        False,
+        "Private file",
+        "For data that must not leave your hands: the data set is then a path that only the notebook opens, "
+        "such as /content/drive/MyDrive/rows.csv. Nothing can be previewed or checked beforehand.",
+        expert=True,
+    )
+    sheet: str = option("", "Sheet", "For a workbook with data on several sheets.", expert=True)
+    encoding: str = option(
+        "auto", "Encoding", "Set it, to cp1251 for instance, if the preview shows wrong letters.", expert=True
+    )
+    delimiter: str = option(
+        "auto",
+        "Separator",
+        "Set it if the preview splits the columns wrongly.",
+        expert=True,
+        pattern=(r"auto|tab|[^\r\n\"]", "auto, tab, or one character such as ;"),
+    )
+
+
+class HardwareOptions(Section):
+    group = "hardware"
+
+    gpu: Literal["T4", "2xT4", "L4", "A100-40GB", "A100-80GB", "H100", "cpu"] | float = option(
+        "T4",
+        "GPU",
+        "What the run is planned for; free Colab has the T4. For another card, type its size in GiB. "
+        "The notebook adapts to the GPU that it finds.",
+        low=2,
+        high=1024,
+    )

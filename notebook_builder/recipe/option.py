@@ -1,0 +1,130 @@
+"""How an option is declared. Validation, widgets, command-line help and docs all read this."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from types import UnionType
+from typing import Any, ClassVar, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+Auto = Literal["auto"]
+Names = tuple[str, ...]
+Target = Literal["BitsAndBytesConfig", "LoraConfig", "SFTConfig"]
+
+
+@dataclass(frozen=True)
+class Option:
+    label: str
+    help: str
+    expert: bool = False
+    low: float | None = None
+    high: float | None = None
+    pattern: tuple[str, str] | None = None  # A regular expression, and what it accepts in words.
+    multiline: bool = False
+    applies: tuple[str, tuple[Any, ...]] | None = None  # Only while that key has one of those values.
+    passes_to: Target | None = None  # The library object that takes the value under the same name.
+    # The rest is read from the field that the option is declared on.
+    key: str = ""
+    default: Any = None
+    kind: type = str  # bool, int, float, str or tuple
+    words: tuple[str, ...] = ()  # Fixed choices, or words such as "auto" that stand beside the kind.
+    closed: bool = False  # Nothing but `words` will do.
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition(".")[2]
+
+    @property
+    def accepts(self) -> str:
+        """What would do, as the end of a sentence."""
+        words = ", ".join(self.words)
+        if self.closed:
+            return f"{'any' if self.kind is tuple else 'one'} of {words}"
+        if self.kind in (int, float):
+            noun = "a whole number" if self.kind is int else "a number"
+            kind = f"{noun} from {self.low:,.10g} to {self.high:,.10g}"
+        else:
+            plain = {bool: "true or false", str: "text", tuple: "a list of names"}[self.kind]
+            kind = self.pattern[1] if self.pattern else plain
+        return f"{words}, or {kind}" if words else kind
+
+
+def option(default: Any, label: str, help: str, **details: Any) -> Any:
+    field = Field(default, title=label, description=help)
+    field.metadata.append(Option(label, help, **details))
+    return field
+
+
+def _read_type(annotation: Any) -> dict[str, Any]:
+    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    words = tuple(word for member in members if get_origin(member) is Literal for word in get_args(member))
+    others = [member for member in members if get_origin(member) is not Literal]
+    if not others:
+        return {"kind": str, "words": words, "closed": True}
+    if get_origin(others[0]) is tuple:
+        choices = get_args(get_args(others[0])[0])
+        return {"kind": tuple, "words": words + choices, "closed": bool(choices)}
+    return {"kind": others[0], "words": words}
+
+
+class Section(BaseModel):
+    """A group of options, such as `lora`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    group: ClassVar[str]
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return _options_of(cls)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        declared = cls.options()[str(info.field_name)]
+        if isinstance(value, bool) and declared.kind is not bool:
+            raise ValueError(f"use {declared.accepts}")
+        if isinstance(value, str) and not declared.multiline:
+            value = value.strip(" ")
+        if value is None or (value == "" and declared.kind not in (str, tuple)):
+            return declared.default
+        if declared.kind is tuple and not declared.closed and value in [[word] for word in declared.words]:
+            return value[0]
+        if isinstance(value, str) and declared.kind is tuple:
+            if value in declared.words and not declared.closed:
+                return value
+            return tuple(name.strip("'\"") for name in re.findall(r"[^\s,\[\]]+", value))
+        return value
+
+    @field_validator("*")
+    @classmethod
+    def _hold_bounds(cls, value: Any, info: ValidationInfo) -> Any:
+        declared = cls.options()[str(info.field_name)]
+        if isinstance(value, int | float) and declared.low is not None and declared.high is not None:
+            fine = math.isfinite(value) and declared.low <= value <= declared.high
+        else:
+            texts = value if isinstance(value, tuple) else [value] if isinstance(value, str) else []
+            fine = all(_is_fine_text(text, declared) for text in texts)
+        if not fine:
+            raise ValueError(f"use {declared.accepts}")
+        return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
+
+
+def _is_fine_text(text: str, declared: Option) -> bool:
+    if re.search("[\ud800-\udfff]", text):  # Half a character cannot be saved as UTF-8.
+        return False
+    return text in declared.words or not declared.pattern or bool(re.fullmatch(declared.pattern[0], text))
+
+
+@cache
+def _options_of(section: type[Section]) -> dict[str, Option]:
+    return {
+        name: replace(
+            next(item for item in field.metadata if isinstance(item, Option)),
+            key=f"{section.group}.{name}",
+            default=field.default,
+            **_read_type(field.annotation),
+        )
+        for name, field in section.model_fields.items()
+    }

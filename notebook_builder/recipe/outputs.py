@@ -1,0 +1,69 @@
+"""The options that say what a run leaves behind, and where."""
+
+from typing import Literal
+
+from .option import Section, option
+
+Tracker = Literal["tensorboard", "wandb", "trackio", "mlflow", "comet_ml", "azure_ml"]
+HUB_NAME = r"[A-Za-z0-9_](?:(?!--|\.\.)[A-Za-z0-9_.-]){0,82}(?<![.-])"
+
+
+class OutputOptions(Section):
+    group = "output"
+
+    output_dir: str = option(
+        "my-finetune",
+        "Output folder",
+        "Gets the adapter, the checkpoints and the report. Give each project its own.",
+        pattern=(r"(?![./\\~]+$)[^\x00-\x1f]{1,200}", "a folder of its own, such as my-finetune"),
+    )
+    storage: Literal["runtime", "drive", "hub"] = option(
+        "runtime",
+        "Keep checkpoints on",
+        "Colab wipes the runtime's disk when it disconnects. For a long run choose Google Drive, "
+        "or a private Hub repository (which needs an HF_TOKEN secret).",
+    )
+    zip_adapter: bool = option(
+        True, "Zip the adapter", "One file is easier to download from Colab than a folder.", expert=True
+    )
+    merge: bool = option(
+        False,
+        "Merged model",
+        "Also save a full 16-bit model, for servers and tools that cannot load an adapter.",
+    )
+    ollama: bool = option(
+        False, "Ollama folder", "Also save what Ollama imports, to run the model on your own computer."
+    )
+    push_to_hub: bool = option(
+        False,
+        "Push to the Hub",
+        "Upload the adapter and its model card, never your rows. Needs a write token in a secret named HF_TOKEN.",
+    )
+    hub_model_id: str = option(
+        "",
+        "Repository name",
+        "Such as my-model, or my-team/my-model. Left empty, it is the output folder's name.",
+        pattern=(
+            f"|(?:{HUB_NAME}/)?{HUB_NAME}",
+            "a name of letters, digits, - _ and . such as my-team/my-model",
+        ),
+        applies=("output.push_to_hub", (True,)),
+    )
+    hub_private_repo: bool = option(
+        True,
+        "Private repository",
+        "Turn it off to publish. A model can repeat what it was trained on.",
+        applies=("output.push_to_hub", (True,)),
+    )
+    model_card: bool = option(
+        True,
+        "Model card",
+        "Write a README.md with the base model, the settings, the results and how to use the adapter.",
+        expert=True,
+    )
+    report_to: tuple[Tracker, ...] = option(
+        (),
+        "Tracking",
+        "Also send the loss curves to these. One whose key is not among your secrets logs to the output folder.",
+        expert=True,
+    )

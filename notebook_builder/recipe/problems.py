@@ -1,0 +1,48 @@
+"""What is wrong with a recipe, in words that a user can act on."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A change that would mend a problem, as dotted overrides."""
+
+    label: str
+    changes: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error stops the build; a warning or a notice does not."""
+
+    level: Literal["error", "warning", "notice"]
+    key: str
+    message: str
+    fixes: tuple[Fix, ...] = field(default=())
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.message}" if self.key else self.message
+
+    def to_dict(self) -> dict[str, Any]:
+        fixes = [{"label": fix.label, "changes": dict(fix.changes)} for fix in self.fixes]
+        return {"level": self.level, "key": self.key, "message": self.message, "fixes": fixes}
+
+
+class RecipeError(ValueError):
+    """The recipe cannot become a notebook. `problems` holds one entry for each cause."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def about(cls, key: str, message: str) -> "RecipeError":
+        return cls([Problem("error", key, message)])
+
+
+def quote(value: object) -> str:
+    """A user's value as it stands in a message: on one line, and never very long."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

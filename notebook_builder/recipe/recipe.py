@@ -1,0 +1,198 @@
+"""The Recipe: everything that a user asked for, checked and frozen."""
+
+import difflib
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .documents import dump_yaml, parse_document, read_document
+from .inputs import DataOptions, HardwareOptions, ModelOptions
+from .old_names import OLD_KEYS, translate_old_names
+from .option import Option, Section
+from .outputs import OutputOptions
+from .problems import Problem, RecipeError, quote
+from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions, TrainingOptions
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+class Recipe(BaseModel):
+    """`Recipe(lora={"r": 8})` takes a mapping for each group, and raises RecipeError for a bad value."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: Literal[1] = 1
+    method: Literal["sft"] = "sft"
+    model: ModelOptions = ModelOptions()
+    data: DataOptions = DataOptions()
+    hardware: HardwareOptions = HardwareOptions()
+    quantization: QuantizationOptions = QuantizationOptions()
+    lora: LoraOptions = LoraOptions()
+    optimizer: OptimizerOptions = OptimizerOptions()
+    training: TrainingOptions = TrainingOptions()
+    output: OutputOptions = OutputOptions()
+
+    def __init__(self, /, **groups: Any) -> None:
+        values, notices = _checked(groups, ())
+        for notice in notices:
+            warnings.warn(str(notice), stacklevel=2)
+        super().__init__(**values)
+
+    @classmethod
+    def load(cls, path: str | Path, overrides: Overrides = ()) -> Self:
+        """Read YAML, JSON, or a notebook built earlier."""
+        return cls._warning_of_old_names(read_document(Path(path)), overrides)
+
+    @classmethod
+    def loads(cls, text: str, overrides: Overrides = ()) -> Self:
+        return cls._warning_of_old_names(parse_document(text), overrides)
+
+    def override(self, overrides: Overrides) -> Self:
+        """A copy changed by `["lora.r=8"]` or `{"lora.r": 8}`."""
+        return self._warning_of_old_names(self.to_dict(), overrides)
+
+    @classmethod
+    def _warning_of_old_names(cls, document: Any, overrides: Overrides) -> Self:
+        values, notices = _checked(document, overrides)
+        for notice in notices:
+            warnings.warn(str(notice), stacklevel=3)
+        return cls.model_construct(**values)
+
+    def get(self, key: str) -> Any:
+        group, _, name = key.partition(".")
+        return getattr(getattr(self, group), name)
+
+    def applies(self, key: str) -> bool:
+        """Whether the option has an effect, given the other values."""
+        condition = OPTIONS[key].applies
+        return condition is None or self.get(condition[0]) in condition[1]
+
+    def changes(self) -> dict[str, Any]:
+        """The values that are not the default, by dotted key."""
+        return {key: self.get(key) for key, option in OPTIONS.items() if self.get(key) != option.default}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every value, so that a stored recipe means the same after a default has changed."""
+        return self.model_dump(mode="json")
+
+    def to_yaml(self) -> str:
+        return dump_yaml(self.to_dict())
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
+
+    def save(self, path: str | Path) -> None:
+        """Write JSON to a .json path, and YAML to any other."""
+        path = Path(path)
+        path.write_text(
+            self.to_json() if path.suffix.lower() == ".json" else self.to_yaml(), encoding="utf-8"
+        )
+
+
+SECTIONS: dict[str, type[Section]] = {
+    name: type(field.default)
+    for name, field in Recipe.model_fields.items()
+    if isinstance(field.default, Section)
+}
+OPTIONS: dict[str, Option] = {
+    option.key: option for section in SECTIONS.values() for option in section.options().values()
+}
+_FIXED = {
+    "version": ("1", "this release reads recipes of version 1"),
+    "method": ("sft", "use sft, the one method of this release"),
+}
+
+
+def parse_recipe(document: Any, overrides: Overrides = ()) -> tuple[Recipe, list[Problem]]:
+    """The recipe of a nested or dotted mapping, and a notice for each old name in it."""
+    values, notices = _checked(document, overrides)
+    return Recipe.model_construct(**values), notices
+
+
+def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[Problem]]:
+    if not isinstance(document, Mapping):
+        raise RecipeError.about(
+            "", f"A recipe is a mapping such as `lora: {{r: 16}}`, not {quote(document)}."
+        )
+    values: dict[str, Any] = {}
+    problems: list[Problem] = []
+    for layer in (document, _read_overrides(overrides)):
+        translated, notes = translate_old_names(_flatten(layer))
+        values |= translated
+        problems += notes
+    problems += [_unknown_key(key, values[key]) for key in values if key not in OPTIONS and key not in _FIXED]
+    for key, (expected, advice) in _FIXED.items():
+        if values.get(key) is not None and str(values[key]) != expected:
+            problems.append(Problem("error", key, f"{quote(values[key])} will not do: {advice}."))
+    sections = {}
+    for group, section in SECTIONS.items():
+        given = {
+            name: values[option.key] for name, option in section.options().items() if option.key in values
+        }
+        try:
+            sections[group] = section(**given)
+        except ValidationError as error:
+            for name in dict.fromkeys(str(detail["loc"][0]) for detail in error.errors()):
+                problems.append(_bad_value(section.options()[name], given[name]))
+    if errors := [problem for problem in problems if problem.level == "error"]:
+        raise RecipeError(errors)
+    return sections, problems
+
+
+def _read_overrides(overrides: Overrides) -> Mapping[str, Any]:
+    if isinstance(overrides, Mapping):
+        return overrides
+    pairs = [
+        override.partition("=") for override in ([overrides] if isinstance(overrides, str) else overrides)
+    ]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise RecipeError.about(
+                "", f"{quote(key)} is not an override. Write key=value, such as lora.r=8."
+            )
+    return {key.strip(): value for key, _, value in pairs}
+
+
+def _flatten(document: Mapping[Any, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in document.items():
+        if isinstance(value, Section):
+            value = value.model_dump()
+        if key in SECTIONS and (value is None or isinstance(value, Mapping)):
+            flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def _unknown_key(key: str, value: Any) -> Problem:
+    if key in SECTIONS:
+        example = next(iter(SECTIONS[key].options().values())).key
+        return Problem(
+            "error", key, f"{quote(value)} will not do: this is a group, with keys such as {example}."
+        )
+    known = {name: name for name in [*OPTIONS, *_FIXED, *SECTIONS]}
+    known |= {f"{new.partition('.')[0]}.{old}": new for old, new in OLD_KEYS.items()}
+
+    def likeness(candidate: str) -> float:
+        # The last part counts most, so that a right name in the wrong group finds its place.
+        names = key.rpartition(".")[2], candidate.rpartition(".")[2]
+        contained = len(names[0]) > 3 and names[0] in names[1]
+        by_name = difflib.SequenceMatcher(None, *names).ratio()
+        return by_name + difflib.SequenceMatcher(None, key, candidate).ratio() + contained / 2
+
+    nearest = _SYNONYMS.get(key.rpartition(".")[2]) or known[max(known, key=likeness)]
+    shown = key if key.isprintable() else quote(key)
+    return Problem("error", shown, f"There is no such option. Did you mean {nearest}?")
+
+
+# Common names that are spelt nothing like ours.
+_SYNONYMS = {"rank": "lora.r", "lr": "optimizer.learning_rate", "dataset": "data.source"}
+
+
+def _bad_value(option: Option, value: Any) -> Problem:
+    return Problem("error", option.key, f"{quote(value)} will not do: use {option.accepts}.")
