@@ -1,0 +1,127 @@
+"""Tiny random checkpoints of real architectures, made offline. `FAMILIES` lists them.
+
+Every tokenizer is a byte-level BPE, also where the real one is SentencePiece: what is the
+family's own is its special tokens, its BOS habit and its chat template.
+"""
+
+import copy
+import json
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers.processors import TemplateProcessing
+
+from tests.support.tiny_families import FAMILIES, SIZES
+
+__all__ = ["FAMILIES", "chat_template", "make_tiny_model", "make_tiny_tokenizer"]
+
+# Qwen's and Llama 3's way to split words, which transformers imposes on some Qwen checkpoints.
+WORD_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+CORPUS = """system\nuser\nassistant\nmodel\ntool\n\nYou are a helpful assistant. Answer the question.\n\n
+What is the capital of France? The capital of France is Paris. How do I change my card?
+Hello, how are you today? I am fine, thank you. Please write a short story about the weather.
+My payment has not arrived and I would like to know when the money will be in my account.
+Yes, that is right. No, this is wrong. Which one of these two answers is better, and why?
+Translate the following text into English, then give a summary with the name and the number.
+Cutting Knowledge Date: December. Today Date: reasoning, analysis, final, function, arguments.
+{"name": "search", "arguments": {"query": "positive or negative review"}}
+"""
+
+
+@cache
+def trained_bpe():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(WORD_PATTERN), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=544, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator([CORPUS], trainer)
+    return tokenizer.to_str()
+
+
+def chat_template(family):
+    template = FAMILIES[family].template
+    if template and template.endswith(".jinja"):
+        # Found without importing trl, which imports torch.
+        return (Path(find_spec("trl").origin).parent / "chat_templates" / template).read_text("utf-8")
+    return template
+
+
+def make_tiny_tokenizer(folder, family):
+    """Save the tokenizer, its template and generation_config.json. Imports neither torch nor transformers."""
+    folder, facts = Path(folder), FAMILIES[family]
+    folder.mkdir(parents=True, exist_ok=True)
+    named = {"bos_token": facts.bos, "eos_token": facts.eos, "pad_token": facts.pad}
+    special = dict.fromkeys(filter(None, [*named.values(), *facts.stops, *facts.special.split()]))
+
+    tokenizer = Tokenizer.from_str(trained_bpe())
+    tokenizer.add_special_tokens(list(special))
+    tokenizer.add_tokens([AddedToken(token, normalized=False) for token in facts.added.split()])
+    if facts.adds_bos:
+        tokenizer.post_processor = TemplateProcessing(
+            single=[facts.bos, "$A"],
+            pair=[facts.bos, "$A", facts.bos, "$B"],
+            special_tokens=[(facts.bos, tokenizer.token_to_id(facts.bos))],
+        )
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_max_length": (SIZES | facts.text)["max_position_embeddings"],
+        "clean_up_tokenization_spaces": False,
+        "unk_token": "<unk>" if "<unk>" in special else None,
+        **named,
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2))
+    if template := chat_template(family):
+        (folder / "chat_template.jinja").write_text(template, "utf-8")
+
+    generation = {f"{name}_id": tokenizer.token_to_id(token) for name, token in named.items() if token}
+    if facts.stops:
+        generation["eos_token_id"] = [tokenizer.token_to_id(token) for token in facts.stops]
+    (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
+    return folder
+
+
+def make_tiny_model(folder, family):
+    """Save a whole checkpoint in bf16: hidden size 64, two layers, the same weights every time."""
+    import torch
+    import transformers
+
+    folder, facts = make_tiny_tokenizer(folder, family), FAMILIES[family]
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # Like most real checkpoints, the embeddings have a few more rows than the tokenizer has tokens.
+    vocab_size = (tokenizer.get_vocab_size() // 64 + 1) * 64
+    settings = (
+        SIZES | copy.deepcopy(facts.text) | {"vocab_size": vocab_size, "tie_word_embeddings": facts.tied}
+    )
+    for name in ("bos", "eos", "pad"):
+        token = getattr(facts, name)
+        settings[f"{name}_token_id"] = tokenizer.token_to_id(token) if token else None
+    if facts.architecture.startswith(("Qwen", "Llama")):
+        settings["pad_token_id"] = None  # as in their real configs: no embedding row is held at zero
+    if "hidden_size_per_layer_input" in settings:
+        settings["vocab_size_per_layer_input"] = vocab_size
+    if facts.vision:
+        settings = {"text_config": settings, "vision_config": dict(facts.vision)}
+        settings |= {key: tokenizer.token_to_id(token) for key, token in facts.media_tokens.items()}
+        settings["tie_word_embeddings"] = facts.tied
+
+    architecture = getattr(transformers, facts.architecture)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = architecture(architecture.config_class(**settings))
+    model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
+    model.to(torch.bfloat16).save_pretrained(folder)
+    return folder
