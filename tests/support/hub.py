@@ -30,7 +30,7 @@ class ForcedFailure:
 
 
 class StandInHub:
-    """`requests` logs what the Hub was asked; `outside_requests` the other hosts, none of which is reached."""
+    """`requests` logs what the Hub was asked; `outside_requests` what it refused to forward."""
 
     def __init__(self):
         self.requests = []

@@ -71,7 +71,7 @@ def json_bytes(value):
 
 
 def first_rows(table):
-    """Over the size limit the viewer drops rows down to ten, then cuts cells, last row first, to JSON text."""
+    """Over its size limit the viewer drops rows down to ten, then cuts cells to JSON text."""
     rows = page(table, 0, PAGE_ROWS)
     while len(rows) > FIRST_ROWS_MINIMUM and len(json_bytes(rows)) > FIRST_ROWS_BYTES:
         rows.pop()
