@@ -1,0 +1,286 @@
+"""Merge a LoRA adapter into its 16-bit base model without ever holding that model in memory."""
+
+import copy
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from peft import PeftConfig, get_peft_model
+from peft.tuners.tuners_utils import BaseTunerLayer
+from safetensors import safe_open
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import (
+    WeightConverter,
+    dot_natural_key,
+    rename_source_key,
+    revert_weight_conversion,
+)
+
+MERGED_SHARD_BYTES = 500_000_000
+
+
+def read_stored_tensor(file: Path, key: str) -> torch.Tensor:
+    # "pread", because the pages of a memory-mapped file would pile up in this process.
+    with safe_open(file, "pt", backend="pread") as stored:
+        return stored.get_tensor(key)
+
+
+def list_stored_tensors(files: list[Path]) -> dict[str, Path]:
+    file_of: dict[str, Path] = {}
+    for file in files:
+        with safe_open(file, "pt", backend="pread") as stored:
+            file_of |= dict.fromkeys(stored.keys(), file)
+    return file_of
+
+
+def fetch_unquantized_base(base: str | Path, revision: str | None) -> tuple[Path, list[Path]]:
+    """Return the base model's folder and weight files. What training downloaded is not fetched again."""
+
+    def fetch(*patterns: str) -> Path:
+        if Path(base).is_dir():
+            return Path(base)
+        return Path(snapshot_download(str(base), revision=revision, allow_patterns=list(patterns)))
+
+    folder = fetch("config.json", "model.safetensors.index.json", "*processor_config.json", "tokenizer.model")
+    if quantization := json.loads((folder / "config.json").read_bytes()).get("quantization_config"):
+        raise ValueError(
+            f"{base} is stored quantized ({quantization.get('quant_method', 'bitsandbytes')}), and merging "
+            "into it would round the training away. Merge into the model's 16-bit release, or use the adapter."
+        )
+    index = folder / "model.safetensors.index.json"
+    names = {"model.safetensors"}
+    if index.exists():
+        names = set(json.loads(index.read_bytes())["weight_map"].values())
+    folder = fetch(*names)
+    if missing := sorted(name for name in names if not (folder / name).exists()):
+        raise ValueError(
+            f"{base} has no {missing[0]}, and merging reads safetensors files only. Load the model and call "
+            "save_pretrained(folder), then merge into that folder."
+        )
+    return folder, [folder / name for name in sorted(names)]
+
+
+class AdapterMerger:
+    """Applies a saved adapter to one base tensor at a time. PEFT does the arithmetic, on an empty model."""
+
+    def __init__(self, empty_model: Any, adapter_dir: Path) -> None:
+        config = PeftConfig.from_pretrained(str(adapter_dir))
+        start = str(getattr(config, "init_lora_weights", True))
+        if config.peft_type != "LORA" or config.task_type == "SEQ_CLS" or config.lora_bias:
+            raise ValueError(
+                "Only a LoRA adapter of a text-generating model, without lora_bias, can be merged tensor by "
+                "tensor. Use PEFT's merge_and_unload() for this one."
+            )
+        if start.lower().startswith(("pissa", "olora", "loftq", "corda", "astra", "lora_ga")):
+            raise ValueError(
+                f"init_lora_weights={start!r} changed the base weights, so this adapter does not fit the "
+                "stored ones. Save it with path_initial_model_for_weight_conversion, then merge."
+            )
+        config.init_lora_weights = True
+        with torch.device("meta"):
+            wrapped = get_peft_model(copy.deepcopy(empty_model), config, low_cpu_mem_usage=True)
+        self.wrapped = wrapped.get_base_model()
+        self.file = adapter_dir / "adapter_model.safetensors"
+        self.keys = {key.removeprefix("base_model.model."): key for key in list_stored_tensors([self.file])}
+        self.unused = set(self.keys)
+        # Tied parameters go by several names, and PEFT may have saved only one of them.
+        names: dict[int, list[str]] = {}
+        self.aliases: dict[str, list[str]] = {}
+        for name, parameter in self.wrapped.named_parameters(remove_duplicate=False):
+            if re.search(r"\.default(\.|$)", name):
+                name = re.sub(
+                    r"(?<=magnitude_vector)\.default\.weight|(\.modules_to_save)?\.default", "", name
+                )
+                self.aliases[name] = names.setdefault(id(parameter), [])
+                self.aliases[name].append(name)
+
+    def take(self, *names: str) -> torch.Tensor | None:
+        found = [name for name in names if name in self.keys]
+        self.unused -= set(found)
+        if not found:
+            return None
+        tensor = read_stored_tensor(self.file, self.keys[found[0]])
+        if not tensor.is_floating_point():
+            raise ValueError(f"The adapter holds {found[0]} quantized, so it cannot be merged.")
+        return tensor
+
+    def merge(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        path, _, leaf = name.rpartition(".")
+        dtype, shape = tensor.dtype, tensor.shape
+        # Biases, saved modules and saved embeddings replace the base tensor whole.
+        saved = self.take(name, f"{path}.base_layer.{leaf}", *self.aliases.get(name, []))
+        if saved is not None:
+            tensor = saved
+        if tensor.shape != shape:
+            raise ValueError(
+                f"{name} is {tuple(tensor.shape)} in the adapter but {tuple(shape)} in the base."
+            )
+        # A module of experts is wrapped once for each of its parameters.
+        for layer_path, layer in self.wrapped.get_submodule(path).named_modules(prefix=path):
+            wraps_it = re.fullmatch(r"(\.base_layer|\.token_adapter)*", layer_path.removeprefix(path))
+            changes_it = (
+                isinstance(layer, BaseTunerLayer) and getattr(layer, "parameter_name", "weight") == leaf
+            )
+            if wraps_it and changes_it:
+                tensor = self.merge_layer(layer_path, layer, leaf, tensor)
+        return tensor.to(dtype)
+
+    def merge_layer(self, path: str, layer: Any, leaf: str, tensor: torch.Tensor) -> torch.Tensor:
+        layer = copy.deepcopy(layer)  # The copy takes the real weights with it when this call ends.
+        for own_name, empty in list(layer.named_parameters()):
+            if own_name.startswith(("base_layer.", "trainable_tokens_original")):
+                continue
+            name = re.sub(r"(?<=magnitude_vector)\.default\.weight|\.default", "", f"{path}.{own_name}")
+            saved = self.take(name, *self.aliases[name])
+            if saved is None or saved.shape != empty.shape:
+                raise ValueError(f"The adapter has no {name} of the right shape. Is this its base model?")
+            layer.load_state_dict({own_name: saved.float()}, strict=False, assign=True)
+        setattr(layer.get_base_layer(), leaf, torch.nn.Parameter(tensor.float(), requires_grad=False))
+        layer.merge()
+        merged = getattr(layer.get_base_layer(), leaf).data
+        if not merged.sum().isfinite():
+            raise ValueError(f"Merging {path} gave values that are not finite: the training diverged.")
+        return merged
+
+
+def stream_merged_tensors(
+    folder: Path, files: list[Path], adapter_dir: Path, config_changes: dict[str, Any]
+) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yield the base's tensors, merged, under their stored names. Notes what the config must now say."""
+    with torch.device("meta"):
+        empty_model = AutoModelForCausalLM.from_config(
+            AutoConfig.from_pretrained(folder), dtype=torch.float32
+        )
+    merger = AdapterMerger(empty_model, adapter_dir)
+    parameters = empty_model.state_dict()
+    file_of = list_stored_tensors(files)
+
+    # transformers renames some tensors as it loads them, and stacks others (experts). Do as it does.
+    rules = get_model_conversion_mapping(empty_model)
+    converters = [rule for rule in rules if isinstance(rule, WeightConverter)]
+    renamings = [rule for rule in rules if not isinstance(rule, WeightConverter)]
+    prefix = empty_model.base_model_prefix
+    sources: dict[str, list[tuple[str, str | None]]] = {}
+    for key in sorted(file_of, key=dot_natural_key):
+        name, pattern = rename_source_key(key, renamings, converters, prefix, parameters)
+        if name not in parameters:
+            name, pattern = rename_source_key(key, [], [], prefix, parameters)
+        sources.setdefault(name, []).append((key, pattern))
+    empty_model._weight_conversions = [rule for rule in rules if rule.was_used()]
+
+    largest = max(sources.keys() & parameters.keys(), key=lambda name: parameters[name].numel())
+    with safe_open(file_of[sources[largest][0][0]], "pt", backend="pread") as stored:
+        halve = stored.get_slice(sources[largest][0][0]).get_dtype() == "F32"
+    if halve:
+        config_changes["dtype"] = "bfloat16"
+
+    def merged(name: str, stored_as: str) -> dict[str, torch.Tensor]:
+        key, pattern = sources[stored_as][0]
+        if pattern is None:
+            tensor = read_stored_tensor(file_of[key], key)
+            tensors = {key: merger.merge(name, tensor) if name in parameters else tensor}
+        else:
+            converter = copy.deepcopy(next(rule for rule in converters if pattern in rule.source_patterns))
+            for key, pattern in sources[name]:
+                converter.add_tensor(name, key, pattern, partial(read_stored_tensor, file_of[key], key))
+            loaded = converter.convert(name, model=empty_model, config=empty_model.config)
+            loaded = {
+                part: merger.merge(part, t[0] if isinstance(t, list) else t) for part, t in loaded.items()
+            }
+            tensors = {key: t.clone() for key, t in revert_weight_conversion(empty_model, loaded).items()}
+        return {key: t.bfloat16() if halve and t.is_floating_point() else t for key, t in tensors.items()}
+
+    for name in sources:
+        yield from merged(name, name).items()
+
+    # A tied output layer is usually not stored. It must be, once training has set it apart from the embeddings.
+    for pair in empty_model.all_tied_weights_keys.items():
+        stored_names = [name for name in pair if name in sources]
+        twins = [[*merged(name, name if name in sources else stored_names[0]).values()][0] for name in pair]
+        if not torch.equal(*twins):
+            config_changes["tie_word_embeddings"] = False
+            for name, tensor in zip(pair, twins, strict=True):
+                if name not in sources:
+                    yield from revert_weight_conversion(empty_model, {name: tensor}).items()
+
+    if merger.unused:
+        raise ValueError(
+            f"{len(merger.unused)} of the adapter's tensors, such as {min(merger.unused)}, match nothing in "
+            "the base model. Is this the model that the adapter was trained on?"
+        )
+
+
+def write_model_shards(tensors: Iterator[tuple[str, torch.Tensor]], folder: Path) -> None:
+    shard: dict[str, torch.Tensor] = {}
+    shard_keys: list[list[str]] = []
+    total_size = 0
+
+    def flush() -> None:
+        shard_keys.append(list(shard))
+        save_file(shard, folder / f"{len(shard_keys)}.part", metadata={"format": "pt"})
+        shard.clear()
+
+    for key, tensor in tensors:
+        shard[key] = tensor.contiguous()
+        total_size += tensor.nbytes
+        del tensor
+        if sum(part.nbytes for part in shard.values()) >= MERGED_SHARD_BYTES:
+            flush()
+    if shard:
+        flush()
+    weight_map: dict[str, str] = {}
+    for number, keys in enumerate(shard_keys, 1):
+        name = f"model-{number:05}-of-{len(shard_keys):05}.safetensors"
+        (folder / f"{number}.part").rename(folder / name)
+        weight_map |= dict.fromkeys(keys, name)
+    index = {"metadata": {"total_size": total_size}, "weight_map": weight_map}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
+
+
+def merge_adapter(
+    base_id_or_folder: str | Path, revision: str | None, adapter_dir: str | Path, merged_dir: str | Path
+) -> Path:
+    """Write base + adapter to `merged_dir` as an ordinary 16-bit model, laid out as the base is."""
+    adapter_dir, merged_dir = Path(adapter_dir), Path(merged_dir)
+    if not (adapter_dir / "adapter_model.safetensors").exists():
+        raise ValueError(f"There is no adapter_model.safetensors in {adapter_dir}. Save the adapter first.")
+    folder, files = fetch_unquantized_base(base_id_or_folder, revision)
+    holds_input = any(path.resolve().is_relative_to(merged_dir.resolve()) for path in (folder, adapter_dir))
+    if holds_input or (any(merged_dir.glob("*")) and not (merged_dir / "config.json").exists()):
+        raise ValueError(f"{merged_dir} holds other files, which merging would replace. Choose a new folder.")
+
+    # The work is done next door, so that `merged_dir` never holds half a model.
+    unfinished = merged_dir.with_name(merged_dir.name + ".unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    try:
+        changes: dict[str, Any] = {}
+        with torch.no_grad():
+            write_model_shards(stream_merged_tensors(folder, files, adapter_dir, changes), unfinished)
+        config = json.loads((folder / "config.json").read_bytes())
+        for section in (config, config.get("text_config") or {}):
+            section |= changes
+            if "dtype" in changes and "torch_dtype" in section:
+                section["torch_dtype"] = changes["dtype"]
+        (unfinished / "config.json").write_text(json.dumps(config, indent=2))
+        for file in [*folder.glob("*processor_config.json"), *folder.glob("tokenizer.model")]:
+            shutil.copyfile(file, unfinished / file.name)
+        # The tokenizer, its template and the stop tokens come from the adapter: they are what was trained.
+        skipped = shutil.ignore_patterns("adapter_*", "README.md", "config.json", "*.bin", "*.safetensors")
+        shutil.copytree(adapter_dir, unfinished, ignore=skipped, dirs_exist_ok=True)
+    except BaseException:
+        shutil.rmtree(unfinished)
+        raise
+    if merged_dir.exists():
+        replaced = merged_dir.with_name(merged_dir.name + ".replaced")
+        shutil.rmtree(replaced, ignore_errors=True)
+        shutil.rmtree(merged_dir.rename(replaced))
+    return unfinished.rename(merged_dir)
