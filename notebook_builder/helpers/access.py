@@ -1,0 +1,336 @@
+"""Fail first: check tokens, access and disk space before anything large is downloaded."""
+
+import functools
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import httpx2
+import huggingface_hub
+from huggingface_hub import errors as hub_errors
+
+HUB_OUTAGES = (httpx2.HTTPError, hub_errors.OfflineModeIsEnabled)
+
+
+def hosted_platform() -> str | None:
+    # Kaggle first: its image is built on Colab's.
+    if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
+        return "kaggle"
+    if "COLAB_RELEASE_TAG" in os.environ or "google.colab" in sys.modules:
+        return "colab"
+    return None
+
+
+def read_notebook_secret(name: str) -> str | None:
+    """Colab may show a dialog here, so this is called only for a secret that is needed."""
+    try:
+        if hosted_platform() == "kaggle":
+            from kaggle_secrets import UserSecretsClient
+
+            return UserSecretsClient().get_secret(name).strip() or None
+        if hosted_platform() == "colab":
+            from google.colab import userdata
+
+            return userdata.get(name).strip() or None
+    except Exception:  # missing, withheld or timed out: each platform has errors of its own
+        return None
+    return None
+
+
+def find_secret(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or read_notebook_secret(name)
+
+
+def how_to_add_secret(name: str) -> str:
+    if hosted_platform() == "kaggle":
+        return f"add it as {name} under Add-ons > Secrets and tick it for this notebook"
+    if hosted_platform() == "colab":
+        return f"add it as {name} under Secrets (the key icon on the left) and turn on Notebook access"
+    return f"set it as the environment variable {name}"
+
+
+def how_to_add_hub_token(role: str) -> str:
+    page = "https://huggingface.co/settings/tokens"
+    return f"Create a {role} token at {page}, {how_to_add_secret('HF_TOKEN')}, then run again."
+
+
+def saved_hub_token() -> str | None:
+    """The token in the environment or from a login. With neither, get_token() would open Colab's dialog."""
+    saved = os.environ.get("HF_TOKEN", "").strip() or Path(huggingface_hub.constants.HF_TOKEN_PATH).is_file()
+    return huggingface_hub.get_token() if saved or not hosted_platform() else None
+
+
+def hub_tokens_to_try() -> Iterator[str]:
+    if saved := saved_hub_token():
+        yield saved
+    # Also after a saved token was refused: the secret may have been replaced since.
+    if (secret := read_notebook_secret("HF_TOKEN")) and secret != saved:
+        yield secret
+
+
+def use_hub_token(token: str | None) -> None:
+    """Make every library send this token, or send none and look for none."""
+    if token:
+        os.environ["HF_TOKEN"] = token
+    os.environ["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0" if token else "1"
+    huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN = not token
+
+
+def hub_refusal(ask: Callable[[str | bool], object], token: str | bool) -> str | None:
+    """Why the Hub turns this token away: "gated", "unseen" or "token". None if it does not."""
+    if isinstance(token, str) and not (token.isascii() and token.isprintable()):
+        return "token"  # no header can carry it, and the client's error would print it
+    try:
+        ask(token)
+    except hub_errors.HfHubHTTPError as error:
+        if token and error.response.status_code == 401:
+            return "token"
+        if isinstance(error, hub_errors.GatedRepoError):
+            return "gated"
+        if isinstance(error, hub_errors.RepositoryNotFoundError):
+            return "unseen"
+        if token and error.response.status_code == 403:  # a fine-grained token without the permission
+            return "gated"
+        raise
+    return None
+
+
+def gain_hub_access(ask: Callable[[str | bool], object], what: str, page: str) -> None:
+    """Ask without a token, and look for one only when refused."""
+    refusal = hub_refusal(ask, False)
+    if not refusal:
+        token = saved_hub_token()
+        # An expired token would get even an open download refused.
+        use_hub_token(token if token and not hub_refusal(ask, token) else None)
+        return
+    advice = {
+        "gated": f"{what} is gated, and no token was found. Accept its terms at {page}.",
+        "unseen": f"{what} does not exist, or is private and no token was found. Check the name at {page}.",
+    }[refusal] + f" {how_to_add_hub_token('read')}"
+    for token in hub_tokens_to_try():
+        refusal = hub_refusal(ask, token)
+        if not refusal:
+            use_hub_token(token)
+            return
+        advice = {
+            "token": f"{what} needs a token, and yours is invalid or expired. {how_to_add_hub_token('read')}",
+            "gated": f"{what} is gated, and your token is not approved for it. Ask for access at {page} and "
+            "run again once it is granted. A fine-grained token also needs the permission for gated repos.",
+            "unseen": f"{what} does not exist, or your token may not see it. Check the name at {page}.",
+        }[refusal]
+    raise RuntimeError(advice)
+
+
+def describe_hub_outage(what: str, error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    cause = f"it answered {status}" if status else type(error).__name__
+    remedy = "Turn on Internet under Settings" if hosted_platform() == "kaggle" else "Check the connection"
+    return f"The Hub could not be reached for {what} ({cause}). {remedy}, or run again in a few minutes."
+
+
+def cached_model_file(model_id: str, name: str, revision: str | None) -> Path | None:
+    path = huggingface_hub.try_to_load_from_cache(model_id, name, revision=revision)
+    return Path(path) if isinstance(path, str) else None
+
+
+def model_is_cached(model_id: str, revision: str | None) -> bool:
+    weights = ["model.safetensors"]
+    if index := cached_model_file(model_id, "model.safetensors.index.json", revision):
+        weights = list(set(json.loads(index.read_text())["weight_map"].values()))
+    return all(cached_model_file(model_id, name, revision) for name in ["config.json", *weights])
+
+
+def count_bytes_to_download(model_id: str, revision: str | None) -> int:
+    info = huggingface_hub.model_info(model_id, revision=revision, files_metadata=True, timeout=30)
+    sizes = {file.rfilename: file.size for file in info.siblings or [] if "/" not in file.rfilename}
+    # Many repositories hold the weights in several formats; transformers fetches one.
+    weights = [name for name in sizes if name.startswith("model") and name.endswith(".safetensors")]
+    weights = weights or [name for name in sizes if name.startswith("pytorch_model")]
+    total = 0
+    for name in weights:
+        if not cached_model_file(model_id, name, info.sha):
+            url = huggingface_hub.hf_hub_url(model_id, name, revision=revision)
+            total += (
+                sizes[name] or huggingface_hub.get_hf_file_metadata(url).size or 0
+            )  # mirrors list no size
+    return total
+
+
+def check_model_access(model_id: str, revision: str | None = None) -> int:
+    """Stop now if the model cannot be had. Returns the bytes of weights still to download."""
+    if Path(model_id).is_dir():
+        return 0
+    what, page = f"The model {model_id}", f"https://huggingface.co/{model_id}"
+    try:
+        url = huggingface_hub.hf_hub_url(model_id, "config.json", revision=revision)
+        gain_hub_access(lambda token: huggingface_hub.get_hf_file_metadata(url, token=token), what, page)
+        return count_bytes_to_download(model_id, revision)
+    except hub_errors.HFValidationError:
+        problem = f"{model_id!r} is neither a folder here nor a Hub id such as owner/name."
+    except hub_errors.RevisionNotFoundError:
+        problem = f"{what} has no revision {revision!r}. Choose a branch, tag or commit from {page}."
+    except hub_errors.RemoteEntryNotFoundError:
+        problem = f"{what} has no config.json. If {page} is an adapter or GGUF files, name their base model."
+    except HUB_OUTAGES as error:
+        if model_is_cached(model_id, revision):
+            print(f"The Hub is out of reach, so the copy of {model_id} on this disk is used.")
+            return 0
+        problem = describe_hub_outage(f"the model {model_id}", error)
+    raise RuntimeError(problem) from None
+
+
+def dataset_is_cached(dataset_id: str) -> bool:
+    from datasets import config, naming
+
+    *owner, name = dataset_id.split("/")
+    folder = Path(config.HF_DATASETS_CACHE, "___".join([*owner, naming.camelcase_to_snakecase(name)]))
+    return any(folder.glob("*/*/*/dataset_info.json"))
+
+
+def check_dataset_access(dataset_id: str) -> None:
+    """Stop now if the data set cannot be had."""
+    if Path(dataset_id).is_dir():
+        return
+    what, page = f"The data set {dataset_id}", f"https://huggingface.co/datasets/{dataset_id}"
+    try:
+        huggingface_hub.utils.validate_repo_id(dataset_id)
+        gain_hub_access(
+            lambda token: huggingface_hub.auth_check(dataset_id, repo_type="dataset", token=token), what, page
+        )
+        return
+    except hub_errors.HFValidationError:
+        problem = f"{dataset_id!r} is neither a folder here nor a Hub id such as owner/name."
+    except HUB_OUTAGES as error:
+        if isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code in (403, 404):
+            return  # a mirror that offers no access check: the download itself will tell
+        if dataset_is_cached(dataset_id):
+            print(f"The Hub is out of reach, so the copy of {dataset_id} on this disk is used.")
+            return
+        problem = describe_hub_outage(f"the data set {dataset_id}", error)
+    raise RuntimeError(problem) from None
+
+
+def open_hub_repo(repo_id: str, private: bool, token: str) -> str:
+    """Create the repository if need be. Raises PermissionError if this token cannot write to it."""
+    api = huggingface_hub.HfApi(token=token)
+    if hub_refusal(lambda token: api.whoami(cache=True), token):
+        raise PermissionError(f"Your token is invalid or expired. {how_to_add_hub_token('write')}")
+    account = api.whoami(cache=True)
+    if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
+        raise PermissionError(f"Your token can only read. {how_to_add_hub_token('write')}")
+    repo_id = repo_id if "/" in repo_id else f"{account['name']}/{repo_id}"
+    try:
+        api.create_repo(repo_id, private=private, exist_ok=True)
+        api.auth_check(repo_id, write=True)  # create_repo passes for any repository that it can see
+    except hub_errors.HfHubHTTPError as error:
+        if error.response.status_code not in (401, 403, 404):
+            raise
+        owners = ", ".join([account["name"], *(group["name"] for group in account.get("orgs", []))])
+        raise PermissionError(
+            f"Your token may not write there. Name a repository under one of yours ({owners}), "
+            "or give the token write permission for this one."
+        ) from None
+    if private and not api.model_info(repo_id, timeout=30).private:
+        raise RuntimeError(
+            f"{repo_id} already exists and is public, but this upload is meant to be private. "
+            f"Choose another name, or make it private at https://huggingface.co/{repo_id}/settings."
+        )
+    return repo_id
+
+
+def check_write_access(repo_id: str, private: bool) -> str:
+    """Stop now if an upload would be refused later. Creates the repository and returns its full id."""
+    problem = f"No token was found. {how_to_add_hub_token('write')}"
+    try:
+        huggingface_hub.utils.validate_repo_id(repo_id)
+        for token in hub_tokens_to_try():
+            try:
+                full_id = open_hub_repo(repo_id, private, token)
+            except PermissionError as error:
+                problem = str(error)
+            else:
+                use_hub_token(token)
+                return full_id
+    except hub_errors.HFValidationError:
+        problem = "Use a name or owner/name made of letters, digits, '-', '_' and '.'."
+    except HUB_OUTAGES as error:
+        problem = describe_hub_outage("a check", error)
+    raise RuntimeError(f"Cannot upload to {repo_id}. {problem}") from None
+
+
+def check_disk_space(folder: str | Path, needed_bytes: float) -> None:
+    path = Path(folder).expanduser().resolve()
+    free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+    if free < needed_bytes:
+        raise RuntimeError(
+            f"{folder} needs {needed_bytes / 1e9:.2f} GB, but its disk has {free / 1e9:.2f} GB free. "
+            "Delete files there (on Google Drive, empty the trash too) or choose a smaller model."
+        )
+
+
+def mount_drive() -> Path:
+    """Ask for Google Drive, and return its My Drive folder."""
+    if hosted_platform() != "colab":
+        raise RuntimeError("Only Colab can mount Google Drive. Keep checkpoints on the Hub or on this disk.")
+    from google.colab import drive
+
+    mount_point = (Path("/content") if Path("/content").is_dir() else Path.cwd()) / "drive"
+    try:
+        drive.mount(str(mount_point))
+    except Exception as error:  # a refused consent arrives as one of several errors
+        raise RuntimeError(
+            f"Google Drive was not mounted ({error}). Run again and allow everything that its window asks."
+        ) from None
+    return mount_point / "MyDrive"
+
+
+def log_online_or_offline(tracker: str, key_name: str, offline: dict[str, str], folder: Path) -> None:
+    if offline.items() <= os.environ.items():
+        print(f"{tracker} logs offline, in {folder}.")
+    elif key := find_secret(key_name):
+        os.environ[key_name] = key
+    else:
+        os.environ.update(offline)
+        print(
+            f"{tracker} has no key, so it logs offline, in {folder}. "
+            f"To log online, {how_to_add_secret(key_name)}, then restart the session."
+        )
+
+
+def prepare_trackers(report_to: list[str], output_dir: str | Path) -> None:
+    """Set each tracker up so that none waits for a login. Call it before importing trl, which imports them."""
+    folder = Path(output_dir).resolve()
+    if report_to:
+        folder.mkdir(parents=True, exist_ok=True)
+    if "tensorboard" in report_to:
+        os.environ["TENSORBOARD_LOGGING_DIR"] = str(folder / "tensorboard")
+        print(f"TensorBoard logs in {folder / 'tensorboard'}.")
+    if "wandb" in report_to:
+        os.environ.update(WANDB_DIR=str(folder), WANDB_ERROR_REPORTING="false")
+        log_online_or_offline(
+            "Weights & Biases", "WANDB_API_KEY", {"WANDB_MODE": "offline"}, folder / "wandb"
+        )
+    if "comet_ml" in report_to:
+        os.environ.update(COMET_OFFLINE_DIRECTORY=str(folder / "comet"), COMET_ERROR_TRACKING_ENABLE="false")
+        # Comet would otherwise keep the notebook's code and output, and with them your rows.
+        os.environ.update(COMET_AUTO_LOG_CODE="false", COMET_AUTO_LOG_OUTPUT_LOGGER="false")
+        log_online_or_offline("Comet", "COMET_API_KEY", {"COMET_START_ONLINE": "false"}, folder / "comet")
+    if "mlflow" in report_to:
+        os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true")
+        if os.environ.get("MLFLOW_TRACKING_URI", "file:").startswith("file:"):  # a server of yours is kept
+            os.environ["MLFLOW_TRACKING_URI"] = (folder / "mlruns").as_uri()
+            print(f"MLflow logs in {folder / 'mlruns'}.")
+    if "trackio" in report_to:
+        os.environ["TRACKIO_DIR"] = str(folder / "trackio")
+        import trackio
+
+        # On Colab and Kaggle its embedded dashboard would open a public link that can also write.
+        trackio.init = functools.partial(trackio.init, embed=False)
+        print(f"Trackio logs in {trackio.utils.TRACKIO_DIR}. To see the curves, run trackio.show().")
+    if "azure_ml" in report_to and "AZUREML_RUN_ID" not in os.environ:
+        print(
+            "Azure ML keeps nothing here: AZUREML_RUN_ID is not set. Submit this as an Azure ML job for that."
+        )
