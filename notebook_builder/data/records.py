@@ -1,0 +1,126 @@
+"""What is known of a data source, and how its records become normalised rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+from ..helpers import shapes
+from ..helpers.recognition import ShapeError, recognise_shape
+from ..recipe import DataOptions, Fix, Problem
+
+Shape = Literal["messages", "text", "preference", "labels"]
+RowMapping = tuple[str, Mapping[str, Any]]  # A function of helpers/shapes.py, and its keyword arguments.
+Progress = Callable[[int], object]  # Told the number of rows read so far.
+
+SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template")
+SAMPLE_ROWS = 200
+MOST_REASONS = 6
+_SHAPES: dict[str, Shape] = {"from_text": "text", "from_preference": "preference", "from_labels": "labels"}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Compared and hashed by identity, so it can key a cache. Its rows are shared: never change them."""
+
+    kind: Literal["file", "hub", "private"]
+    name: str
+    key: str = "data.source"  # The option that names it.
+    columns: tuple[str, ...] = ()
+    rows: Sequence[dict] = field(default=(), repr=False)  # All of a file, or the first of a Hub split.
+    numbers: Sequence[int] = field(default=(), repr=False)  # Of each row, as the user's editor counts.
+    unit: str = "row"
+    total: int | None = None
+    dropped: int = 0
+    shape: Shape | None = None
+    mapping: RowMapping | None = None  # None leaves recognition to the notebook.
+    config: str = ""
+    split: str | None = None
+    configs: tuple[str, ...] = ()
+    splits: tuple[str, ...] = ()
+    mean_tokens: float | None = None
+    max_tokens: int | None = None
+    licence: str | None = None
+    problems: tuple[Problem, ...] = ()
+
+    def noting(
+        self, level: Literal["error", "warning", "notice"], message: str, key: str = "", *fixes: Fix
+    ) -> "Source":
+        problem = Problem(level, key or self.key, f"{self.name}: {message}", fixes)
+        return replace(self, problems=(*self.problems, problem))
+
+
+def list_numbers(numbers: Sequence[int], unit: str, most: int = 8) -> str:
+    """ "line 3", "lines 3 and 9", or "lines 3, 9 and 12 more"."""
+    parts = [str(number) for number in numbers[:most]]
+    if len(numbers) > most:
+        parts.append(f"{len(numbers) - most:,} more")
+    return (
+        f"{unit} {''.join(parts)}" if len(parts) < 2 else f"{unit}s {', '.join(parts[:-1])} and {parts[-1]}"
+    )
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def row_function(mapping: RowMapping) -> Callable[[dict], dict]:
+    return partial(getattr(shapes, mapping[0]), **mapping[1])
+
+
+def with_mapping(source: Source, records: Sequence[dict], options: DataOptions) -> Source:
+    """The source with its shape recognised, or with the error that says which options to set."""
+    sample = records[:: len(records) // SAMPLE_ROWS + 1]
+    notes: list[str] = []
+    try:
+        chosen = {name: getattr(options, name) for name in SHAPE_OPTIONS}
+        mapping = recognise_shape(source.columns, sample, note=notes.append, **chosen)
+    except ShapeError as error:
+        fixes = [
+            Fix(label, {f"data.{name}": value for name, value in changes.items()})
+            for label, changes in error.choices.items()
+        ]
+        return source.noting("error", str(error), f"data.{error.option}", *fixes)
+    if mapping[0] == "from_messages" and _has_weights(sample, mapping[1]["column"]):
+        message = (
+            "Messages with weight 0 are trained like the rest. data.train_on can limit training to the last."
+        )
+        source = source.noting("warning", message, "data.train_on")
+    for note in notes:
+        source = source.noting("notice", note, option_named_in(note))
+    return replace(source, mapping=mapping, shape=_SHAPES.get(mapping[0], "messages"))
+
+
+def option_named_in(note: str) -> str:
+    """Helpers know nothing of problems; their notes end by naming the option that changes the matter."""
+    place, name = max((note.rfind(f"data.{name}"), name) for name in (*SHAPE_OPTIONS, "sheet", "encoding"))
+    return f"data.{name}" if place >= 0 else ""
+
+
+def _has_weights(sample: Sequence[dict], column: str) -> bool:
+    chats = (record[column] for record in sample if isinstance(record.get(column), list))
+    return any(isinstance(turn, dict) and turn.get("weight") == 0 for chat in chats for turn in chat)
+
+
+def with_rows(
+    source: Source, records: Sequence[dict], numbers: Sequence[int], broken: Mapping[str, list[int]]
+) -> Source:
+    """The source with its records normalised, and every line that is left out counted and named."""
+    left_out = dict(broken)
+    if source.mapping:
+        rows, positions = shapes.convert_records(records, row_function(source.mapping))
+        left_out |= {reason: [numbers[at - 1] for at in places] for reason, places in positions.items()}
+        gone = {at for places in positions.values() for at in places}
+        source = replace(source, rows=rows, numbers=[n for at, n in enumerate(numbers, 1) if at not in gone])
+    source = replace(source, dropped=sum(map(len, left_out.values())))
+
+    reasons = sorted(left_out.items(), key=lambda item: -len(item[1]))
+    if len(reasons) > MOST_REASONS:
+        rest = sorted(number for _, found in reasons[MOST_REASONS:] for number in found)
+        reasons[MOST_REASONS:] = [(f"of other faults, such as that {reasons[MOST_REASONS][0]}", rest)]
+    nothing_left = not source.rows and (source.mapping is not None or not records)
+    for reason, found in reasons:
+        verdict = "cannot be used" if nothing_left else f"{'is' if len(found) == 1 else 'are'} left out"
+        message = f"{count_of(len(found), source.unit)} {verdict} because {reason}: {list_numbers(found, source.unit)}."
+        source = source.noting("error" if nothing_left else "warning", message)
+    return source

@@ -1,0 +1,106 @@
+"""Faults in rows that show without a tokenizer: repeats, leaks into the evaluation set, and turn order."""
+
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+
+from ..recipe import Problem
+from .records import Source, count_of, list_numbers
+
+__all__ = ["check_rows", "list_numbers"]
+
+RowKey = tuple[Hashable, Hashable]  # What is asked (None for plain text), and what is answered.
+
+
+def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]:
+    return list(_check(train, evaluation))
+
+
+@lru_cache(maxsize=2)
+def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
+    keys = [_row_key(row) for row in train.rows]
+    problems = [*_repeats(train, keys), *_turn_order(train)]
+    if evaluation:
+        held_keys = [_row_key(row) for row in evaluation.rows]
+        problems += [
+            *_repeats(evaluation, held_keys),
+            *_turn_order(evaluation),
+            *_leaks(evaluation, held_keys, keys),
+        ]
+    return tuple(problems)
+
+
+def _row_key(row: dict) -> RowKey:
+    if "text" in row:
+        return None, row["text"]
+    if "messages" not in row:
+        return repr(row["prompt"]), repr([value for name, value in row.items() if name != "prompt"])
+    turns = [(turn["role"], turn["content"]) if len(turn) == 2 else repr(turn) for turn in row["messages"]]
+    return (repr(row.get("tools")), *turns[:-1]), turns[-1]
+
+
+def _about(source: Source, numbers: list[int], fault: str) -> str:
+    return (
+        f"{source.name}: {count_of(len(numbers), 'row')} with {fault}: {list_numbers(numbers, source.unit)}."
+    )
+
+
+def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
+    first_of_row: dict[RowKey, int] = {}
+    first_of_prompt: dict[Hashable, int] = {}
+    repeats: dict[int, int] = {}
+    rivals: dict[int, int] = {}
+    for at, key in enumerate(keys):
+        if (first := first_of_row.setdefault(key, at)) != at:
+            repeats[at] = first
+        elif source.shape == "messages" and (first := first_of_prompt.setdefault(key[0], at)) != at:
+            rivals[at] = first
+
+    def describe(found: dict[int, int], fault: str) -> str:
+        later, earlier = (source.numbers[at] for at in next(iter(found.items())))
+        example = f"Compare {list_numbers([earlier, later], source.unit)}."
+        return f"{_about(source, [source.numbers[at] for at in found], fault)} {example}"
+
+    if repeats:
+        message = describe(repeats, "the same content as an earlier one")
+        yield Problem("warning", source.key, f"{message} Duplicates are kept, so they count more than once.")
+    if rivals:
+        yield Problem("notice", source.key, describe(rivals, "an earlier row's prompt but another answer"))
+
+
+def _leaks(evaluation: Source, held_keys: list[RowKey], train_keys: list[RowKey]) -> Iterator[Problem]:
+    trained, asked = set(train_keys), {prompt for prompt, _ in train_keys} - {None}
+    numbered = list(zip(evaluation.numbers, held_keys, strict=True))
+    if both := [number for number, key in numbered if key in trained]:
+        message = _about(evaluation, both, "a copy in the training data")
+        yield Problem("warning", evaluation.key, f"{message} Rows in both sets flatter the scores.")
+    if alike := [number for number, key in numbered if key not in trained and key[0] in asked]:
+        message = _about(evaluation, alike, "a prompt that the training data answers differently")
+        yield Problem("notice", evaluation.key, message)
+
+
+def _turn_order(source: Source) -> Iterator[Problem]:
+    faults: dict[str, list[int]] = {}
+    if source.shape == "messages":
+        for number, row in zip(source.numbers, source.rows, strict=True):
+            if fault := _order_fault(row["messages"]):
+                faults.setdefault(fault, []).append(number)
+    for fault, numbers in faults.items():
+        yield Problem("warning", source.key, _about(source, numbers, f"broken turn order ({fault})"))
+
+
+def _order_fault(messages: list[dict]) -> str | None:
+    previous, called = None, False
+    for message in messages:
+        role = message["role"]
+        if role == "system" and previous:
+            return "a system message after the start"
+        if role == "assistant" and previous in (None, "system"):
+            return "the assistant speaks before the user"
+        if role == "tool" and not called:
+            return "a tool result that follows no tool call"
+        if role == previous and role != "tool":
+            return f"two {role} messages in a row"
+        previous, called = role, role == "tool" or "tool_calls" in message
+    return (
+        None if previous == "assistant" else "the last message is not the assistant's, so it teaches nothing"
+    )
