@@ -1,0 +1,95 @@
+"""What a model is made of: its modules and their sizes, under the names that transformers gives them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+Kind = Literal["linear", "norm", "embedding", "head", "experts", "router", "other"]
+
+
+class Module(NamedTuple):
+    path: str
+    kind: Kind
+    inputs: int  # for an embedding, its rows; for a norm, how many times a token passes through it
+    outputs: int
+    bias: bool = False
+    reads: str = ""  # linear layers that name the same tensor here share their input
+    copies: int = 1  # experts, which are stacked in one tensor
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def weights(self) -> int:
+        return self.outputs if self.kind == "norm" else self.copies * self.inputs * self.outputs
+
+    @property
+    def biases(self) -> int:
+        return self.copies * self.outputs * self.bias
+
+    @property
+    def parameters(self) -> int:
+        return self.weights + self.biases
+
+
+class Layer(NamedTuple):
+    modules: tuple[Module, ...]
+    mixer: Literal["attention", "convolution", "delta_rule"]
+    heads: int
+    kv_heads: int
+    head_dim: int
+    window: int | None  # how far back a sliding layer looks
+    mlp_width: int  # of the dense MLP; 0 where there are only experts
+    active_experts: int = 0
+    expert_width: int = 0
+    shares_kv: bool = False  # takes an earlier layer's keys and values
+
+
+# Compared by identity, since the planner uses it as a cache key many times for each edit.
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    model_type: str
+    modelled: bool  # False: a Llama of the same dimensions stands in, so names and counts are guesses
+    hidden_size: int
+    vocab_size: int
+    tied: bool
+    prefix: str  # the path of the language model
+    layers: tuple[Layer, ...]
+    outer: tuple[Module, ...]  # embeddings, last norm and head, by full path
+    towers: tuple[Module, ...] = ()  # vision and audio parts that are loaded but never run
+    per_layer_input: int = 0  # the width of Gemma 4's extra embedding for each layer
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """The language model's modules, by full path."""
+        for index, layer in enumerate(self.layers):
+            for module in layer.modules:
+                yield f"{self.prefix}.layers.{index}.{module.path}", module
+        for module in self.outer:
+            yield module.path, module
+
+    @cached_property
+    def stored_modules(self) -> tuple[Module, ...]:
+        """All that holds weights of its own, which a tied head does not."""
+        own = (module for _, module in self.named_modules() if not (self.tied and module.kind == "head"))
+        return (*own, *self.towers)
+
+    @cached_property
+    def parameters(self) -> int:
+        return sum(module.parameters for module in self.stored_modules)
+
+    @cached_property
+    def linear_weights(self) -> int:
+        """What bitsandbytes quantizes: not the embeddings, the head or stacked experts."""
+        return sum(module.weights for module in self.stored_modules if module.kind == "linear")
+
+    @cached_property
+    def active_weights(self) -> int:
+        """The weights that each token is multiplied by, the head aside."""
+        return sum(
+            module.inputs * module.outputs * (layer.active_experts if module.kind == "experts" else 1)
+            for layer in self.layers
+            for module in layer.modules
+            if module.kind in ("linear", "experts")
+        )

@@ -1,0 +1,164 @@
+"""Asks the Hub about models: as a stranger would, briefly, and without raising."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, TypeVar
+
+TIMEOUT_SECONDS = 5
+MAX_FILE_BYTES = 64 * 2**20  # about twice Gemma's tokenizer.json, the largest in common use
+RETRY_SECONDS = 30
+REFRESH_SECONDS = 3600
+
+Failure = Literal["no file", "no repository", "no revision", "gated", "too large", "unreachable"]
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Repository:
+    """What a listing tells, from the Hub's API or of a folder."""
+
+    sizes: dict[str, int] = field(default_factory=dict)  # of each file, by path
+    gated: bool = False
+    licence: str | None = None
+    base_model: str | None = None
+    model_type: str | None = None
+    stored_parameters: int | None = None
+
+
+class Answers(Generic[Answer]):
+    """The latest answers from the Hub. Good ones are kept for an hour, failures for half a minute."""
+
+    def __init__(self, is_good: Callable[[Answer], bool], limit: int = 256) -> None:
+        self._is_good, self._limit = is_good, limit
+        self._kept: dict[Hashable, tuple[float, Answer]] = {}
+        self._lock = threading.Lock()
+
+    def recall(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
+        key = (_endpoint(), _offline(), question)
+        if kept := self._kept.get(key):
+            lifetime = REFRESH_SECONDS if self._is_good(kept[1]) else RETRY_SECONDS
+            if time.monotonic() - kept[0] < lifetime:
+                return kept[1]
+        answer = ask()
+        with self._lock:
+            self._kept.pop(key, None)
+            self._kept[key] = (time.monotonic(), answer)
+            if len(self._kept) > self._limit:
+                del self._kept[next(iter(self._kept))]
+        return answer
+
+
+_files: Answers[Path | Failure] = Answers(
+    lambda found: found.is_file() if isinstance(found, Path) else found in ("no file", "too large")
+)
+# When a Hub last timed out, so that the wait is not repeated for every file.
+_timed_out_at: dict[str, float] = {}
+
+
+def hub_file(id_or_folder: str, revision: str, filename: str) -> Path | None:
+    """A model's file on this disk, or None when it is missing, refused, too large or out of reach."""
+    if is_folder(id_or_folder):
+        path = Path(id_or_folder).expanduser() / filename
+        return path if os.access(path, os.R_OK) and path.stat().st_size <= MAX_FILE_BYTES else None
+    found = fetch_file(id_or_folder, revision, filename)
+    return found if isinstance(found, Path) and found.is_file() else None
+
+
+def is_folder(text: str) -> bool:
+    try:
+        return bool(text) and Path(text).expanduser().is_dir()
+    except (OSError, RuntimeError, ValueError):
+        return False
+
+
+def fetch_file(model_id: str, revision: str, filename: str) -> Path | Failure:
+    return _files.recall((model_id, revision, filename), lambda: _download(model_id, revision, filename))
+
+
+def fetch_repository(model_id: str, revision: str) -> Repository | Failure:
+    if _out_of_reach():
+        return "unreachable"
+    from huggingface_hub import model_info
+
+    try:
+        info = model_info(
+            model_id, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS, token=False
+        )
+    except Exception as error:
+        return _failure(error)
+    card = info.card_data.to_dict() if info.card_data else {}
+    return Repository(
+        sizes={file.rfilename: file.size or 0 for file in info.siblings or ()},
+        gated=bool(info.gated),
+        licence=_first_text(card.get("license_name") or card.get("license")),
+        base_model=_first_text(card.get("base_model")),
+        model_type=_first_text((info.config or {}).get("model_type")),
+        stored_parameters=info.safetensors.total if info.safetensors else None,
+    )
+
+
+def _download(model_id: str, revision: str, filename: str) -> Path | Failure:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+    failure: Failure = "unreachable"
+    try:
+        if not _out_of_reach():
+            address = hf_hub_url(model_id, filename, revision=revision)
+            metadata = get_hf_file_metadata(address, token=False, timeout=TIMEOUT_SECONDS)
+            if (metadata.size or 0) > MAX_FILE_BYTES:
+                return "too large"
+            path = try_to_load_from_cache(model_id, filename, revision=metadata.commit_hash or revision)
+            if not isinstance(path, str):
+                path = hf_hub_download(
+                    model_id, filename, revision=revision, token=False, etag_timeout=TIMEOUT_SECONDS
+                )
+            return Path(path)
+    except Exception as error:
+        failure = _failure(error)
+    if failure != "unreachable":
+        return failure
+    try:
+        path = try_to_load_from_cache(model_id, filename, revision=revision)
+    except (OSError, ValueError):
+        return failure
+    return Path(path) if isinstance(path, str) else failure
+
+
+def _failure(error: Exception) -> Failure:
+    """The client raises many kinds; whatever is not a plain answer counts as no answer."""
+    from httpx2 import TimeoutException
+    from huggingface_hub import errors
+
+    answers: dict[type[Exception], Failure] = {
+        errors.GatedRepoError: "gated",
+        errors.RepositoryNotFoundError: "no repository",
+        errors.HFValidationError: "no repository",
+        errors.RevisionNotFoundError: "no revision",
+        errors.RemoteEntryNotFoundError: "no file",
+    }
+    if isinstance(error, TimeoutException):
+        _timed_out_at[_endpoint()] = time.monotonic()
+    return next((answer for kind, answer in answers.items() if isinstance(error, kind)), "unreachable")
+
+
+def _endpoint() -> str:
+    return os.environ.get("HF_ENDPOINT", "")
+
+
+def _offline() -> bool:
+    return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
+
+
+def _out_of_reach() -> bool:
+    last_time_out = _timed_out_at.get(_endpoint())
+    return _offline() or (last_time_out is not None and time.monotonic() - last_time_out < RETRY_SECONDS)
+
+
+def _first_text(value: object) -> str | None:
+    """A card's field may be text, a list of texts, or anything else that its author typed."""
+    first = value[0] if isinstance(value, list) and value else value
+    return first[:200] if isinstance(first, str) else None

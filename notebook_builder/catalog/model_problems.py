@@ -1,0 +1,85 @@
+"""Why a repository or folder cannot be trained, and what to take instead."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..recipe import Fix, Problem
+from ..recipe.problems import quote
+from .hub_models import Repository
+from .model_facts import model_types, prequantized_by
+
+KEY = "model.id"
+HUB_ID = re.compile(r"(?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_FORMAT_NAMES = {"gptq": "GPTQ", "awq": "AWQ", "fp8": "FP8", "exl2": "EXL2", "exl3": "EXL3"}
+
+
+def use_model(model_id: str | None) -> tuple[Fix, ...]:
+    return (Fix(f"Use {model_id}", {KEY: model_id, "model.revision": "main"}),) if model_id else ()
+
+
+def refusal(message: str, base_model: str | None = None) -> Problem:
+    return Problem("error", KEY, message, use_model(base_model))
+
+
+def other_format(model_id: str, format_name: str, base_model: str | None) -> Problem:
+    return refusal(
+        f"{quote(model_id)} holds {format_name} weights, which are made for running a model and which the "
+        f"notebook cannot train. Use {base_model or 'the 16-bit model that they were made from'}; "
+        "the notebook quantizes it as it loads.",
+        base_model,
+    )
+
+
+def adapter_only(model_id: str, base_model: str | None) -> Problem:
+    return refusal(
+        f"{quote(model_id)} holds only an adapter, not a whole model. "
+        f"Use {base_model or 'the model that it was trained on'}, or a copy with this adapter merged in.",
+        base_model,
+    )
+
+
+def is_gguf(repository: Repository) -> bool:
+    names = [name.lower() for name in repository.sizes]
+    return any(name.endswith(".gguf") for name in names) and not weight_files(repository)
+
+
+def weight_files(repository: Repository) -> list[str]:
+    """The files that transformers would load; some repositories hold the weights twice."""
+    for pattern in (r"model[^/]*\.safetensors", r"pytorch_model[^/]*\.bin"):
+        if found := [name for name in repository.sizes if re.fullmatch(pattern, name)]:
+            return found
+    return []
+
+
+def config_refusal(model_id: str, config: Mapping[str, Any], base_model: str | None) -> Problem | None:
+    shown, model_type = quote(model_id), config.get("model_type")
+    decoder = "Choose a decoder-only text model, such as one from the list."
+    if not isinstance(model_type, str):
+        return refusal(
+            f"The config.json of {shown} has no model_type, so transformers cannot load it. {decoder}"
+        )
+    quantization = config.get("quantization_config")
+    if isinstance(config.get("quantization"), Mapping) and "group_size" in config["quantization"]:
+        return other_format(model_id, "MLX", base_model)
+    if isinstance(quantization, Mapping) and quantization and not prequantized_by(quantization):
+        method = str(quantization.get("quant_method", "quantized"))[:40]
+        if method not in ("mxfp4", "bitsandbytes"):
+            return other_format(model_id, _FORMAT_NAMES.get(method, method), base_model)
+    if config.get("is_encoder_decoder"):
+        return refusal(
+            f"{shown} is an encoder-decoder model ({quote(model_type)}), not a chat model. {decoder}"
+        )
+    if model_type in model_types("encoders"):
+        return refusal(f"{shown} is an encoder ({quote(model_type)}): it does not write text. {decoder}")
+    if model_type in model_types("decoders"):
+        return None
+    if config.get("auto_map"):
+        return refusal(
+            f"{shown} needs its author's own Python code (trust_remote_code), which the notebook does not "
+            "run. Choose a model that transformers itself supports."
+        )
+    return refusal(
+        f"{shown} is of the type {quote(model_type)}, which the notebook's version of transformers does not "
+        f"load as a text model (AutoModelForCausalLM). {decoder}"
+    )

@@ -1,0 +1,185 @@
+"""Checks the LoRA options against the modules that the model really has."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from ..catalog.architecture import Architecture
+from ..catalog.model_facts import ModelFacts, model_types
+from ..recipe import Fix, LoraOptions, Problem, Recipe
+from .parameters import names_module, names_module_or_parent, select_trainable, target_paths
+
+TARGETS, SAVED = "lora.target_modules", "lora.modules_to_save"
+ALL_LINEAR = Fix("Adapt all linear layers", {TARGETS: "all-linear"})
+
+
+def check_lora(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+    lora = recipe.lora
+    if problems := list(_targets(lora, model)) + list(_saved(recipe, model)):
+        yield from problems
+    if not any(problem.level == "error" for problem in problems):
+        yield from _experts(lora, model)
+        yield from _biases(lora, model)
+
+
+@lru_cache(maxsize=32)
+def _adaptable(architecture: Architecture) -> tuple[str, ...]:
+    return tuple(
+        target
+        for path, module in architecture.named_modules()
+        for target in target_paths(architecture, path, module)
+    )
+
+
+def _last_names(paths: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(path.rpartition(".")[2] for path in paths))
+
+
+def _without(key: str, names: Sequence[str], unwanted: Sequence[str]) -> Fix:
+    rest = [name for name in names if name not in unwanted]
+    if key == TARGETS and not rest:
+        return ALL_LINEAR
+    return Fix(f"Remove {', '.join(unwanted)}", {key: rest})
+
+
+def _respelt(key: str, names: Sequence[str], wrong: Sequence[str], real: Sequence[str]) -> tuple[Fix, ...]:
+    """A fix for slips of the keyboard, if that is what all the wrong names are."""
+    close = {name: difflib.get_close_matches(name.lower(), real, n=2, cutoff=0.85) for name in wrong}
+    if not all(len(matches) == 1 for matches in close.values()):
+        return ()
+    mended = list(dict.fromkeys(close[name][0] if name in close else name for name in names))
+    return (Fix(f"Use {', '.join(mended)}", {key: mended}),)
+
+
+def _targets(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
+    names = lora.target_modules
+    if isinstance(names, str):
+        return
+    if not names:
+        yield Problem(
+            "error", TARGETS, "No layer would get an adapter. Name some, or use all-linear.", (ALL_LINEAR,)
+        )
+        return
+    if heads := [name for name in names if name in ("lm_head", "embed_out")]:
+        rest = [name for name in names if name not in heads] or "all-linear"
+        saved = list(dict.fromkeys([*lora.modules_to_save, *heads]))
+        yield Problem(
+            "error",
+            TARGETS,
+            f"TRL cannot train an adapter on {heads[0]}. Remove it, or train it in full.",
+            (
+                _without(TARGETS, names, heads),
+                Fix(f"Train {heads[0]} in full", {TARGETS: rest, SAVED: saved}),
+            ),
+        )
+    if both := [name for name in names if any(names_module_or_parent(s, name) for s in lora.modules_to_save)]:
+        message = f"{', '.join(both)} cannot both get an adapter and be trained in full. Name it only once."
+        yield Problem("error", TARGETS, message, (_without(TARGETS, names, both),))
+    if not model.modelled:
+        message = "These names could not be checked for this model; all-linear works for any."
+        yield Problem("notice", TARGETS, message, (ALL_LINEAR,))
+        return
+    shape = model.architecture
+    paths = [
+        *_adaptable(shape),
+        *(module.path for module in shape.outer if module.kind in ("embedding", "head")),
+    ]
+    if wrong := [name for name in names if not any(names_module(name, path) for path in paths)]:
+        real = _last_names(_adaptable(shape))
+        fixes = (*_respelt(TARGETS, names, wrong, real), ALL_LINEAR, _without(TARGETS, names, wrong))
+        yield Problem(
+            "error",
+            TARGETS,
+            f"{model.id} has no linear layer named {' or '.join(wrong)}. It has {', '.join(real)}.",
+            fixes[:-1] if fixes[-1] is ALL_LINEAR else fixes,
+        )
+    for path, module in shape.named_modules() if model.moe else ():
+        halves = target_paths(shape, path, module)
+        if len(halves) == 2 and sum(any(names_module(n, half) for n in names) for half in halves) == 1:
+            pair = _last_names(halves)
+            yield Problem(
+                "error",
+                TARGETS,
+                f"The experts keep {' and '.join(pair)} in one tensor, so name both or neither.",
+                (Fix("Name both", {TARGETS: list(dict.fromkeys([*names, *pair]))}),),
+            )
+            break
+
+
+def _saved(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+    names, shape = recipe.lora.modules_to_save, model.architecture
+    if not (names and model.modelled):
+        return
+    modules = dict(shape.named_modules())
+    # A bare tensor, such as a stack of experts, is not a module that PEFT could copy.
+    paths = [
+        path.rpartition(".")[0] if module.kind in ("experts", "other") else path
+        for path, module in modules.items()
+    ]
+    if wrong := [name for name in names if not any(names_module_or_parent(name, path) for path in paths)]:
+        real = _last_names(
+            path for path, module in modules.items() if module.kind in ("head", "embedding", "norm")
+        )
+        yield Problem(
+            "error",
+            SAVED,
+            f"{model.id} has no module named {' or '.join(wrong)}. It has {', '.join(real)}.",
+            (*_respelt(SAVED, names, wrong, real), _without(SAVED, names, wrong)),
+        )
+        return
+    if whole := [name for name in names if names_module_or_parent(name, f"{shape.prefix}.layers")]:
+        message = (
+            f"{whole[0]} holds all the layers, which would leave nothing for an adapter. Name parts of them."
+        )
+        yield Problem("error", SAVED, message, (_without(SAVED, names, whole),))
+        return
+    linear = [path for path, module in modules.items() if module.kind == "linear"]
+    quantized = [name for name in names if any(names_module_or_parent(name, path) for path in linear)]
+    if quantized and (recipe.quantization.mode != "none" or model.prequantized):
+        yield Problem(
+            "error",
+            SAVED,
+            f"{', '.join(quantized)} would be quantized, and quantized weights cannot be trained in full. "
+            "Leave it to the adapter, or set quantization.mode to none.",
+            (_without(SAVED, names, quantized),),
+        )
+    elif not select_trainable(shape, recipe.lora).ranks and quantized:
+        message = f"{', '.join(quantized)} holds every target, which would leave nothing for an adapter."
+        yield Problem("error", SAVED, message, (_without(SAVED, names, quantized),))
+
+
+def _experts(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
+    if not model.moe:
+        return
+    shape = model.architecture
+    ranks = select_trainable(shape, lora).ranks
+    if model.modelled:
+        adapted = any(m.kind in ("experts", "router") and path in ranks for path, m in shape.named_modules())
+    else:
+        adapted = model.model_type in model_types("adapted_experts") and lora.target_modules == "all-linear"
+    if not adapted:
+        if model.modelled and lora.target_modules == "all-linear":
+            yield Problem(
+                "notice", TARGETS, "On this model all-linear adapts attention only, not the experts."
+            )
+        return
+    only_attention = Fix("Adapt attention only", {TARGETS: ["q_proj", "k_proj", "v_proj", "o_proj"]})
+    for name, label, off in (("lora_dropout", "dropout", 0.0), ("use_dora", "DoRA", False)):
+        if getattr(lora, name):
+            yield Problem(
+                "error",
+                f"lora.{name}",
+                f"PEFT cannot use {label} on a mixture's experts. Turn it off, or adapt attention only.",
+                (Fix(f"Turn {label} off", {f"lora.{name}": off}), *([only_attention] * model.modelled)),
+            )
+
+
+def _biases(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
+    if lora.bias == "none" or not model.modelled:
+        return
+    ranks = select_trainable(model.architecture, lora).ranks
+    named = model.architecture.named_modules()
+    if not any(module.bias and (lora.bias == "all" or path in ranks) for path, module in named):
+        holders = "The language model has" if lora.bias == "all" else "The adapted layers have"
+        message = f"{holders} no biases, so this has no effect."
+        yield Problem("warning", "lora.bias", message, (Fix("Do not train biases", {"lora.bias": "none"}),))

@@ -1,0 +1,111 @@
+"""Which modules PEFT adapts or trains in full, and how many parameters that makes."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..catalog.architecture import Architecture, Module
+from ..catalog.model_facts import ModelFacts, model_types
+from ..recipe import LoraOptions
+
+TOWERS = r".*(vision|visual|image|audio|multi_modal).*"
+
+
+@dataclass(frozen=True)
+class Trainable:
+    ranks: dict[str, int]  # of each adapted module, by full path
+    saved: frozenset[str]  # the paths of the modules that are trained in full
+    adapter: int  # parameters in the low-rank factors
+    magnitudes: int  # DoRA's
+    copied: int  # parameters in the copies that modules_to_save makes
+    biases: int  # trained where they stand
+    largest: int  # the largest trainable tensor
+
+    @property
+    def total(self) -> int:
+        return self.adapter + self.magnitudes + self.copied + self.biases
+
+
+def target_modules_for(model: ModelFacts, lora: LoraOptions) -> str | list[str]:
+    """LoraConfig's `target_modules`. Pass `exclude_modules_for` with it."""
+    return lora.target_modules if isinstance(lora.target_modules, str) else list(lora.target_modules)
+
+
+def exclude_modules_for(model: ModelFacts) -> str | None:
+    """LoraConfig's `exclude_modules`, which keeps adapters off vision and audio towers."""
+    loads_towers = bool(model.architecture.towers) if model.modelled else model.multimodal or not model.known
+    return TOWERS if loads_towers else None
+
+
+def trainable_parameters(model: ModelFacts, lora: LoraOptions) -> int:
+    """Equal to PEFT's count where `model.modelled`; otherwise that of a Llama of the same dimensions."""
+    return select_trainable(model.architecture, lora).total
+
+
+def names_module(name: str, path: str) -> bool:
+    """PEFT's rule for a target."""
+    return path == name or path.endswith(f".{name}")
+
+
+def names_module_or_parent(name: str, path: str) -> bool:
+    """A module is trained in full when it, or one that holds it, is named."""
+    return f".{name}." in f".{path}."
+
+
+def target_names(architecture: Architecture, module: Module) -> tuple[str, ...]:
+    """What a list of targets must name to adapt the module; empty when PEFT leaves it alone."""
+    if module.kind == "linear":
+        return (module.name,)
+    if module.kind not in ("experts", "router") or architecture.model_type not in model_types(
+        "adapted_experts"
+    ):
+        return ()
+    # PEFT knows stacked experts by the names that they had as separate layers.
+    mixtral = architecture.model_type == "mixtral"
+    return {
+        "gate": ("gate",),
+        "gate_up_proj": ("w1", "w3") if mixtral else ("gate_proj", "up_proj"),
+        "down_proj": ("w2",) if mixtral else ("down_proj",),
+    }[module.name]
+
+
+def target_paths(architecture: Architecture, path: str, module: Module) -> list[str]:
+    return [path.removesuffix(module.name) + name for name in target_names(architecture, module)]
+
+
+@lru_cache(maxsize=128)
+def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable:
+    everything = isinstance(lora.target_modules, str) or not (architecture.modelled or _looks_usual(lora))
+    ranks: dict[str, int] = {}
+    saved: set[str] = set()
+    adapter = magnitudes = copied = biases = largest = 0
+    towers = [(module.path, module) for module in architecture.towers]
+    for path, module in [*architecture.named_modules(), *towers]:
+        # The biases of stacked experts go by another name, which PEFT does not look for.
+        own_biases = 0 if module.kind == "experts" else module.biases
+        if lora.bias == "all":
+            biases += own_biases
+        if any(names_module_or_parent(name, path) for name in lora.modules_to_save):
+            saved.add(path)
+            copied += module.parameters
+            largest = max(largest, module.weights)
+            continue
+        if module.path == path and module not in architecture.outer:
+            continue
+        candidates = target_paths(architecture, path, module)
+        if module.kind == "embedding" and not everything:
+            candidates = [path]
+        if candidates and (
+            everything or all(any(names_module(n, c) for n in lora.target_modules) for c in candidates)
+        ):
+            ranks[path] = rank = lora.r * len(candidates)
+            adapter += module.copies * rank * (module.inputs + module.outputs)
+            magnitudes += module.outputs * lora.use_dora
+            biases += own_biases * (lora.bias == "lora_only")
+            largest = max(largest, module.copies * rank * max(module.inputs, module.outputs))
+    return Trainable(ranks, frozenset(saved), adapter, magnitudes, copied, biases, largest)
+
+
+def _looks_usual(lora: LoraOptions) -> bool:
+    """Whether the targets mean something in the Llama that stands in for an unknown architecture."""
+    usual = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+    return usual.issuperset(lora.target_modules)
