@@ -73,7 +73,7 @@ def hub_tokens_to_try() -> Iterator[str]:
 
 def use_hub_token(token: str | None) -> None:
     """Make every library send this token, or send none and look for none."""
-    if token:
+    if token and token != saved_hub_token():  # a login's token stays in its file, where it is renewed
         os.environ["HF_TOKEN"] = token
     os.environ["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0" if token else "1"
     huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN = not token
@@ -301,7 +301,7 @@ def log_online_or_offline(tracker: str, key_name: str, offline: dict[str, str], 
 
 
 def prepare_trackers(report_to: list[str], output_dir: str | Path) -> None:
-    """Set each tracker up so that none waits for a login. Call it before importing trl, which imports them."""
+    """Set the trackers up so that none waits for a login. Call it before trl, which imports them."""
     folder = Path(output_dir).resolve()
     if report_to:
         folder.mkdir(parents=True, exist_ok=True)

@@ -74,8 +74,10 @@ class Routes:
         user, repo = self.user(request), self.repos.get((kind or "model", repo_id))
         if repo and (not repo.private or (user and user.owns(repo_id))):
             return repo
-        # The Hub answers alike for a private repository and for none.
-        self.user(request, required=True)
+        # The Hub answers alike for a private repository and for none. The client takes its bare 401
+        # for "not found" only over https, so here the error code has to say it.
+        if not user:
+            raise Refusal(401, "Invalid username or password.", "RepoNotFound")
         raise Refusal(404, "Repository not found", "RepoNotFound")
 
     def readable(self, request, kind, repo_id):
