@@ -25,6 +25,7 @@ from transformers.core_model_loading import (
 )
 
 MERGED_SHARD_BYTES = 500_000_000
+MERGED_FILES_FROM_BASE = ("generation_config.json", "*processor_config.json", "tokenizer.model")
 
 
 def read_stored_tensor(file: Path, key: str) -> torch.Tensor:
@@ -49,11 +50,11 @@ def fetch_unquantized_base(base: str | Path, revision: str | None) -> tuple[Path
             return Path(base)
         return Path(snapshot_download(str(base), revision=revision, allow_patterns=list(patterns)))
 
-    folder = fetch("config.json", "model.safetensors.index.json", "*processor_config.json", "tokenizer.model")
+    folder = fetch("config.json", "model.safetensors.index.json", *MERGED_FILES_FROM_BASE)
     if quantization := json.loads((folder / "config.json").read_bytes()).get("quantization_config"):
         raise ValueError(
             f"{base} is stored quantized ({quantization.get('quant_method', 'bitsandbytes')}), and merging "
-            "into it would round the training away. Merge into the model's 16-bit release, or use the adapter."
+            "into it would round the training away. Use the model's 16-bit release, or the adapter alone."
         )
     index = folder / "model.safetensors.index.json"
     names = {"model.safetensors"}
@@ -201,10 +202,10 @@ def stream_merged_tensors(
     for name in sources:
         yield from merged(name, name).items()
 
-    # A tied output layer is usually not stored. It must be, once training has set it apart from the embeddings.
+    # A tied output layer is seldom stored. It must be, once training has set it apart from the embeddings.
     for pair in empty_model.all_tied_weights_keys.items():
-        stored_names = [name for name in pair if name in sources]
-        twins = [[*merged(name, name if name in sources else stored_names[0]).values()][0] for name in pair]
+        stored_name = next(name for name in pair if name in sources)
+        twins = [merged(name, name if name in sources else stored_name).popitem()[1] for name in pair]
         if not torch.equal(*twins):
             config_changes["tie_word_embeddings"] = False
             for name, tensor in zip(pair, twins, strict=True):
@@ -271,8 +272,9 @@ def merge_adapter(
             if "dtype" in changes and "torch_dtype" in section:
                 section["torch_dtype"] = changes["dtype"]
         (unfinished / "config.json").write_text(json.dumps(config, indent=2))
-        for file in [*folder.glob("*processor_config.json"), *folder.glob("tokenizer.model")]:
-            shutil.copyfile(file, unfinished / file.name)
+        for pattern in MERGED_FILES_FROM_BASE:
+            for file in folder.glob(pattern):
+                shutil.copyfile(file, unfinished / file.name)
         # The tokenizer, its template and the stop tokens come from the adapter: they are what was trained.
         skipped = shutil.ignore_patterns("adapter_*", "README.md", "config.json", "*.bin", "*.safetensors")
         shutil.copytree(adapter_dir, unfinished, ignore=skipped, dirs_exist_ok=True)

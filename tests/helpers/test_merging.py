@@ -161,7 +161,8 @@ import torch, transformers
 model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1])
 template = transformers.AutoTokenizer.from_pretrained(sys.argv[1]).chat_template
 dtype, stops = str(model.dtype), model.generation_config.eos_token_id
-print(json.dumps([dtype, stops, template, model.float()(torch.tensor(json.loads(sys.argv[2]))).logits.tolist()]))
+logits = model.float()(torch.tensor(json.loads(sys.argv[2]))).logits
+print(json.dumps([dtype, stops, template, logits.tolist()]))
 """
     output = subprocess.check_output([sys.executable, "-c", script, merged, json.dumps(TOKENS.tolist())])
     dtype, stops, template, found = json.loads(output.splitlines()[-1])

@@ -13,6 +13,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -25,10 +26,14 @@ class Ollama:
     binary: str
     environment: dict[str, str]
 
-    def run(self, command: str) -> None:
+    def run(self, command: str, folder: Path) -> None:
         """Run an `ollama ...` command line as a user would paste it."""
         done = subprocess.run(
-            [self.binary, *shlex.split(command)[1:]], env=self.environment, capture_output=True, text=True
+            [self.binary, *shlex.split(command)[1:]],
+            cwd=folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
         )
         if done.returncode:
             raise RuntimeError(f"{command} failed: {done.stderr[done.stderr.rfind('Error') :]}")
