@@ -315,8 +315,10 @@ def prepare_trackers(report_to: list[str], output_dir: str | Path) -> None:
         )
     if "comet_ml" in report_to:
         os.environ.update(COMET_OFFLINE_DIRECTORY=str(folder / "comet"), COMET_ERROR_TRACKING_ENABLE="false")
-        # Comet would otherwise keep the notebook's code and output, and with them your rows.
-        os.environ.update(COMET_AUTO_LOG_CODE="false", COMET_AUTO_LOG_OUTPUT_LOGGER="false")
+        # Comet would otherwise keep the notebook's code and output, with your rows in them, and ask
+        # the cloud's metadata service about this machine.
+        for extra in ("CODE", "OUTPUT_LOGGER", "ENV_DETAILS"):
+            os.environ[f"COMET_AUTO_LOG_{extra}"] = "false"
         log_online_or_offline("Comet", "COMET_API_KEY", {"COMET_START_ONLINE": "false"}, folder / "comet")
     if "mlflow" in report_to:
         os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true")

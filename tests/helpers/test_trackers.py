@@ -86,6 +86,7 @@ def trained(tmp_path_factory):
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(TRACKER_VARIABLES)
     }
+    environment["WANDB__DISABLE_STATS"] = "true"  # its system monitor can query a cloud's metadata service
     with StandInHub() as hub:
         run = subprocess.run(
             [sys.executable, "-c", TRAINING, model, output, *RUN_HERE],
@@ -154,6 +155,12 @@ def test_a_key_means_online_and_none_means_offline(colab, tmp_path, capsys, trac
     printed = capsys.readouterr().out
     assert "logs offline" in printed
     assert key in printed
+
+
+def test_comet_collects_neither_the_notebook_nor_cloud_details(colab, tmp_path):
+    prepare_trackers(["comet_ml"], tmp_path)
+    for extra in ("CODE", "OUTPUT_LOGGER", "ENV_DETAILS"):
+        assert os.environ[f"COMET_AUTO_LOG_{extra}"] == "false"
 
 
 def test_no_secret_is_read_for_a_tracker_that_was_not_chosen(colab, tmp_path):
