@@ -25,6 +25,7 @@ class Option:
     multiline: bool = False
     applies: tuple[str, tuple[Any, ...]] | None = None  # Only while that key has one of those values.
     passes_to: Target | None = None  # The library object that takes the value under the same name.
+    quiet: bool = False  # The default is the library's too, so notebooks leave it out.
     # The rest is read from the field that the option is declared on.
     key: str = ""
     default: Any = None

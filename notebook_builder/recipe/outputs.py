@@ -37,7 +37,7 @@ class OutputOptions(Section):
     push_to_hub: bool = option(
         False,
         "Push to the Hub",
-        "Upload the adapter and its model card, never your rows. Needs a write token in a secret named HF_TOKEN.",
+        "Upload the adapter and its model card, never your rows. Needs a write token as the secret HF_TOKEN.",
     )
     hub_model_id: str = option(
         "",
@@ -64,6 +64,6 @@ class OutputOptions(Section):
     report_to: tuple[Tracker, ...] = option(
         (),
         "Tracking",
-        "Also send the loss curves to these. One whose key is not among your secrets logs to the output folder.",
+        "Also send the loss curves to these. Without its key as a secret, one logs to the output folder.",
         expert=True,
     )

@@ -158,7 +158,7 @@ def _read_overrides(overrides: Overrides) -> Mapping[str, Any]:
 
 
 def _flatten(document: Mapping[Any, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in document.items():
         if isinstance(value, Section):
             value = value.model_dump()

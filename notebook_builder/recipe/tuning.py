@@ -88,6 +88,7 @@ class LoraOptions(Section):
         "Most recent models have few or none.",
         expert=True,
         passes_to="LoraConfig",
+        quiet=True,
     )
     use_rslora: bool = option(
         False,
@@ -95,6 +96,7 @@ class LoraOptions(Section):
         "Scale by alpha / √rank, which keeps high ranks learning. Worth trying from rank 64.",
         expert=True,
         passes_to="LoraConfig",
+        quiet=True,
     )
     use_dora: bool = option(
         False,
@@ -102,6 +104,7 @@ class LoraOptions(Section):
         "Also learn each weight's magnitude. It can help at low ranks, and is slower and needs more memory.",
         expert=True,
         passes_to="LoraConfig",
+        quiet=True,
     )
     modules_to_save: Names = option(
         (),
@@ -110,6 +113,7 @@ class LoraOptions(Section):
         expert=True,
         pattern=(MODULE_NAME, "a list of layer names such as lm_head, norm"),
         passes_to="LoraConfig",
+        quiet=True,
     )
 
 
@@ -148,6 +152,7 @@ class OptimizerOptions(Section):
         low=0,
         high=1,
         passes_to="SFTConfig",
+        quiet=True,
     )
     adam_beta1: float = option(
         0.9,
@@ -158,6 +163,7 @@ class OptimizerOptions(Section):
         high=0.99999,
         applies=WHILE_ADAM,
         passes_to="SFTConfig",
+        quiet=True,
     )
     adam_beta2: float = option(
         0.999,
@@ -168,6 +174,7 @@ class OptimizerOptions(Section):
         high=0.99999,
         applies=WHILE_ADAM,
         passes_to="SFTConfig",
+        quiet=True,
     )
     adam_epsilon: float = option(
         1e-8,
@@ -178,6 +185,7 @@ class OptimizerOptions(Section):
         high=1,
         applies=WHILE_ADAM,
         passes_to="SFTConfig",
+        quiet=True,
     )
 
 
@@ -200,6 +208,7 @@ class TrainingOptions(Section):
         low=-1,
         high=10_000_000,
         passes_to="SFTConfig",
+        quiet=True,
     )
     max_length: int | Auto = option(
         "auto",
@@ -212,7 +221,7 @@ class TrainingOptions(Section):
     packing: bool | Auto = option(
         "auto",
         "Packing",
-        "Puts several rows in one sequence, kept apart from each other, so that no time goes on padding.",
+        "Puts several rows in one sequence, kept apart, so that no time goes on padding.",
         expert=True,
         passes_to="SFTConfig",
     )
@@ -228,7 +237,7 @@ class TrainingOptions(Section):
     gradient_accumulation_steps: int | Auto = option(
         "auto",
         "Accumulation",
-        "Batches added up for each step; it costs no memory. auto aims at 16 rows a step, fewer for small data.",
+        "Batches added up for each step, at no cost in memory. auto aims at up to 16 rows a step.",
         expert=True,
         low=1,
         high=1024,
@@ -237,7 +246,7 @@ class TrainingOptions(Section):
     activation_checkpointing: bool | Auto = option(
         "auto",
         "Activation checkpointing",
-        "Saves much memory by computing each layer twice. auto turns it on only when the run needs it to fit.",
+        "Saves much memory by computing each layer twice. auto turns it on only when needed.",
         expert=True,
         passes_to="SFTConfig",
     )
@@ -266,6 +275,7 @@ class TrainingOptions(Section):
         low=0,
         high=1000,
         passes_to="SFTConfig",
+        quiet=True,
     )
     logging_steps: int = option(
         1,

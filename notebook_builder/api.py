@@ -1,0 +1,19 @@
+"""The Python API: `check` a recipe, or `build` its notebook."""
+
+from .plan.plan import Plan
+from .plan.planner import gather_facts, make_plan
+from .recipe import Recipe, RecipeError
+from .render.notebook import Notebook, render_notebook
+
+
+def check(recipe: Recipe) -> Plan:
+    """What would run: its `problems`, `memory`, `choices` and more. `to_dict()` is what `check --json` prints."""
+    return make_plan(recipe, *gather_facts(recipe))
+
+
+def build(recipe: Recipe) -> Notebook:
+    """Raises RecipeError if the plan has errors. Warnings are in the notebook's `plan.problems`."""
+    plan = check(recipe)
+    if plan.errors:
+        raise RecipeError(plan.errors)
+    return render_notebook(plan)

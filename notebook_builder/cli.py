@@ -1,0 +1,163 @@
+"""The command line: build, check, data and serve."""
+
+import argparse
+import json
+import os
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .api import build, check
+from .data.source import load_source
+from .helpers.rows import add_system_prompt, sample_rows
+from .layout import import_page
+from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
+from .recipe.documents import read_document
+from .render.terminal import describe_plan
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, more = parser.parse_known_args(arguments)  # Overrides may follow -o, too.
+    if more and (options.command == "serve" or any(word.startswith("-") for word in more)):
+        parser.error(f"unrecognized arguments: {' '.join(more)}")
+    options.words = [*getattr(options, "words", []), *more]
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", lambda **_: None)(encoding="utf-8", errors="backslashreplace")
+    try:
+        return options.run(options)
+    except RecipeError as error:
+        if getattr(options, "json", False):
+            nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
+            print(
+                json.dumps(
+                    {"problems": [problem.to_dict() for problem in error.problems], **nothing}, indent=2
+                )
+            )
+        return _tell(error.problems)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lora-notebook",
+        description="Build a notebook that fine-tunes a language model with LoRA or QLoRA.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    described = _describe_options() if {"-h", "--help"} & set(sys.argv) else ""
+
+    def command(name: str, run: Any, summary: str, first: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=described,
+            formatter_class=argparse.RawTextHelpFormatter,
+        )
+        sub.add_argument(
+            "words", nargs="*", metavar=f"{first} key=value", help="overrides look like lora.r=8"
+        )
+        sub.set_defaults(run=run)
+        return sub
+
+    building = command(
+        "build", _build, "Write the notebook of a recipe (YAML, JSON or an earlier notebook).", "RECIPE"
+    )
+    building.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.ipynb")
+    checking = command("check", _check, "Show a recipe's problems, memory, choices and data.", "RECIPE")
+    checking.add_argument("--json", action="store_true", help="print JSON")
+    checking.add_argument("--row", type=int, metavar="N", help="the line or row to show as the model sees it")
+    command("data", _data, "Print a data file's normalised rows as JSON Lines.", "FILE")
+    serving = commands.add_parser("serve", help="Start the page.")
+    serving.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    serving.add_argument("--port", type=int, help="(default: 7860, or the next that is free)")
+    serving.set_defaults(run=_serve)
+    return parser
+
+
+def _describe_options() -> str:
+    lines = ["keys:"]
+    for key, option in OPTIONS.items():
+        lines.append(f"  {key}: {option.accepts} (default: {json.dumps(option.default)})")
+        lines += textwrap.wrap(option.help, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    return "\n".join(lines)
+
+
+def _tell(problems: Iterable[Problem]) -> int:
+    """Print problems on stderr, and return the exit status."""
+    status = 0
+    for problem in problems:
+        fixes = [" ".join(f"{key}={value}" for key, value in fix.changes.items()) for fix in problem.fixes]
+        advice = f" (Try: {'; or '.join(fixes)})" if fixes else ""
+        print(f"{problem.level}: {problem}{advice}", file=sys.stderr)
+        status |= problem.level == "error"
+    return status
+
+
+def _read_recipe(words: list[str]) -> tuple[Recipe, list[Problem]]:
+    if not words or ("=" in words[0] and not os.path.isfile(words[0])):  # noqa: PTH113 (a long word raises in Path)
+        return parse_recipe({}, words)
+    return parse_recipe(read_document(Path(words[0])), words[1:])
+
+
+def _build(options: argparse.Namespace) -> int:
+    if options.output.suffix.lower() != ".ipynb":
+        raise RecipeError.about("", f"Cannot write {options.output}: give a name that ends in .ipynb.")
+    recipe, notices = _read_recipe(options.words)
+    notebook = build(recipe)
+    _tell([*notices, *notebook.plan.problems])
+    try:
+        written = notebook.save(options.output)
+    except OSError as error:
+        raise RecipeError.about("", f"Cannot write {options.output}: {error.strerror}.") from None
+    print(f"Wrote {written[0]}.")
+    for path in written[1:]:
+        print(f"Wrote {path}: the data is too large for the notebook, so keep this file with it.")
+    return 0
+
+
+def _check(options: argparse.Namespace) -> int:
+    recipe, notices = _read_recipe(options.words)
+    plan = check(recipe)
+    if options.json:
+        described = plan.to_dict()
+        described["problems"] += [notice.to_dict() for notice in notices]
+        print(json.dumps(described, indent=2))
+    elif not plan.errors or plan.data.encoder:
+        colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+        print(describe_plan(plan, options.row, colour), end="\n\n", flush=True)
+    return _tell([*plan.problems, *notices])
+
+
+def _data(options: argparse.Namespace) -> int:
+    if not options.words:
+        raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
+    recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
+    data = recipe.data
+    source = load_source(data, progress=_show_progress if sys.stderr.isatty() else None)
+    if _tell([*notices, *source.problems]):
+        return 1
+    rows = sample_rows(
+        list(source.rows), data.max_rows if isinstance(data.max_rows, int) else None, data.seed
+    )
+    for row in add_system_prompt(rows, data.system_prompt):
+        print(json.dumps(row, ensure_ascii=False))
+    return 0
+
+
+def _show_progress(rows: int) -> None:
+    print(f"{rows:,} rows read", end="\r", file=sys.stderr)
+
+
+def _serve(options: argparse.Namespace) -> int:
+    try:
+        import_page().serve(options.host, options.port)
+    except OSError as error:
+        raise RecipeError.about("", f"Cannot start the page: {error}") from None
+    return 0

@@ -1,0 +1,164 @@
+"""Everything that the app can learn about a recipe's data before a GPU is spent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from ..helpers.carrying import pack_rows
+from ..helpers.rows import add_system_prompt, count_held_out, sample_rows
+from ..helpers.tokens import RowEncoder, cut_sequence, split_by_role
+from ..recipe import DataOptions, Problem, Recipe
+from .lengths import Lengths, count_characters, measure_rows
+from .row_checks import check_rows
+from .source import Source, load_source
+from .template_checks import check_template
+from .tokenizer import LightTokenizer, load_tokenizer
+
+HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
+EVALUATION_ROWS = 500
+EMBED_BYTES = 2_000_000  # Compressed rows up to this size travel inside the notebook.
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The rows that a recipe takes from its sources. Of a Hub data set, only the first are known."""
+
+    train: Source
+    evaluation: Source | None
+    limit: int | None
+    rows: list[dict[str, Any]]
+    numbers: list[int]
+    evaluation_rows: list[dict[str, Any]]
+    problems: tuple[Problem, ...]
+
+    @property
+    def count(self) -> int | None:
+        """Rows in use, the held-out ones included. None when only the notebook will know."""
+        known = [size for size in (self.limit, self.train.total) if size is not None]
+        return min(known, default=None)
+
+    @property
+    def held_out(self) -> int | None:
+        if self.evaluation:
+            return None if self.evaluation.total is None else min(self.evaluation.total, EVALUATION_ROWS)
+        return None if self.count is None else count_held_out(self.count)
+
+    @property
+    def training_count(self) -> int | None:
+        return self.count if self.evaluation or self.count is None else self.count - (self.held_out or 0)
+
+    @cached_property
+    def packed(self) -> tuple[bytes, str] | None:
+        """The rows read from files, compressed, with their checksum. None when no file was read."""
+        parts = {"train": self.rows} if self.train.kind == "file" else {}
+        if self.evaluation and self.evaluation.kind == "file":
+            parts["evaluation"] = self.evaluation_rows
+        return pack_rows(parts) if parts else None
+
+    @property
+    def second_file(self) -> str | None:
+        """The name of the file that carries rows too large for the notebook."""
+        if self.packed and len(self.packed[0]) > EMBED_BYTES:
+            return f"data-{self.packed[1][:10]}.json.gz"
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class DataReport:
+    selection: Selection
+    system_prompt: str
+    encoder: RowEncoder | None  # None when the tokenizer could not be had.
+    lengths: Lengths | None
+    problems: tuple[Problem, ...]
+
+    @property
+    def is_text(self) -> bool:
+        return self.selection.train.shape == "text"
+
+    @property
+    def lengths_are_final(self) -> bool:
+        return bool(self.lengths and self.lengths.sequences and self.selection.train.kind == "file")
+
+    def guess_lengths(self) -> list[int]:
+        """Without the tokenizer: about 3.5 characters a token, and 30 tokens of template."""
+        rows = self.selection.rows
+        sample = rows[:: len(rows) // 1000 + 1]
+        return [round((count_characters(row) + len(self.system_prompt)) / 3.5) + 30 for row in sample]
+
+    def preview(self, index: int, max_length: int | None) -> list[list[tuple[str, str]]]:
+        """A row's sequences as stretches marked "context", "trained", "stop" or "cut"."""
+        assert self.encoder, "a preview needs the tokenizer"
+        shown = []
+        for sequence in self.encoder(add_system_prompt([self.selection.rows[index]], self.system_prompt)[0]):
+            length = max_length or len(sequence["labels"])
+            pieces = cut_sequence(sequence, length, self.is_text)
+            shown += [split_by_role(piece, self.encoder) for piece in pieces] or [[]]
+            if not self.is_text and (rest := sequence["input_ids"][length if pieces else 0 :]):
+                shown[-1].append(("cut", self.encoder.tokenizer.decode(rest)))
+        return shown
+
+
+def report_data(
+    recipe: Recipe, model_id: str | None, progress: Callable[..., Any] | None = None
+) -> DataReport:
+    """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
+    data, model = recipe.data, recipe.model
+    train = load_source(data, progress=progress)
+    evaluation = load_source(data, evaluation=True, progress=progress) if data.eval_source else None
+    selection = _select(train, evaluation, _row_limit(data, train), data.seed)
+    tokenizer = load_tokenizer(model_id, model.revision) if model_id and selection.rows else None
+    chatml = model.chat_template == "chatml"
+    return _inspect(selection, tokenizer, chatml, model.enable_thinking, data.train_on, data.system_prompt)
+
+
+def _row_limit(data: DataOptions, train: Source) -> int | None:
+    if isinstance(data.max_rows, int):
+        return data.max_rows
+    return HUB_ROWS if data.max_rows == "auto" and train.kind == "hub" else None
+
+
+@lru_cache(maxsize=8)
+def _select(train: Source, evaluation: Source | None, limit: int | None, seed: int) -> Selection:
+    kept = sample_rows(list(range(len(train.rows))), limit, seed)
+    problems = [*train.problems, *(evaluation.problems if evaluation else ()), *check_rows(train, evaluation)]
+    return Selection(
+        train,
+        evaluation,
+        limit,
+        [train.rows[index] for index in kept],
+        [train.numbers[index] for index in kept],
+        sample_rows(list(evaluation.rows), EVALUATION_ROWS, seed) if evaluation else [],
+        tuple(problems),
+    )
+
+
+@lru_cache(maxsize=8)
+def _inspect(
+    selection: Selection,
+    tokenizer: LightTokenizer | None,
+    chatml: bool,
+    thinking: bool,
+    train_on: str,
+    system_prompt: str,
+) -> DataReport:
+    problems, encoder, lengths = list(selection.problems), None, None
+    if tokenizer and selection.train.shape in ("messages", "text"):
+        own_template = bool(tokenizer.chat_template)
+        if selection.train.shape == "messages" and (chatml or not own_template):
+            tokenizer = tokenizer.with_chatml()
+        try:
+            encoder = RowEncoder(tokenizer, train_on, enable_thinking=thinking)
+        except ValueError as error:
+            message = f"A plain question and answer will not render: {error}. Choose chatml."
+            problems.append(Problem("error", "model.chat_template", message))
+        else:
+            lengths = measure_rows(selection.rows, selection.numbers, encoder, system_prompt)
+            problems += check_template(selection.train, encoder, lengths, own_template, system_prompt)
+    elif selection.rows and not tokenizer:
+        message = (
+            "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
+            "unchecked. The notebook checks them, and settles length and batch."
+        )
+        problems.append(Problem("notice", "model.id", message))
+    return DataReport(selection, system_prompt, encoder, lengths, tuple(problems))

@@ -1,0 +1,120 @@
+"""A model's tokenizer and chat template without transformers, which would import torch."""
+
+import copy
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ..catalog.hub_models import hub_file
+from ..helpers.tokens import use_chatml
+
+
+class _GenerationTag(Extension):
+    """Some templates mark answers with {% generation %}. It does not change the text."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[jinja2.nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+@lru_cache(maxsize=16)
+def _compile(template: str) -> jinja2.Template:
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
+    )
+    sandbox.filters["tojson"] = _to_json
+    sandbox.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
+    return sandbox.from_string(template)
+
+
+@dataclass(eq=False)
+class LightTokenizer:
+    """The part of transformers' tokenizer interface that helpers.tokens uses."""
+
+    backend: Any
+    special_tokens: dict[str, str]
+    chat_template: str | None
+    model_stop_ids: list[int]  # Where the model's own generation settings end an answer.
+
+    @property
+    def eos_token(self) -> str | None:
+        return self.special_tokens.get("eos_token")
+
+    @property
+    def bos_token(self) -> str | None:
+        return self.special_tokens.get("bos_token")
+
+    def __call__(self, text: str, add_special_tokens: bool = True, **_: Any) -> dict[str, Any]:
+        encoding = self.backend.encode(text, add_special_tokens=add_special_tokens)
+        return {"input_ids": encoding.ids, "offset_mapping": encoding.offsets}
+
+    def decode(self, ids: list[int]) -> str:
+        return self.backend.decode(ids, skip_special_tokens=False)
+
+    def convert_tokens_to_ids(self, token: str) -> int:
+        return self.backend.token_to_id(token)
+
+    def get_added_vocab(self) -> dict[str, int]:
+        return {token.content: index for index, token in self.backend.get_added_tokens_decoder().items()}
+
+    def apply_chat_template(self, messages: list[dict[str, Any]], tokenize: bool, **variables: Any) -> str:
+        template = _compile(self.chat_template or "")
+        return template.render(messages=messages, documents=None, **self.special_tokens, **variables)
+
+    def with_chatml(self) -> "LightTokenizer":
+        changed = copy.copy(self)
+        use_chatml(changed)
+        return changed
+
+
+def load_tokenizer(model_id: str, revision: str) -> LightTokenizer | None:
+    """None when its files cannot be had or read."""
+    if not (settings := hub_file(model_id, revision, "tokenizer_config.json")):
+        return None
+    names = ("tokenizer.json", "chat_template.jinja", "generation_config.json")
+    files = (settings, *(hub_file(model_id, revision, name) for name in names))
+    return _read_tokenizer(files, tuple(file.stat().st_mtime_ns for file in files if file))
+
+
+@lru_cache(maxsize=4)
+def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) -> LightTokenizer | None:
+    from tokenizers import Tokenizer
+
+    try:
+        settings_text, vocabulary, template, generation = (
+            file.read_text(encoding="utf-8") if file else "" for file in files
+        )
+        settings, backend = json.loads(settings_text), Tokenizer.from_str(vocabulary)
+        stops = json.loads(generation or "{}").get("eos_token_id")
+        template = template or settings.get("chat_template")
+        if isinstance(template, list):
+            template = {entry["name"]: entry["template"] for entry in template}["default"]
+        named = {name: token for name, token in settings.items() if name.endswith("_token")}
+        tokens = {
+            name: token["content"] if isinstance(token, dict) else token for name, token in named.items()
+        }
+    except Exception:  # The tokenizers library raises nothing narrower.
+        return None
+    backend.no_truncation()
+    backend.no_padding()
+    special = {name: token for name, token in tokens.items() if isinstance(token, str)}
+    stop_ids = stops if isinstance(stops, list) else [] if stops is None else [stops]
+    return LightTokenizer(backend, special, template, stop_ids) if "eos_token" in special else None

@@ -1,0 +1,54 @@
+"""Rows that travel inside a notebook, or in a file beside it."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def pack_rows(parts: dict[str, list[dict[str, Any]]]) -> tuple[bytes, str]:
+    """Gzipped JSON with a fixed header, and the checksum of the JSON."""
+    plain = json.dumps(parts, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    packed = io.BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
+        file.write(plain)
+    return packed.getvalue(), hashlib.sha256(plain).hexdigest()
+
+
+def unpack_rows(text: str) -> dict[str, list[dict[str, Any]]]:
+    return json.loads(gzip.decompress(base64.b64decode(text)))
+
+
+def find_rows(name: str, checksum: str, on_colab: bool) -> dict[str, list[dict[str, Any]]]:
+    """Read the data file that came with this notebook: beside it, on Drive, or by upload."""
+    for path in _places_of(name, on_colab):
+        try:
+            content = path.read_bytes()
+            plain = (
+                gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
+            )  # Browsers may unzip it.
+        except (OSError, EOFError, zlib.error):
+            plain = b""
+        if hashlib.sha256(plain).hexdigest() == checksum:
+            return json.loads(plain)
+        print(f"Passed over {path}: its checksum is wrong, so it is incomplete or from another build.")
+    raise RuntimeError(f"Put {name}, the second download, beside this notebook, and run this cell again.")
+
+
+def _places_of(name: str, on_colab: bool) -> Iterator[Path]:
+    pattern = name.partition(".")[0] + "*"  # A second download is named "data (1).json.gz".
+    drive = Path("/content/drive/MyDrive")
+    for folder, depth in ((Path(), ""), (drive, ""), (drive, "*/"), (Path("/kaggle/input"), "**/")):
+        yield from sorted(path for path in folder.glob(depth + pattern) if path.is_file())
+    if on_colab:
+        from google.colab import files
+
+        print(
+            f"Choose {name}, the second download. (Or put it in My Drive, mount Drive, and run this again.)"
+        )
+        yield from map(Path, files.upload())

@@ -1,0 +1,171 @@
+"""Adapting to the GPU that the notebook finds: precision, attention and memory."""
+
+import gc
+import sys
+from typing import Any
+
+import torch
+from transformers.integrations import sdpa_attention
+
+
+def find_device(platform: str | None) -> str:
+    if torch.cuda.is_available():
+        gpu = torch.cuda.get_device_properties(0)
+        print(f"{gpu.name}, {gpu.total_memory / 2**30:.1f} GiB")
+        if not _is_ampere_or_newer():
+            # Older GPUs have only a quadratic-memory kernel for grouped queries: repeat the keys instead.
+            sdpa_attention.use_gqa_in_sdpa = lambda *_, **__: False
+        return "cuda"
+    if platform == "colab":
+        raise RuntimeError("There is no GPU. Choose Runtime > Change runtime type > T4 GPU, then Run all.")
+    if platform == "kaggle":
+        raise RuntimeError("There is no GPU. Choose Settings > Accelerator > GPU T4 x2, then Run All.")
+    print("No GPU was found. Carrying on on the CPU, which is slow for all but the smallest models.")
+    return "cpu"
+
+
+def _is_ampere_or_newer() -> bool:
+    # torch.cuda.is_bf16_supported() will not do: it counts a T4's slow emulation.
+    return torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 8
+
+
+def choose_precision(wanted: str, overflows_in_float16: bool = False) -> torch.dtype:
+    if wanted == "bfloat16" and torch.cuda.is_available() and not _is_ampere_or_newer():
+        print("This GPU has no bfloat16, so the precision is chosen for it.")
+        wanted = "auto"
+    if wanted == "auto":
+        fits_float16 = torch.cuda.is_available() and not overflows_in_float16
+        wanted = "bfloat16" if _is_ampere_or_newer() else "float16" if fits_float16 else "float32"
+    print(f"Computing in {wanted}.")
+    return getattr(torch, wanted)
+
+
+def choose_attention(wanted: str) -> str:
+    if wanted == "flash_attention_2" and not _is_ampere_or_newer():
+        print("FlashAttention needs an L4 or newer, so sdpa is used.")
+        return "sdpa"
+    return wanted
+
+
+def free_model(variables: dict[str, Any]) -> None:
+    """Let go of the model and all that holds it. A T4 has no room for a second copy."""
+    holders = [variables.pop(name, None) for name in ("model", "trainer")]
+    shown = variables.get("Out", {})  # Jupyter keeps every value that a cell has shown.
+    for store in (variables, shown):
+        for name, value in list(store.items()):
+            held = any(value is holder for holder in holders if holder is not None)
+            if held or isinstance(value, torch.nn.Module):
+                store[name] = None
+    holders = value = None  # type: ignore[assignment]
+    # The last error, such as running out of memory, keeps every frame that it passed through.
+    sys.last_type = sys.last_value = sys.last_traceback = None
+    vars(sys).pop("last_exc", None)
+    if shell := variables.get("get_ipython", lambda: None)():
+        shell.InteractiveTB.tb = shell.last_execution_result = None
+        shell.displayhook._ = shell.displayhook.__ = shell.displayhook.___ = None
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
+    """Make generation end where training ends an answer."""
+    known = model.generation_config.eos_token_id
+    known = [] if known is None else known if isinstance(known, list) else [known]
+    model.generation_config.eos_token_id = list(dict.fromkeys([*stop_ids, *known]))
+    model.generation_config.pad_token_id = tokenizer.pad_token_id
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            layer.support_avx512bf16_for_cpu = (
+                False  # Else evaluating on such a CPU repacks the weights for good.
+            )
+    return model
+
+
+def keep_trainable_in_float32(model: Any) -> None:
+    """Small updates vanish in 16 bits, and the float16 gradient scaler refuses such weights."""
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.float()
+    for layer in model.modules():
+        if (
+            type(layer).__module__.startswith("bitsandbytes")
+            and layer.bias is not None
+            and layer.bias.requires_grad
+        ):
+            layer.forward = _with_bias_outside(layer)
+
+
+def _with_bias_outside(layer: Any) -> Any:
+    """bitsandbytes would cast a trained bias back to 16 bits on every call."""
+    plain_forward = layer.forward
+
+    def forward(inputs: torch.Tensor) -> torch.Tensor:
+        bias, layer.bias = layer.bias, None
+        try:
+            outputs = plain_forward(inputs)
+        finally:
+            layer.bias = bias
+        return outputs + bias.to(outputs.dtype)
+
+    return forward
+
+
+def fit_in_memory(trainer: Any) -> None:
+    """Try the worst batch now, and step down until it fits. The rows per step stay the same."""
+    args = trainer.args
+    while not _worst_batch_fits(trainer):
+        batch = args.per_device_train_batch_size
+        if batch > 1:
+            step = batch * args.gradient_accumulation_steps
+            smaller = max(size for size in range(1, batch // 2 + 1) if step % size == 0)
+            args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
+            args.gradient_accumulation_steps = step // smaller
+            trainer._train_batch_size = smaller
+            print(
+                f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps."
+            )
+        elif not args.activation_checkpointing:
+            args.activation_checkpointing = True
+            print("Out of memory at batch 1: activation checkpointing is now on.")
+        else:
+            raise RuntimeError(
+                f"One sequence of {args.max_length:,} tokens does not fit on this GPU. In the settings, lower "
+                "max_length or the rank r, or choose a smaller model. Then Run all."
+            )
+
+
+def _worst_batch_fits(trainer: Any) -> bool:
+    try:
+        _run_worst_batch(trainer)
+        fits = True
+    except torch.OutOfMemoryError:
+        fits = False
+    trainer.model.zero_grad()
+    gc.collect()
+    torch.cuda.empty_cache()
+    return fits
+
+
+def _run_worst_batch(trainer: Any) -> None:
+    args, model = trainer.args, trainer.model
+    longest = max(trainer.train_dataset, key=lambda row: len(row["input_ids"]))
+    batch = trainer.data_collator(
+        [{**longest, "labels": longest["input_ids"]}] * args.per_device_train_batch_size
+    )
+    batch = {
+        name: value.to(args.device) if torch.is_tensor(value) else value for name, value in batch.items()
+    }
+    # Hold the room that the optimizer's state and the step's earlier gradients will take.
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    state_bytes = 2 if "8bit" in args.optim else 0 if args.optim in ("sgd", "adafactor") else 8
+    _state = torch.empty(state_bytes * sum(map(torch.numel, weights)), dtype=torch.uint8, device=args.device)
+    for weight in weights:
+        weight.grad = torch.zeros_like(weight)
+    if args.activation_checkpointing:
+        model.activation_checkpointing_enable()
+    model.train()
+    with torch.autocast(
+        args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16
+    ):
+        loss = model(**batch, use_cache=False, fused_lm_head=True).loss
+    loss.backward()

@@ -1,0 +1,100 @@
+"""The README.md that goes with an adapter. It holds settings and measures, never rows."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import ModelCard, ModelCardData, hf_hub_download
+
+
+def write_model_card(
+    folder: Path,
+    adapter: str,
+    about: dict[str, Any],
+    settings: dict[str, Any],
+    report: dict[str, Any],
+    chat: dict[str, Any] | None,
+) -> None:
+    """`about` has base_model, revision, datasets and rows. `chat` is None for plain text."""
+    base = about["base_model"]
+    licence = _licence_of(base, about["revision"])
+    header = ModelCardData(
+        base_model=None if Path(base).is_dir() else base,
+        datasets=about["datasets"],
+        license=licence.get("license"),
+        license_name=licence.get("license_name"),
+        license_link=licence.get("license_link"),
+        library_name="peft",
+        pipeline_tag="text-generation",
+        tags=["lora", "sft", "trl"],
+    )
+    results = [
+        f"| {name} | {report['before'][name]:.3f} | {report['after'][name]:.3f} |"
+        for name in ("loss", "exact_match", "stop_rate")
+        if report["after"][name] is not None
+    ]
+    data = ", ".join(map(_as_code, about["datasets"])) or "a data set of its author's own"
+    sections = [
+        f"---\n{header.to_yaml()}\n---",
+        f"# {_as_code(Path(adapter).name if Path(adapter).name != 'adapter' else folder.name)}",
+        f"A LoRA adapter for {_as_code(base)}, trained for {report['steps']:,} steps on {about['rows']:,} rows "
+        f"of {data}. The base model's licence ({licence.get('license', 'see its page')}) and the data's terms apply.",
+        "## Results on held-out rows",
+        "\n".join(["| | Before | After |", "|---|---|---|", *results])
+        if results
+        else "No rows were held out.",
+        "## Use",
+        _fenced("python", _usage(adapter, about, chat)),
+        "## Recipe",
+        _fenced("json", json.dumps({**settings, "versions": report["versions"]}, indent=2, default=str)),
+    ]
+    for place in (folder, folder / "adapter"):
+        (place / "README.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+
+
+def _licence_of(base: str, revision: str) -> dict[str, Any]:
+    try:
+        card = (
+            Path(base, "README.md")
+            if Path(base).is_dir()
+            else hf_hub_download(base, "README.md", revision=revision)
+        )
+        return ModelCard.load(card).data.to_dict()
+    except Exception:  # No card, or the Hub is out of reach: not worth the run.
+        return {}
+
+
+def _usage(adapter: str, about: dict[str, Any], chat: dict[str, Any] | None) -> str:
+    inputs = 'inputs = tokenizer("Once", return_tensors="pt")'
+    if chat is not None:
+        system = [{"role": "system", "content": chat["system_prompt"]}] if chat["system_prompt"] else []
+        extra = "".join(f", {name}={value!r}" for name, value in chat["template_kwargs"].items())
+        inputs = (
+            f"messages = {[*system, {'role': 'user', 'content': 'Hello'}]!r}\n"
+            f'inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt"{extra})'
+        )
+    return f"""from peft import PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+adapter = {adapter!r}
+base = AutoModelForCausalLM.from_pretrained({about["base_model"]!r}, revision={about["revision"]!r}, device_map="auto")
+base.generation_config = GenerationConfig.from_pretrained(adapter)  # Holds the stop tokens.
+model = PeftModel.from_pretrained(base, adapter)
+tokenizer = AutoTokenizer.from_pretrained(adapter)
+
+{inputs}
+output = model.generate(**inputs.to(model.device), max_new_tokens=100)
+print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))"""
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max(least, *(len(run) + 1 for run in re.findall("`*", text)))
+
+
+def _as_code(text: str) -> str:
+    return f"{_backticks(text, 1)} {text} {_backticks(text, 1)}"
+
+
+def _fenced(language: str, text: str) -> str:
+    return f"{_backticks(text, 3)}{language}\n{text}\n{_backticks(text, 3)}"

@@ -1,0 +1,145 @@
+"""A run's folder: whose run it holds, and which of its checkpoints are whole."""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+SEAL = "progress.json"  # Written last into a checkpoint, with a checksum of each other file.
+# Changing one of these does not change the model that comes out.
+BYSTANDERS = ("logging_steps", "save_strategy", "save_steps", "report_to")
+
+
+def identify_run(*settings: Any) -> str:
+    """A fingerprint of everything that decides the result."""
+    digest = hashlib.sha256()
+    for setting in settings:
+        if isinstance(setting, dict):
+            setting = {name: value for name, value in setting.items() if name not in BYSTANDERS}
+        for part in setting if isinstance(setting, list) else [setting]:
+            digest.update(json.dumps(part, sort_keys=True, default=str).encode() + b"\n")
+        digest.update(b"\n")
+    return digest.hexdigest()[:12]
+
+
+class Run:
+    """Opens the folder for the run with this identity. Another run found there is moved aside, never lost."""
+
+    def __init__(self, folder: Path, identity: str) -> None:
+        self.folder, self.identity = folder, identity
+        self.adapter = folder / "adapter"
+        folder.mkdir(parents=True, exist_ok=True)
+        found = _read_json(folder / "run.json").get("identity")
+        if found != identity:
+            if self._parts(folder):
+                kept = folder / "earlier" / (found or "unknown")
+                while kept.exists() and self._parts(kept):
+                    kept = kept.with_name(kept.name + "+")
+                self._move(folder, kept)
+                print(
+                    f"The settings or the data changed, so this is a new run. The earlier one is in {kept}."
+                )
+            if (again := folder / "earlier" / identity).is_dir():
+                self._move(again, folder)
+                print("These settings and data were run before. Taking that run up again.")
+        if not (folder / "run.json").exists():
+            _write_json(folder / "run.json", {"identity": identity})
+
+    @staticmethod
+    def _parts(folder: Path) -> list[Path]:
+        # run.json moves last, so that a move cut short is finished the next time.
+        names = ("checkpoint-*", "adapter*", "merged", "ollama", "README.md", "report.json", "samples.json")
+        ours = (
+            (folder / "run.json").exists()
+            or (folder / "adapter").exists()
+            or any(folder.glob("checkpoint-*"))
+        )
+        return [path for name in (*names, "run.json") for path in folder.glob(name)] if ours else []
+
+    def _move(self, source: Path, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for path in self._parts(source):
+            path.rename(target / path.name)
+
+    def baseline(self, measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """The measures before training, taken once. Sample rows stay in a file that is never uploaded."""
+        state = _read_json(self.folder / "run.json")
+        if "before" not in state:
+            state["before"] = measure()
+            _write_json(self.folder / "samples.json", {"samples": state["before"].pop("samples")})
+            _write_json(self.folder / "run.json", state)
+        return {"samples": [], **state["before"], **_read_json(self.folder / "samples.json")}
+
+    def worth_uploading(self) -> list[Path]:
+        """What belongs on the Hub beside a checkpoint. None of it holds rows."""
+        patterns = ("run.json", "earlier/*/run.json", "earlier/*/checkpoint-*")
+        return [path.resolve() for pattern in patterns for path in self.folder.glob(pattern)]
+
+    def checkpoints(self) -> list[Path]:
+        """Newest first."""
+        found = [path for path in self.folder.glob("checkpoint-*") if path.name.partition("-")[2].isdigit()]
+        return sorted(found, key=lambda path: -int(path.name.partition("-")[2]))
+
+    def seal(self, folder: Path, progress: dict[str, Any]) -> None:
+        files = [path for path in folder.iterdir() if path.is_file() and path.name not in (SEAL, "README.md")]
+        checksums = {path.name: _checksum(path) for path in files}
+        _write_json(folder / SEAL, {"identity": self.identity, "checksums": checksums, "progress": progress})
+
+    def progress_in(self, folder: Path) -> dict[str, Any] | None:
+        """What was sealed into a checkpoint or the adapter. None unless it is whole and of this run."""
+        seal = _read_json(folder / SEAL)
+        whole = seal.get("identity") == self.identity and all(
+            (folder / name).is_file() and _checksum(folder / name) == checksum
+            for name, checksum in seal["checksums"].items()
+        )
+        return seal["progress"] if whole else None
+
+    def newest_whole(self) -> tuple[Path | None, dict[str, Any] | None]:
+        if (progress := self.progress_in(self.adapter)) and progress["finished"]:
+            return self.adapter, progress
+        for checkpoint in self.checkpoints():
+            if progress := self.progress_in(checkpoint):
+                return checkpoint, progress
+            print(f"Passed over {checkpoint.name}: it was not written to its end.")
+            self.discard(checkpoint)
+        return None, None
+
+    @staticmethod
+    def discard(checkpoint: Path) -> None:
+        for path in sorted(checkpoint.rglob("*"), reverse=True):
+            if path.is_dir():
+                path.rmdir()
+            else:
+                path.write_bytes(
+                    b""
+                )  # Drive keeps deleted files in its trash, where they count against the quota.
+                path.unlink()
+        checkpoint.rmdir()
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb+") as file:
+        while block := file.read(2**24):
+            checksum = zlib.crc32(block, checksum)
+        os.fsync(file.fileno())
+    return checksum
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    partial = path.with_suffix(".partial")
+    with partial.open("w", encoding="utf-8") as file:
+        json.dump(content, file, indent=1)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,166 @@
+"""What is wrong with a plan as a whole: options against each other, the data and the clock."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ..data.report import EVALUATION_ROWS
+from ..data.row_checks import list_numbers
+from ..recipe import OPTIONS, Fix, Problem
+from ..recipe.outputs import HUB_NAME
+from ..recipe.problems import quote
+from .plan import Plan
+
+COLAB_MINUTES = 12 * 60
+
+
+def check_plan(plan: Plan) -> Iterator[Problem]:
+    for check in (_options, _rows, _cuts, _steps, _time, _outputs):
+        yield from check(plan)
+
+
+def _options(plan: Plan) -> Iterator[Problem]:
+    recipe = plan.recipe
+    for key in recipe.changes():
+        named_for_checkpoints = key == "output.hub_model_id" and recipe.output.storage == "hub"
+        if (condition := OPTIONS[key].applies) and not recipe.applies(key) and not named_for_checkpoints:
+            yield Problem(
+                "notice", key, f"This has no effect while {condition[0]} is {recipe.get(condition[0])}."
+            )
+    if recipe.training.max_steps == 0:
+        yield Problem("error", "training.max_steps", "0 will not do: use -1 to go by epochs, or 1 or more.")
+    if recipe.training.warmup_steps >= 1 and recipe.training.warmup_steps % 1:
+        message = (
+            f"{recipe.training.warmup_steps} will not do: use a whole number of steps, or a share below 1."
+        )
+        yield Problem("error", "training.warmup_steps", message)
+    if recipe.hardware.gpu == "2xT4":
+        yield Problem("notice", "hardware.gpu", "The notebook trains on one of the two cards.")
+    if plan.model.is_folder and not plan.gpu.is_cpu:
+        yield Problem(
+            "notice", "model.id", "This is a folder, so the notebook runs only where that folder is."
+        )
+
+
+def _rows(plan: Plan) -> Iterator[Problem]:
+    selection, training = plan.data.selection, plan.recipe.training
+    train, evaluation = selection.train, selection.evaluation
+    if train.shape in ("preference", "labels"):
+        holds = "preference pairs" if train.shape == "preference" else "answers labelled good or bad"
+        message = (
+            f"{train.name} holds {holds}, which supervised training cannot use as they are. "
+            "To train on one column of answers, set data.prompt_column and data.response_column."
+        )
+        yield Problem("error", "data.format", message)
+    elif evaluation and evaluation.shape and train.shape and evaluation.shape != train.shape:
+        message = f"{evaluation.name} holds {evaluation.shape}, and {train.name} {train.shape}. Give both one shape."
+        yield Problem("error", "data.eval_source", message)
+    if selection.limit is not None and (train.total is None or train.total > selection.limit):
+        of = f" of its {train.total:,}" if train.total else ""
+        message = f"{train.name}: a random sample of {selection.limit:,}{of} rows is used."
+        yield Problem("notice", "data.max_rows", message, (Fix("Use all rows", {"data.max_rows": "all"}),))
+    if evaluation and (evaluation.total or 0) > EVALUATION_ROWS:
+        message = (
+            f"{evaluation.name}: a random {EVALUATION_ROWS} of its {evaluation.total:,} rows are measured."
+        )
+        yield Problem("notice", "data.eval_source", message)
+    if selection.held_out == 0 and selection.count:
+        message = (
+            "With under 20 rows none are held out, so there is no before and after. Add rows, or name some."
+        )
+        yield Problem("warning", "data.eval_source", message)
+        for name in ("keep_best", "early_stopping_patience"):
+            if getattr(training, name):
+                fix = Fix("Turn it off", {f"training.{name}": OPTIONS[f"training.{name}"].default})
+                yield Problem(
+                    "error", f"training.{name}", "This needs held-out rows, and there are none.", (fix,)
+                )
+
+
+def _cuts(plan: Plan) -> Iterator[Problem]:
+    lengths, limit = plan.data.lengths, plan.value("training.max_length")
+    if not lengths or not lengths.sequences or plan.data.is_text or lengths.longest <= limit:
+        return
+    cuts, unit = lengths.cuts(limit), plan.data.selection.train.unit
+    sampled = lengths.rows < (plan.data.selection.count or 0)
+    among = f"Of {lengths.rows:,} rows{' in a sample' * sampled}"
+    if all(sequence.first_trained >= limit for sequence in lengths.sequences):
+        message = f"At {limit:,} tokens the prompts leave no room for any answer. The longest row has {lengths.longest:,}."
+        yield Problem("error", "training.max_length", message, _longer(plan))
+    elif cuts.lose_stop:
+        message = (
+            f"{among}, {len(cuts.cut):,} are cut at {limit:,} tokens, and {len(cuts.lose_stop):,} lose their "
+            f"stop token: {list_numbers(cuts.lose_stop, unit)}."
+        )
+        if cuts.nothing_left:
+            message += (
+                f" {len(cuts.nothing_left):,} have no answer left and are left out: "
+                f"{list_numbers(cuts.nothing_left, unit)}."
+            )
+        yield Problem("warning", "training.max_length", message, _longer(plan))
+    elif sampled:
+        message = f"A few rows, of up to {lengths.longest:,} tokens, are cut at {limit:,}. The notebook counts them."
+        yield Problem("notice", "training.max_length", message, _longer(plan))
+
+
+def _longer(plan: Plan) -> tuple[Fix, ...]:
+    assert plan.data.lengths
+    longest, room = plan.data.lengths.longest, plan.decision.room
+    fits = longest <= min(room["checkpointed"], room["context"])
+    return (Fix(f"Raise it to {longest:,}", {"training.max_length": longest}),) if fits else ()
+
+
+def _steps(plan: Plan) -> Iterator[Problem]:
+    training = plan.recipe.training
+    if not plan.data.selection.count:
+        return
+    if plan.steps < 10 and training.max_steps < 0:
+        message = (
+            f"This makes only about {plan.steps} steps, too few to learn much. Raise the epochs, or add rows."
+        )
+        yield Problem("warning", "training.num_train_epochs", message)
+    if training.warmup_steps >= max(1, plan.steps) and plan.recipe.applies("training.warmup_steps"):
+        message = f"The run has about {plan.steps:,} steps, so it ends before the learning rate has risen."
+        yield Problem(
+            "warning", "training.warmup_steps", message, (Fix("Use 5%", {"training.warmup_steps": 0.05}),)
+        )
+
+
+def _time(plan: Plan) -> Iterator[Problem]:
+    if not plan.gpu.colab_type:
+        return
+    most, output = plan.minutes[1], plan.recipe.output
+    if most > COLAB_MINUTES:
+        message = (
+            f"Training may take {most / 60:,.0f} hours, and a Colab runtime lasts 12 at most, a free one often "
+            "far less. Use fewer rows or a faster GPU, or expect to Run all again after each disconnect."
+        )
+        yield Problem("warning", "data.max_rows", message)
+    if most > 30 and output.storage == "runtime":
+        message = (
+            "This run may pass 30 minutes. If Colab disconnects, its disk is wiped, checkpoints included."
+        )
+        yield Problem(
+            "warning", "output.storage", message, (Fix("Keep them on Drive", {"output.storage": "drive"}),)
+        )
+
+
+def _outputs(plan: Plan) -> Iterator[Problem]:
+    output, model = plan.recipe.output, plan.model
+    if (output.push_to_hub or output.storage == "hub") and not re.fullmatch(
+        f"(?:{HUB_NAME}/)?{HUB_NAME}", plan.repository
+    ):
+        message = f"The folder's name {quote(plan.repository)} cannot name a Hub repository. Give one, such as my-model."
+        yield Problem("error", "output.hub_model_id", message)
+    folder = PurePosixPath(output.output_dir)
+    if output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
+        message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
+        yield Problem("error", "output.output_dir", message)
+    if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":
+        fix = Fix("Save checkpoints", {"training.save_strategy": "steps"})
+        yield Problem(
+            "warning", "training.save_strategy", "With no checkpoints, a broken run starts over.", (fix,)
+        )
+    if (output.merge or output.ollama) and (model.mxfp4 or (model.prequantized and not model.base_model)):
+        message = f"Merging needs a 16-bit base, and none is known for {model.id}. Train that base instead."
+        yield Problem("error", "output.merge" if output.merge else "output.ollama", message)

@@ -1,0 +1,97 @@
+"""Whether a plan fits its GPU, and the smallest changes that would make it."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from ..catalog.gpus import catalog_gpus, look_up_gpu
+from ..catalog.model_facts import ModelFacts
+from ..catalog.models import catalog_models
+from ..recipe import Fix, Problem
+from .choose import Decision, decide
+from .plan import Plan
+
+
+def check_fit(plan: Plan) -> Iterator[Problem]:
+    memory, recipe = plan.memory, plan.recipe
+    if not memory.fits:
+        message = (
+            f"This run needs about {memory.peak_gib:.1f} GiB, and the {plan.gpu.name} has "
+            f"{memory.capacity_gib:.1f}. You may still build it, but expect it to run out of memory."
+        )
+        yield Problem("warning", "hardware.gpu", message, _fixes(plan))
+    elif recipe.quantization.mode in ("4bit", "8bit") and not (plan.model.prequantized or plan.gpu.is_cpu):
+        fix = Fix("Train in 16 bits", {"quantization.mode": "none"})
+        plain, run = _try(plan, fix.changes), plan.decision.run
+        no_slower = plain.run.activation_checkpointing <= run.activation_checkpointing
+        whole_rows = plain.run.length >= min(run.length, max(plan.workload.lengths))
+        if plain.memory.peak_gib <= 0.9 * memory.capacity_gib and no_slower and whole_rows:
+            message = "The model also fits unquantized, which trains faster and loses nothing to rounding."
+            yield Problem("notice", "quantization.mode", message, (fix,))
+
+
+def _try(plan: Plan, changes: Any, model: ModelFacts | None = None) -> Decision:
+    recipe = plan.recipe.override(changes)
+    return decide(recipe, model or plan.model, look_up_gpu(recipe.hardware.gpu), plan.workload)
+
+
+def _fixes(plan: Plan) -> tuple[Fix, ...]:
+    small = list(_small_changes(plan))
+    fixes = [fix for fix in small if _try(plan, fix.changes).memory.fits][:3]
+    together = (
+        [*combinations(small, 2), small] if not fixes and _try(plan, _join(small).changes).memory.fits else []
+    )
+    fixes += _first_that_fits(plan, [(_join(group), None) for group in together])
+    family = plan.model.id.partition("/")[0]
+    smaller = [
+        model
+        for model in catalog_models()
+        if model.total_parameters < plan.model.total_parameters and model.gated <= plan.model.gated
+        if not (model.hybrid or model.moe or model.fp16_overflow)
+    ]
+    smaller.sort(key=lambda model: (not model.id.startswith(family), -model.total_parameters))
+    fixes += _first_that_fits(plan, [(Fix(f"Use {m.id}", {"model.id": m.id}), m) for m in smaller[:4]])
+    larger = [gpu for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
+    fixes += _first_that_fits(
+        plan, [(Fix(f"Plan for the {g.name}", {"hardware.gpu": g.name}), None) for g in larger]
+    )
+    return tuple(fixes)
+
+
+def _first_that_fits(plan: Plan, tries: list[tuple[Fix, ModelFacts | None]]) -> list[Fix]:
+    return next(([fix] for fix, model in tries if _try(plan, fix.changes, model).memory.fits), [])
+
+
+def _join(fixes: Any) -> Fix:
+    label = ", ".join(fix.label.lower() for fix in fixes).capitalize()
+    return Fix(label, {key: value for fix in fixes for key, value in fix.changes.items()})
+
+
+def _small_changes(plan: Plan) -> Iterator[Fix]:
+    """From those that leave the result as it is to those that change it most."""
+    recipe, run = plan.recipe, plan.decision.run
+    training, lora = recipe.training, recipe.lora
+    if training.per_device_train_batch_size not in ("auto", 1):
+        step = run.batch_size * plan.value("training.gradient_accumulation_steps")
+        changes = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": min(step, 1024)}
+        yield Fix("Use batch 1 and more accumulation", {f"training.{k}": v for k, v in changes.items()})
+    if training.activation_checkpointing is False:
+        yield Fix("Turn on activation checkpointing", {"training.activation_checkpointing": True})
+    if recipe.model.attn_implementation == "eager" and not plan.model.needs_eager:
+        yield Fix("Use sdpa attention", {"model.attn_implementation": "auto"})
+    if run.quantization != "4bit" and not (plan.model.prequantized or plan.model.mxfp4):
+        yield Fix("Quantize to 4 bits", {"quantization.mode": "4bit"})
+    if recipe.quantization.bnb_4bit_compute_dtype == "float32":
+        yield Fix("Compute in 16 bits", {"quantization.bnb_4bit_compute_dtype": "auto"})
+    if recipe.optimizer.optim in ("adamw_torch", "adamw_torch_fused", "paged_adamw_32bit"):
+        yield Fix("Use the 8-bit optimizer", {"optimizer.optim": "adamw_8bit"})
+    if training.max_length != "auto":
+        yield Fix("Let max length follow the rows and the memory", {"training.max_length": "auto"})
+    if lora.use_dora:
+        yield Fix("Turn off DoRA", {"lora.use_dora": False})
+    if lora.modules_to_save:
+        yield Fix("Train no modules in full", {"lora.modules_to_save": []})
+    if lora.r > 16:
+        yield Fix(
+            "Lower the rank to 16", {"lora.r": 16, "lora.lora_alpha": max(1, lora.lora_alpha * 16 // lora.r)}
+        )

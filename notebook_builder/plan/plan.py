@@ -1,0 +1,136 @@
+"""The Plan: what will run. A pure function of the recipe, the model's facts and the data report."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+from ..catalog.gpus import Gpu
+from ..catalog.model_facts import ModelFacts
+from ..data.report import DataReport
+from ..recipe import Problem, Recipe
+from .choose import Choice, Decision, Workload
+from .duration import estimate_minutes
+from .memory import MemoryEstimate
+from .parameters import trainable_parameters
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    model: ModelFacts
+    gpu: Gpu
+    data: DataReport
+    workload: Workload
+    decision: Decision
+    problems: tuple[Problem, ...] = field(default=())
+
+    @property
+    def choices(self) -> dict[str, Choice]:
+        return self.decision.choices
+
+    @property
+    def memory(self) -> MemoryEstimate:
+        return self.decision.memory
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.level == "error"]
+
+    @property
+    def provisional(self) -> bool:
+        return any(choice.provisional for choice in self.choices.values())
+
+    def value(self, key: str) -> Any:
+        """An option's value, with `auto` resolved."""
+        return self.choices[key].value if key in self.choices else self.recipe.get(key)
+
+    @property
+    def trainable_parameters(self) -> int:
+        return trainable_parameters(self.model, self.recipe.lora)
+
+    @cached_property
+    def _epoch(self) -> tuple[float, int]:
+        """The tokens and the steps of one epoch."""
+        lengths, limit = self.workload.lengths, self.value("training.max_length")
+        scale = self.workload.count / len(lengths)
+        tokens = scale * (sum(lengths) if self.workload.split else sum(min(size, limit) for size in lengths))
+        sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
+        if self.value("training.packing"):
+            sequences = tokens / (0.98 * limit)
+        step = self.value("training.per_device_train_batch_size") * self.value(
+            "training.gradient_accumulation_steps"
+        )
+        return tokens, max(1, math.ceil(round(sequences, 6) / step))
+
+    @property
+    def steps(self) -> int:
+        limit = self.recipe.training.max_steps
+        return limit if limit > 0 else math.ceil(self.value("training.num_train_epochs") * self._epoch[1])
+
+    @property
+    def tokens(self) -> int:
+        return round(self._epoch[0] * self.steps / self._epoch[1])
+
+    @property
+    def minutes(self) -> tuple[float, float]:
+        """Of training alone: a rough least and most."""
+        return estimate_minutes(self.model, self.gpu, self.decision.run, self.tokens)
+
+    @property
+    def evaluations(self) -> Choice:
+        """How often the held-out loss is measured during training."""
+        training, selection = self.recipe.training, self.data.selection
+        if training.keep_best or training.early_stopping_patience:
+            return Choice(10, "ten times, to find the best step")
+        passes = (
+            self.steps / self._epoch[1] * (selection.training_count or 1000) / (selection.held_out or 100)
+        )
+        times = max(2, min(10, round(passes / 5)))  # Keeps it near a tenth of the training time.
+        return Choice(times, f"the held-out loss is measured {times} times along the way")
+
+    @property
+    def repository(self) -> str:
+        return self.recipe.output.hub_model_id or PurePath(self.recipe.output.output_dir).name
+
+    def to_dict(self) -> dict[str, Any]:
+        memory, selection = self.memory, self.data.selection
+        return {
+            "problems": [problem.to_dict() for problem in self.problems],
+            "trainable_parameters": self.trainable_parameters,
+            "memory": {
+                "allocated_gib": round(memory.allocated_gib, 3),
+                "peak_gib": round(memory.peak_gib, 3),
+                "capacity_gib": memory.capacity_gib,
+                "fits": memory.fits,
+                "modelled": memory.modelled,
+                "parts": {label: round(size, 3) for label, size in memory.parts.items()},
+            },
+            "data": {
+                "rows": selection.count,
+                "dropped": selection.train.dropped,
+                "held_out": selection.held_out,
+                "shape": selection.train.shape,
+                "second_file": selection.second_file,
+                "lengths": self._lengths_as_dict(),
+            },
+            "choices": {key: choice._asdict() for key, choice in self.choices.items()},
+            "steps": self.steps,
+            "tokens": self.tokens,
+            "download_gib": round(self.model.download_gib, 2),
+            "minutes": [round(minutes, 1) for minutes in self.minutes],
+        }
+
+    def _lengths_as_dict(self) -> dict[str, Any] | None:
+        lengths = self.data.lengths
+        if not lengths or not lengths.sequences:
+            return None
+        width, counts = lengths.histogram(20)
+        cuts = lengths.cuts(self.value("training.max_length"))
+        return {
+            "rows_measured": lengths.rows,
+            "longest": lengths.longest,
+            "histogram": {"bin_tokens": width, "counts": counts},
+            **({} if self.data.is_text else cuts._asdict()),
+        }

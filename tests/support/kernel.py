@@ -1,0 +1,79 @@
+"""Runs a notebook's own cells in a real Jupyter kernel."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import nbformat
+from jupyter_client import KernelManager
+
+
+class Kernel:
+    """with Kernel(folder, environment) as kernel: kernel.run_all(path); kernel.value("lora.r")"""
+
+    def __init__(self, folder, environment=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.environment = os.environ | (environment or {})
+        self.cells = {}
+
+    def __enter__(self):
+        self.manager = KernelManager(kernel_name="python3")
+        self.manager.kernel_spec.argv[0] = sys.executable
+        self.manager.start_kernel(cwd=str(self.folder), env=self.environment)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=120)
+        return self
+
+    def __exit__(self, *error):
+        self.client.stop_channels()
+        self.manager.shutdown_kernel(now=True)
+
+    def load(self, path):
+        notebook = nbformat.read(path, as_version=4)
+        self.cells = {cell.id: cell.source for cell in notebook.cells if cell.cell_type == "code"}
+
+    def run_all(self, path=None, until=None):
+        """Every code cell in order, through the one named `until`. Returns what they showed."""
+        if path:
+            self.load(path)
+        names = list(self.cells)
+        return "".join(self.run(name) for name in names[: names.index(until) + 1 if until else None])
+
+    def run(self, name):
+        return self.execute(self.cells[name])
+
+    def edit(self, name, old, new):
+        assert self.cells[name].count(old) == 1
+        self.cells[name] = self.cells[name].replace(old, new)
+
+    def execute(self, code):
+        shown = []
+
+        def collect(message):
+            content = message["content"]
+            data = content.get("data", {})
+            shown.append(content.get("text") or data.get("text/html") or data.get("text/plain") or "")
+
+        reply = self.client.execute_interactive(code, output_hook=collect, allow_stdin=False, timeout=3600)[
+            "content"
+        ]
+        if reply["status"] != "ok":
+            trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(reply["traceback"]))
+            raise CellError(f"{reply['ename']}: {reply['evalue']}", "".join(shown)[-2000:] + trace[-6000:])
+        return "".join(shown)
+
+    def value(self, expression):
+        """The expression's value in the kernel, through JSON."""
+        encode = "lambda value: sorted(value) if isinstance(value, set) else str(value)"
+        shown = self.execute(f"print('\\0' + __import__('json').dumps({expression}, default={encode}))")
+        return json.loads(shown.rpartition("\0")[2])
+
+
+class CellError(Exception):
+    def __init__(self, message, details):
+        super().__init__(message)
+        self.add_note(details)
