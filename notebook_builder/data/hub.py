@@ -79,7 +79,7 @@ class _Lookup:
             "data.eval_source" if self.evaluation else "data.source",
             config=self.address.config,
             split=self.address.split or None,
-            licence=self.known and self.known.licence,
+            licence=self.known.licence if self.known else None,
         )
         listing = ask_viewer("splits", dataset=source.name)
         if listing.error_code == "DatasetWithScriptNotSupportedError" or "Python code" in str(
@@ -164,8 +164,8 @@ class _Lookup:
         ]
         if not whole:
             return self._unseen(source, Answer())
-        records = [entry["row"] for entry in whole]
         types = {str(entry.get("name")): entry.get("type") for entry in _entries(page.body, "features")}
+        records = [_as_loaded(entry["row"], types) for entry in whole]
         source = with_mapping(replace(source, columns=tuple(types or records[0])), records, self.options)
         if source.mapping:
             source = replace(source, mapping=_for_arrow(source.mapping, types))
@@ -195,8 +195,8 @@ class _Lookup:
         if answer.status in (401, 403, 404):
             return source.noting(
                 "warning",
-                f"The Hub does not show this data set: it is private, gated or misspelt. Its {unchecked} were not "
-                "checked. If it is private or gated, the notebook needs your HF_TOKEN secret.",
+                f"The Hub does not show this data set: it is private, gated or misspelt. Its {unchecked} "
+                "were not checked. If it is private or gated, the notebook needs your HF_TOKEN secret.",
             )
         return source.noting(
             "notice", f"The Hub's preview is out of reach, so its {unchecked} were not checked."
@@ -215,6 +215,13 @@ class _Lookup:
 def _entries(body: Any, name: str) -> list[dict[str, Any]]:
     found = body.get(name) if isinstance(body, dict) else None
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def _as_loaded(row: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
+    """The viewer writes a time as 2024-01-02T03:04:00. In the notebook it prints with a space."""
+    kinds = {name: str(kind.get("dtype")) for name, kind in types.items() if isinstance(kind, dict)}
+    times = [name for name in row if kinds.get(name, "").startswith("timestamp") and row[name]]
+    return row | {name: str(row[name]).replace("T", " ") for name in times}
 
 
 def _for_arrow(mapping: RowMapping, types: dict[str, Any]) -> RowMapping:

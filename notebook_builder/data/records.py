@@ -51,7 +51,7 @@ class Source:
 
 
 def list_numbers(numbers: Sequence[int], unit: str, most: int = 8) -> str:
-    """ "line 3", "lines 3 and 9", or "lines 3, 9 and 12 more"."""
+    """As in "line 3", "lines 3 and 9", or "lines 3, 9 and 12 more"."""
     parts = [str(number) for number in numbers[:most]]
     if len(numbers) > most:
         parts.append(f"{len(numbers) - most:,} more")
@@ -86,6 +86,10 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions) 
             "Messages with weight 0 are trained like the rest. data.train_on can limit training to the last."
         )
         source = source.noting("warning", message, "data.train_on")
+    response = mapping[1].get("response")
+    nested = any(isinstance(record.get(response), list | dict) for record in sample)
+    if nested and mapping[0] not in ("from_turns", "from_labels"):
+        notes.append(f"{response!r} holds lists or objects, so the model learns to answer with their JSON.")
     for note in notes:
         source = source.noting("notice", note, option_named_in(note))
     return replace(source, mapping=mapping, shape=_SHAPES.get(mapping[0], "messages"))
@@ -121,6 +125,7 @@ def with_rows(
     nothing_left = not source.rows and (source.mapping is not None or not records)
     for reason, found in reasons:
         verdict = "cannot be used" if nothing_left else f"{'is' if len(found) == 1 else 'are'} left out"
-        message = f"{count_of(len(found), source.unit)} {verdict} because {reason}: {list_numbers(found, source.unit)}."
+        count, where = count_of(len(found), source.unit), list_numbers(found, source.unit)
+        message = f"{count} {verdict} because {reason}: {where}."
         source = source.noting("error" if nothing_left else "warning", message)
     return source

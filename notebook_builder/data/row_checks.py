@@ -1,5 +1,6 @@
-"""Faults in rows that show without a tokenizer: repeats, leaks into the evaluation set, and turn order."""
+"""Faults in rows that show without a tokenizer: repeats, leaks, turn order and garbled text."""
 
+import re
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
@@ -8,6 +9,8 @@ from .records import Source, count_of, list_numbers
 
 __all__ = ["check_rows", "list_numbers"]
 
+# UTF-8 that was once read as cp1252, the sign for a lost letter, NUL, and terminal colour codes.
+GARBLED = re.compile("Ã[\xa1-\xbf]|â€|\ufffd|\x00|\x1b")
 RowKey = tuple[Hashable, Hashable]  # What is asked (None for plain text), and what is answered.
 
 
@@ -18,7 +21,7 @@ def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]
 @lru_cache(maxsize=2)
 def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
     keys = [_row_key(row) for row in train.rows]
-    problems = [*_repeats(train, keys), *_turn_order(train)]
+    problems = [*_repeats(train, keys), *_turn_order(train), *_garbled(train)]
     if evaluation:
         held_keys = [_row_key(row) for row in evaluation.rows]
         problems += [
@@ -86,6 +89,18 @@ def _turn_order(source: Source) -> Iterator[Problem]:
                 faults.setdefault(fault, []).append(number)
     for fault, numbers in faults.items():
         yield Problem("warning", source.key, _about(source, numbers, f"broken turn order ({fault})"))
+
+
+def _garbled(source: Source) -> Iterator[Problem]:
+    found: dict[int, str] = {}
+    for at, row in enumerate(source.rows):
+        text = row.get("text") or "".join([message["content"] for message in row.get("messages", ())])
+        if (not text.isascii() or "\x00" in text or "\x1b" in text) and (match := GARBLED.search(text)):
+            found[at] = text[max(0, match.start() - 10) : match.end() + 10]
+    if found:
+        fault = f"garbled characters, as in {next(iter(found.values()))!r}"
+        message = _about(source, [source.numbers[at] for at in found], fault)
+        yield Problem("warning", source.key, f"{message} The model would learn them as they are.")
 
 
 def _order_fault(messages: list[dict]) -> str | None:

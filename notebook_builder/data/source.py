@@ -1,7 +1,10 @@
 """From the data options to a Source: a file, a Hub data set, or a path that only the notebook opens."""
 
+import gc
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,9 +47,10 @@ def load_source(
         choices = tuple(getattr(options, name) for name in SHAPE_OPTIONS)
 
         def load() -> Source:
-            return _from_table(
-                _tables.get(version, lambda: _read(path, options, progress)), path, key, options
-            )
+            with _without_collector():
+                return _from_table(
+                    _tables.get(version, lambda: _read(path, options, progress)), path, key, options
+                )
 
         return _sources.get((key, version, choices), load)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
@@ -54,10 +58,25 @@ def load_source(
     return _unread.get(("missing", key, place), lambda: _missing(place, key))
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some again and again takes as long as reading them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _private(place: str, key: str) -> Source:
     source = Source("private", place, key)
     if "://" in place or parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
-        message = "This is not a file's path. Give one such as /content/drive/MyDrive/rows.csv, or turn data.read_in_notebook off."
+        message = (
+            "This is not a file's path. Give one such as /content/drive/MyDrive/rows.csv, "
+            "or turn data.read_in_notebook off."
+        )
         return source.noting(
             "error", message, "", Fix("Turn off Private file", {"data.read_in_notebook": False})
         )
@@ -76,7 +95,7 @@ def _missing(place: str, key: str) -> Source:
     if FILE_ENDING.search(place) or re.search(r"^[/~.]|\\|/.*/", place):
         return source.noting(
             "error",
-            "There is no such file. Check the path; if only the notebook can reach it, set data.read_in_notebook.",
+            "There is no such file. Check the path. If only the notebook has it, set data.read_in_notebook.",
         )
     return source.noting("error", "This is neither a file nor a Hub id, which has the form owner/name.")
 

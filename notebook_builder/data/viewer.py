@@ -31,7 +31,7 @@ _answers: Recent[Answer] = Recent(64, lambda answer: KEEP_SECONDS if answer.ok e
 
 
 def viewer_endpoint() -> str | None:
-    """None when offline, or when another Hub is in use: its data sets' names must not reach the public one."""
+    """None when offline, or when another Hub is in use: its names must not reach the public one."""
     offline = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
     if offline.upper() in ("1", "ON", "YES", "TRUE"):
         return None

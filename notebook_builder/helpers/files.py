@@ -13,13 +13,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Context, Decimal
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any
 
 MOST_FILE_BYTES = 500_000_000
 MOST_UNPACKED_BYTES = 1_000_000_000
 MOST_RECORDS = 5_000_000
+MOST_COLUMNS = 20_000
 MOST_NESTING = 100
 # Two of these in a row mark it as the header, whatever stands above it.
 HEADER_WORDS = (
@@ -27,7 +28,7 @@ HEADER_WORDS = (
     "text|content|messages|conversations|chosen|rejected|label|category|id"
 )
 LEGACY_ENCODINGS = (
-    "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 cp932 cp949 gb18030 cp950 mac_roman"
+    "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp874 cp932 euc_kr gb18030 cp950 mac_roman"
 )
 FOREIGN_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
@@ -84,7 +85,9 @@ def read_records(
     path, table = Path(path).expanduser(), Table(progress=progress)
     try:
         content, name = unpack_file(path)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+    except FileError:
+        raise
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise FileError(f"It cannot be opened ({error}). Save or copy it again.") from error
     if content.startswith(b"PK\x03\x04"):
         read_workbook(content, sheet, table)
@@ -97,6 +100,8 @@ def read_records(
     if not table.records and not table.broken:
         header = f", only the header {', '.join(table.columns)!r:.200}" if table.columns else ""
         raise FileError(f"It has no rows{header}.")
+    if len(table.columns) > MOST_COLUMNS:
+        raise FileError(f"It has more than {MOST_COLUMNS:,} columns, the limit. Keep those that you need.")
     table.progress = None
     return table
 
@@ -154,7 +159,7 @@ def decode_text(content: bytes, encoding: str, table: Table) -> str:
         raise FileError(
             f"{encoding!r:.60} is not an encoding. Use auto, or one such as cp1252.", "encoding"
         ) from error
-    text = re.sub(r"\r\r?\n|\r", "\n", text) if "\r" in text else text
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text.lstrip("\ufeff").rstrip("\x00\x1a")
 
 
@@ -193,34 +198,41 @@ def guess_legacy_encoding(sample: bytes) -> str:
 
     # Statistics mislead on a few accents, so Western text that looks right is taken as it is.
     western = sample.decode("cp1252", "replace")
+    accents = len(re.findall(r"[^\x00-\x7f]", western))
+    if not re.search("[áíú]", western) and len(re.findall("[a-z]ý", western)) > accents / 10:
+        return "cp1254"  # The Turkish ı.
+    if len(re.findall("[a-z]þi|[a-z]õ(?![a-z]*[äõ]|e)", western)) > accents / 30:
+        return "cp1250"  # The Romanian ţ and the Hungarian ő.
     odd = re.findall(
         r"[\ufffdðþýÐÞÝ]|[À-ÿ]{4}|[a-z][À-Þ]|[A-Za-z][^\x00-\x7fÀ-ÿ’–—…œ\xa0´][a-z]|[¡-¿ƒˆ†‡‰]{2}", western
     )
-    if len(odd) <= len(re.findall(r"[^\x00-\x7f]", western)) / 50 and "\ufffd" not in western:
+    if len(odd) <= accents / 50 and "\ufffd" not in western:
         return "cp1252"
     best = from_bytes(sample, cp_isolation=LEGACY_ENCODINGS.split()).best()
     if best is None and "\ufffd" in western:
         raise FileError("Its encoding is unknown. Set data.encoding, or save it as UTF-8.", "encoding")
-    return best.encoding if best else "cp1252"
+    # cp949 extends euc_kr, but so widely that it would pass for any East Asian text.
+    return best.encoding.replace("euc_kr", "cp949") if best else "cp1252"
 
 
 def read_text(text: str, suffix: str, delimiter: str, table: Table) -> None:
     opening = text[:100_000].lstrip()
     named_json = suffix in (".json", ".jsonl", ".ndjson")
-    if re.match(r'(\[\s*)*\{\s*"', opening) or (named_json and re.search(r'\A["\[{]|^[\[{]', opening, re.M)):
-        # A table under a JSON name may start with a quoted header.
-        if not re.match(r'"[^"\n]*"[,;\t|]', opening):
-            read_json(text, table)
-    if not table.records and not table.broken:
-        lines = io.StringIO(text).readlines()
-        if lines and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.I)):
+    loosely_json = named_json and re.search(r'\A"[^\n]*"$|^[\[{]', opening, re.M)
+    quoted_header = re.match(r'"[^"\n]*"[,;\t|]', opening)
+    if re.match(r'([\[\s]|//[^\n]*+)*+\{\s*"', opening) or (loosely_json and not quoted_header):
+        read_json(text, table)
+    else:
+        lines = [line + "\n" for line in text.split("\n")]  # splitlines would also split at U+2028.
+        if hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.I):
             lines[0], delimiter = "\n", hint[1] if delimiter == "auto" else delimiter
         delimiter = {"auto": "", "tab": "\t"}.get(delimiter, delimiter) or detect_delimiter(lines, suffix)
         if delimiter:
             read_grid(split_lines(lines, delimiter, table), table)
         else:
             read_paragraphs(lines, table)
-    if re.search(r"\\u[dD][89a-fA-F]", text) or not is_whole_text(text):
+    half_pair = r"\\u[dD]([89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))"
+    if re.search(half_pair, text) or not is_whole_text(text):
         found = list(zip(table.numbers, table.records, strict=True))
         table.numbers, table.records = [], []
         for number, record in found:
@@ -239,18 +251,18 @@ def is_whole_text(text: str) -> bool:
 
 
 def read_paragraphs(lines: list[str], table: Table) -> None:
-    table.columns = ["text"]
     filled = [number for number, line in enumerate(lines) if line.strip()]
-    by_paragraph = bool(filled) and filled[-1] - filled[0] >= len(filled)
+    table.columns = ["text"] if filled else []
+    gaps = sum(later - earlier > 1 for earlier, later in pairwise(filled))
+    by_paragraph = gaps > len(filled) / 100  # A stray blank line does not make a list into paragraphs.
     start = None
     for number in filled:
         start = number if start is None else start
         if not by_paragraph or number == filled[-1] or not lines[number + 1].strip():
             table.add(start + 1, {"text": "".join(lines[start : number + 1]).removesuffix("\n")})
             start = None
-    table.notes.append(
-        f"It was read as plain text, with a row for each {'paragraph' if by_paragraph else 'line'}."
-    )
+    piece = "paragraph" if by_paragraph else "line"
+    table.notes.append(f"It was read as plain text, with a row for each {piece}.")
 
 
 def detect_delimiter(lines: list[str], suffix: str) -> str:
@@ -269,7 +281,7 @@ def detect_delimiter(lines: list[str], suffix: str) -> str:
     words, fit, delimiter, header, height = max(
         scores, key=lambda s: (s[0] > 1, s[1]), default=(0, 0, "", [], 0)
     )
-    if words > 1:
+    if words > 1 and (named_table or fit > 0.3):
         return delimiter
     one_column = "\x1f"  # A separator that never occurs, so commas stay in the text.
     if head and re.fullmatch(r"(?i)text|content|messages|conversations", head[0].strip(' "\n')):
@@ -427,45 +439,55 @@ def scan_json(text: str, table: Table) -> Iterator[tuple[int, Any]]:
     """Each item of an array, or each of a run of values, with its line. A broken one costs only itself."""
     decode = json.JSONDecoder(parse_float=parse_spelled_number, strict=False).raw_decode
     gap = re.compile(r"(?:[\s,\ufeff\x1e]+|//[^\n]*)*")
-    # [{"role": ...}] on a line of its own is one conversation, not an array of rows.
-    conversation = re.compile(
-        r'\[ *\{ *"(role|from)"[^\n]*\] *$|\[ *\{ *"content"[^\n]*"role"[^\n]*\] *$', re.M
-    )
-    at = counted = failures = 0
+    # [{"role": "user", ...}] is one conversation, not an array of rows.
+    chat = re.compile(r'\[\s*\{\s*("content": *"(\\.|[^"\\])*+",\s*)?"(role|from)": *"(system|user|human)"')
+    at = counted = retries = 0
     line, in_array = 1, False
     while (skipped := gap.match(text, at)) and (at := skipped.end()) < len(text):
-        if text[at] == "]" if in_array else text[at] == "[" and not conversation.match(text, at):
+        if text[at] == "]" if in_array else text[at] == "[" and not chat.match(text, at):
             at, in_array = at + 1, not in_array
             continue
         line, counted = line + text.count("\n", counted, at), at
-        # An error counts lines from the start of its text, so a file full of them is read in pieces.
-        base = at if failures > 20 else 0
+        end, piece = 0, ""
+        # An error counts lines from the start of the text, so after many, each value is cut out first.
+        if retries < 20:
+            try:
+                value, end = decode(text, at)
+            except (ValueError, RecursionError):
+                retries += 1
         try:
-            value, end = decode(text[at : next_json_value(text, at, in_array)] if base else text, at - base)
-            if text.count("[", at, base + end) + text.count("{", at, base + end) > MOST_NESTING:
+            if not end:
+                piece = text[at : next_json_value(text, at, in_array)]
+                mended = blank_json_slips(piece)
+                value, length = decode(mended)
+                end = at + length
+                if len(piece) - length > 100_000:  # Many values share the line: mend them all at once.
+                    text, retries = text[:at] + mended + text[at + len(piece) :], 0
+            if text.count("[", at, end) + text.count("{", at, end) > MOST_NESTING:
                 check_nesting(value)
             yield line, value
-            at = base + end
-        except (ValueError, RecursionError) as error:
-            failures += 1
-            resume = next_json_value(text, at, in_array)
-            where = base + error.pos if isinstance(error, json.JSONDecodeError) else at
-            number = line + text.count("\n", at, where) if text[where:resume].strip() else line
-            reason = f"it is nested more than {MOST_NESTING} deep, the limit"
-            if isinstance(error, ValueError):
-                reason = f"it is not valid JSON ({getattr(error, 'msg', 'a number is too long').removesuffix(' at')})"
-            if (
-                in_array
-                and resume == len(text)
-                and text.count("{", where) > 1
-                and "\n" not in text[at:].rstrip()
-            ):
-                column = where - text.rfind("\n", 0, where)
-                raise FileError(f"At line {number}, column {column}, {reason}. Mend it there.") from None
-            table.reject(number, reason)
-            at = resume
-    if in_array and not failures:
+        except RecursionError:
+            table.reject(line, f"it is nested more than {MOST_NESTING} deep, the limit")
+        except ValueError as error:
+            where = getattr(error, "pos", 0)
+            fault = re.sub(r"( starting)? at$", "", getattr(error, "msg", "a number is too long"))
+            number = line + piece.rstrip().count("\n", 0, where)
+            if in_array and re.search(r"\}, *\{", piece[where:]) and "\n" not in text[at:].rstrip():
+                column = at + where - text.rfind("\n", 0, at + where)
+                message = f"At line {number}, column {column}, it is not valid JSON ({fault}). Mend it there."
+                raise FileError(message) from None
+            table.reject(number, f"it is not valid JSON ({fault})")
+        at = end or at + len(piece)
+    if in_array and not table.broken:
         table.notes.append("The closing ] is missing, so the file may have been cut short.")
+
+
+def blank_json_slips(piece: str) -> str:
+    """Comments and a comma before a closing bracket become spaces, so that positions stay."""
+    if "//" not in piece and not re.search(r",\s*[}\]]", piece):
+        return piece
+    slip = r'("(?:\\.|[^"\\]+)*+"?)|,(?=\s*[}\]])|//[^\n]*'
+    return re.sub(slip, lambda match: match[1] or " " * len(match[0]), piece)
 
 
 def next_json_value(text: str, at: int, in_array: bool) -> int:
@@ -497,13 +519,14 @@ def unwrap_json(whole: dict, table: Table) -> list | None:
     values = list(whole.values())
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         return [whole["columns"], *whole["data"]]
-    if any(value and is_conversation(value) for value in values):
+    texts = [key for key, value in whole.items() if isinstance(value, str)]
+    if count_header_words(texts) > 1 or any(value and is_conversation(value) for value in values):
         return None
     lists = [key for key, value in whole.items() if value and isinstance(value, list)]
     tables = [key for key in lists if isinstance(whole[key][0], dict) or is_conversation(whole[key][0])]
     if len(lists) == len(whole) > 1 and not tables and len({len(value) for value in values}) == 1:
         return [dict(zip(whole, cells, strict=True)) for cells in zip(*values, strict=True)]
-    if tables or len(lists) == len(whole) == 1:
+    if tables or (len(lists) == len(whole) == 1 and "messages" not in whole):
         key = "train" if "train" in tables else max(tables or lists, key=lambda key: len(whole[key]))
         if len(tables) > 1:
             table.notes.append(f"Of the lists {str(tables)[1:-1]:.200}, only {key!r:.60} was read.")
@@ -520,9 +543,9 @@ def unwrap_json(whole: dict, table: Table) -> list | None:
 def read_json(text: str, table: Table) -> None:
     found = scan_json(text, table)
     head = list(islice(found, 2))
-    if len(head) == 1 and isinstance(head[0][1], dict) and not table.broken:
-        if (inside := unwrap_json(head[0][1], table)) is not None:
-            head, table.unit = list(enumerate(inside, 1)), "row"
+    alone = len(head) == 1 and isinstance(head[0][1], dict) and not table.broken
+    if alone and (inside := unwrap_json(head[0][1], table)) is not None:
+        head, table.unit = list(enumerate(inside, 1)), "row"
     first = head[0][1] if head else None
     header = first if isinstance(first, list) and all(isinstance(name, str) for name in first) else None
     for number, value in chain(head[bool(header) :], found):
@@ -581,9 +604,7 @@ def read_parquet(content: bytes, table: Table) -> None:
     except FileError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise FileError(
-            f"It is a damaged Parquet file ({str(error):.200}). Save or copy it again."
-        ) from error
+        raise FileError(f"It is a damaged Parquet file ({error!s:.200}). Save or copy it again.") from error
 
 
 def read_workbook(content: bytes, sheet: str, table: Table) -> None:
@@ -600,7 +621,7 @@ def read_workbook(content: bytes, sheet: str, table: Table) -> None:
     except FileError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
-        raise FileError(f"It is a damaged workbook ({str(error):.200}). Save it again as .xlsx.") from error
+        raise FileError(f"It is a damaged workbook ({error!s:.200}). Save it again as .xlsx.") from error
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         pages = (archive.open(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet"))
         if any(map(has_unsolved_formula, pages)):

@@ -7,7 +7,8 @@ from typing import Any
 USUAL_COLUMNS = {
     "chat": "messages conversations conversation chat dialog dialogue contents turns",
     "prompt": "prompt prompts question questions instruction instructions query problem user human request q "
-    "user_message user_input user_prompt prompt_text question_text frage pregunta pergunta domanda vraag 问题",
+    "user_message user_input user_prompt prompt_text question_text "
+    "frage pregunta pergunta domanda vraag 问题",
     "context": "input inputs input_text context passage",
     "response": "response responses completion completions answer answers output outputs reply assistant a "
     "solution bot gpt output_text response_text answer_text assistant_message assistant_response "
@@ -88,8 +89,8 @@ class ColumnFinder:
     def holds_chats(self, column: str) -> bool:
         values = self.values(column)
         if not values:
-            return column in self.usual("chat")
-        opening = r"""\s*\[\s*\{.*?["'](role|from|speaker)["']\s*:"""
+            return fold_name(column) in USUAL_COLUMNS["chat"].split()
+        opening = r"""\s*(\{'messages': )?\[\s*'?\{.*?["'](role|from|speaker)["']\s*:"""
         return 2 * sum(bool(re.match(opening, str(value), re.I | re.S)) for value in values) >= len(values)
 
     def holds_verdicts(self, column: str) -> bool:
@@ -133,6 +134,7 @@ def recognise_shape(
     else:
         shape = format if format != "auto" else likely_shape(find, prompt, response, note)
         function, arguments = match_columns(find, shape, prompt, response, format == "auto", note)
+        arguments = {key: column for key, column in arguments.items() if column}
         used = list(arguments.values())
     optional = {"system": "system"} if function != "from_text" else {}
     if function in ("from_messages", "from_turns"):
@@ -147,10 +149,8 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
         return "messages"
     if prompt and not response and find.holds_chats(prompt) and not find.usual("response", "chosen"):
         return "messages"
-    asked = prompt or find.usual("prompt", "context", "text", besides=[response])
-    if response and (
-        asked and response not in find.usual("text") or prompt or find.usual("prompt", "context")
-    ):
+    askers = ["prompt", "context"] if response in find.usual("text") else ["prompt", "context", "text"]
+    if response and (prompt or find.usual(*askers, besides=[response])):
         return "columns"
     if response:
         if len(find.columns) > 1:
@@ -160,9 +160,7 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
     pairs = find.usual("chosen") and find.usual("rejected")
     if not prompt and chat_columns(find):
         if pairs:
-            note(
-                "The messages are used, not the chosen and rejected answers. data.format chooses between them."
-            )
+            note("The messages are used, not the chosen and rejected answers. See data.format.")
         return "messages"
     if pairs:
         return "preference"
@@ -171,8 +169,8 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
         return "columns"
     if any(fold_name(column) in ("role", "speaker") for column in find.columns):
         raise ShapeError(
-            f"Each row seems to be one message ({list_columns(find.columns)}). Put each conversation in one row, "
-            "as a list under 'messages', or set data.format to text to train on the words alone.",
+            f"Each row seems to be one message ({list_columns(find.columns)}). Put each conversation in "
+            "one row, as a list under 'messages', or set data.format to text to train on the words alone.",
             "format",
         )
     if outcomes:
@@ -180,9 +178,9 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
             f"Answer {texts[0]} with {o}": {"prompt_column": texts[0], "response_column": o} for o in outcomes
         }
         raise ShapeError(
-            f"The columns {list_columns(find.columns)} can be read in two ways. To learn {outcomes[0]!r} from "
-            f"{texts[0]!r}, set data.prompt_column and data.response_column. To learn the text itself, set "
-            "data.format to text.",
+            f"The columns {list_columns(find.columns)} can be read in two ways. To learn {outcomes[0]!r} "
+            f"from {texts[0]!r}, set data.prompt_column and data.response_column. To learn the text itself, "
+            "set data.format to text.",
             "prompt_column",
             choices | {"Train on the text itself": {"format": "text"}},
         )
@@ -191,11 +189,10 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
 
 def chat_columns(find: ColumnFinder) -> list[str]:
     """Columns of whole conversations: those with a usual name, or else any."""
-    halves = find.usual("chosen", "rejected")
-    if find.usual("response"):
-        halves += [column for column in find.columns if column not in find.usual("chat")]
-    chats = [column for column in find.columns if column not in halves and find.holds_chats(column)]
-    return [column for column in find.usual("chat") if column in chats][:1] or chats
+    named = [column for column in find.usual("chat") if find.holds_chats(column)]
+    if named or find.usual("response", "chosen"):
+        return named[:1]
+    return [column for column in find.columns if find.holds_chats(column)]
 
 
 def match_columns(
@@ -213,21 +210,21 @@ def match_columns(
             )
             raise ShapeError(message + " Rename them, or change data.format.", "format")
         prompt = prompt or find.first("prompt") or find.first("context")
-        return "from_preference", {"chosen": chosen, "rejected": rejected} | (
-            {"prompt": prompt} if prompt else {}
-        )
+        return "from_preference", {"prompt": prompt, "chosen": chosen, "rejected": rejected}
+    return match_exchange(find, shape, prompt, response, guessing, note)
 
+
+def match_exchange(
+    find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool, note: Callable[[str], object]
+) -> tuple[str, dict[str, str]]:
     named_prompt, named_response = bool(prompt), bool(response)
     if not prompt:
-        found = (find.usual(part, besides=[response]) for part in ("prompt", "context", "text"))
-        prompt = find.only(next(filter(None, found), []), "prompt_column")
+        ranks = (find.usual(part, besides=[response]) for part in ("prompt", "context", "text"))
+        prompt = find.only(next(filter(None, ranks), []), "prompt_column")
     response = response or find_response(find, [prompt])
-    if (not named_prompt and prompt in find.usual("text")) or (
-        not named_response and not find.usual("response")
-    ):
-        note(
-            f"{prompt!r} is taken as the prompt and {response!r} as its answer. If not, set data.prompt_column."
-        )
+    loose_prompt = not named_prompt and prompt in find.usual("text")
+    if loose_prompt or (not named_response and not find.usual("response")):
+        note(f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.prompt_column.")
 
     label = find.first("label", [prompt, response])
     if shape == "labels" and not label:
@@ -235,22 +232,16 @@ def match_columns(
         raise ShapeError(message + " Add it, or change data.format.", "format")
     if shape == "labels" or (guessing and not named_response and label and find.holds_verdicts(label)):
         if guessing:
-            note(
-                f"{label!r} is taken to mark answers as good or bad. If it does not, set data.format to columns."
-            )
+            note(f"{label!r} seems to mark answers as good or bad. If not, set data.format to columns.")
         return "from_labels", {"prompt": prompt, "response": response, "label": label}
     if find.holds_chats(prompt) or find.holds_chats(response):
         return "from_turns", {"prompt": prompt, "response": response}
 
     if shape == "alpaca" or (guessing and not named_prompt):
-        context, history = (
-            find.first("context", [prompt, response]),
-            find.first("history", [prompt, response]),
-        )
+        context = find.first("context", [prompt, response])
+        history = find.first("history", [prompt, response])
         if context and guessing and fold_name(prompt) != "instruction":
-            note(
-                f"The prompt is {prompt!r}, a blank line, then {context!r}. data.prompt_template can change that."
-            )
+            note(f"The prompt is {prompt!r}, then {context!r}. data.prompt_template can change that.")
         arguments = {"instruction": prompt, "context": context, "response": response}
         if history and all(re.match(r"\s*\[\s*[\[\]]", str(value)) for value in find.values(history)):
             return "from_history", {"history": history, **arguments}

@@ -55,17 +55,19 @@ def make_exchange(prompt: str, answer: str, system: str) -> dict:
     }
 
 
-def from_columns(record: dict, prompt: str, response: str, system: str = "") -> dict:
+def from_columns(record: dict, prompt: str, response: str, system: str | None = None) -> dict:
     return make_exchange(*(cell_text(record.get(column)) for column in (prompt, response, system)))
 
 
-def from_alpaca(record: dict, instruction: str, context: str, response: str, system: str = "") -> dict:
+def from_alpaca(
+    record: dict, instruction: str, context: str | None, response: str, system: str | None = None
+) -> dict:
     parts = (cell_text(record.get(instruction)), cell_text(record.get(context)))
     prompt = "\n\n".join(part for part in parts if part.strip())
     return make_exchange(prompt, cell_text(record.get(response)), cell_text(record.get(system)))
 
 
-def from_template(record: dict, template: str, response: str, system: str = "") -> dict:
+def from_template(record: dict, template: str, response: str, system: str | None = None) -> dict:
     """Each {column} of the template takes that column's text; {{ and }} are plain braces."""
     cells = []
 
@@ -82,7 +84,7 @@ def from_template(record: dict, template: str, response: str, system: str = "") 
 
 
 def from_classes(
-    record: dict, template: str, response: str, classes: Sequence[str], system: str = ""
+    record: dict, template: str, response: str, classes: Sequence[str], system: str | None = None
 ) -> dict:
     """The Hub stores a class as its number. The model should learn its name."""
     number = record.get(response)
@@ -145,8 +147,13 @@ def to_tool_call(call: Any) -> dict:
 
 
 def to_message(turn: Any) -> dict:
+    if isinstance(turn, str) and turn.startswith("{"):  # Parquet may hold each message as JSON text.
+        turn = parse_nested(turn, "the messages")
     if not isinstance(turn, dict):
         raise ValueError("a message is not an object with a role and content")
+    role, text = turn.get("role"), turn.get("content")
+    if len(turn) == 2 and role in ("user", "assistant") and isinstance(text, str) and text.strip():
+        return {"role": role, "content": text}
     turn = {key.lower(): value for key, value in turn.items() if value is not None}
     speaker = str(turn.get("role") or turn.get("from") or turn.get("speaker") or "").strip().lower()
     if speaker not in ROLE_NAMES:
@@ -174,6 +181,7 @@ def is_tool_result(message: dict, content: Any) -> bool:
 
 def to_messages(turns: Any, system: Any = None) -> list[dict]:
     turns = parse_nested(turns, "the messages")
+    turns = turns.get("messages", turns) if isinstance(turns, dict) else turns
     if not turns or not isinstance(turns, list):
         raise ValueError("the messages are not a list" if turns else "there are no messages")
     messages = [m for m in map(to_message, turns) if m["role"] != "system" or m["content"].strip()]
@@ -183,7 +191,11 @@ def to_messages(turns: Any, system: Any = None) -> list[dict]:
 
 
 def from_messages(
-    record: dict, column: str, tools_column: str = "", system: str = "", drop_nulls: bool = False
+    record: dict,
+    column: str,
+    tools_column: str | None = None,
+    system: str | None = None,
+    drop_nulls: bool = False,
 ) -> dict:
     """OpenAI and ShareGPT conversations."""
     record = without_nulls(record) if drop_nulls else record
@@ -206,10 +218,13 @@ def to_turns(value: Any, role: str, system: Any = None) -> list[dict]:
         value = parse_nested(value, "the messages")
     if isinstance(value, dict) and ("role" in value or "from" in value):
         value = [value]
-    return to_messages(value if isinstance(value, list) else [{"role": role, "content": value}], system)
+    nested = isinstance(value, list) or (isinstance(value, dict) and "messages" in value)
+    return to_messages(value if nested else [{"role": role, "content": value}], system)
 
 
-def from_turns(record: dict, prompt: str, response: str, tools_column: str = "", system: str = "") -> dict:
+def from_turns(
+    record: dict, prompt: str, response: str, tools_column: str | None = None, system: str | None = None
+) -> dict:
     """The conversation so far in one column, and its continuation in another."""
     turns = to_turns(record.get(prompt), "user", record.get(system)) + to_turns(
         record.get(response), "assistant"
@@ -218,7 +233,12 @@ def from_turns(record: dict, prompt: str, response: str, tools_column: str = "",
 
 
 def from_history(
-    record: dict, history: str, instruction: str, context: str, response: str, system: str = ""
+    record: dict,
+    history: str,
+    instruction: str,
+    response: str,
+    context: str | None = None,
+    system: str | None = None,
 ) -> dict:
     """Alpaca rows whose earlier turns are [prompt, answer] pairs."""
     pairs = parse_nested(record.get(history), "the earlier turns") or []
@@ -229,7 +249,9 @@ def from_history(
     return {"messages": last[:-2] + earlier + last[-2:]}
 
 
-def from_preference(record: dict, chosen: str, rejected: str, prompt: str = "", system: str = "") -> dict:
+def from_preference(
+    record: dict, chosen: str, rejected: str, prompt: str | None = None, system: str | None = None
+) -> dict:
     better, worse = to_turns(record.get(chosen), "assistant"), to_turns(record.get(rejected), "assistant")
     shared = 0  # Both sides often repeat the prompt.
     while shared < min(len(better), len(worse)) - 1 and better[shared] == worse[shared]:
@@ -238,7 +260,7 @@ def from_preference(record: dict, chosen: str, rejected: str, prompt: str = "", 
     return {"prompt": opening, "chosen": better[shared:], "rejected": worse[shared:]}
 
 
-def from_labels(record: dict, prompt: str, response: str, label: str, system: str = "") -> dict:
+def from_labels(record: dict, prompt: str, response: str, label: str, system: str | None = None) -> dict:
     word = cell_text(record.get(label)).strip().lower()
     if word not in LABEL_WORDS:
         raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")

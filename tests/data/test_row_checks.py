@@ -1,0 +1,63 @@
+import pytest
+
+from notebook_builder.data.row_checks import check_rows, list_numbers
+from tests.data.rows import chat, jsonl
+
+HEADER = "question,answer\n"
+
+
+def messages(*sources):
+    return [problem.message for problem in check_rows(*sources)]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "expected"),
+    [([3], "line 3"), ([3, 9], "lines 3 and 9"), (range(1, 21), "lines 1, 2, 3, 4, 5, 6, 7, 8 and 12 more")],
+)
+def test_numbers_are_listed_briefly(numbers, expected):
+    assert list_numbers(numbers, "line") == expected
+
+
+def test_sound_rows_raise_nothing(load):
+    call = {"role": "assistant", "content": "", "tool_calls": [{"name": "f"}]}
+    turns = [*chat("system: s", "user: NÃO"), call, *chat("tool: 1", "tool: 2", "assistant: b")]
+    assert messages(load(jsonl({"messages": turns})), load(HEADER + "c,d\n")) == []
+
+
+def test_duplicates_and_rival_answers(load):
+    repeats, rivals = messages(load(HEADER + "a,b\nc,d\n\na,b\na,e\nc,d\n"))
+    assert "lines 5 and 7. Compare lines 2 and 5" in repeats
+    assert "another answer: line 6. Compare lines 2 and 6" in rivals
+
+
+def test_different_texts_are_neither_rivals_nor_leaks(load):
+    (repeats,) = messages(load("one\ntwo\none\n", "a.txt"), load("three\n", "b.txt"))
+    assert "line 3" in repeats
+
+
+def test_rows_in_both_sets(load):
+    both, alike = messages(load(HEADER + "a,b\nc,d\n"), load(HEADER + "e,f\nc,d\na,x\n", "test.csv"))
+    assert both.startswith("test.csv") and "copy in the training data: line 3" in both
+    assert "answers differently: line 4" in alike
+
+
+@pytest.mark.parametrize(
+    ("roles", "words"),
+    [
+        ("user user assistant", "two user messages"),
+        ("user assistant assistant", "two assistant messages"),
+        ("system assistant", "before the user"),
+        ("user system assistant", "system message after the start"),
+        ("user assistant tool assistant", "follows no tool call"),
+        ("user assistant user", "last message"),
+    ],
+)
+def test_broken_turn_order(load, roles, words):
+    rows = [chat("user: a", "assistant: b"), chat(*(f"{role}: x" for role in roles.split()))]
+    (message,) = messages(load(jsonl(*({"messages": row} for row in rows))))
+    assert words in message and "line 2" in message
+
+
+def test_garbled_text(load):
+    (message,) = messages(load(HEADER + "a,cafÃ©\nb,café\nc,\x1b[32mgreen\n"))
+    assert "cafÃ©" in message and "lines 2 and 4" in message

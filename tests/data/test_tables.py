@@ -1,0 +1,209 @@
+"""CSV, TSV and plain text."""
+
+import gzip
+import io
+import zipfile
+
+import pytest
+
+from tests.data.rows import pairs, said
+
+PLAIN = 'question,answer\nOù ?,"Ici, à 9 h"\nCode?,007\n'
+PAIRS = [("Où ?", "Ici, à 9 h"), ("Code?", "007")]
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+SAME_TABLE = {
+    "semicolons": "question;answer\nOù ?;Ici, à 9 h\nCode?;007",
+    "tabs": "question\tanswer\nOù ?\tIci, à 9 h\nCode?\t007\n",
+    "pipes": "question|answer\nOù ?|Ici, à 9 h\nCode?|007\n",
+    "sep line": "sep=;\r\nquestion;answer\r\nOù ?;Ici, à 9 h\r\nCode?;007\r\n",
+    "old Mac line ends": PLAIN.replace("\n", "\r"),
+    "doubled carriage returns": PLAIN.replace("\n", "\r\r\n"),
+    "spaces after commas": 'question, answer\nOù ?, "Ici, à 9 h"\nCode?, 007\n',
+    "space after a quote": 'question,answer\nOù ?,"Ici, à 9 h" \nCode?,007\n',
+    "all quoted": '"Question","Answer"\n"Où ?","Ici, à 9 h"\n"Code?","007"\n',
+    "pandas index": ',question,answer\n0,Où ?,"Ici, à 9 h"\n1,Code?,007\n',
+    "trailing separators": PLAIN.replace("\n", ",,\n"),
+    "report heading": "FAQ\nExported,2024-01-02\n\n" + PLAIN,
+    "joined exports": 'question,answer\nOù ?,"Ici, à 9 h"\n\ufeffquestion,answer\nCode?,007\n',
+    "utf-16": PLAIN.encode("utf-16"),
+    "utf-16 without a mark": PLAIN.encode("utf-16-le"),
+    "utf-16, big end first": PLAIN.encode("utf-16-be"),
+    "utf-32": PLAIN.encode("utf-32"),
+    "gzip": gzip.compress(PLAIN.encode()),
+    "zip": zipped(table=PLAIN),
+}
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.txt", "rows.json", "rows.xlsx", "rows"])
+@pytest.mark.parametrize("way", SAME_TABLE)
+def test_a_table_reads_the_same_however_it_is_saved_and_named(load, way, name):
+    source = load(SAME_TABLE[way], name)
+    assert (pairs(source), source.dropped, source.total) == (PAIRS, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "prompt", "answer"),
+    [
+        ("cp1252", "Größe?", "Übermorgen, für 5 €"),
+        ("cp1252", "¿Dónde está mi pedido?", "¡Llegará mañana!"),
+        ("cp1252", "Informações?", "Não há promoção às terças"),
+        ("cp1252", "What’s the price?", "“£5” – at 20°C…"),
+        ("cp1252", "Hvornår åbner I?", "På lørdag, værsgo"),
+        ("cp1250", "Gdzie jest moja przesyłka?", "Będzie w poniedziałek, proszę się nie martwić. Dziękuję"),
+        (
+            "cp1250",
+            "Kde je moje objednávka?",
+            "Přijde v pondělí, děkujeme za trpělivost a přejeme hezký večer",
+        ),
+        ("cp1250", "Mikor érkezik?", "Hétfőn délelőtt"),
+        ("cp1251", "Где мой заказ?", "Он придёт в понедельник утром, спасибо за ожидание"),
+        ("cp1253", "Πού είναι η παραγγελία μου;", "Θα φτάσει τη Δευτέρα το πρωί"),
+        ("cp1254", "Siparişim nerede?", "Pazartesi sabahı kapınızda olacağını düşünüyoruz"),
+        ("cp932", "注文はどこですか", "月曜日の朝に届きます。お待ちください。"),
+        ("gb18030", "我的订单在哪里？", "您的订单将在星期一上午送到，请耐心等待。"),
+        ("cp949", "제 주문은 어디에 있나요?", "월요일 아침에 도착합니다. 감사합니다."),
+        ("mac_roman", "Où est ma commande ?", "Elle a été expédiée, à bientôt, très chère cliente"),
+    ],
+)
+def test_older_encodings_are_found_and_named(load, encoding, prompt, answer):
+    source = load(f'question,answer\n"{prompt}","{answer}"\n'.encode(encoding))
+    assert pairs(source) == [(prompt, answer)]
+    assert [problem.key for problem in source.problems] == ["data.encoding"]
+
+
+def test_the_encoding_and_separator_can_be_set(load):
+    source = load("question~answer\nДа?~Нет\n".encode("koi8-r"), encoding="koi8-r", delimiter="~")
+    assert (pairs(source), source.problems) == ([("Да?", "Нет")], ())
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "ascii", "hex"])
+def test_a_wrong_encoding_is_an_error_with_a_way_back(load, encoding):
+    (problem,) = load(PLAIN, encoding=encoding).problems
+    assert (problem.level, problem.key) == ("error", "data.encoding")
+    assert problem.fixes[0].changes == {"data.encoding": "auto"}
+
+
+def test_one_line_in_another_encoding_does_not_garble_the_rest(load):
+    source = load(PLAIN.encode() + "Café?,Oui\n".encode("cp1252"))
+    assert (pairs(source), source.dropped) == (PAIRS, 1)
+    assert "another encoding: line 4" in said(source, "warning")
+
+
+def test_rows_are_numbered_as_in_an_editor(load):
+    source = load('Title\n\nquestion,answer\r\na,"one\r\n\r\ntwo"\r\n\r\nb,\u2028c\r\nd,\r\n')
+    assert pairs(source) == [("a", "one\n\ntwo"), ("b", "\u2028c")]
+    assert (source.numbers, source.unit) == ([4, 8], "line")
+    assert "the answer is empty: line 9" in said(source, "warning")
+
+
+def test_a_line_with_too_many_cells_is_never_cut_to_fit(load):
+    source = load("question,answer\na,b\nc,yes, of course\nd,e,\n")
+    assert (pairs(source), source.dropped) == ([("a", "b"), ("d", "e")], 1)
+    assert "more cells than the header" in said(source) and "line 3" in said(source)
+
+
+@pytest.mark.parametrize("later", ["e,f", 'e,"f"'])
+def test_an_unclosed_quote_costs_one_line(load, later):
+    source = load(f'question,answer\na,"b\nc,d\n{later}\n')
+    assert pairs(source) == [("c", "d"), ("e", "f")]
+    assert "not closed: line 2" in said(source, "warning")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('question\tanswer\n"Hi" she said\t"5 inches\n', ('"Hi" she said', '"5 inches')),
+        ('question,answer\n"Say \\"hi\\" now",C:\\new\n', ('Say "hi" now', "C:\\new")),
+        ('question,answer\nA 5" nail,"a ""b"""\n', ('A 5" nail', 'a "b"')),
+        ("question,answer\n  indented, spaced \n", ("  indented", " spaced ")),
+        ("question,answer\nlong," + "x" * 200_000, ("long", "x" * 200_000)),
+    ],
+    ids=range(5),
+)
+def test_quotes_and_spaces_in_text_are_kept(load, content, expected):
+    assert pairs(load(content)) == [expected]
+
+
+def test_a_header_with_unusual_names_is_found_under_a_title(load):
+    content = "Ventes, mars;;\nDate:;2024-01-02;\n;;\nnom;prix;note\nthé;3,50;a, b\ncafé;2,00;\n"
+    source = load(content, prompt_column="NOM", response_column="prix")
+    assert pairs(source) == [("thé", "3,50"), ("café", "2,00")]
+    assert "The header is line 4" in said(source, "notice")
+
+
+def test_two_columns_of_one_name_are_both_kept(load):
+    content = "question,answer,answer\na,b,c\n"
+    assert "Two columns are named 'answer'" in said(load(content))
+    assert pairs(load(content, response_column="answer (2)")) == [("a", "c")]
+
+
+def test_a_missing_header_is_pointed_out(load):
+    assert "reads like data" in said(load("Open on Sunday?,No.\nMonday?,From nine.\n"))
+
+
+def test_a_single_column_keeps_its_commas(load):
+    source = load('text\nOne, two\n"Three, four"\nFive, six\n')
+    assert source.rows == [{"text": "One, two"}, {"text": "Three, four"}, {"text": "Five, six"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts", "numbers"),
+    [
+        ("One, two.\nThree, four.\nFive, six.\n", ["One, two.", "Three, four.", "Five, six."], [1, 2, 3]),
+        ("[Part 1]\nIt began.\n\n\n  It ended.", ["[Part 1]\nIt began.", "  It ended."], [1, 5]),
+        ('"Go," he said.\n"No.\n', ['"Go," he said.', '"No.'], [1, 2]),
+    ],
+)
+def test_prose_gives_a_row_for_each_paragraph_or_line(load, content, texts, numbers):
+    source = load(content, "book.txt")
+    assert (source.rows, source.numbers) == ([{"text": text} for text in texts], numbers)
+    assert source.shape == "text" and "plain text" in said(source, "notice")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "no rows"),
+        (b"\n \n", "no rows"),
+        (b"question,answer\n", "only the header"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old or password-protected"),
+        (b"%PDF-1.7", "PDF"),
+        (b"<!DOCTYPE html><html>", "web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
+        (bytes(range(256)) * 4, "not a text file"),
+        (gzip.compress(PLAIN.encode())[:-12], "cannot be opened"),
+        (zipped(one="a", two="b"), "archive"),
+        (zipped(one="a")[:-20], "cannot be opened"),
+        (b"PAR1 and no more", "damaged Parquet"),
+        (zipped(**{"xl/workbook.xml": "<", "other": ""}), "damaged workbook"),
+    ],
+    ids=range(13),
+)
+def test_what_cannot_be_read_is_named(load, content, words):
+    source = load(content)
+    assert words in said(source, "error") and not source.rows
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MOST_FILE_BYTES", PLAIN),
+        ("MOST_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
+        ("MOST_UNPACKED_BYTES", zipped(table=PLAIN)),
+        ("MOST_RECORDS", PLAIN),
+        ("MOST_COLUMNS", PLAIN),
+    ],
+    ids=range(5),
+)
+def test_a_file_over_a_limit_is_refused(load, monkeypatch, limit, content):
+    monkeypatch.setattr(f"notebook_builder.helpers.files.{limit}", 1)
+    assert "the limit" in said(load(content), "error")
