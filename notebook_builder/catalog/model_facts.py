@@ -35,6 +35,7 @@ class ModelFacts:
     total_parameters: int  # once loaded: a tied head counts once
     download_gib: float
     max_position_embeddings: int | None = None
+    stored_bytes: int | None = None  # of the weight files, where they were listed
     is_folder: bool = False
     known: bool = True  # False: the config could not be read, and the architecture is a guess
     licence: str | None = None
@@ -73,7 +74,7 @@ def facts_from_config(
     model_id: str,
     config: Mapping[str, Any],
     stored_parameters: int | None = None,
-    download_bytes: int | None = None,
+    stored_bytes: int | None = None,
 ) -> ModelFacts:
     """Raises ValueError when the config does not give the model's dimensions."""
     architecture, text = read_architecture(config), text_config(config)
@@ -83,7 +84,7 @@ def facts_from_config(
     total = architecture.parameters
     if not architecture.modelled and stored_parameters and not quantization:
         total = stored_parameters
-    if not download_bytes:
+    if not (download_bytes := stored_bytes):
         download_bytes = 2 * (stored_parameters or total)
         if mxfp4:  # 4 bits a weight, and a byte of scale for every 32
             experts = sum(m.weights for m in architecture.stored_modules if m.kind == "experts")
@@ -97,6 +98,7 @@ def facts_from_config(
         architecture=architecture,
         total_parameters=total,
         download_gib=download_bytes / GIB,
+        stored_bytes=stored_bytes or None,
         max_position_embeddings=context if isinstance(context, int) and context > 0 else None,
         hybrid=_is_hybrid(architecture, text),
         moe=bool(text["num_local_experts"]),

@@ -124,8 +124,8 @@ def _read(model_id: str, repository: Repository, find: Callable[[str], Path | Fa
     if problem := config_refusal(model_id, config, base):
         return _unread(model_id, problem)
     try:
-        download_bytes = sum(repository.sizes[name] for name in weights)
-        facts = facts_from_config(model_id, config, repository.stored_parameters, download_bytes)
+        stored_bytes = sum(repository.sizes[name] for name in weights)
+        facts = facts_from_config(model_id, config, repository.stored_parameters, stored_bytes)
     except ValueError:
         known = replace(repository, model_type=config["model_type"])
         return _guess(model_id, known, "warning", f"The config.json of {shown} does not give its dimensions.")

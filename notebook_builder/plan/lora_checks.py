@@ -15,8 +15,13 @@ ALL_LINEAR = Fix("Adapt all linear layers", {TARGETS: "all-linear"})
 
 def check_lora(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
     lora = recipe.lora
-    if problems := list(_targets(lora, model)) + list(_saved(recipe, model)):
-        yield from problems
+    problems = [*_targets(lora, model), *_saved(recipe, model)]
+    yield from problems
+    if lora.use_dora and "8bit" in (recipe.quantization.mode, model.prequantized):
+        fixes = [Fix("Turn DoRA off", {"lora.use_dora": False})]
+        fixes += [] if model.prequantized else [Fix("Use 4bit", {"quantization.mode": "4bit"})]
+        message = "DoRA on 8-bit weights crashes PEFT on a CPU and is untested on a GPU. It works with 4bit."
+        yield Problem("error", "lora.use_dora", message, tuple(fixes))
     if not any(problem.level == "error" for problem in problems):
         yield from _experts(lora, model)
         yield from _biases(lora, model)
@@ -143,18 +148,34 @@ def _saved(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
             "Leave it to the adapter, or set quantization.mode to none.",
             (_without(SAVED, names, quantized),),
         )
-    elif not select_trainable(shape, recipe.lora).ranks and quantized:
+    elif routers := [name for name in names if name in _routers_and_experts_adapted(shape, recipe.lora)]:
+        message = f"{routers[0]} cannot be trained in full while the experts or their router get an adapter."
+        yield Problem("error", SAVED, message, (_without(SAVED, names, routers),))
+    elif (
+        quantized
+        and recipe.lora.target_modules == "all-linear"
+        and not select_trainable(shape, recipe.lora).ranks
+    ):
         message = f"{', '.join(quantized)} holds every target, which would leave nothing for an adapter."
         yield Problem("error", SAVED, message, (_without(SAVED, names, quantized),))
+
+
+def _routers_and_experts_adapted(architecture: Architecture, lora: LoraOptions) -> set[str]:
+    """The names of the modules around the bare tensors that PEFT would adapt."""
+    ranks = select_trainable(architecture, lora.model_copy(update={"modules_to_save": ()})).ranks
+    return {
+        name
+        for path, module in architecture.named_modules()
+        if module.kind in ("experts", "router") and path in ranks
+        for name in module.path.split(".")
+    }
 
 
 def _experts(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
     if not model.moe:
         return
-    shape = model.architecture
-    ranks = select_trainable(shape, lora).ranks
     if model.modelled:
-        adapted = any(m.kind in ("experts", "router") and path in ranks for path, m in shape.named_modules())
+        adapted = bool(_routers_and_experts_adapted(model.architecture, lora))
     else:
         adapted = model.model_type in model_types("adapted_experts") and lora.target_modules == "all-linear"
     if not adapted:

@@ -13,10 +13,12 @@ TOWERS = r".*(vision|visual|image|audio|multi_modal).*"
 @dataclass(frozen=True)
 class Trainable:
     ranks: dict[str, int]  # of each adapted module, by full path
+    layer_ranks: tuple[tuple[int, ...], ...]  # the same by layer and module; 0 where there is no adapter
     saved: frozenset[str]  # the paths of the modules that are trained in full
     adapter: int  # parameters in the low-rank factors
     magnitudes: int  # DoRA's
     copied: int  # parameters in the copies that modules_to_save makes
+    embeddings: int  # the part of `copied` that is embeddings
     biases: int  # trained where they stand
     largest: int  # the largest trainable tensor
 
@@ -77,7 +79,7 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
     everything = isinstance(lora.target_modules, str) or not (architecture.modelled or _looks_usual(lora))
     ranks: dict[str, int] = {}
     saved: set[str] = set()
-    adapter = magnitudes = copied = biases = largest = 0
+    adapter = magnitudes = copied = embeddings = biases = largest = 0
     towers = [(module.path, module) for module in architecture.towers]
     for path, module in [*architecture.named_modules(), *towers]:
         # The biases of stacked experts go by another name, which PEFT does not look for.
@@ -87,6 +89,7 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
         if any(names_module_or_parent(name, path) for name in lora.modules_to_save):
             saved.add(path)
             copied += module.parameters
+            embeddings += module.parameters * (module.kind == "embedding")
             largest = max(largest, module.weights)
             continue
         if module.path == path and module not in architecture.outer:
@@ -102,7 +105,13 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
             magnitudes += module.outputs * lora.use_dora
             biases += own_biases * (lora.bias == "lora_only")
             largest = max(largest, module.copies * rank * max(module.inputs, module.outputs))
-    return Trainable(ranks, frozenset(saved), adapter, magnitudes, copied, biases, largest)
+    layer_ranks = tuple(
+        tuple(ranks.get(f"{architecture.prefix}.layers.{index}.{m.path}", 0) for m in layer.modules)
+        for index, layer in enumerate(architecture.layers)
+    )
+    return Trainable(
+        ranks, layer_ranks, frozenset(saved), adapter, magnitudes, copied, embeddings, biases, largest
+    )
 
 
 def _looks_usual(lora: LoraOptions) -> bool:

@@ -1,0 +1,153 @@
+"""The runs that are traced: chosen ones that the estimate was developed on, and random ones that test it."""
+
+import random
+from dataclasses import dataclass, field
+from typing import Any
+
+from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
+from notebook_builder.catalog.models import catalog_configs
+from notebook_builder.plan.memory import RunShape
+from notebook_builder.recipe import LoraOptions
+
+# Mixtures of experts whose size lies in the range that the catalog's dense models span.
+OLMOE = {"model_type": "olmoe", "intermediate_size": 1024, "num_experts": 64, "num_experts_per_tok": 8}
+QWEN_MOE = {"model_type": "qwen3_moe", "moe_intermediate_size": 768, "num_experts": 128, "head_dim": 128}
+CONFIGS = catalog_configs() | {
+    "OLMoE-7B": OLMOE
+    | {"hidden_size": 2048, "num_hidden_layers": 16, "num_attention_heads": 16, "vocab_size": 50304},
+    "Qwen3-MoE-8B": QWEN_MOE
+    | {"hidden_size": 2048, "num_hidden_layers": 12, "num_attention_heads": 32, "vocab_size": 151936}
+    | {"num_key_value_heads": 4, "num_experts_per_tok": 8, "intermediate_size": 6144},
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch_size: int
+    length: int
+    checkpointing: bool
+    quantization: str = "4bit"
+    gpu: str = "T4"
+    packing: bool = False
+    optim: str = "adamw_torch_fused"
+    double_quant: bool = True
+    eager: bool = False
+    generation: tuple[int, int] = (4, 256)
+    lora: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> ModelFacts:
+        return facts_from_config(self.model, CONFIGS[self.model])
+
+    @property
+    def run(self) -> RunShape:
+        facts = self.facts
+        settings: dict[str, Any] = {
+            "quantization": self.quantization,
+            "dtype": "bfloat16" if self.gpu != "T4" else "float32" if facts.fp16_overflow else "float16",
+            "attention": "eager" if self.eager or facts.needs_eager else "sdpa",
+        }
+        return RunShape(
+            double_quant=self.double_quant,
+            lora=LoraOptions(**self.lora),
+            optim=self.optim,
+            batch_size=self.batch_size,
+            length=self.length,
+            activation_checkpointing=self.checkpointing,
+            packing=self.packing,
+            generation_batch=self.generation[0],
+            generation_length=self.generation[1],
+            **settings,
+        )
+
+
+def _case(name: str, *shape: Any, **settings: Any) -> Case:
+    return Case(next(model for model in CONFIGS if name in model), *shape, **settings)
+
+
+def chosen_cases() -> list[Case]:
+    """Each family with checkpointing on and off, then each option in turn."""
+    families = (
+        "Llama-3.2-1B",
+        "Qwen3-0.6B",
+        "gemma-2-2b",
+        "gemma-3-1b",
+        "E2B",
+        "Phi-4",
+        "Qwen3.5-2B",
+        "LFM",
+        "OLMoE",
+    )
+    small = "Llama-3.2-1B"
+    return [
+        *(_case(name, 2, 1024, False) for name in families),
+        *(_case(name, 2, 2048, True) for name in families),
+        _case("Llama-3.1-8B", 1, 8192, True),
+        _case("Mistral", 1, 4096, True, packing=True),
+        _case("Qwen3-14B", 1, 256, True),
+        _case("Qwen2.5-0.5B", 1, 8192, True, packing=True),
+        _case("gpt-oss", 1, 2048, True, "none", "L4"),
+        _case("gpt-oss", 1, 1024, False, "none", "L4"),
+        _case("OLMoE", 1, 2048, False, "none", "L4", lora={"target_modules": ["q_proj", "v_proj"]}),
+        _case("Qwen3.5-2B", 1, 2048, False, gpu="L4"),
+        *(
+            _case(small, *shape, **settings)
+            for shape in ((1, 2048, False), (4, 2048, True))
+            for settings in (
+                {"quantization": "none"},
+                {"quantization": "8bit"},
+                {"gpu": "L4"},
+                {"eager": True},
+                {"lora": {"lora_dropout": 0.05}},
+                {"lora": {"use_dora": True}},
+                {"lora": {"use_dora": True}, "quantization": "none", "gpu": "L4"},
+                {"lora": {"target_modules": ["q_proj", "v_proj"]}},
+                {"lora": {"modules_to_save": ["embed_tokens"]}},
+            )
+        ),
+        _case(small, 1, 512, True, lora={"modules_to_save": ["lm_head"]}),
+        _case(small, 1, 512, True, "none", "L4", lora={"modules_to_save": ["lm_head"]}),
+        _case(small, 1, 256, True, optim="adamw_torch", lora={"r": 256}),
+        _case(small, 1, 256, True, optim="adamw_8bit", lora={"r": 256}),
+        _case(small, 1, 256, True, generation=(16, 2048)),
+        _case("gemma-3-1b", 1, 256, True, generation=(4, 4096)),
+    ]
+
+
+def random_cases(count: int, seed: int) -> list[Case]:
+    """Every model in turn, with settings drawn at random."""
+    draw = random.Random(seed)
+    models = [model for model in CONFIGS if "135M" not in model]
+    cases = []
+    for index in range(count):
+        model = models[index % len(models)]
+        facts = facts_from_config(model, CONFIGS[model])
+        length = draw.choice([256, 512, 1024, 2048, 4096, 8192][: 4 if facts.hybrid or facts.mxfp4 else 6])
+        length = min(length, facts.max_position_embeddings or length)
+        lora: dict[str, Any] = {"r": draw.choice([8, 16, 16, 32, 64])}
+        extras: list[dict[str, Any]] = [
+            {"modules_to_save": ["lm_head"]},
+            {"lora_dropout": 0.05},
+            {"use_dora": True},
+        ]
+        lora |= draw.choice([{}] * 7 + extras[: 1 if facts.moe else 3])
+        if draw.random() < 0.15 and facts.model_type != "phi3":
+            lora["target_modules"] = ["q_proj", "v_proj"]
+        modes = ["4bit"] * 6 + ["none"] * 3 + ["8bit"] * ("use_dora" not in lora)
+        cases.append(
+            Case(
+                model,
+                batch_size=draw.choice([size for size in (1, 2, 4, 8, 16) if size * length <= 8192]),
+                length=length,
+                checkpointing=draw.random() < 0.5,
+                quantization="none" if facts.mxfp4 else draw.choice(modes),
+                gpu=draw.choice(["T4", "T4", "L4"]),
+                packing=draw.random() < 0.4 and not facts.hybrid,
+                optim=draw.choice(["adamw_torch_fused"] * 5 + ["adamw_8bit", "adamw_torch", "adafactor"]),
+                double_quant=draw.random() < 0.8,
+                generation=draw.choice([(4, 256), (8, 1024), (2, 2048)]),
+                lora=lora,
+            )
+        )
+    return cases

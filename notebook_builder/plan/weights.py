@@ -1,0 +1,45 @@
+"""The memory that stays for the whole run: weights, adapter, gradients and optimizer state."""
+
+from ..catalog.model_facts import ModelFacts
+from .parameters import Trainable
+from .run_shape import RunShape
+
+# 4-bit weights have an fp32 scale for each 64. Double quantization makes it a byte, scaled for each 256.
+BYTES_4BIT = 1 / 2 + 4 / 64
+BYTES_4BIT_DOUBLE = 1 / 2 + 1 / 64 + 4 / (64 * 256)
+BYTES_8BIT = 1 + 4 / 2048  # and an fp32 scale for each row
+
+
+def weight_bytes(model: ModelFacts, run: RunShape) -> float:
+    shape, item = model.architecture, run.item_bytes
+    packed = {"4bit": BYTES_4BIT_DOUBLE if run.double_quant else BYTES_4BIT, "8bit": BYTES_8BIT, "none": item}
+    quantized = min(shape.linear_weights, model.total_parameters)
+    if model.moe and not model.known:  # how much of it is experts is not known
+        quantized = 0
+    size = quantized * packed[run.quantization] + (model.total_parameters - quantized) * item
+    if model.prequantized and model.stored_bytes:
+        # Some publishers leave layers unquantized. The files show by how much, in 16 bits.
+        in_16_bits = size - (model.total_parameters - quantized) * (item - 2)
+        size += max(model.stored_bytes - in_16_bits, 0) * item / 2
+    return size
+
+
+def trainable_bytes(trainable: Trainable, run: RunShape) -> tuple[int, int]:
+    """The trainable weights that are added to the model, and the gradients of all trainable weights."""
+    whole = 2 if run.dtype == "bfloat16" else 4
+    added = trainable.adapter * run.adapter_bytes + trainable.magnitudes * 4 + trainable.copied * whole
+    return added, added + trainable.biases * whole
+
+
+def optimizer_bytes(trainable: Trainable, run: RunShape) -> tuple[float, float]:
+    """Its state, and what a step needs for a moment. A paged optimizer's state counts, as it is resident."""
+    gradients = trainable_bytes(trainable, run)[1]
+    if "8bit" in run.optim:  # transformers keeps an embedding's state in 32 bits
+        return 2 * (1 + 4 / 256) * trainable.total + 6 * trainable.embeddings, 0
+    if run.optim == "paged_adamw_32bit":
+        return 8 * trainable.total, 0
+    if run.optim == "adafactor":  # a row and a column for each matrix
+        return 4 * trainable.adapter / run.lora.r, 3 * 4 * trainable.largest
+    if run.optim == "sgd":
+        return 0, 0
+    return 2 * gradients, gradients if run.optim == "adamw_torch" else 0

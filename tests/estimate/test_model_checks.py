@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import pytest
+
+from notebook_builder.catalog.gpus import look_up_gpu
+from notebook_builder.catalog.model_facts import facts_from_config, guess_facts
+from notebook_builder.catalog.models import catalog_models, look_up_model
+from notebook_builder.plan.model_checks import check_model
+from notebook_builder.recipe import Recipe
+from tests.estimate.real_training import train_one_step
+from tests.support.tiny_models import make_tiny_model
+
+QWEN, GEMMA = "Qwen/Qwen3-8B", "google/gemma-4-E2B-it"
+TARGETS, SAVED, MODE = "lora.target_modules", "lora.modules_to_save", "quantization.mode"
+DTYPE, ATTENTION = "quantization.bnb_4bit_compute_dtype", "model.attn_implementation"
+
+
+def problems(model, changes, levels=("error", "warning")):
+    model = look_up_model(model) if isinstance(model, str) else model
+    recipe = Recipe().override(changes)
+    return [p for p in check_model(recipe, model, look_up_gpu(recipe.hardware.gpu)) if p.level in levels]
+
+
+@pytest.mark.parametrize("model", catalog_models(), ids=lambda model: model.id)
+def test_the_defaults_suit_every_catalog_model(model):
+    assert [problem.key for problem in problems(model, {})] == ([MODE] if model.mxfp4 else [])
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "key", "words"),
+    [
+        (QWEN, {ATTENTION: "flash_attention_2"}, ATTENTION, "T4"),
+        (QWEN, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4", DTYPE: "float32"}, ATTENTION, "float32"),
+        (GEMMA, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "512"),
+        (QWEN, {DTYPE: "bfloat16"}, DTYPE, "no bfloat16"),
+        (GEMMA, {DTYPE: "float16"}, DTYPE, "overflow"),
+        (QWEN, {"training.max_length": 50_000}, "training.max_length", "40,960"),
+        (QWEN, {TARGETS: []}, TARGETS, "No layer"),
+        (QWEN, {TARGETS: ["q_proj", "gate_prj"]}, TARGETS, "gate_prj"),
+        (QWEN, {TARGETS: ["layers.99.mlp.up_proj"]}, TARGETS, "layers.99"),
+        ("microsoft/Phi-4-mini-instruct", {TARGETS: ["q_proj", "o_proj"]}, TARGETS, "qkv_proj, o_proj"),
+        (QWEN, {TARGETS: ["q_proj", "v_proj"], SAVED: ["v_proj"], MODE: "none"}, TARGETS, "both"),
+        (QWEN, {SAVED: ["lm_heads"]}, SAVED, "lm_head"),
+        (QWEN, {SAVED: ["mlp", "self_attn"], MODE: "none"}, SAVED, "nothing for an adapter"),
+        (QWEN, {"lora.bias": "all"}, "lora.bias", "no effect"),
+        ("Qwen/Qwen2.5-7B-Instruct", {"lora.bias": "lora_only", TARGETS: ["o_proj"]}, "lora.bias", "no effect"),
+        ("openai/gpt-oss-20b", {MODE: "8bit"}, MODE, "39 GiB"),
+        (replace(look_up_model(QWEN), prequantized="4bit"), {MODE: "none"}, MODE, "already quantized"),
+    ],
+)
+def test_each_problem_names_its_cause_and_each_fix_mends_it(model, changes, key, words):
+    (problem,) = problems(model, changes)
+    assert problem.key == key
+    assert words in problem.message
+    assert problem.fixes
+    for fix in problem.fixes:
+        assert problems(model, changes | dict(fix.changes)) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "changes"),
+    [
+        (QWEN, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4", DTYPE: "bfloat16"}),
+        (QWEN, {DTYPE: "bfloat16", MODE: "none"}),  # the option does not apply then
+        (QWEN, {"training.packing": True, "training.max_length": 40960, SAVED: ["lm_head", "norm"]}),
+        ("Qwen/Qwen2.5-7B-Instruct", {"lora.bias": "lora_only"}),
+        ("openai/gpt-oss-20b", {MODE: "auto", "lora.lora_dropout": 0.1}),
+        (replace(look_up_model(QWEN), prequantized="8bit"), {MODE: "auto"}),
+    ],
+)
+def test_what_works_is_let_through(model, changes):
+    assert problems(model, changes) == []
+
+
+def test_a_slip_in_a_name_is_mended():
+    (problem,) = problems(QWEN, {TARGETS: ["q_proj", "gate_prj"]})
+    assert problem.fixes[0].changes == {TARGETS: ["q_proj", "gate_proj"]}
+
+
+def test_notices():
+    def said(model, changes):
+        return " ".join(problem.message for problem in problems(model, changes, ("notice",)))
+
+    assert "https://huggingface.co/google/gemma-3-1b-it" in said("google/gemma-3-1b-it", {})
+    assert "float32" in said(GEMMA, {})
+    assert said(GEMMA, {"hardware.gpu": "L4"}) == ""
+    gpt2 = facts_from_config("org/old", {"model_type": "gpt2", "n_embd": 768, "n_layer": 2, "vocab_size": 9})
+    assert "cautious" in said(gpt2, {})
+    assert "could not be checked" in said(guess_facts("org/private-7b"), {TARGETS: ["c_attn"]})
+
+
+def test_a_model_that_cannot_be_trained_gets_only_that_problem():
+    assert [problem.key for problem in problems("/no/such/folder", {DTYPE: "bfloat16"})] == ["model.id"]
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(
+    ("family", "changes", "key", "raised"),
+    [
+        ("qwen3_5", {"training.packing": True}, "training.packing", "packed sequences"),
+        ("lfm2", {"training.packing": True}, "training.packing", "packed sequences"),
+        ("gemma2", {ATTENTION: "sdpa"}, ATTENTION, "does not support"),
+        ("qwen3_moe", {"lora.lora_dropout": 0.1}, "lora.lora_dropout", "lora_dropout"),
+        ("qwen3_moe", {"lora.use_dora": True}, "lora.use_dora", "use_dora"),
+        ("qwen3_moe", {TARGETS: ["q_proj", "up_proj"]}, TARGETS, "fused"),
+        ("qwen3_moe", {SAVED: ["gate"]}, SAVED, "modules_to_save"),
+        ("smollm2", {MODE: "8bit", "lora.use_dora": True}, "lora.use_dora", "NoneType"),
+        ("smollm2", {TARGETS: ["q_proj", "lm_head"]}, TARGETS, "lm_head"),
+        ("smollm2", {TARGETS: ["c_attn"]}, TARGETS, "not found"),
+        ("smollm2", {SAVED: ["q_proj"]}, SAVED, "floating point"),
+        ("smollm2", {SAVED: ["layers"], MODE: "none"}, SAVED, "No modules"),
+    ],
+)
+def test_the_libraries_fail_on_what_is_refused_and_train_after_the_fix(tmp_path, family, changes, key, raised):
+    folder = make_tiny_model(tmp_path / family, family)
+    (problem,) = problems(str(folder), changes)
+    assert (problem.level, problem.key) == ("error", key)
+    recipe = Recipe().override(changes)
+    with pytest.raises(Exception, match=raised):
+        train_one_step(folder, recipe, tmp_path / "out")
+    model = train_one_step(folder, recipe.override(problem.fixes[0].changes), tmp_path / "out")
+    assert any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)

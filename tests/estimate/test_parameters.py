@@ -1,0 +1,98 @@
+"""PEFT's own count, on models without weights, is the reference."""
+
+import pytest
+
+from notebook_builder.catalog.model_facts import facts_from_config
+from notebook_builder.catalog.models import catalog_configs, look_up_model
+from notebook_builder.plan.parameters import exclude_modules_for, target_modules_for, trainable_parameters
+from notebook_builder.recipe import LoraOptions
+
+CONFIGS = catalog_configs()
+SEVEN = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
+SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "vocab_size": 300}
+MOE = SMALL | {"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4}
+QWEN_MOE = MOE | {"model_type": "qwen3_moe", "moe_intermediate_size": 32}
+
+
+def shallow(model_id):
+    config = CONFIGS[model_id]
+    if "text_config" in config:
+        return config | {"text_config": config["text_config"] | {"num_hidden_layers": 4}}
+    return config | {"num_hidden_layers": 4}
+
+
+def compare_with_peft(config, lora):
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    facts = facts_from_config("org/model", config)
+    settings = lora.model_dump(mode="json") | {
+        "target_modules": target_modules_for(facts, lora),
+        "exclude_modules": exclude_modules_for(facts),
+    }
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config))
+        model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", **settings))
+    assert trainable_parameters(facts, lora) == model.get_nb_trainable_parameters()[0]
+    adapted = [name for name, _ in model.named_parameters() if "lora_" in name]
+    assert all(f"model.{facts.architecture.prefix}." in name for name in adapted)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("model_id", CONFIGS)
+def test_every_catalog_model(model_id):
+    compare_with_peft(CONFIGS[model_id], LoraOptions())
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [
+        *(
+            (shallow("Qwen/Qwen2.5-0.5B-Instruct"), options)
+            for options in (
+                {"r": 5, "use_dora": True},
+                {"bias": "all", "target_modules": ("down_proj",)},
+                {"bias": "lora_only", "target_modules": ("k_proj", "o_proj")},
+                {"modules_to_save": ("lm_head", "embed_tokens", "norm", "input_layernorm")},
+                {"modules_to_save": ("self_attn",), "bias": "all"},
+                {"target_modules": ("layers.1.self_attn.q_proj", "mlp.up_proj", "embed_tokens")},
+            )
+        ),
+        (shallow("google/gemma-3-4b-it"), {"target_modules": ("q_proj", "v_proj"), "bias": "all"}),
+        (shallow("Qwen/Qwen3.5-4B"), {"modules_to_save": ("norm",), "use_dora": True}),
+        (shallow("microsoft/Phi-4-mini-instruct"), {"target_modules": ("qkv_proj",)}),
+        (shallow("openai/gpt-oss-20b"), {"bias": "all"}),
+        (CONFIGS["google/gemma-4-E2B-it"], {"target_modules": SEVEN, "modules_to_save": ("norm", "q_norm")}),
+        (QWEN_MOE, {}),
+        (QWEN_MOE, {"target_modules": SEVEN}),
+        (QWEN_MOE | {"mlp_only_layers": [0]}, {}),
+        (MOE | {"model_type": "mixtral"}, {"target_modules": ("q_proj", "w1", "w3")}),
+    ],
+)
+def test_options(config, options):
+    compare_with_peft(config, LoraOptions(**options))
+
+
+# Printed by published notebooks and benchmarks that ran on GPUs.
+@pytest.mark.parametrize(
+    ("model_id", "rank", "targets", "published"),
+    [
+        ("meta-llama/Llama-3.2-3B-Instruct", 32, ("q_proj", "v_proj"), 9_175_040),
+        ("meta-llama/Llama-3.2-3B-Instruct", 10, SEVEN[4:], 9_461_760),
+        ("meta-llama/Llama-3.1-8B-Instruct", 16, SEVEN, 41_943_040),
+        ("google/gemma-2-2b-it", 16, SEVEN, 20_766_720),
+        ("google/gemma-3-4b-it", 8, SEVEN, 14_901_248),
+        ("Qwen/Qwen3-14B", 32, SEVEN, 128_450_560),
+        ("LiquidAI/LFM2.5-1.2B-Instruct", 16, "all-linear", 11_108_352),
+        ("openai/gpt-oss-20b", 8, SEVEN, 3_981_312),
+    ],
+)
+def test_published_counts(model_id, rank, targets, published):
+    assert trainable_parameters(look_up_model(model_id), LoraOptions(r=rank, target_modules=targets)) == published
+
+
+def test_a_text_model_needs_no_exclusions():
+    assert exclude_modules_for(look_up_model("Qwen/Qwen3-8B")) is None
+    assert exclude_modules_for(look_up_model("Qwen/Qwen3.5-2B")) is None  # loads without its tower
