@@ -57,12 +57,13 @@ def _parse_yaml(text: str) -> Any:
 
 def _as_text(node: yaml.Node, seen: set[int]) -> Any:
     """Keep scalars as text, for each option to read by its own type. YAML alone misreads 2e-4, no and 007."""
-    if isinstance(node, yaml.ScalarNode):
+    if isinstance(node, yaml.ScalarNode) and (id(node) not in seen or len(node.value) < 200):
+        seen.add(id(node))
         return None if node.tag.endswith(":null") else node.value
     if id(node) in seen:
         line = node.start_mark.line + 1
         raise RecipeError.about(
-            "", f"The list or mapping at line {line} is used again by an alias. Write it out."
+            "", f"The list, mapping or long text at line {line} is used again by an alias. Write it out."
         )
     seen.add(id(node))
     if isinstance(node, yaml.SequenceNode):

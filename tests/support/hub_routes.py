@@ -45,6 +45,7 @@ class Routes:
             ("GET", r"/api/whoami-v2", self.whoami),
             ("POST", r"/api/repos/create", self.create_repo),
             ("POST", r"/api/validate-yaml", self.validate_card),
+            ("GET", r"/api/(model|dataset)s", self.search),
             ("GET", REPO_API + r"(?:/revision/(.+))?", self.info),
             ("GET", REPO_API + r"/auth-check(/write)?", self.auth_check),
             ("GET", REPO_API + r"/refs", self.refs),
@@ -94,6 +95,11 @@ class Routes:
         if not (user.write and user.owns(repo_id)):
             raise Refusal(403, "You have read access but not the required permissions for this operation")
         return repo
+
+    def search(self, request, kind):
+        text = request.query.get("search", "").lower()
+        public = [id for (its_kind, id), repo in self.repos.items() if its_kind == kind and not repo.private]
+        return [{"id": id, "downloads": 0} for id in public if text in id.lower()]
 
     def whoami(self, request):
         user = self.user(request, required=True)

@@ -1,0 +1,144 @@
+"""Lays the page out, joins its widgets to its script, and serves it.
+
+The browser holds the whole form, and each request carries it. So the server keeps no session, results
+never write into a field, and a download is built from what is on screen at the click.
+"""
+
+import ipaddress
+import json
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from notebook_builder.catalog.gpus import catalog_gpus
+from notebook_builder.recipe import OPTIONS, SECTIONS
+from notebook_builder.recipe.presets import PRESETS
+
+from . import data, goal, lora, model, optimizer, output, quantization, results, training
+from .form import Form, slot
+from .server.endpoints import add_endpoints
+from .server.gate import Gate
+from .server.routes import Routes
+from .server.search import catalog_suggestions
+from .server.service import Service
+from .server.uploads import KEEP_SECONDS, MOST_UPLOAD_BYTES
+from .values import DEFAULTS, form_values
+
+STATIC = Path(__file__).parent / "static"
+STYLES = ("form.css", "results.css")
+SCRIPTS = ("requests.js", "suggestions.js", "form.js", "results.js", "files.js", "page.js")
+HEADER = """<div><h1>LoRA Notebook</h1>
+<p>Four choices, and you have a Colab notebook that fine-tunes a model.</p></div>
+<nav aria-label="Recipe"><button data-action="open">Open a recipe or notebook</button>
+<button data-action="share">Share link</button><button data-action="reset">Start over</button></nav>"""
+VIEWS = """<h2>Settings</h2><div role="radiogroup" aria-label="View">
+<label><input type="radio" name="view" value="beginner">Beginner</label>
+<label><input type="radio" name="view" value="expert">Expert</label></div>"""
+OVERLAYS = '<div id="toast" role="status"></div><dialog id="dialog"></dialog>'
+
+
+def build_page(service: Service, can_publish: bool) -> gr.Blocks:
+    form = Form()
+    with gr.Blocks(title="LoRA Notebook", analytics_enabled=False, fill_width=True) as page:
+        slot("header", HEADER)
+        with gr.Row(elem_id="columns"):
+            with gr.Column(elem_id="form"):
+                with gr.Column(elem_id="basics", elem_classes="card"):
+                    goal.choose_goal()
+                    model.choose_model(form)
+                    data.choose_data(form)
+                    model.choose_gpu(form)
+                with gr.Column(elem_id="settings", elem_classes="card"):
+                    slot("views", VIEWS)
+                    slot("expert-changes")
+                    for group in (model, data, quantization, lora, optimizer, training, output):
+                        group.lay_out(form)
+            with gr.Column(elem_id="results"):
+                download = results.lay_out(can_publish)
+        slot("overlays", OVERLAYS)
+        _join_script(page, form, download)
+        add_endpoints(service)
+    return page.queue(max_size=500)
+
+
+def _join_script(page: gr.Blocks, form: Form, download: gr.Button) -> None:
+    """These events run in the browser alone."""
+    widgets: list[Any] = list(form.widgets.values())
+    writer = gr.HTML(js_on_load="window.writeWidgets = () => trigger('submit');", elem_id="writer")
+    writer.submit(None, None, widgets, js="() => loraPage.takeWrites()", show_progress="hidden")
+    for key, widget in zip(form.widgets, widgets, strict=True):
+        widget.change(None, widget, js=f"(value) => {{ loraPage.edited({json.dumps(key)}, value); }}")
+    download.click(None, widgets, js="(...values) => { loraPage.download(values); }")
+    page.load(None, js=f"() => {{ loraPage.start({json.dumps(_declarations(form))}); }}")
+
+
+def _declarations(form: Form) -> dict[str, Any]:
+    options = {
+        key: {
+            "label": OPTIONS[key].label,
+            "default": DEFAULTS[key],
+            "expert": OPTIONS[key].expert,
+            "applies": OPTIONS[key].applies,
+            "group": form.group_of.get(key),
+        }
+        for key in form.widgets
+    }
+    gpus = [(gpu.name, "" if gpu.is_cpu else f"{gpu.capacity_gib:.0f} GiB") for gpu in catalog_gpus()]
+    return {
+        "options": options,
+        "sections": list(SECTIONS),
+        "presets": {name: form_values(preset.changes) for name, preset in PRESETS.items()},
+        "suggestions": {**catalog_suggestions(), "hardware.gpu": gpus},
+        "mostUploadBytes": MOST_UPLOAD_BYTES,
+        "keepMinutes": KEEP_SECONDS // 60,
+    }
+
+
+def _head() -> str:
+    """Gradio's `css` argument rewrites selectors, and breaks those with a comma in brackets."""
+    style, script = (
+        "\n".join((STATIC / name).read_text(encoding="utf-8") for name in names)
+        for names in (STYLES, SCRIPTS)
+    )
+    return f"<style>{style}</style><script>(() => {{\n{script}\n}})();</script>"
+
+
+def is_hosted(host: str) -> bool:
+    if os.environ.get("SPACE_ID") or os.environ.get("LORA_NOTEBOOK_HOSTED"):
+        return True
+    try:
+        return not ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host != "localhost"
+
+
+def serve(host: str | None, port: int | None) -> None:
+    on_space = bool(os.environ.get("SPACE_ID"))
+    host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space else "127.0.0.1")
+    can_publish = on_space and bool(os.environ.get("OAUTH_CLIENT_ID"))
+    theme = gr.themes.Base(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        font=["system-ui", "Segoe UI", "Helvetica", "Arial", "sans-serif"],
+        font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that uploads are deleted then, too.
+    with Service(is_hosted(host)) as service:
+        build_page(service, can_publish).launch(
+            server_name=host,
+            server_port=port,
+            share=False,
+            theme=theme,
+            head=_head(),
+            app_kwargs={"routes": Routes(service, can_publish).table(), "middleware": [Middleware(Gate)]},
+            footer_links=["api"],
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            mcp_server=False,
+            state_session_capacity=200,
+        )

@@ -1,0 +1,1 @@
+"""The result panels, as HTML. Whatever goes into `Markup.format` is escaped."""

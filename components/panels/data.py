@@ -1,0 +1,158 @@
+"""The data: its figures, any row as the model sees it, the lengths, and how it reaches the notebook."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from notebook_builder.data.records import count_of
+from notebook_builder.plan.plan import Plan
+from notebook_builder.recipe.presets import SAMPLES
+
+FIRST_ROWS = 5
+MOST_SHOWN = 20_000  # Characters of one stretch of a row.
+BINS = 40
+KEY = Markup(
+    '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
+    '<span class="stop">stop token</span> <span class="cut">cut off</span></p>'
+)
+
+
+def facts_panel(plan: Plan) -> Markup:
+    selection = plan.data.selection
+    train = selection.train
+    facts = [
+        f"config {train.config}" * (train.config not in ("", "default")),
+        f"split {train.split}" * bool(train.split),
+        count_of(selection.count, "row") if selection.count else "",
+        f"{selection.held_out:,} to measure on" if selection.held_out else "",
+        f"{train.dropped:,} left out" * bool(train.dropped),
+        f"licence {train.licence}" * bool(train.licence),
+    ]
+    shown = Markup('<h3>{}</h3><p class="quiet">{}</p>').format(train.name, " · ".join(filter(None, facts)))
+    if train.name in SAMPLES:
+        shown += Markup(
+            '<p class="quiet">A small model-written sample. '
+            '<a href="page/samples/{0}" download>Download it</a> '
+            "to see the shape, then upload your own rows.</p>"
+        ).format(train.name)
+    if train.columns:
+        names = Markup(" ").join(Markup("<code>{}</code>").format(name[:60]) for name in train.columns[:40])
+        shown += Markup('<p class="quiet">Columns: {}</p>').format(names)
+    return shown
+
+
+def row_panel(plan: Plan, index: int | None) -> Markup:
+    """`index` is None when the user asked for a row that is not in use."""
+    data = plan.data
+    if not data.selection.rows:
+        why = (
+            "once the problems are fixed" if plan.errors else "in the notebook: they cannot be read from here"
+        )
+        return Markup('<p class="empty">The rows will show {}.</p>').format(why)
+    if index is None:
+        return Markup('<p class="empty">No row in use starts there.</p>')
+    if not data.encoder:
+        stretches = [("context", f"{role}: {text}\n") for role, text in _turns(data.selection.rows[index])]
+        note = Markup('<p class="quiet">Without the tokenizer and its template, this is only the text.</p>')
+        return _sequence(stretches) + note
+    try:
+        sequences = data.preview(index, plan.value("training.max_length"))
+    except ValueError as error:
+        return Markup('<p class="empty">This row is left out: {}.</p>').format(error)
+    more = f"And {len(sequences) - 8:,} more sequences." * (len(sequences) > 8)
+    return Markup().join(map(_sequence, sequences[:8])) + more + KEY
+
+
+def _sequence(stretches: list[tuple[str, str]]) -> Markup:
+    spans = (
+        Markup('<span class="{}">{}</span>').format(r, _short(text, MOST_SHOWN)) for r, text in stretches
+    )
+    return Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
+
+
+def _turns(row: dict[str, Any]) -> list[tuple[str, str]]:
+    if "messages" in row:
+        return [
+            (turn["role"], turn["content"] or str(turn.get("tool_calls", ""))) for turn in row["messages"]
+        ]
+    return [(name, str(value)) for name, value in row.items()]
+
+
+def _short(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def lengths_panel(plan: Plan) -> Markup:
+    return _histogram(plan) + _first_rows(plan)
+
+
+def _histogram(plan: Plan) -> Markup:
+    lengths, limit = plan.data.lengths, plan.value("training.max_length")
+    if not lengths or not lengths.sequences:
+        return Markup()
+    width, counts = lengths.histogram(BINS)
+    end = max(width * BINS, limit)
+    bars = Markup().join(
+        Markup(
+            '<i class="{}" style="width:{:.3f}%;height:{:.1f}%" title="{:,} to {:,} tokens: {:,}"></i>'
+        ).format(
+            "beyond" * (at * width >= limit),
+            100 * width / end,
+            max(100 * count / max(counts), 3 * bool(count)),
+            at * width + 1,
+            (at + 1) * width,
+            count,
+        )
+        for at, count in enumerate(counts)
+    )
+    cuts = lengths.cuts(limit)
+    counted = (
+        f"{len(cuts.cut):,} are split into pieces"
+        if plan.data.is_text
+        else f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
+        f"{len(cuts.nothing_left):,} have nothing left to train"
+    )
+    sampled = "a sample of " * (lengths.rows < (plan.data.selection.count or 0))
+    return Markup(
+        '<h3>Lengths in tokens</h3><div class="histogram" aria-hidden="true">{bars}'
+        '<b class="{side}" style="left:{cut:.2f}%"><span>cut-off {limit:,}</span></b></div>'
+        '<p class="axis" aria-hidden="true"><span>0</span><span>{end:,}</span></p>'
+        '<p class="quiet">Of {sampled}{rows}, the longest has {longest:,} tokens. '
+        "At {limit:,}, {counted}.</p>"
+    ).format(
+        bars=bars,
+        side="late" * (2 * limit > end),
+        cut=100 * limit / end,
+        limit=limit,
+        end=end,
+        sampled=sampled,
+        rows=count_of(lengths.rows, "row"),
+        longest=lengths.longest,
+        counted=counted,
+    )
+
+
+def _first_rows(plan: Plan) -> Markup:
+    selection = plan.data.selection
+    lines = Markup()
+    for number, row in zip(selection.numbers[:FIRST_ROWS], selection.rows, strict=False):
+        cells = (Markup("<td>{}</td>").format(_short(text, 160)) for _, text in _turns(row)[-2:])
+        lines += Markup("<tr><th>{}</th>{}</tr>").format(number, Markup().join(cells))
+    return lines and Markup("<h3>First rows</h3><table>{}</table>").format(lines)
+
+
+def carrying_panel(plan: Plan) -> Markup:
+    selection = plan.data.selection
+    if plan.errors or not selection.packed:
+        return Markup()
+    size = len(selection.packed[0])
+    amount = f"{size / 1e6:,.1f} MB" if size > 1e6 else f"{max(1, round(size / 1e3))} kB"
+    if selection.second_file:
+        return Markup(
+            "<p>Your data ({}) is too large to travel inside the notebook, so it is a second download. "
+            "The notebook asks for it. "
+            '<button class="fix" data-action="downloadData">Download {}</button></p>'
+        ).format(amount, selection.second_file)
+    return Markup("<p>The data ({}) travels inside the notebook: whoever gets it gets the rows.</p>").format(
+        amount
+    )

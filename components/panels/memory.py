@@ -1,0 +1,56 @@
+"""Whether the run fits, as a stacked bar against the GPU's capacity, and the run's main figures."""
+
+from markupsafe import Markup
+
+from notebook_builder.plan.plan import Plan
+from notebook_builder.render.view import describe_minutes
+
+VERDICT = Markup('<strong class="{}">{}</strong><span>{}</span>')
+
+
+def refusal_panel(errors: int) -> Markup:
+    return VERDICT.format("bad", "Not ready", f"{errors} problem{'s' * (errors > 1)} to fix first")
+
+
+def verdict_panel(plan: Plan) -> Markup:
+    memory, gpu = plan.memory, plan.gpu
+    if plan.errors:
+        return refusal_panel(len(plan.errors))
+    if gpu.is_cpu:
+        return VERDICT.format("good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory")
+    size = f"{memory.peak_gib:.1f} of {memory.capacity_gib:.1f} GiB"
+    size += "" if memory.modelled else ", a cautious guess"
+    if memory.fits:
+        return VERDICT.format("good", f"Fits the {gpu.name}", size)
+    return VERDICT.format("bad", f"Does not fit the {gpu.name}", size)
+
+
+def memory_panel(plan: Plan) -> Markup:
+    memory = plan.memory
+    scale = 100 / (memory.peak_gib if plan.gpu.is_cpu else max(memory.peak_gib, memory.capacity_gib))
+    parts = [(at, label, size) for at, (label, size) in enumerate(memory.parts.items()) if size >= 0.005]
+    bar = Markup().join(
+        Markup('<i class="part-{}" style="width:{:.2f}%" title="{}: {:.2f} GiB"></i>').format(
+            at, size * scale, label, size
+        )
+        for at, label, size in parts
+    )
+    if not (memory.fits or plan.gpu.is_cpu):
+        bar += Markup('<b class="over" style="left:{:.2f}%"></b>').format(memory.capacity_gib * scale)
+    legend = Markup().join(
+        Markup('<li><i class="part-{}"></i>{} {:.2f}</li>').format(*part) for part in parts
+    )
+    figures = {
+        "Training time": describe_minutes(plan.minutes),
+        "Steps": f"{plan.steps:,}",
+        "Tokens": f"{plan.tokens:,}",
+        "Trainable parameters": f"{plan.trainable_parameters:,}",
+        "Model download": f"{plan.model.download_gib:.1f} GiB",
+    }
+    listed = Markup().join(
+        Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*pair) for pair in figures.items()
+    )
+    return Markup(
+        '<div class="bar" aria-hidden="true">{}</div><ul class="legend" aria-label="Memory in GiB">{}</ul>'
+        '<dl class="figures">{}</dl>'
+    ).format(bar, legend, listed)

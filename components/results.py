@@ -1,0 +1,43 @@
+"""The column beside the form: verdict, download, problems, and the tabs."""
+
+import gradio as gr
+
+from .form import late_slot, slot
+
+STEPS = """<p>Then open <a href="https://colab.research.google.com/" target="_blank" rel="noopener">Colab</a>:
+<b>1</b> File › Upload notebook <b>2</b> Runtime › Run all</p>"""
+ROW_PICKER = """<button data-action="step" data-by="-1" aria-label="Previous row">‹</button>
+<label><span id="row-unit">Row</span> <input id="row-number" inputmode="numeric" autocomplete="off"></label>
+<button data-action="step" data-by="1" aria-label="Next row">›</button> <span>as the model sees it</span>"""
+RECIPE = """<label for="yaml" class="quiet">Edit it here, and the form follows.</label>
+<textarea id="yaml" aria-label="Recipe as YAML" spellcheck="false" autocapitalize="off" rows="14"></textarea>
+<button data-action="saveRecipe">Save as recipe.yaml</button><div id="command"></div>"""
+
+
+def lay_out(can_publish: bool) -> gr.Button:
+    """Returns the download button."""
+    with gr.Column(elem_id="summary", elem_classes="card"):
+        with gr.Row(elem_id="action-bar"):
+            slot("verdict", "Planning…")
+            download = gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
+        slot("memory")
+        slot("problems")
+        slot("carrying")
+        slot("colab-steps", STEPS)
+        if can_publish:
+            with gr.Row(elem_id="publishing"):
+                gr.LoginButton(icon=None, size="sm", scale=0, min_width=220)
+                slot("publish", '<button data-action="askToPublish">Save to my Hub account…</button>')
+    with gr.Tabs(elem_id="tabs", elem_classes="card"):
+        with gr.Tab("Data"):
+            slot("data-facts")
+            slot("row-picker", ROW_PICKER)
+            slot("data-row")
+            slot("data-lengths")
+        with gr.Tab("Plan"):
+            late_slot("choices")
+        with gr.Tab("Notebook"):
+            late_slot("cells")
+        with gr.Tab("Recipe"):
+            late_slot("recipe", RECIPE)
+    return download

@@ -1,0 +1,1 @@
+"""What answers the page: routes, uploads, and the worker processes that read recipes and data."""

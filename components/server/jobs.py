@@ -1,0 +1,134 @@
+"""What workers do with a recipe: preview it, check it, or build it."""
+
+import contextlib
+import threading
+from bisect import bisect_left
+from collections.abc import Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from notebook_builder.catalog.model_facts import ModelFacts
+from notebook_builder.data.recent import Recent
+from notebook_builder.data.report import DataReport
+from notebook_builder.plan.plan import Plan
+from notebook_builder.plan.planner import gather_facts, make_plan
+from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.render.notebook import render_notebook
+
+from ..panels import data
+from ..panels.choices import choices_panel
+from ..panels.memory import memory_panel, verdict_panel
+from ..panels.notebook import notebook_panel
+from ..panels.problems import problems_panel
+from ..panels.recipe import command_panel, notebook_name, recipe_yaml
+from .workers import report_progress
+
+PATIENCE_SECONDS = 0.05
+Facts = tuple[ModelFacts, DataReport]
+
+
+@dataclass(frozen=True)
+class Order:
+    recipe: Recipe  # As the visitor sees it.
+    located: Recipe  # With the server's paths in place of the files' names.
+    reads_files: bool
+
+
+class _HubFacts:
+    """Once the Hub has answered, later edits use that answer while a slow Hub is asked again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._asking: Future[Facts] | None = None
+        self._last: Facts | None = None
+
+    def get(self, recipe: Recipe) -> Facts:
+        with self._lock:
+            if self._asking and self._asking.done() and not self._asking.exception():
+                self._last = self._asking.result()
+            if not self._asking or self._asking.done():
+                self._asking = _askers.submit(gather_facts, recipe)
+            asking, last = self._asking, self._last
+        if not last:
+            return asking.result()
+        with contextlib.suppress(TimeoutError):
+            return asking.result(PATIENCE_SECONDS)
+        return last
+
+
+_askers = ThreadPoolExecutor(16)
+_hub_facts: Recent[_HubFacts] = Recent(8)
+_reading = threading.Lock()  # An edit made while a file is parsed waits for it, and does not parse it again.
+
+
+def _plan(order: Order) -> Plan:
+    recipe = order.located
+    if not order.reads_files:
+        return make_plan(order.recipe, *_hub_facts.get((recipe.model, recipe.data), _HubFacts).get(recipe))
+    with _reading:
+        try:
+            model, report = gather_facts(recipe, report_progress)
+            report.selection.packed  # noqa: B018 (computed once, under the lock)
+        finally:
+            report_progress(0)
+    return make_plan(order.recipe, model, report)
+
+
+def check(order: Order) -> dict[str, Any]:
+    return _plan(order).to_dict()
+
+
+def build(order: Order, data_file: bool = False) -> tuple[str, bytes]:
+    """The name and content of the notebook, or of the data file that goes with it."""
+    plan = _plan(order)
+    if plan.errors:
+        raise RecipeError(plan.errors)
+    notebook = render_notebook(plan)
+    if not data_file:
+        return notebook_name(order.recipe), notebook.text.encode()
+    if not notebook.files:
+        raise RecipeError.about("", "This notebook needs no second file.")
+    return next(iter(notebook.files.items()))
+
+
+def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, Any]:
+    plan = _plan(order)
+    selection = plan.data.selection
+    train, numbers = selection.train, selection.numbers
+    at = 0 if row is None else bisect_left(numbers, row)
+    found = at < len(numbers) and row in (None, numbers[at])
+    unread = any(problem.level == "error" for problem in plan.model.problems)
+    panels = {
+        "verdict": verdict_panel(plan),
+        "memory": "" if unread else memory_panel(plan),
+        "problems": problems_panel(plan.problems),
+        "carrying": data.carrying_panel(plan),
+        "data-facts": data.facts_panel(plan),
+        "data-row": data.row_panel(plan, at if found else None),
+        "data-lengths": data.lengths_panel(plan),
+        "choices": choices_panel(plan),
+        "command": command_panel(order.recipe),
+    }
+    return {
+        "panels": {name: str(html) for name, html in panels.items()},
+        "cells": None if plan.errors or shown_cells is None else notebook_panel(plan, shown_cells),
+        "yaml": recipe_yaml(order.recipe),
+        "errors": [problem.key for problem in plan.errors],
+        "source": {
+            "columns": train.columns[:200],
+            "configs": train.configs[:200],
+            "splits": train.splits[:200],
+            "kind": train.kind,
+            "recognised": bool(train.mapping),
+            "carried": bool(not plan.errors and selection.packed and not selection.second_file),
+        },
+        "row": {
+            "unit": train.unit.capitalize(),
+            "number": numbers[at] if found else row,
+            "before": numbers[max(0, at - 1)],
+            "after": numbers[min(len(numbers) - 1, at + found)],
+        }
+        if numbers
+        else None,
+    }

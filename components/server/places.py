@@ -1,0 +1,82 @@
+"""What a recipe from the page may read: the Hub, the samples, and the visitor's own uploads."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from notebook_builder.catalog.datasets import find_dataset
+from notebook_builder.catalog.models import catalog_configs
+from notebook_builder.data.hub import parse_hub_address
+from notebook_builder.data.source import FILE_ENDING
+from notebook_builder.recipe import Problem, Recipe, RecipeError
+from notebook_builder.recipe.presets import SAMPLES
+from notebook_builder.recipe.problems import quote
+
+from .uploads import KEEP_SECONDS
+
+DATA_KEYS = ("data.source", "data.eval_source")
+HUB_MODEL = re.compile(
+    r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/\S+|\w[\w.-]*(?:/\w[\w.-]*)?)", re.A
+)
+SHORT_TEXT = 2000
+
+
+@dataclass(frozen=True)
+class Places:
+    uploads: Mapping[str, Path] = field(default_factory=dict)  # By the name that the form shows.
+    any_path: bool = False  # For the user of this very machine.
+
+    def locate(self, recipe: Recipe) -> Recipe:
+        """The recipe with each file's name turned into its path. Refuses what is off limits."""
+        files, paths, problems = {**SAMPLES, **self.uploads}, {}, []
+        model = recipe.model.id
+        if (folder := self._local(model)) and folder.is_dir():
+            paths["model.id"] = str(folder)
+        elif not self.any_path and (not HUB_MODEL.fullmatch(model) or ".." in model):
+            message = f"{quote(model)} will not do here: use a Hub id such as Qwen/Qwen3-8B, or its address."
+            problems.append(Problem("error", "model.id", message))
+        if ".." in recipe.model.revision:
+            message = f"{quote(recipe.model.revision)} will not do: use a branch, tag or commit such as main."
+            problems.append(Problem("error", "model.revision", message))
+        for key in () if recipe.data.read_in_notebook else DATA_KEYS:
+            if not (place := recipe.get(key)):
+                continue
+            if path := files.get(place) or self._local(place):
+                paths[key] = str(path)
+            elif not parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
+                problems.append(Problem("error", key, self._refusal(place)))
+        if problems:
+            raise RecipeError(problems)
+        return recipe.override(paths) if paths else recipe
+
+    def _local(self, place: str) -> Path | None:
+        with contextlib.suppress(OSError, RuntimeError, ValueError):
+            if self.any_path and (path := Path(place).expanduser().absolute()).exists():
+                return path
+        return None
+
+    def _refusal(self, place: str) -> str:
+        if FILE_ENDING.search(place) and not re.search(r"[/\\]", place):
+            return (
+                f"The file {quote(place)} is not here. Upload it again: a link or a recipe holds only its "
+                f"name, and an upload is deleted {KEEP_SECONDS // 60} minutes after its last use."
+            )
+        fault = "is neither a file nor a Hub id" if self.any_path else "will not do here"
+        return (
+            f"{quote(place)} {fault}: use a Hub id of the form owner/name, or upload a file. "
+            "For a path that only the notebook opens, set data.read_in_notebook."
+        )
+
+    def is_familiar(self, recipe: Recipe) -> bool:
+        """Whether it holds no stranger's template, file or long text, any of which could take long."""
+        places = filter(None, map(recipe.get, DATA_KEYS))
+        return (
+            recipe.model.id in catalog_configs()
+            and recipe.model.revision == "main"
+            and all(
+                place not in self.uploads and (place in SAMPLES or find_dataset(place)) for place in places
+            )
+            and len(str(recipe.changes())) < SHORT_TEXT
+        )

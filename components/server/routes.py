@@ -1,0 +1,138 @@
+"""The requests that the page's script makes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from notebook_builder.recipe import OPTIONS, RecipeError, parse_recipe
+from notebook_builder.recipe.presets import SAMPLES
+
+from ..panels.memory import refusal_panel
+from ..panels.problems import problems_panel
+from . import jobs, reopening
+from .places import Places
+from .publishing import publish, token_of
+from .search import search_hub
+from .service import FILE_SECONDS, Service
+
+MOST_FORM_BYTES = 1_000_000
+VISITOR = "x-visitor"  # Another site's page cannot send a header of its own making here.
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+Handler = Callable[[Request], Awaitable[Any]]
+
+
+class Form(BaseModel):
+    values: dict[str, str | bool | list[str] | None] = Field({}, max_length=len(OPTIONS))
+    files: dict[str, str] = Field({}, max_length=8)  # Each upload's token, by its name.
+    row: int | None = None
+    cells: list[str] | None = None  # The fingerprints of those on screen; None until their tab is opened.
+    text: str = ""  # A recipe to read, or the name of a repository.
+
+
+class Routes:
+    def __init__(self, service: Service, can_publish: bool) -> None:
+        self._service, self._can_publish = service, can_publish
+        self._hub_threads = ThreadPoolExecutor(16)  # Apart, so that a slow Hub holds up nothing else.
+
+    def table(self) -> list[Route]:
+        handlers = [self.preview, self.notebook, self.data, self.read, self.upload, self.reopen]
+        handlers += [self.progress, self.search, *[self.publish] * self._can_publish]
+        routes = [Route(f"/page/{each.__name__}", _answering(each), methods=["POST"]) for each in handlers]
+        return [*routes, Route("/page/samples/{name}", _sample)]
+
+    async def preview(self, request: Request) -> Any:
+        form = await _read_form(request)
+        return await self._run(request, form, jobs.preview, form.row, form.cells)
+
+    async def notebook(self, request: Request) -> Any:
+        return _attachment(*await self._run(request, await _read_form(request), jobs.build))
+
+    async def data(self, request: Request) -> Any:
+        return _attachment(*await self._run(request, await _read_form(request), jobs.build, True))
+
+    async def read(self, request: Request) -> Any:
+        text = (await _read_form(request)).text
+        return reopening.as_form(*await self._service.read(request.headers[VISITOR], text))
+
+    async def upload(self, request: Request) -> Any:
+        path = await self._service.uploads.receive(request.query_params.get("name", ""), request.stream())
+        return {"name": path.name, "token": path.parent.name}
+
+    async def reopen(self, request: Request) -> Any:
+        path = await self._service.uploads.receive(request.query_params.get("name", ""), request.stream())
+        worker = self._service.workers.of(request.headers[VISITOR])
+        return await worker.run(FILE_SECONDS, reopening.reopen, path) | {"token": path.parent.name}
+
+    async def progress(self, request: Request) -> Any:
+        worker = self._service.workers.own.get(request.headers[VISITOR])
+        return {"rows": worker.rows_read.value if worker else 0}
+
+    async def search(self, request: Request) -> Any:
+        models, text = request.query_params.get("key") == "model.id", (await _read_form(request)).text[:100]
+        return await asyncio.wrap_future(self._hub_threads.submit(search_hub, models, text))
+
+    async def publish(self, request: Request) -> Any:
+        token, form = token_of(request.session), await _read_form(request)
+        _, notebook = await self._run(request, form, jobs.build)
+        return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, notebook))
+
+    async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
+        recipe, _ = parse_recipe({key: value for key, value in form.values.items() if key in OPTIONS})
+        found = {name: self._service.uploads.find(token, name) for name, token in form.files.items()}
+        places = Places({name: path for name, path in found.items() if path}, self._is_local(request))
+        return await self._service.run(request.headers[VISITOR], recipe, places, job, *more)
+
+    def _is_local(self, request: Request) -> bool:
+        """A proxy or a tunnel in front of a loopback server brings strangers."""
+        forwarded = any("forwarded" in name or name == "x-real-ip" for name in request.headers)
+        same_site = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+        return not self._service.hosted and request.url.hostname in LOOPBACK and same_site and not forwarded
+
+
+def _answering(handler: Handler) -> Handler:
+    async def answer(request: Request) -> Response:
+        if not request.headers.get(VISITOR):
+            return Response("Only the page asks here. Programs use /build and /check.", 400)
+        try:
+            result = await handler(request)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except RecipeError as error:
+            panels = {
+                "verdict": refusal_panel(len(error.problems)),
+                "problems": problems_panel(error.problems),
+            }
+            keys = [problem.key for problem in error.problems]
+            return JSONResponse({"message": str(error), "panels": panels, "errors": keys}, 422)
+        return result if isinstance(result, Response) else JSONResponse(result)
+
+    return answer
+
+
+async def _read_form(request: Request) -> Form:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_FORM_BYTES:
+            raise RecipeError.about("", "The form holds over 1 MB of text. Put long texts in the data file.")
+    try:
+        return Form.model_validate_json(body)
+    except ValidationError:
+        raise RecipeError.about("", "The form could not be read. Choose Start over.") from None
+
+
+def _attachment(name: str, content: bytes) -> Response:
+    headers = {"X-File-Name": quote(name), "Cache-Control": "no-store"}
+    return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+async def _sample(request: Request) -> Response:
+    name = request.path_params["name"]
+    return FileResponse(SAMPLES[name], filename=name) if name in SAMPLES else Response(status_code=404)

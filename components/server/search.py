@@ -1,0 +1,38 @@
+"""Suggestions for the model and data set boxes: the catalog's, and the Hub's."""
+
+from typing import Any
+
+from notebook_builder.catalog.datasets import catalog_datasets
+from notebook_builder.catalog.models import catalog_models
+from notebook_builder.data.recent import Recent
+
+TIMEOUT_SECONDS = 3
+Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
+
+_found: Recent[Suggestions] = Recent(512, lambda found: 600 if found else 30)
+
+
+def catalog_suggestions() -> dict[str, Suggestions]:
+    models = [(m.id, f"{m.total_parameters / 1e9:.1f}B" + ", gated" * m.gated) for m in catalog_models()]
+    datasets = [(entry.id, entry.licence or "") for entry in catalog_datasets() if entry.use == "sft"]
+    return {"model.id": models, "data.source": datasets, "data.eval_source": datasets}
+
+
+def search_hub(models: bool, text: str) -> Suggestions:
+    """The most downloaded that match. Empty when the Hub does not answer."""
+    return _found.get((models, text), lambda: _ask(models, text))
+
+
+def _ask(models: bool, text: str) -> Suggestions:
+    # The client's own listing has no time limit, and waits out a 429.
+    from huggingface_hub import constants, get_session
+
+    query: dict[str, Any] = {"search": text, "sort": "downloads", "limit": 8}
+    if models:
+        query["pipeline_tag"] = "text-generation"
+    address = f"{constants.ENDPOINT}/api/{'models' if models else 'datasets'}"
+    try:
+        listed = get_session().get(address, params=query, timeout=TIMEOUT_SECONDS).raise_for_status().json()
+        return [(str(entry["id"]), f"{int(entry.get('downloads', 0)):,} downloads") for entry in listed]
+    except Exception:  # Offline, refused, slow or garbled: the box works without suggestions.
+        return []

@@ -1,0 +1,93 @@
+"""Sends each recipe to the right worker, and keeps uploads, workers and caches within their bounds."""
+
+import contextlib
+import itertools
+import math
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from notebook_builder.recipe import Problem, Recipe, RecipeError
+from notebook_builder.recipe.documents import MAX_YAML_CHARACTERS
+
+from . import jobs
+from .places import DATA_KEYS, Places
+from .reopening import read_recipe
+from .uploads import Uploads, prune
+from .workers import Workers
+
+USUAL_RECIPE_CHARACTERS = 4000
+JOB_SECONDS = 30
+FILE_SECONDS = 90
+SECONDS_PER_MEGABYTE = 2
+MOST_HUB_CACHE_BYTES = 2_000_000_000
+MOST_HUB_CACHE_MODELS = 500
+
+
+class Service:
+    def __init__(self, hosted: bool) -> None:
+        self.hosted = hosted
+        self._folder = Path(tempfile.mkdtemp(prefix="lora-notebook-"))
+        self.uploads = Uploads(self._folder / "uploads")
+        # Workers read these as they start.
+        os.environ |= {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+        # The host's own cache may hold private models. And in an empty folder, no Hub id is also a path.
+        self._empty = self._folder / "empty"
+        self._empty.mkdir()
+        if hosted:
+            os.environ["HF_HUB_CACHE"] = str(self._folder / "hub")
+        self.workers = Workers(self._empty)
+        self._closing = threading.Event()
+
+    def __enter__(self) -> Self:
+        for worker in self.workers.common:
+            worker.submit(jobs.preview, jobs.Order(Recipe(), Recipe(), reads_files=False), None, ())
+        threading.Thread(target=self._sweep, daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closing.set()
+        self.workers.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def run(
+        self, visitor: str, recipe: Recipe, places: Places, job: Callable[..., Any], *more: Any
+    ) -> Any:
+        """Raises RecipeError."""
+        located = places.locate(recipe)
+        if places.is_familiar(recipe):
+            return await self.workers.shared().run(
+                JOB_SECONDS, job, jobs.Order(recipe, located, False), *more
+            )
+        paths = [Path(located.get(key)) for key in DATA_KEYS if located.get(key) != recipe.get(key)]
+        megabytes = sum(path.stat().st_size for path in paths) / 1e6
+        seconds = FILE_SECONDS + SECONDS_PER_MEGABYTE * megabytes if paths else JOB_SECONDS
+        return await self.workers.of(visitor).run(
+            seconds, job, jobs.Order(recipe, located, bool(paths)), *more
+        )
+
+    async def read(self, visitor: str, text: str) -> tuple[Recipe, list[Problem]]:
+        """The recipe in a YAML or JSON text. Raises RecipeError."""
+        if len(text) > MAX_YAML_CHARACTERS:
+            raise RecipeError.about(
+                "", f"This is too long for a recipe: over {MAX_YAML_CHARACTERS:,} characters."
+            )
+        worker = self.workers.shared() if len(text) < USUAL_RECIPE_CHARACTERS else self.workers.of(visitor)
+        return await worker.run(JOB_SECONDS, read_recipe, text)
+
+    def _sweep(self) -> None:
+        for second in itertools.count():
+            if self._closing.wait(1):
+                return
+            self.workers.sweep()
+            if second % 10 == 0:
+                with contextlib.suppress(
+                    OSError
+                ):  # A file went while it was counted; the next round will do.
+                    self.uploads.sweep()
+                    prune(self._folder / "hub", math.inf, MOST_HUB_CACHE_BYTES, MOST_HUB_CACHE_MODELS)

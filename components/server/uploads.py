@@ -1,0 +1,71 @@
+"""Visitors' files. Each is known only by a random token, is never served, and is deleted when unused."""
+
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import AsyncIterable
+from pathlib import Path
+
+from notebook_builder.helpers.files import MOST_FILE_BYTES
+from notebook_builder.recipe import RecipeError
+
+KEEP_SECONDS = 3600
+MOST_UPLOAD_BYTES = MOST_FILE_BYTES
+MOST_STORED_BYTES = 10_000_000_000
+MOST_STORED_FILES = 2000
+
+
+def safe_name(name: str) -> str:
+    plain = "".join(letter if letter.isprintable() and letter not in '/\\:*?"<>|' else "_" for letter in name)
+    return plain.encode()[-150:].decode(errors="ignore").strip(" .") or "data"
+
+
+class Uploads:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir()
+
+    def new_folder(self) -> Path:
+        """Its name is the token."""
+        folder = self._folder / secrets.token_hex(16)
+        folder.mkdir()
+        return folder
+
+    async def receive(self, name: str, chunks: AsyncIterable[bytes]) -> Path:
+        path, size = self.new_folder() / safe_name(name), 0
+        try:
+            with path.open("wb") as file:
+                async for chunk in chunks:
+                    if (size := size + len(chunk)) > MOST_UPLOAD_BYTES:
+                        limit = f"{MOST_UPLOAD_BYTES / 1e6:,.0f} MB"
+                        raise RecipeError.about("", f"The file is over {limit}, the limit. Use a part of it.")
+                    file.write(chunk)
+        except BaseException:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            raise
+        return path
+
+    def find(self, token: str, name: str) -> Path | None:
+        """Finding a file counts as using it."""
+        path = self._folder / token / name
+        if not re.fullmatch(r"[0-9a-f]{32}", token) or name != safe_name(name) or not path.is_file():
+            return None
+        os.utime(path.parent)
+        return path
+
+    def sweep(self) -> None:
+        prune(self._folder, KEEP_SECONDS, MOST_STORED_BYTES, MOST_STORED_FILES)
+
+
+def prune(parent: Path, most_seconds: float, most_bytes: int, most_folders: int) -> None:
+    """Delete the folders in `parent` that are too old, and then the oldest beyond the bounds."""
+    kept = total = 0
+    for folder in sorted(parent.glob("[!.]*/"), key=lambda folder: -folder.stat().st_mtime):
+        size = sum(path.lstat().st_size for path in folder.rglob("*"))
+        old = time.time() - folder.stat().st_mtime > most_seconds
+        if old or total + size > most_bytes or kept >= most_folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        else:
+            kept, total = kept + 1, total + size

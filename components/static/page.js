@@ -1,0 +1,77 @@
+// Starts the page, and says what each button does.
+
+const actions = {
+  fix: (data) => change(JSON.parse(data.changes)),
+  reveal: (data) => reveal(data.key),
+  step: (data) => showRow(data.by > 0 ? latest.row.after : latest.row.before),
+  upload: (data) => chooseFile((file) => bringIn(() => upload(file, data.key))),
+  open: () => chooseFile((file) => bringIn(() => reopen(file))),
+  downloadData: () => download("data"),
+  saveRecipe: () => save(new Blob([byId("yaml").value]), "recipe.yaml"),
+  share,
+  askToPublish,
+  reset() {
+    Object.assign(state, { goal: "chat", files: {} });
+    revealed = new Set();
+    byId("upload-status").firstChild.textContent = "";
+    replaceForm({});
+  },
+};
+
+function listen() {
+  document.addEventListener("click", ({ target }) => {
+    const data = target.closest("[data-action]")?.dataset;
+    if (data) actions[data.action](data);
+  });
+  document.addEventListener("input", ({ target }) => {
+    if (target.name === "goal") chooseGoal(target.value);
+    if (target.name === "view") {
+      state.view = target.value;
+      revealed = new Set();
+      arrange();
+    }
+    if (target.id === "row-number") showRow(parseInt(target.value));
+    if (target.id === "yaml") {
+      yamlEdit = { text: target.value };
+      refreshSoon(250);
+    }
+  });
+  const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
+  document.addEventListener("dragover", (event) => carriesFiles(event) && event.preventDefault());
+  document.addEventListener("drop", (event) => {
+    const [file] = event.dataTransfer.files;
+    if (!file) return;
+    event.preventDefault();
+    const key = event.target.closest?.(".upload")?.dataset.key ?? "data.source";
+    bringIn(async () => ((await isRecipe(file)) ? reopen(file) : upload(file, key)));
+  });
+  byId("verdict").onclick = () => byId("summary").scrollIntoView({ block: "nearest" }); // On a phone it is far down.
+  window.addEventListener("hashchange", openLink);
+}
+
+async function start(declarations) {
+  await until(() => window.writeWidgets && ["toast", "verdict", "row-picker", "upload-status", "expert-changes"].every(byId));
+  declared = declarations;
+  state.values = defaultsOf(Object.keys(declared.options));
+  Object.assign(offered, declared.suggestions);
+  document.head.append(visibility);
+  byId("verdict").role = "status";
+  const { values = {}, ...rest } = recall("lora-notebook-form") ?? {};
+  Object.assign(state, rest);
+  change(values);
+  listen();
+  startSuggestions();
+  await openLink();
+  document.documentElement.classList.add("started");
+}
+
+window.loraPage = {
+  start,
+  edited,
+  takeWrites,
+  refresh: () => declared && refreshSoon(0),
+  download(values) {
+    Object.keys(declared.options).forEach((key, at) => edited(key, values[at]));
+    download("notebook");
+  },
+};

@@ -1,0 +1,106 @@
+// Asks for the results of the form, and paints them. An answer to an older form is never shown as current.
+
+const latest = { errors: [], source: {}, row: null };
+let version = 0;
+let refreshTimer;
+let inFlight = null;
+let wantedRow = null;
+let rowsOf;
+let yamlEdit = null; // While the YAML holds an edit that the form has not taken.
+
+function refreshSoon(delay) {
+  version += 1;
+  byId("results").ariaBusy = true;
+  clearTimeout(refreshTimer);
+  refreshTimer = setTimeout(refresh, delay);
+}
+
+async function refresh() {
+  // One at a time, so that typing floods no server. But a slow model or file must not hold up its successor.
+  const subject = [...SEARCHED.map((key) => state.values[key]), state.values["model.revision"], formBody().files];
+  if (inFlight && same(inFlight.subject, subject)) return refreshSoon(20);
+  inFlight?.abort();
+  const request = (inFlight = Object.assign(new AbortController(), { subject }));
+  const mine = version;
+  if (rowsOf !== state.values["data.source"]) [rowsOf, wantedRow] = [state.values["data.source"], null];
+  const cells = byId("cells") && new Map([...byId("cells").children].map((cell) => [cell.fingerprint, cell]));
+  const waiting = setInterval(() => showProgress(request), 700);
+  let answer;
+  try {
+    await takeYaml();
+    answer = await ask("preview", { ...formBody(), row: wantedRow, cells: cells && [...cells.keys()] }, request.signal);
+  } catch (error) {
+    answer = error.answer;
+    if (!answer && mine === version) refreshTimer = setTimeout(refresh, 3000);
+  } finally {
+    if (inFlight === request) inFlight = null;
+    clearInterval(waiting);
+  }
+  if (mine !== version) return;
+  if (answer) paint(answer, cells);
+  else showWaiting("No connection", "Your form is kept. Trying again…");
+}
+
+async function takeYaml() {
+  const edit = yamlEdit;
+  if (!edit) return;
+  const { values, notices } = await ask("read", { text: edit.text });
+  if (yamlEdit !== edit) return;
+  yamlEdit = null;
+  replaceForm(values, true);
+  if (notices.length) toast(notices.join("\n"));
+}
+
+async function showProgress(request) {
+  const { rows } = await ask("progress").catch(() => ({}));
+  if (inFlight !== request) return;
+  const fromFile = Object.keys(formBody().files).length;
+  showWaiting("Working…", rows ? `${rows.toLocaleString("en")} rows read` : fromFile ? "Reading your file" : "Asking the Hub");
+}
+
+function showWaiting(title, detail) {
+  byId("verdict").painted = null;
+  byId("verdict").replaceChildren(make("strong", {}, title), make("span", {}, detail));
+}
+
+function paint(answer, cells) {
+  for (const [id, html] of Object.entries(answer.panels)) {
+    const panel = byId(id);
+    if (!panel || panel.painted === html) continue;
+    const wasOpen = panel.querySelector("details")?.open;
+    panel.innerHTML = panel.painted = html; // The server has escaped every value in it.
+    if (wasOpen) panel.querySelector("details")?.setAttribute("open", "");
+  }
+  latest.errors = answer.errors;
+  if (answer.source) paintSource(answer);
+  if (answer.cells) paintCells(answer.cells, cells);
+  if (answer.yaml && byId("yaml") && document.activeElement !== byId("yaml")) byId("yaml").value = answer.yaml;
+  byId("results").dataset.state = !answer.source ? "unread" : answer.errors.length ? "wrong" : "ready";
+  // Not `disabled`: a click right after mending a field must still count.
+  byId("download").ariaDisabled = answer.errors.length > 0;
+  byId("results").ariaBusy = false;
+  arrange();
+}
+
+function paintSource({ source, row }) {
+  Object.assign(latest, { source, row });
+  const pairs = (names) => names.map((name) => [name, ""]);
+  offered["data.prompt_column"] = offered["data.response_column"] = pairs(source.columns);
+  offered["data.config"] = pairs(source.configs);
+  offered["data.split"] = pairs(source.splits);
+  byId("row-picker").hidden = !row;
+  if (row) byId("row-unit").textContent = row.unit;
+  if (row && document.activeElement !== byId("row-number")) byId("row-number").value = row.number;
+}
+
+function paintCells(cells, known) {
+  const made = cells.map(([fingerprint, html]) => known.get(fingerprint) ?? make("div", { fingerprint, innerHTML: html }));
+  const panel = byId("cells");
+  for (const cell of [...panel.children]) if (!made.includes(cell)) cell.remove();
+  made.forEach((cell, at) => panel.children[at] === cell || panel.insertBefore(cell, panel.children[at] ?? null));
+}
+
+function showRow(number) {
+  wantedRow = Number.isSafeInteger(number) ? number : null;
+  refreshSoon(0);
+}

@@ -1,0 +1,51 @@
+"""Starting points for common jobs. The samples beside this file are model-written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.glob("sample-*"))}
+
+
+@dataclass(frozen=True)
+class Preset:
+    title: str
+    summary: str
+    changes: Mapping[str, Any]  # From the defaults, by dotted key. A sample stands by its name.
+
+
+PRESETS = {
+    "chat": Preset("Chat assistant", "Answer in your style", {}),
+    "classifier": Preset(
+        "Classifier",
+        "Label rows of a spreadsheet",
+        {
+            "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
+            "data.source": "sample-tickets.csv",
+            "data.prompt_column": "message",
+            "data.response_column": "team",
+            "optimizer.learning_rate": 5e-4,
+        },
+    ),
+    "extraction": Preset(
+        "JSON extraction",
+        "Turn text into fields",
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl"},
+    ),
+    "tools": Preset(
+        "Tool calling",
+        "Call your functions",
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl"},
+    ),
+    "text": Preset(
+        "Domain text",
+        "Learn from documents",
+        {
+            "model.id": "Qwen/Qwen3-1.7B",
+            "data.source": "sample-service-notes.jsonl",
+            "optimizer.learning_rate": 1e-4,
+            "lora.r": 32,
+        },
+    ),
+}

@@ -1,0 +1,26 @@
+"""Fills a stand-in Hub with what the presets name."""
+
+from notebook_builder import Recipe
+from tests.support.tiny_models import make_tiny_tokenizer
+
+MODELS = {
+    "Qwen/Qwen3-8B": "qwen3",
+    "Qwen/Qwen3-1.7B": "qwen3",
+    "Qwen/Qwen3-4B-Instruct-2507": "qwen3_2507",
+    "Qwen/Qwen2.5-1.5B-Instruct": "qwen2_5",
+}
+
+
+def stock(hub, folder, make=make_tiny_tokenizer):
+    for name, family in MODELS.items():
+        hub.add_model(name, make(folder / name, family))
+    rows = [
+        {
+            "instruction": f"Write a short story about the weather on day {day}.",
+            "context": "",
+            "response": "It rained in the morning. " + "Then the sun came out. " * (1 + day * day % 7),
+            "category": "creative_writing",
+        }
+        for day in range(60)
+    ]
+    hub.add_dataset(Recipe().data.source, {"train": rows})

@@ -1,0 +1,268 @@
+"""The app as a Space runs it, through its API and the requests that the page makes."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import psutil
+import pyarrow
+import pyarrow.parquet
+import pytest
+from gradio_client import Client
+from gradio_client.exceptions import AppError
+from itsdangerous import TimestampSigner
+from playwright.sync_api import expect
+
+from tests.page.app import running_app
+from tests.page.visitor import HOST_TOKEN, cell_in, recipe_in, rows_in
+from tests.support.tiny_models import make_tiny_tokenizer
+
+CLIENT_SECRET = "made up for this test"
+ROWS = "\n".join(["prompt,response", *(f"Question {n},private answer {n}" for n in range(30))]).encode()
+
+
+@pytest.fixture(scope="module")
+def space(hub, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("space")
+    environment = hub.environment(folder / "hf") | {
+        "HF_TOKEN": HOST_TOKEN,
+        "TMPDIR": str(tmp_path_factory.mktemp("t")),
+        "GRADIO_SERVER_NAME": "127.0.0.1",
+        "SYSTEM": "spaces",
+        "SPACE_ID": "host/lora-notebook",
+        "OAUTH_CLIENT_ID": "test",
+        "OAUTH_CLIENT_SECRET": CLIENT_SECRET,
+        "OAUTH_SCOPES": "openid profile",
+        "OPENID_PROVIDER_URL": hub.url,
+    }
+    with running_app(environment, folder / "log") as (address, _):
+        yield address
+    assert "Traceback" not in (folder / "log").read_text()
+    assert [request.path for request in hub.requests if request.token == HOST_TOKEN] == []
+    assert hub.outside_requests == []
+    assert list(folder.parent.glob("t*/lora-notebook-*")) == []
+
+
+@pytest.fixture(scope="module")
+def api(space):
+    client = Client(space, verbose=False, token=False, analytics_enabled=False)
+    yield client
+    client.close()
+
+
+def post(address, route, values=(), visitor="ann", headers=(), **more):
+    headers = {"X-Visitor": visitor, **dict(headers)}
+    body = {"values": dict(values), **more}
+    return httpx.post(f"{address}page/{route}", json=body, headers=headers, timeout=200)
+
+
+def send(address, name, content, route="upload"):
+    headers = {"X-Visitor": "ann"}
+    answer = httpx.post(
+        f"{address}page/{route}", params={"name": name}, content=content, headers=headers, timeout=99
+    )
+    return answer.json()
+
+
+def upload(address, name, content):
+    answer = send(address, name, content)
+    return {"values": {"data.source": answer["name"]}, "files": {answer["name"]: answer["token"]}}
+
+
+def errors_of(report):
+    return {
+        problem["key"]: problem["message"] for problem in report["problems"] if problem["level"] == "error"
+    }
+
+
+def test_the_api_builds_and_checks(api):
+    assert set(api.view_api(return_format="dict")["named_endpoints"]) == {"/build", "/check"}
+    assert "r=8" in cell_in(api.predict("lora: {r: 8}", api_name="/build"), "settings")
+    report = api.predict("training: {max_seq_length: 512}", api_name="/check")
+    assert report["memory"]["fits"] and report["data"]["rows"] == 60
+    assert "now training.max_length" in report["problems"][-1]["message"]
+    with pytest.raises(AppError, match=r"lora\.r: '0' will not do"):
+        api.predict("lora: {r: 0}", api_name="/build")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]", "alias"),
+        (f"a: &a {'x' * 9000}\nb: [{'*a, ' * 9000}]", "alias"),
+        ("#" * 200_001, "too long"),
+        ("\n".join(f"key{n}: 1" for n in range(5000)), "too many keys"),
+        ("model: {trust_remote_code: true}", "no such option"),
+        ("lora: !!python/object/apply:os.getcwd []", "will not do"),
+    ],
+    ids=["aliases", "aliases of text", "long", "many keys", "remote code", "python tag"],
+)
+def test_hostile_yaml_is_refused(api, text, words):
+    assert words in " ".join(errors_of(api.predict(text, api_name="/check")).values())
+
+
+def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(ROWS)
+    make_tiny_tokenizer(tmp_path / "model", "qwen3")
+    for key, place in [
+        ("data.source", f"{tmp_path}/rows.csv"),
+        ("data.source", f"../../../../..{tmp_path}/rows.csv"),
+        ("data.source", "requirements.txt"),
+        ("data.eval_source", f"{tmp_path}/rows.csv"),
+        ("data.source", f"{hub.url}/elsewhere.csv"),
+        ("model.id", f"{tmp_path}/model"),
+        ("model.id", f"hf.co/../../../../..{tmp_path}/model"),
+        ("model.id", f"{hub.url}/elsewhere"),
+        ("model.revision", "main/../../elsewhere"),
+    ]:
+        assert list(errors_of(api.predict(json.dumps({key: place}), api_name="/check"))) == [key]
+        assert post(space, "notebook", {key: place}).json()["errors"] == [key]
+    assert not any("elsewhere" in request.path for request in hub.requests)
+    # A Hub id that is also a folder of the checkout.
+    assert (
+        "no public model" in post(space, "preview", {"model.id": "tests/page"}).json()["panels"]["problems"]
+    )
+    assert httpx.get(f"{space}gradio_api/file={hub.url}/elsewhere").status_code == 404
+    assert httpx.post(f"{space}gradio_api/upload", files={"files": ROWS}).status_code == 404
+    assert httpx.post(f"{space}gradio_api/call/check", json={"data": ["#" * 2_100_000]}).status_code == 413
+
+
+def test_on_loopback_only_the_machines_own_page_reads_its_files(address, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(ROWS)
+    values = {"data.source": str(tmp_path / "rows.csv")}
+    assert len(rows_in(post(address, "notebook", values).content)["train"]) == 30
+    for headers in (
+        {"X-Forwarded-For": "203.0.113.7"},
+        {"Host": "example.org"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ):
+        assert post(address, "notebook", values, headers=headers).status_code == 422
+    client = Client(address, verbose=False, token=False, analytics_enabled=False)
+    assert "data.source" in errors_of(client.predict(json.dumps(values), api_name="/check"))
+    client.close()
+    app = next(
+        p for p in psutil.Process().children() if str(httpx.URL(address).port) in str(p.net_connections())
+    )
+    assert {each.laddr.ip for each in app.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
+    assert httpx.get(address + "config").json()["analytics_enabled"] is False
+
+
+def test_the_hosts_token_opens_nothing(space, hub, tmp_path):
+    hub.add_model("host/private", make_tiny_tokenizer(tmp_path, "qwen3"), private=True)
+    hub.add_dataset("host/rows", {"train": [{"text": "private answer"}]}, private=True)
+    answer = post(space, "preview", {"model.id": "host/private", "data.source": "host/rows"}).text
+    assert "no public model" in answer and "private answer" not in answer
+
+
+def test_an_upload_is_its_owners_alone(space):
+    ann = upload(space, "../rows.csv", ROWS)
+    bob = upload(space, "../rows.csv", ROWS.replace(b"private", b"other"))
+    assert "private answer" in post(space, "preview", **ann).text
+    assert "private answer" not in post(space, "preview", visitor="bob", **bob).text
+    (name,) = ann["files"]
+    for files in ({}, {name: "0" * 32}, {name: "../uploads/" + ann["files"][name]}):
+        assert "Upload it again" in post(space, "notebook", ann["values"], files=files).json()["message"]
+
+
+def test_parquet_is_read_within_a_workers_limits(space):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"text": [f"Page {n}" for n in range(30)]}), file)
+    assert rows_in(post(space, "notebook", **upload(space, "pages.parquet", file.getvalue())).content)[
+        "train"
+    ]
+
+
+def test_a_strangers_template_is_stopped_and_holds_up_nobody(space, hub, tmp_path):
+    loop = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    templates = {"endless": loop, "huge": "{{ 'a' * (messages | length * 3000000000) }}"}
+    templates["escaping"] = "{{ messages.__class__.__mro__[1].__subclasses__() }}"
+    config = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 128, "vocab_size": 640}
+    config |= {"num_hidden_layers": 2, "num_attention_heads": 4}
+    for name, template in templates.items():
+        folder = make_tiny_tokenizer(tmp_path / name, "qwen3")
+        (folder / "chat_template.jinja").write_text(template)
+        (folder / "config.json").write_text(json.dumps(config))
+        hub.add_model(f"stranger/{name}", folder)
+    with ThreadPoolExecutor() as threads:
+        stuck = threads.submit(post, space, "preview", {"model.id": "stranger/endless"}, "eve")
+        assert post(space, "notebook").is_success and not stuck.done()
+        for name in ("huge", "escaping"):
+            assert post(space, "preview", {"model.id": f"stranger/{name}"}).json()["errors"] == [
+                "model.chat_template"
+            ]
+        assert "stopped after 30 seconds" in stuck.result().json()["message"]
+    assert post(space, "notebook", {"model.id": "stranger/none"}, "eve").is_success
+
+
+def test_a_hub_that_answers_429_stops_no_download(space, hub):
+    hub.fail(429)
+    try:
+        values = {"model.id": "busy/model-1B", "data.source": "busy/rows"}
+        assert "could not be asked" in post(space, "preview", values).json()["panels"]["problems"]
+        assert recipe_in(post(space, "notebook", values).content)["model"]["id"] == "busy/model-1B"
+        assert post(space, "search", text="busy").json() == []
+    finally:
+        hub.recover()
+
+
+def test_a_reopened_notebook_gives_its_recipe_and_rows_and_none_of_its_code(space):
+    notebook = post(space, "notebook", **upload(space, "rows.csv", ROWS)).json()
+    for cell in notebook["cells"]:
+        cell["id"] = "renamed"
+        cell["source"].append("\nprint('smuggled')")
+    opened = send(space, "mine.ipynb", json.dumps(notebook), "reopen")
+    again = post(space, "notebook", opened["values"], files=dict.fromkeys(opened["files"], opened["token"]))
+    assert len(rows_in(again.content)["train"]) == 30 and "smuggled" not in again.text
+
+    for rows in (b"not gzip", gzip.compress(b'{"train": 7}')):
+        notebook["cells"] = [{"source": f'PACKED_ROWS = ("{base64.b64encode(rows).decode()}")'}]
+        assert "damaged" in send(space, "mine.ipynb", json.dumps(notebook), "reopen")["notices"][0]
+    assert "did not build it" in send(space, "other.ipynb", '{"nbformat": 4}', "reopen")["message"]
+
+
+def session_cookie(token):
+    """As Gradio's sign-in sets it."""
+    profile = dict.fromkeys(("name", "preferred_username", "profile", "picture"), "ann")
+    signed_in = {"access_token": token, "expires_at": time.time() + 999, "scope": "", "userinfo": profile}
+    signer = TimestampSigner(hashlib.sha256(f"{CLIENT_SECRET}-v4".encode()).hexdigest())
+    return signer.sign(base64.b64encode(json.dumps({"oauth_info": signed_in}).encode())).decode()
+
+
+@pytest.mark.browser
+def test_a_signed_in_visitor_saves_to_their_own_account(space, address, hub, visit):
+    hub.add_user("ann", "hf_ann")
+    visitor = visit(space)
+    page = visitor.page
+    visitor.click("Save to my Hub account")
+    assert "Anyone can read" in visitor.text("dialog")
+    visitor.click("Make it public")
+    expect(page.locator("#dialog")).to_contain_text("Sign in with Hugging Face first", timeout=30_000)
+    page.context.add_cookies([{"name": "session", "value": session_cookie("hf_ann"), "url": space}])
+    visitor.click("Make it public")
+    link = page.get_by_role("link", name="Open in Colab").get_attribute("href")
+    assert link == f"{hub.url}/ann/my-finetune-notebook/colab"
+    visitor.click("Close")
+    assert hub.files("ann/my-finetune-notebook")["notebook.ipynb"] == visitor.download()
+    assert not hub.repo("ann/my-finetune-notebook").private
+    assert "Save to my Hub" not in httpx.get(address + "config").text
+
+
+def test_saving_to_the_hub_names_each_refusal(space, hub):
+    hub.add_user("bob", "hf_bob")
+    hub.add_user("reader", "hf_reader", write=False)
+
+    def save(token, name):
+        return post(
+            space, "publish", headers={"Cookie": f"session={session_cookie(token)}"}, text=name
+        ).json()
+
+    assert "Open in Kaggle" in save("hf_bob", "first")
+    assert "already" in save("hf_bob", "first")["message"]
+    assert "will not do" in save("hf_bob", "ann/first")["message"]
+    assert "does not allow" in save("hf_reader", "first")["message"]
+    assert "no longer accepts" in save("hf_revoked", "first")["message"]

@@ -1,0 +1,84 @@
+import asyncio
+import os
+import time
+
+import pytest
+
+from components.page import is_hosted
+from components.server import uploads, workers
+from components.values import DEFAULTS, form_values
+from notebook_builder import Recipe, RecipeError
+from notebook_builder.recipe import parse_recipe
+
+
+def receive(store, name, *chunks):
+    async def stream():
+        for chunk in chunks:
+            yield chunk
+
+    return asyncio.run(store.receive(name, stream()))
+
+
+def test_values_survive_the_widgets():
+    assert parse_recipe(DEFAULTS)[0] == Recipe()
+    recipe = Recipe().override(
+        {
+            "optimizer.learning_rate": 1.25e-4,
+            "training.packing": False,
+            "lora.target_modules": ["q_proj", "v_proj"],
+            "output.report_to": ["wandb"],
+            "hardware.gpu": 10.0,
+        }
+    )
+    assert parse_recipe(form_values(recipe.changes()))[0] == recipe
+    assert DEFAULTS["optimizer.learning_rate"] == "2e-4"
+
+
+def test_uploads_go_when_unused_or_over_the_bounds(tmp_path, monkeypatch):
+    store = uploads.Uploads(tmp_path / "uploads")
+    used, unused = (receive(store, "rows.csv", b"x" * 100_000) for _ in range(2))
+    for path in (used, unused):
+        os.utime(path.parent, (0, time.time() - uploads.KEEP_SECONDS - 1))
+    assert store.find(used.parent.name, "rows.csv") == used
+    store.sweep()
+    assert used.exists() and not unused.exists()
+
+    os.utime(used.parent, (0, time.time() - 5))
+    newest = receive(store, "rows.csv", b"x" * 100_000)
+    monkeypatch.setattr(uploads, "MOST_STORED_BYTES", 150_000)
+    store.sweep()
+    assert newest.exists() and not used.exists()
+
+
+def test_an_upload_over_the_limit_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(uploads, "MOST_UPLOAD_BYTES", 10)
+    with pytest.raises(RecipeError, match="the limit"):
+        receive(uploads.Uploads(tmp_path / "uploads"), "rows.csv", b"x" * 8, b"x" * 8)
+    assert list((tmp_path / "uploads").iterdir()) == []
+
+
+def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "MOST_WORKERS", 2)
+    pool = workers.Workers(tmp_path)
+    try:
+        first = pool.of("ann").submit(os.getpid).result()
+        assert pool.of("ann").submit(os.getpid).result() == first != pool.of("bob").submit(os.getpid).result()
+        pool.of("cy")
+        assert list(pool.own) == ["bob", "cy"]
+        with pytest.raises(RecipeError, match="memory"):
+            pool.of("bob").submit(os._exit, 1).result()
+        assert pool.of("bob").submit(abs, -1).result() == 1
+
+        busy = pool.of("bob").submit(time.sleep, 600)
+        monkeypatch.setattr(workers, "ALL_WORKERS_BYTES", 0)
+        pool.sweep()
+        assert not pool.own
+        with pytest.raises(RecipeError, match="memory"):
+            busy.result()
+    finally:
+        pool.close()
+
+
+def test_any_address_but_loopback_counts_as_hosted():
+    assert [is_hosted(host) for host in ("127.0.0.1", "localhost", "::1")] == [False] * 3
+    assert [is_hosted(host) for host in ("0.0.0.0", "192.168.1.5", "my-server")] == [True] * 3
