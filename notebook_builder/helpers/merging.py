@@ -85,7 +85,7 @@ class AdapterMerger:
                 f"init_lora_weights={start!r} changed the base weights, so this adapter does not fit the "
                 "stored ones. Save it with path_initial_model_for_weight_conversion, then merge."
             )
-        config.init_lora_weights = True
+        config.init_lora_weights, config.base_model_name_or_path = True, None
         with torch.device("meta"):
             wrapped = get_peft_model(copy.deepcopy(empty_model), config, low_cpu_mem_usage=True)
         self.wrapped = wrapped.get_base_model()
