@@ -1,6 +1,7 @@
 """Adapting to the GPU that the notebook finds: precision, attention and memory."""
 
 import gc
+import logging
 import sys
 from typing import Any
 
@@ -40,31 +41,31 @@ def choose_precision(wanted: str, overflows_in_float16: bool = False) -> torch.d
     return getattr(torch, wanted)
 
 
-def choose_attention(wanted: str) -> str:
+def choose_attention(wanted: str) -> str | None:
     if wanted == "flash_attention_2" and not _is_ampere_or_newer():
         print("FlashAttention needs an L4 or newer, so sdpa is used.")
-        return "sdpa"
+        return None
     return wanted
 
 
 def free_model(variables: dict[str, Any]) -> None:
     """Let go of the model and all that holds it. A T4 has no room for a second copy."""
-    holders = [variables.pop(name, None) for name in ("model", "trainer")]
-    shown = variables.get("Out", {})  # Jupyter keeps every value that a cell has shown.
-    for store in (variables, shown):
-        for name, value in list(store.items()):
-            held = any(value is holder for holder in holders if holder is not None)
-            if held or isinstance(value, torch.nn.Module):
-                store[name] = None
-    holders = value = None  # type: ignore[assignment]
-    # The last error, such as running out of memory, keeps every frame that it passed through.
+    stores = [variables]
+    if shell := variables.get("get_ipython", lambda: None)():
+        # Jupyter keeps the values that cells have shown, and the last error.
+        stores += [variables.get("Out", {}), shell.user_ns_hidden, vars(shell.displayhook)]
+        shell.InteractiveTB.tb = shell.last_execution_result = None
+    for store in stores:
+        store.update(dict.fromkeys([name for name, value in store.items() if _holds_weights(value)]))
+    # An error, such as running out of memory, keeps every frame that it passed through.
     sys.last_type = sys.last_value = sys.last_traceback = None
     vars(sys).pop("last_exc", None)
-    if shell := variables.get("get_ipython", lambda: None)():
-        shell.InteractiveTB.tb = shell.last_execution_result = None
-        shell.displayhook._ = shell.displayhook.__ = shell.displayhook.___ = None
     gc.collect()
     torch.cuda.empty_cache()
+
+
+def _holds_weights(value: Any) -> bool:
+    return isinstance(value, torch.nn.Module) or type(value).__name__.endswith("Trainer")
 
 
 def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
@@ -73,6 +74,7 @@ def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
     known = [] if known is None else known if isinstance(known, list) else [known]
     model.generation_config.eos_token_id = list(dict.fromkeys([*stop_ids, *known]))
     model.generation_config.pad_token_id = tokenizer.pad_token_id
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.
     for layer in model.modules():
         if getattr(layer, "support_avx512bf16_for_cpu", False):
             layer.support_avx512bf16_for_cpu = (

@@ -105,7 +105,7 @@ def download_run(repo_id: str, output_dir: str | Path) -> bool:
     return True
 
 
-def push_folder(repo_id: str, folder: str | Path, card_path: str | Path) -> str:
+def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None = None) -> str:
     """Publish the adapter or merged model in `folder`, with its card. Returns the repository's address."""
     present = {path.relative_to(folder).as_posix(): path for path in list_files_under(Path(folder))}
     files = {name: path for name, path in present.items() if re.fullmatch(PUBLISHED_FILES, path.name)}
@@ -116,11 +116,16 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path) -> str:
         # Weights or an adapter config left from an earlier push would be loaded in place of the new ones.
         on_hub = huggingface_hub.list_repo_files(repo_id)
         stale = [name for name in on_hub if "/" not in name and re.fullmatch(PUBLISHED_FILES, name)]
-        commit_to_hub(repo_id, files | {"README.md": Path(card_path)}, stale, "Upload the fine-tuned model")
+        commit_to_hub(
+            repo_id,
+            files | ({"README.md": Path(card_path)} if card_path else {}),
+            stale,
+            "Upload the fine-tuned model",
+        )
     except Exception as error:
         raise RuntimeError(
             f"The upload to {repo_id} failed. The model is still in {folder}: run this cell again. {error}"
         ) from None
-    if left_out := sorted(present.keys() - files.keys() - {"README.md"}):
+    if left_out := sorted(present.keys() - files.keys() - {"README.md", "progress.json"}):
         print(f"Not part of the model, so not uploaded: {', '.join(left_out)}")
     return f"{huggingface_hub.constants.ENDPOINT}/{repo_id}"

@@ -51,13 +51,17 @@ class Run:
     @staticmethod
     def _parts(folder: Path) -> list[Path]:
         # run.json moves last, so that a move cut short is finished the next time.
-        names = ("checkpoint-*", "adapter*", "merged", "ollama", "README.md", "report.json", "samples.json")
-        ours = (
-            (folder / "run.json").exists()
-            or (folder / "adapter").exists()
-            or any(folder.glob("checkpoint-*"))
+        names = (
+            "checkpoint-*",
+            "adapter",
+            "adapter.zip",
+            "merged",
+            "ollama",
+            "README.md",
+            "report.json",
+            "samples.json",
         )
-        return [path for name in (*names, "run.json") for path in folder.glob(name)] if ours else []
+        return [path for name in (*names, "run.json") for path in folder.glob(name)]
 
     def _move(self, source: Path, target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)

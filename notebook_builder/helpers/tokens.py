@@ -1,7 +1,6 @@
 """From a row to `input_ids` and `labels`. The page's preview and the notebook's training both use this."""
 
 import json
-from os.path import commonprefix
 from typing import Any
 
 IGNORED = -100  # The label of a token that does not count in the loss.
@@ -86,7 +85,8 @@ class RowEncoder:
         header = probed.partition(PROBE)[0].rstrip(" ")
         if text.startswith(header) and header != prompt:  # The template heads a stored answer in another way.
             return prompt, prompt + text[len(header) :]
-        return commonprefix([prompt, text]), text
+        shared = next((at for at, pair in enumerate(zip(prompt, text, strict=False)) if len({*pair}) > 1), 0)
+        return text[:shared], text
 
     def _check_nothing_lost(self, messages: list[dict[str, Any]], tools: Any, text: str) -> None:
         for index, message in enumerate(messages):

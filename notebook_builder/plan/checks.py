@@ -1,21 +1,18 @@
 """What is wrong with a plan as a whole: options against each other, the data and the clock."""
 
-import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from ..data.report import EVALUATION_ROWS
 from ..data.row_checks import list_numbers
 from ..recipe import OPTIONS, Fix, Problem
-from ..recipe.outputs import HUB_NAME
-from ..recipe.problems import quote
+from .output_checks import check_outputs
 from .plan import Plan
 
 COLAB_MINUTES = 12 * 60
 
 
 def check_plan(plan: Plan) -> Iterator[Problem]:
-    for check in (_options, _rows, _cuts, _steps, _time, _outputs):
+    for check in (_options, _rows, _cuts, _steps, _time, check_outputs):
         yield from check(plan)
 
 
@@ -51,7 +48,14 @@ def _rows(plan: Plan) -> Iterator[Problem]:
             f"{train.name} holds {holds}, which supervised training cannot use as they are. "
             "To train on one column of answers, set data.prompt_column and data.response_column."
         )
-        yield Problem("error", "data.format", message)
+        columns = train.mapping[1] if train.mapping else {}
+        better = {"data.format": "columns", "data.response_column": columns.get("chosen")}
+        fixes = (
+            (Fix("Train on the chosen answers", better),)
+            if columns.get("prompt") and "chosen" in columns
+            else ()
+        )
+        yield Problem("error", "data.format", message, fixes)
     elif evaluation and evaluation.shape and train.shape and evaluation.shape != train.shape:
         message = f"{evaluation.name} holds {evaluation.shape}, and {train.name} {train.shape}. Give both one shape."
         yield Problem("error", "data.eval_source", message)
@@ -85,7 +89,9 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
     sampled = lengths.rows < (plan.data.selection.count or 0)
     among = f"Of {lengths.rows:,} rows{' in a sample' * sampled}"
     if all(sequence.first_trained >= limit for sequence in lengths.sequences):
-        message = f"At {limit:,} tokens the prompts leave no room for any answer. The longest row has {lengths.longest:,}."
+        message = (
+            f"At {limit:,} tokens the prompts leave no room for any answer. Rows reach {lengths.longest:,}."
+        )
         yield Problem("error", "training.max_length", message, _longer(plan))
     elif cuts.lose_stop:
         message = (
@@ -143,24 +149,3 @@ def _time(plan: Plan) -> Iterator[Problem]:
         yield Problem(
             "warning", "output.storage", message, (Fix("Keep them on Drive", {"output.storage": "drive"}),)
         )
-
-
-def _outputs(plan: Plan) -> Iterator[Problem]:
-    output, model = plan.recipe.output, plan.model
-    if (output.push_to_hub or output.storage == "hub") and not re.fullmatch(
-        f"(?:{HUB_NAME}/)?{HUB_NAME}", plan.repository
-    ):
-        message = f"The folder's name {quote(plan.repository)} cannot name a Hub repository. Give one, such as my-model."
-        yield Problem("error", "output.hub_model_id", message)
-    folder = PurePosixPath(output.output_dir)
-    if output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
-        message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
-        yield Problem("error", "output.output_dir", message)
-    if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":
-        fix = Fix("Save checkpoints", {"training.save_strategy": "steps"})
-        yield Problem(
-            "warning", "training.save_strategy", "With no checkpoints, a broken run starts over.", (fix,)
-        )
-    if (output.merge or output.ollama) and (model.mxfp4 or (model.prequantized and not model.base_model)):
-        message = f"Merging needs a 16-bit base, and none is known for {model.id}. Train that base instead."
-        yield Problem("error", "output.merge" if output.merge else "output.ollama", message)

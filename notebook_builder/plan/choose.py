@@ -140,6 +140,8 @@ def _decide_batching(
 
     if model.hybrid and recipe.training.packing == "auto":
         choices["training.packing"] = Choice(False, "this model's recurrent layers would mix packed rows")
+    elif not model.modelled and recipe.training.packing == "auto":
+        choices["training.packing"] = Choice(False, "this model is not known to keep packed rows apart")
     run = RunShape(
         quantization=value("quantization.mode"),
         double_quant=recipe.quantization.bnb_4bit_use_double_quant,

@@ -38,7 +38,8 @@ def _file_of_each_name() -> dict[str, str]:
 @cache
 def definitions_in(file: str) -> dict[str, Definition]:
     source = (HELPERS / f"{file}.py").read_text(encoding="utf-8")
-    lines, found = source.split("\n"), {}
+    lines = source.split("\n")
+    found: dict[str, Definition] = {}
     for node in ast.parse(source).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:

@@ -48,7 +48,7 @@ def _lengths(plan: Plan) -> Iterator[str]:
     if not lengths or not lengths.sequences:
         return
     sampled = lengths.rows < (plan.data.selection.count or 0)
-    yield f"Lengths   in tokens, of {'a sample of ' * sampled}{lengths.rows:,} rows; the longest has {lengths.longest:,}"
+    yield f"Lengths   in tokens, of {'a sample of ' * sampled}{lengths.rows:,} rows; longest {lengths.longest:,}"
     width, counts = lengths.histogram(10)
     for index, count in enumerate(counts):
         mark = "  <- cut-off" * (index * width < limit <= (index + 1) * width)

@@ -31,6 +31,7 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         *["private_file"] * ("private" in kinds),
     ]
     quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
+    attention = plan.value("model.attn_implementation")
     embedded = []
     if with_data and selection.packed and not selection.second_file:
         text = base64.b64encode(selection.packed[0]).decode()
@@ -50,6 +51,8 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         "precision": recipe.quantization.bnb_4bit_compute_dtype
         if recipe.applies("quantization.bnb_4bit_compute_dtype")
         else "auto",
+        # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
+        "attention": None if attention == "sdpa" else attention,
         "merging": recipe.output.merge or recipe.output.ollama,
         "packages": [
             line + " "

@@ -1,0 +1,56 @@
+"""Whether what the recipe wants saved, exported or uploaded can be, known before the training is spent."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ..helpers.ollama import OLLAMA_ROUTES
+from ..recipe import Fix, Problem
+from ..recipe.outputs import HUB_NAME
+from ..recipe.problems import quote
+from .plan import Plan
+
+
+def check_outputs(plan: Plan) -> Iterator[Problem]:
+    output, model = plan.recipe.output, plan.model
+    if (output.push_to_hub or output.storage == "hub") and not re.fullmatch(
+        f"(?:{HUB_NAME}/)?{HUB_NAME}", plan.repository
+    ):
+        message = f"The folder's name {quote(plan.repository)} cannot name a Hub repository. Try my-model."
+        yield Problem("error", "output.hub_model_id", message)
+    folder = PurePosixPath(output.output_dir)
+    if output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
+        message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
+        yield Problem("error", "output.output_dir", message)
+    if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":
+        fix = Fix("Save checkpoints", {"training.save_strategy": "steps"})
+        yield Problem(
+            "warning", "training.save_strategy", "With no checkpoints, a broken run starts over.", (fix,)
+        )
+    if (output.merge or output.ollama) and (model.mxfp4 or (model.prequantized and not model.base_model)):
+        message = f"Merging needs a 16-bit base, and none is known for {model.id}. Train that base instead."
+        yield Problem("error", "output.merge" if output.merge else "output.ollama", message)
+    elif output.ollama and not model.known:
+        message = (
+            f"Whether Ollama takes {model.id} could not be checked. The merged model is saved either way."
+        )
+        yield Problem("notice", "output.ollama", message)
+    elif output.ollama and (obstacle := _ollama_obstacle(plan)):
+        merge_only = Fix("Save only the merged model", {"output.ollama": False, "output.merge": True})
+        yield Problem("error", "output.ollama", obstacle, (merge_only,))
+
+
+def _ollama_obstacle(plan: Plan) -> str | None:
+    model, recipe = plan.model, plan.recipe
+    if model.model_type not in OLLAMA_ROUTES or model.moe or (model.hybrid and "granite" in model.model_type):
+        return f"The notebook cannot convert this {model.model_type} model. llama.cpp may, from the merged model."
+    if plan.data.is_text:
+        return "Ollama runs chat models, and plain text trains no chat format."
+    trains_head = {"lm_head", "embed_tokens"} & {
+        name.rpartition(".")[2] for name in recipe.lora.modules_to_save
+    }
+    if trains_head and model.model_type in ("gemma2", "gemma4", "lfm2"):
+        return f"Ollama ties this model's output layer to its embeddings, so a trained {min(trains_head)} is lost."
+    if model.model_type == "gemma4" and recipe.model.chat_template == "chatml":
+        return "Ollama always uses Gemma 4's own chat format, so it cannot run a model trained on ChatML."
+    return None

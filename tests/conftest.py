@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="true", GRADIO_ANALYTICS_ENABLED="False")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A browser or model test that was skipped has proved nothing, so it counts as failed."""
+    report = yield
+    if report.skipped and any(item.get_closest_marker(name) for name in ("browser", "model")):
+        report.outcome, report.longrepr = "failed", f"Skipped, which this test may not be: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"A whole file was skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -1,0 +1,103 @@
+"""The GPU's branches, as far as a CPU can show them."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers.integrations import sdpa_attention
+
+from notebook_builder.helpers import hardware
+from notebook_builder.helpers.measuring import _in_batches
+from tests.support.tiny_models import make_tiny_model
+
+pytestmark = pytest.mark.model
+
+
+@pytest.mark.parametrize(
+    ("capability", "wanted", "overflows", "expected"),
+    [
+        ((7, 5), "auto", False, torch.float16),
+        ((7, 5), "auto", True, torch.float32),
+        ((7, 5), "bfloat16", False, torch.float16),
+        ((7, 5), "float32", False, torch.float32),
+        ((8, 9), "auto", True, torch.bfloat16),
+        ((8, 0), "float16", False, torch.float16),
+    ],
+)
+def test_precision_and_attention_follow_the_gpu(capability, wanted, overflows, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: SimpleNamespace(name="GPU", total_memory=1)
+    )
+    monkeypatch.setattr(sdpa_attention, "use_gqa_in_sdpa", sdpa_attention.use_gqa_in_sdpa)
+    assert hardware.find_device("colab") == "cuda"
+    assert hardware.choose_precision(wanted, overflows) == expected
+    ampere, keys = capability >= (8, 0), torch.zeros(1, 2, 4, 8)
+    assert sdpa_attention.use_gqa_in_sdpa(None, keys, keys) is ampere
+    assert hardware.choose_attention("flash_attention_2") == ("flash_attention_2" if ampere else None)
+
+
+@pytest.fixture
+def trainer(tmp_path):
+    from datasets import Dataset
+    from peft import LoraConfig
+    from trl import SFTConfig, SFTTrainer
+
+    rows = [{"input_ids": [5] * size, "labels": [5] * size} for size in [10] * 23 + [50]]
+    settings = {
+        "per_device_train_batch_size": 6,
+        "gradient_accumulation_steps": 2,
+        "activation_checkpointing": False,
+    }
+    config = SFTConfig(
+        str(tmp_path), use_cpu=True, bf16=False, pad_to_multiple_of=None, max_steps=1, **settings
+    )
+    model = str(make_tiny_model(tmp_path / "model", "qwen3"))
+    return SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), peft_config=LoraConfig())
+
+
+def limit_memory(trainer, tokens):
+    """Batches over `tokens` run out of memory; checkpointing doubles the room. Returns the batch sizes seen."""
+    seen = []
+
+    def check(_, inputs):
+        seen.append(len(inputs[0]))
+        if inputs[0].numel() > tokens * (2 if trainer.model.is_gradient_checkpointing else 1):
+            raise torch.OutOfMemoryError
+
+    trainer.model.get_input_embeddings().register_forward_pre_hook(check)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("tokens", "expected"), [(300, (6, 2, False)), (160, (3, 4, False)), (30, (1, 12, True))]
+)
+def test_out_of_memory_steps_down_and_keeps_the_effective_batch(tokens, expected, trainer, capsys):
+    seen, args = limit_memory(trainer, tokens), trainer.args
+    hardware.fit_in_memory(trainer)
+    assert (
+        args.per_device_train_batch_size,
+        args.gradient_accumulation_steps,
+        args.activation_checkpointing,
+    ) == expected
+    assert ("Out of memory" in capsys.readouterr().out) == (expected[0] != 6)
+    assert all(weight.grad is None for weight in trainer.model.parameters())
+    seen.clear()
+    trainer.train()
+    assert seen == [expected[0]] * expected[1]
+
+
+def test_when_nothing_fits_it_says_what_to_change(trainer):
+    limit_memory(trainer, 10)
+    with pytest.raises(RuntimeError, match="lower max_length"):
+        hardware.fit_in_memory(trainer)
+
+
+def test_measuring_steps_down_too():
+    def double(batch):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError
+        return [2 * item for item in batch]
+
+    assert _in_batches([*range(9)], [10, 30, 20] * 3, 1000, double) == [*range(0, 18, 2)]

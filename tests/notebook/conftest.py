@@ -1,0 +1,76 @@
+"""Notebooks run whole and unmodified. Most share one kernel, since importing the libraries takes longest."""
+
+import json
+from functools import cache
+
+import pytest
+
+from notebook_builder import build
+from tests.support.hub import StandInHub
+from tests.support.kernel import Kernel
+from tests.support.samples import pairs, recipe_of, write_rows
+from tests.support.tiny_models import make_tiny_model
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # Tiny models lose more to a second thread than they gain.
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny("qwen3") is the folder of a tiny random model."""
+    return cache(lambda family: str(make_tiny_model(tmp_path_factory.mktemp(family), family)))
+
+
+@pytest.fixture(scope="package")
+def hub():
+    with StandInHub() as hub:
+        hub.add_user("ada", "hf_ada")
+        yield hub
+
+
+@pytest.fixture(scope="package")
+def hub_environment(hub, tmp_path_factory):
+    return hub.environment(tmp_path_factory.mktemp("cache")) | ONE_THREAD
+
+
+@pytest.fixture(scope="package")
+def shared_kernel(hub_environment, tmp_path_factory):
+    # pip still checks each pin, without walking all their dependencies for every notebook.
+    with Kernel(tmp_path_factory.mktemp("kernel"), hub_environment | {"PIP_NO_DEPS": "1"}) as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(shared_kernel, tmp_path):
+    """The shared kernel, with no variables, in the test's folder."""
+    shared_kernel.execute(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})")
+    return shared_kernel
+
+
+@pytest.fixture
+def notebook(tiny, hub, tmp_path, monkeypatch):
+    """notebook({"lora.r": 4}) builds a short run of a tiny model, and returns its path."""
+    hub.connect(monkeypatch, tmp_path / "app-cache")
+
+    def make(changes=(), family="qwen3", rows=None):
+        short_run = {
+            "model.id": tiny(family),
+            "data.source": write_rows(tmp_path / "rows.jsonl", rows or pairs(30)),
+            "optimizer.learning_rate": 5e-3,
+            "training.max_steps": 4,
+            "output.output_dir": "out",
+        }
+        return build(recipe_of(short_run, dict(changes))).save(tmp_path / "notebook.ipynb")[0]
+
+    return make
+
+
+@pytest.fixture
+def report(tmp_path):
+    return lambda folder="out": json.loads((tmp_path / folder / "report.json").read_text())
+
+
+@pytest.fixture
+def adapter(tmp_path):
+    from safetensors.torch import load
+
+    return lambda folder="out": load((tmp_path / folder / "adapter/adapter_model.safetensors").read_bytes())

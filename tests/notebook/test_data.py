@@ -1,0 +1,122 @@
+"""Each way that rows get into the notebook, and that the preview shows what is trained."""
+
+import random
+
+import openpyxl
+import pytest
+
+from notebook_builder import Recipe, check
+from notebook_builder.data import report as data_report
+from tests.support.kernel import CellError
+from tests.support.samples import chat, pairs
+
+pytestmark = pytest.mark.model
+
+
+def unordered(rows):
+    return sorted(map(repr, rows))
+
+
+def test_hub_options_and_the_same_rows_as_the_app(notebook, kernel, hub):
+    def reviews(start, stop):
+        return [{"title": f"T{n}", "body": "007", "stars": n % 5} for n in range(start, stop)]
+
+    hub.add_dataset("test/reviews", {"train": reviews(900, 910)}, config="other")
+    hub.add_dataset(
+        "test/reviews", {"train": reviews(800, 810), "fit": reviews(0, 60), "dev": reviews(60, 66)}, "main"
+    )
+    path = notebook(
+        {
+            "data.source": "test/reviews",
+            "data.config": "main",
+            "data.split": "fit",
+            "data.max_rows": 25,
+            "data.eval_source": "test/reviews",
+            "data.eval_split": "dev",
+            "data.prompt_template": "Review: {title} {body}",
+            "data.response_column": "stars",
+        }
+    )
+    kernel.run_all(path)
+    selection = check(Recipe.load(path)).data.selection
+    trained = kernel.value("train_rows")
+    assert len(trained) == 25
+    assert all(row in selection.train.rows for row in trained)
+    assert chat("Review: T61 007", "1") in selection.evaluation.rows
+    assert unordered(kernel.value("eval_rows")) == unordered(selection.evaluation.rows)
+
+
+def test_a_hub_set_out_of_reach_is_recognised_by_the_notebook(notebook, kernel, hub):
+    turns = [[{"from": "human", "value": f"Q{n}"}, {"from": "gpt", "value": "A"}] for n in range(24)]
+    hub.add_dataset("test/unseen", {"train_sft": [{"conversations": t} for t in turns]})
+    hub.fail(503)
+    try:
+        path = notebook({"data.source": "test/unseen"})
+    finally:
+        hub.recover()
+    shown = kernel.run_all(path)
+    assert "max_length = " in shown
+    assert unordered(kernel.value("train_rows + eval_rows")) == unordered(
+        chat(f"Q{n}", "A") for n in range(24)
+    )
+
+
+def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path):
+    changes = {"data.source": "secret.xlsx", "data.read_in_notebook": True, "data.sheet": "Rows"}
+    path = notebook(changes | {"data.prompt_column": "ask", "data.response_column": "code"})
+    book = openpyxl.Workbook()
+    book.active.append(["prompt", "response"])
+    book.active.append(["other", "sheet"])
+    sheet = book.create_sheet("Rows")
+    for line in [["ask", "code"], *([f"Room {n}?", "007"] for n in range(8)), ["No answer", None]]:
+        sheet.append(line)
+    book.save(tmp_path / "secret.xlsx")
+    assert "Left out 1 rows: the answer is empty" in kernel.run_all(path)
+    assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
+
+
+def test_plain_text_is_split_and_not_cut(notebook, kernel, report, tmp_path):
+    texts = [f"Глава {n}, " + "слово " * 12 for n in range(20)]
+    (tmp_path / "book.csv").write_text(
+        "".join(f"{n}|{text}\n" for n, text in enumerate(["text", *texts])), "cp1251"
+    )
+    changes = {
+        "data.format": "text",
+        "data.encoding": "cp1251",
+        "data.delimiter": "|",
+        "training.max_length": 64,
+    }
+    kernel.run_all(notebook({"data.source": str(tmp_path / "book.csv"), **changes}, family="base"))
+    text = kernel.value("tokenizer.decode([n for piece in train_data + eval_data for n in piece['labels']])")
+    assert sorted(text.split("<|endoftext|>")) == sorted([*texts, ""])
+    assert kernel.value("max(len(piece['labels']) for piece in train_data)") == 64
+    assert report()["after"]["loss"] < report()["before"]["loss"]
+    assert report()["after"]["stop_rate"] is None
+
+
+def test_large_data_is_a_second_file_verified_by_checksum(notebook, kernel, tmp_path, monkeypatch):
+    monkeypatch.setattr(data_report, "EMBED_BYTES", 100)
+    path = notebook()
+    [second] = tmp_path.glob("data-*.json.gz")
+    content = second.read_bytes()
+    second.write_bytes(content[:-20])
+    with pytest.raises(CellError, match=f"Put {second.name}"):
+        kernel.run_all(path)
+    (tmp_path / second.name.replace(".json", " (1).json")).write_bytes(content)
+    kernel.run_all(path)
+    assert unordered(kernel.value("train_rows + eval_rows")) == unordered(
+        chat(*row.values()) for row in pairs(30)
+    )
+
+
+def test_cut_rows_are_counted_alike_in_the_form_and_the_notebook(notebook, kernel):
+    generator = random.Random(0)
+    rows = [
+        chat("word " * generator.randrange(1, 30), "reply " * generator.randrange(1, 20)) for _ in range(19)
+    ]
+    path = notebook({"training.max_length": 96}, rows=rows)
+    cuts = check(Recipe.load(path)).data.lengths.cuts(96)
+    assert 0 < len(cuts.nothing_left) < len(cuts.cut) < 19
+    shown = kernel.run_all(path, until="tokens")
+    assert f"{len(cuts.cut) - len(cuts.nothing_left)} are cut" in shown
+    assert f"{len(cuts.nothing_left)} are left out" in shown

@@ -1,0 +1,71 @@
+"""What the notebook exports works without it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.samples import chat
+
+pytestmark = pytest.mark.model
+
+WITHOUT_PEFT = """
+import json, sys
+sys.modules["peft"] = None
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype="float32")
+tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
+inputs = tokenizer.apply_chat_template(json.loads(sys.argv[2]), add_generation_prompt=True, return_tensors="pt")
+output = model.generate(**inputs, max_new_tokens=30, do_sample=False)
+print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
+"""
+
+
+def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
+    changes = {
+        "output.merge": True,
+        "output.ollama": True,
+        "data.system_prompt": "Be brief.",
+        "training.max_steps": 40,
+    }
+    rows = [chat(f"Colour {n}?", "the blue") for n in range(30)]
+    shown = kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, family="base", rows=rows))
+    assert (report()["before"]["stop_rate"], report()["after"]["stop_rate"]) == (0, 1)
+    assert "3 of 3 sample answers are the same" in shown
+    assert kernel.value("answer") == "the blue"
+    prompt = json.dumps(kernel.value("row['messages']"))
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_PEFT, tmp_path / "out/merged", prompt], capture_output=True, text=True
+    )
+    assert done.stdout == "the blue<|endoftext|>\n", done.stderr
+    assert "Command: ollama create out -f Modelfile" in shown
+    modelfile = (tmp_path / "out/ollama/Modelfile").read_text()
+    assert all(part in modelfile for part in ("Be brief.", "<|im_start|>assistant", 'stop "<|endoftext|>"'))
+    assert (tmp_path / "out/ollama/model-q8_0.gguf").read_bytes().startswith(b"GGUF")
+    assert "3 of 3" in kernel.run("merge")
+
+
+def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, kernel, hub, tiny, tmp_path):
+    from safetensors.torch import load_file
+    from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+
+    folder, quantization = (
+        tmp_path / "quantized",
+        BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4"),
+    )
+    AutoModelForCausalLM.from_pretrained(tiny("qwen3"), quantization_config=quantization).save_pretrained(
+        folder
+    )
+    AutoTokenizer.from_pretrained(tiny("qwen3")).save_pretrained(folder)
+    (folder / "README.md").write_text("---\nbase_model: test/whole\n---\n")
+    hub.add_model("test/whole", tiny("qwen3"))
+    hub.add_model("test/whole-bnb-4bit", folder)
+    kernel.run_all(notebook({"model.id": "test/whole-bnb-4bit", "output.merge": True}))
+    assert kernel.value("after['loss'] < before['loss']")
+    [shard] = (tmp_path / "out/merged").glob("*.safetensors")
+    name = "model.layers.0.mlp.up_proj.weight"
+    merged, base = load_file(shard)[name], load_file(f"{tiny('qwen3')}/model.safetensors")[name]
+    assert (merged.dtype, merged.shape) == (base.dtype, base.shape)
+    assert 0 < (merged - base).norm() < base.norm()

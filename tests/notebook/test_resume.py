@@ -1,0 +1,198 @@
+"""Run all again: after a crash, after the end, after an edit, and on a fresh runtime."""
+
+import re
+import shutil
+import time
+
+import pytest
+import torch
+
+from tests.support.hosted import StandInPlatform
+from tests.support.kernel import CellError, Kernel
+from tests.support.samples import chat, pairs
+
+pytestmark = pytest.mark.model
+
+# Holds training at a step, so that the kernel can be killed at a known point.
+HANG_AT_STEP = """
+import time, transformers
+def _hang(self, args, state, control, **_):
+    if state.global_step == {step}:
+        open("hanging", "w").close()
+        time.sleep(600)
+transformers.DefaultFlowCallback.on_step_begin = _hang
+"""
+
+
+def assert_same(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        torch.testing.assert_close(first[name], second[name], atol=1e-6, rtol=1e-4)
+
+
+def test_a_killed_run_ends_as_an_unbroken_one(notebook, kernel, hub_environment, adapter, report, tmp_path):
+    changes = {"training.max_steps": 20, "training.save_steps": 3, "lora.lora_dropout": 0.1}
+    path = notebook(changes | {"training.packing": False})  # 7 steps an epoch.
+    kernel.run_all(path)
+    with Kernel(tmp_path / "broken", hub_environment) as doomed:
+        doomed.execute(HANG_AT_STEP.format(step=13))
+        doomed.run_all(path, until="model")
+        doomed.client.execute(doomed.cells["train"])
+        deadline = time.monotonic() + 300
+        while not (doomed.folder / "hanging").exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+    newest = tmp_path / "broken/out/checkpoint-12/optimizer.pt"
+    newest.write_bytes(newest.read_bytes()[:1000])
+
+    kernel.execute("%reset -f\n__import__('os').chdir('broken')")
+    assert "Passed over checkpoint-12" in kernel.run_all(path)
+    resumed, unbroken = report("broken/out"), report()
+    assert resumed["resumed_from_step"] == 9
+    assert_same(adapter("broken/out"), adapter())
+    assert resumed["before"] == unbroken["before"]
+    assert resumed["history"] == [pytest.approx(entry, rel=1e-4) for entry in unbroken["history"]]
+    assert sorted(p.name for p in (tmp_path / "broken/out").glob("checkpoint-*")) == [
+        "checkpoint-18",
+        "checkpoint-20",
+    ]
+
+
+def test_a_finished_run_is_kept_and_an_edit_starts_afresh(notebook, kernel, adapter, report, tmp_path):
+    kernel.run_all(notebook())
+    first, first_report = adapter(), report()
+    twice = "".join(kernel.run(cell) for cell in kernel.cells if cell != "install" for _ in range(2))
+    assert "finished already" in twice
+    assert_same(adapter(), first)
+    assert report()["after"] == pytest.approx(first_report["after"])
+    assert report()["train_seconds"] == first_report["train_seconds"]
+
+    kernel.edit("settings", "r=16", "r=4")
+    assert "this is a new run" in kernel.run_all()
+    assert {weight.shape[0] for name, weight in adapter().items() if "lora_A" in name} == {4}
+    assert report()["resumed_from_step"] is None
+    [earlier] = (tmp_path / "out/earlier").iterdir()
+    assert_same(adapter(earlier), first)
+
+    kernel.edit("settings", "r=4", "r=16")
+    assert "finished already" in kernel.run_all()
+    kernel.edit("settings", 'SYSTEM_PROMPT = ""', 'SYSTEM_PROMPT = "Be brief."')
+    assert "this is a new run" in kernel.run_all(until="train")
+
+
+def test_a_time_budget_stops_and_the_next_run_goes_on(notebook, kernel, adapter, report):
+    kernel.run_all(notebook({"output.output_dir": "whole"}))
+    assert "time budget ended at step 1" in kernel.run_all(notebook({"training.time_limit_minutes": 1e-6}))
+    assert (report()["steps"], report()["finished"]) == (1, False)
+    kernel.edit("settings", "1e-06", "60")
+    kernel.run_all()
+    assert (report()["steps"], report()["resumed_from_step"], report()["finished"]) == (4, 1, True)
+    assert_same(adapter(), adapter("whole"))
+
+
+def test_checkpoints_follow_the_clock(notebook, kernel, tmp_path):
+    kernel.load(notebook())
+    kernel.edit("settings", "SAVE_EVERY_MINUTES = 8", "SAVE_EVERY_MINUTES = 1e-9")
+    kernel.run_all(until="train")
+    assert sorted(path.name for path in (tmp_path / "out").glob("checkpoint-*")) == [
+        "checkpoint-3",
+        "checkpoint-4",
+    ]
+
+
+def test_early_stopping_keeps_the_best(notebook, kernel, report, tmp_path):
+    from tests.support.samples import write_rows
+
+    # What is trained contradicts what is measured, so the held-out loss soon rises.
+    contrary = write_rows(tmp_path / "eval.jsonl", [chat(f"Colour {n}?", "Zebra, 42") for n in range(4)])
+    changes = {"training.keep_best": True, "training.early_stopping_patience": 2, "training.max_steps": 60}
+    shown = kernel.run_all(
+        notebook(changes | {"data.eval_source": contrary, "optimizer.learning_rate": 0.02})
+    )
+    losses = [entry["eval_loss"] for entry in report()["history"] if "eval_loss" in entry]
+    assert report()["steps"] < 60
+    assert losses.index(min(losses)) == len(losses) - 3
+    assert report()["after"]["loss"] == pytest.approx(min(losses), rel=0.005)
+    assert report()["after"]["loss"] < losses[-1]
+    assert "Stopping early" in shown
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(notebook, kernel, tmp_path):
+    kernel.load(notebook({"training.max_steps": 30, "training.max_grad_norm": 0}))
+    kernel.edit("settings", "learning_rate=0.005", "learning_rate=1e30")
+    with pytest.raises(CellError, match=r"The loss is nan at step \d.*learning rate of 1e\+30 is too high"):
+        kernel.run_all()
+    assert not (tmp_path / "out/adapter").exists()
+
+
+def test_push_and_resume_through_the_hub(notebook, kernel, hub, tiny, adapter, report, tmp_path):
+    hub.add_model("test/base", tiny("qwen3"))
+    changes = {"model.id": "test/base", "output.push_to_hub": True, "output.hub_model_id": "colours"}
+    path = notebook(changes | {"output.storage": "hub", "training.time_limit_minutes": 1e-6})
+    with pytest.raises(CellError, match="No token was found"):
+        kernel.run_all(path)
+    assert not [
+        request for request in hub.requests if "test/base" in str(request) and "safetensors" in str(request)
+    ]
+    kernel.execute("os.environ['HF_TOKEN'] = 'hf_ada'")
+    try:
+        kernel.run_all(path, until="train")
+        shutil.rmtree(tmp_path / "out")  # A fresh runtime.
+        kernel.edit("settings", "1e-06", "60")
+        kernel.run_all()
+        assert (report()["resumed_from_step"], report()["steps"]) == (1, 4)
+        pushed, card = hub.files("ada/colours"), (tmp_path / "out/README.md").read_text()
+        assert (
+            pushed["adapter_model.safetensors"]
+            == (tmp_path / "out/adapter/adapter_model.safetensors").read_bytes()
+        )
+        assert hub.repo("ada/colours").private
+        assert hub.repo("ada/colours-checkpoints").private
+        uploaded = [*pushed.values(), *hub.files("ada/colours-checkpoints").values()]
+        assert not any(row["prompt"].encode() in content for row in pairs(30) for content in uploaded)
+        assert pushed["README.md"].decode() == card
+        assert "base_model: test/base\n" in card
+        assert "license: apache-2.0\n" in card
+        assert f"{report()['after']['loss']:.3f}" in card
+
+        kernel.edit("settings", "r=16", "r=4")
+        kernel.run_all(until="train")
+        kept = [name for name in hub.files("ada/colours-checkpoints") if name.startswith("earlier/")]
+        assert any(name.endswith("checkpoint-4/adapter_model.safetensors") for name in kept)
+
+        kernel.execute("%reset -f")
+        kernel.execute(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1])
+        assert kernel.value(
+            "[model.peft_config['default'].r, output.shape[1] > inputs['input_ids'].shape[1]]"
+        ) == [16, True]
+    finally:
+        kernel.execute("__import__('os').environ['HF_TOKEN'] = ''")
+
+
+def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_environment, tiny, tmp_path):
+    hub.add_model("test/gated", tiny("qwen3"), gated=True)
+    hub.add_user("bo", "hf_bo", approved=["test/gated"])
+    colab = StandInPlatform(tmp_path / "colab", "colab", secrets={"HF_TOKEN": "hf_bo"})
+    changes = {"output.storage": "drive", "output.push_to_hub": True, "output.hub_private_repo": False}
+    path = notebook({"model.id": "test/gated", **changes})
+    with Kernel(tmp_path / "runtime", hub_environment | colab.environment()) as kernel:
+        with pytest.raises(CellError, match="Change runtime type"):
+            kernel.run_all(path)
+        assert colab.calls == []
+        kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
+        kernel.run_all()
+    assert colab.calls == ["mount", "secret HF_TOKEN", "flush", "mount"]
+    assert (colab.my_drive / "out/adapter/adapter_model.safetensors").exists()
+    assert not hub.repo("bo/out").private
+
+
+def test_kaggle_stops_without_a_gpu_and_finds_its_secret(notebook, hub, hub_environment, tmp_path):
+    kaggle = StandInPlatform(tmp_path / "kaggle", "kaggle", secrets={"HF_TOKEN": "hf_ada"})
+    path = notebook({"output.push_to_hub": True, "output.hub_model_id": "from-kaggle"})
+    with Kernel(
+        tmp_path / "runtime", hub_environment | kaggle.environment() | {"CUDA_VISIBLE_DEVICES": "0,1"}
+    ) as kernel:
+        with pytest.raises(CellError, match="Settings > Accelerator"):
+            kernel.run_all(path)
+        kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")
+        kernel.run("checks")
+        assert kernel.value("[repository, os.environ['CUDA_VISIBLE_DEVICES']]") == ["ada/from-kaggle", "0"]

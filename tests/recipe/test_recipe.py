@@ -1,0 +1,158 @@
+import pytest
+from pydantic import ValidationError
+
+from notebook_builder import Recipe, RecipeError
+from notebook_builder.recipe import OPTIONS, parse_recipe
+
+
+def errors_of(text, *overrides):
+    with pytest.raises(RecipeError) as caught:
+        Recipe.loads(text, overrides)
+    return {problem.key: problem.message for problem in caught.value.problems}
+
+
+@pytest.mark.parametrize("name", ["recipe.yaml", "recipe.json"])
+def test_a_saved_recipe_loads_as_it_was(name, tmp_path):
+    recipe = Recipe(
+        lora={"r": 4, "target_modules": ["q_proj"]},
+        data={"system_prompt": " null\n\x85 'é' \\ \u2028", "prompt_column": "007", "sheet": "null"},
+        hardware={"gpu": 24},
+        training={"packing": False, "save_strategy": "no"},
+    )
+    recipe.save(tmp_path / name)
+    assert Recipe.load(tmp_path / name) == recipe
+
+
+def test_yaml_scalars_are_read_by_the_options_type():
+    recipe = Recipe.loads(
+        "optimizer: {learning_rate: 2e-4}\ntraining: {save_strategy: no, packing: no}\n"
+        "model: {revision: 1234e56}\ndata: {system_prompt: 007, prompt_column: 2024-01-02}\nlora:"
+    )
+    assert recipe.optimizer.learning_rate == 0.0002
+    assert (recipe.training.save_strategy, recipe.training.packing) == ("no", False)
+    assert (recipe.model.revision, recipe.data.system_prompt, recipe.data.prompt_column) == (
+        "1234e56",
+        "007",
+        "2024-01-02",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_from_windows_load(encoding, tmp_path):
+    (tmp_path / "r.yaml").write_bytes("data:\r\n  system_prompt: é\r\n".encode(encoding))
+    assert Recipe.load(tmp_path / "r.yaml").data.system_prompt == "é"
+
+
+def test_overrides_win_and_keep_text_as_typed():
+    overrides = [
+        "lora.r=8",
+        "lora.target_modules=[q_proj, v_proj]",
+        "data.system_prompt=a=b: [c] #d",
+        "training.packing=true",
+    ]
+    assert Recipe.loads("lora: {r: 4, lora_alpha: 9}", overrides).changes() == {
+        "lora.r": 8,
+        "lora.lora_alpha": 9,
+        "lora.target_modules": ("q_proj", "v_proj"),
+        "data.system_prompt": "a=b: [c] #d",
+        "training.packing": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "nearest"),
+    [
+        ("trainig: {packing: true}", "trainig", "training"),
+        ("lora: {lora_alfa: 1}", "lora.lora_alfa", "lora.lora_alpha"),
+        ("lora: {dropout: 0}", "lora.dropout", "lora.lora_dropout"),
+        ("lora: {rank: 1}", "lora.rank", "lora.r"),
+        ("training: {learning_rate: 1}", "training.learning_rate", "optimizer.learning_rate"),
+        ("training: {max_seq_lenght: 1}", "training.max_seq_lenght", "training.max_length"),
+        ("packing: true", "packing", "training.packing"),
+        ("metod: sft", "metod", "method"),
+    ],
+)
+def test_a_misspelt_key_names_the_nearest(text, key, nearest):
+    assert errors_of(text)[key].endswith(f"Did you mean {nearest}?")
+
+
+@pytest.mark.parametrize(
+    ("override", "would_do"),
+    [
+        ("lora.r=0", "a whole number from 1 to 2,048"),
+        ("lora.r=1.5", "a whole number"),
+        ("optimizer.learning_rate=nan", "a number from"),
+        ("training.max_length=long", "auto, or a whole number"),
+        ("quantization.mode=3bit", "one of 4bit, 8bit, none, auto"),
+        ("lora.use_dora=maybe", "true or false"),
+        ("output.hub_model_id=a b", "my-team/my-model"),
+        ("output.output_dir=/", "a folder of its own"),
+        ("method=ppo", "use sft"),
+        ("version=2", "version 1"),
+    ],
+)
+def test_a_bad_value_names_the_field_the_value_and_what_would_do(override, would_do):
+    key, _, value = override.partition("=")
+    message = errors_of("", override)[key]
+    assert repr(value) in message
+    assert would_do in message
+
+
+def test_all_problems_come_at_once():
+    assert list(errors_of("lora: {r: true, bias: some}\nmodel: x")) == ["model", "lora.r", "lora.bias"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("lora: {r: 1\nx", "not valid YAML at line 2"),
+        ("lora: {r: 1}\nlora: {r: 2}", "second time at line 2"),
+        ("- a", "A recipe is a mapping"),
+        ("a: &a [x, x]\nb: [*a, *a]", "alias"),
+        ("[" * 5000, "not valid YAML"),
+        ('{"nbformat": 4, "metadata": {}}', "holds no recipe"),
+    ],
+    ids=range(6),
+)
+def test_a_broken_document_says_why(text, cause):
+    assert cause in errors_of(text)[""]
+
+
+@pytest.mark.parametrize(
+    ("old", "key", "value"),
+    [
+        ({"training.max_seq_length": 256}, "training.max_length", 256),
+        ({"training.warmup_ratio": 0.1}, "training.warmup_steps", 0.1),
+        ({"training.gradient_checkpointing": False}, "training.activation_checkpointing", False),
+        ({"optimizer.optim": "adamw_hf"}, "optimizer.optim", "adamw_torch_fused"),
+        ({"optimizer.optim": "adamw_anyprecision"}, "optimizer.optim", "adamw_torch_fused"),
+        (
+            {"quantization.load_in_8bit": True, "quantization.load_in_4bit": False},
+            "quantization.mode",
+            "8bit",
+        ),
+        ({"quantization.load_in_4bit": False}, "quantization.mode", "none"),
+    ],
+)
+def test_an_old_name_is_translated_with_a_notice(old, key, value):
+    recipe, notices = parse_recipe({}, old)
+    assert recipe.changes() == {key: value}
+    assert [(notice.level, notice.key) for notice in notices] == [("notice", name) for name in old]
+    with pytest.warns(UserWarning, match="was read as"):
+        assert Recipe().override(old) == recipe
+
+
+def test_an_old_name_may_not_contradict_or_change_meaning():
+    assert (
+        "disagrees" in errors_of("training: {max_seq_length: 64, max_length: 128}")["training.max_seq_length"]
+    )
+    assert "below 1" in errors_of("training: {warmup_ratio: 1.0}")["training.warmup_ratio"]
+
+
+def test_a_recipe_is_frozen():
+    with pytest.raises(ValidationError):
+        Recipe().lora.r = 4
+
+
+def test_every_default_is_a_valid_value():
+    assert Recipe().override({key: option.default for key, option in OPTIONS.items()}) == Recipe()

@@ -1,0 +1,40 @@
+"""Made-up rows, and recipes that use them."""
+
+import json
+from pathlib import Path
+
+from notebook_builder import Recipe
+
+ROOT = Path(__file__).parents[2]
+WORDS = ("red", "green", "blue")
+
+
+def pairs(count):
+    return [{"prompt": f"Colour {'of it ' * (n % 5)}{n}?", "response": WORDS[n % 3]} for n in range(count)]
+
+
+def dolly_rows(count):
+    return [
+        {
+            "instruction": f"Name colour {n}.",
+            "context": "It is bright." * (n % 4),
+            "response": f"It is {WORDS[n % 3]}.",
+            "category": "open_qa",
+        }
+        for n in range(count)
+    ]
+
+
+def chat(*texts, system=None):
+    turns = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+    return {"messages": ([{"role": "system", "content": system}] if system else []) + turns}
+
+
+def write_rows(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return str(path)
+
+
+def recipe_of(*layers):
+    """Later layers of dotted keys win."""
+    return Recipe().override({key: value for layer in layers for key, value in layer.items()})

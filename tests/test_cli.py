@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from notebook_builder import Recipe, build
+from notebook_builder.cli import main
+from tests.support.samples import ROOT, chat, pairs, write_rows
+from tests.support.tiny_models import make_tiny_tokenizer
+
+pytestmark = pytest.mark.usefixtures("offline")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_build_writes_what_the_python_api_builds(tmp_path, capsys):
+    (tmp_path / "r.yaml").write_text("lora: {r: 4}\ntraining: {max_seq_length: 256}")
+    assert main(["build", "r.yaml", "lora.lora_alpha=8", "-o", "a.ipynb", "data.seed=1"]) == 0
+    assert "notice: training.max_seq_length: This is now training.max_length" in capsys.readouterr().err
+    recipe = Recipe(lora={"r": 4, "lora_alpha": 8}, training={"max_length": 256}, data={"seed": 1})
+    assert (tmp_path / "a.ipynb").read_bytes() == build(recipe).text.encode()
+
+
+def test_a_notebook_rebuilds_to_the_same_bytes_in_another_process(tmp_path):
+    assert (
+        main(["build", f"data.source={write_rows(tmp_path / 'rows.jsonl', pairs(30))}", "-o", "a.ipynb"]) == 0
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "notebook_builder",
+        "build",
+        tmp_path / "a.ipynb",
+        "-o",
+        tmp_path / "b.ipynb",
+    ]
+    subprocess.run(command, cwd=ROOT, check=True)
+    assert (tmp_path / "a.ipynb").read_bytes() == (tmp_path / "b.ipynb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["lora.r=0", "-o", "a.ipynb"], "error: lora.r: '0' will not do"),
+        (["missing.yaml", "-o", "a.ipynb"], "Cannot read the recipe missing.yaml"),
+        (["data.source=missing.csv", "-o", "a.ipynb"], "no such file"),
+        (["model.attn_implementation=flash_attention_2", "-o", "a.ipynb"], "does not run on the T4"),
+        (["lora.r=4", "oops", "-o", "a.ipynb"], "'oops' is not an override"),
+        (["-o", "nowhere/a.ipynb"], "Cannot write nowhere/a.ipynb"),
+        (["-o", "a.txt"], "ends in .ipynb"),
+    ],
+)
+def test_bad_input_gives_a_message_and_no_file(arguments, message, tmp_path, capsys):
+    assert main(["build", *arguments]) == 1
+    assert message in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_check_as_json(tmp_path, capsys):
+    rows = write_rows(tmp_path / "rows.jsonl", [*pairs(30), {"prompt": "No answer", "response": ""}])
+    assert main(["check", f"data.source={rows}", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["trainable_parameters"] == 43_646_976
+    assert (found["data"]["rows"], found["data"]["dropped"]) == (30, 1)
+    assert (
+        5 < found["memory"]["allocated_gib"] < found["memory"]["peak_gib"] < found["memory"]["capacity_gib"]
+    )
+    assert found["memory"]["fits"] is True
+    assert main(["check", "lora.r=0", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["problems"][0]["key"] == "lora.r"
+
+
+def test_check_shows_a_row_and_the_lengths(tmp_path, capsys):
+    folder = make_tiny_tokenizer(tmp_path / "model", "smollm2")
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama", "vocab_size": 999, **sizes}))
+    rows = write_rows(tmp_path / "rows.jsonl", [chat("Hi", "Hello"), chat("Bye", "So long " * 90)])
+    assert (
+        main(["check", "model.id=model", f"data.source={rows}", "training.max_length=128", "--row", "1"]) == 0
+    )
+    shown = capsys.readouterr()
+    assert "assistant\n[[Hello]][[stop: <|im_end|>]]" in shown.out
+    assert "<- cut-off" in shown.out
+    assert "1 lose their stop token: line 2." in shown.err
+
+
+def test_data_prints_normalised_rows(tmp_path, capsys):
+    (tmp_path / "rows.csv").write_text("a;b\né;007\n", encoding="utf-8")
+    assert (
+        main(["data", "rows.csv", "data.prompt_column=a", "data.response_column=b", "data.system_prompt=S"])
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out) == chat("é", "007", system="S")
+    assert main(["data", "rows.csv"]) == 1
+    assert capsys.readouterr().out == ""
