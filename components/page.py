@@ -44,6 +44,7 @@ OVERLAYS = '<div id="toast" role="status"></div><dialog id="dialog"></dialog>'
 def build_page(service: Service, can_publish: bool) -> gr.Blocks:
     form = Form()
     with gr.Blocks(title="LoRA Notebook", analytics_enabled=False, fill_width=True) as page:
+        page.space_id = None  # Else Gradio floats a badge over the header, and loads outside fonts for it.
         slot("header", HEADER)
         with gr.Row(elem_id="columns"):
             with gr.Column(elem_id="form"):

@@ -27,7 +27,10 @@ async function sendShowingProgress(route, file) {
 }
 
 async function upload(file, key) {
-  const { name, token } = await sendShowingProgress("upload", file);
+  // The form knows a file by its name, so train/data.csv and test/data.csv need two.
+  const [other, prefix] = key === "data.source" ? ["data.eval_source", "training-"] : ["data.source", "evaluation-"];
+  const named = state.values[other] === file.name ? new File([file], prefix + file.name) : file;
+  const { name, token } = await sendShowingProgress("upload", named);
   state.files[name] = token;
   // The same file again, as a link or an old tab asks for, keeps its columns.
   const again = state.values[key].split(/[/\\]/).pop() === name;
@@ -36,10 +39,8 @@ async function upload(file, key) {
 
 async function reopen(file) {
   const { values, files, token, notices } = await sendShowingProgress("reopen", file);
-  for (const name of files) state.files[name] = token;
-  state.goal = null;
-  replaceForm(values);
-  toast([`Opened ${file.name}${files.length ? ", with its data" : ""}.`, ...notices].join("\n"));
+  const message = [`Opened ${file.name}${files.length ? ", with its data" : ""}.`, ...notices].join("\n");
+  openForm(values, { ...state.files, ...Object.fromEntries(files.map((name) => [name, token])) }, null, message);
 }
 
 async function isRecipe(file) {
@@ -90,8 +91,7 @@ async function openLink() {
   history.replaceState(null, "", location.pathname + location.search); // A reload keeps later edits.
   try {
     const { values } = await ask("read", { text: decodeURIComponent(encoded) });
-    state.goal = null;
-    replaceForm(values);
+    openForm(values, {}, null, "Opened the link's recipe.");
   } catch (error) {
     toast(`This link could not be opened. ${error.answer ? error.message : "It may be cut short."}`);
   }

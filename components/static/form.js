@@ -39,6 +39,20 @@ function change(values, fromYaml = false) {
 
 const replaceForm = (values, fromYaml) => change({ ...defaultsOf(Object.keys(declared.options)), ...values }, fromYaml);
 
+// Replaces all that the user had, so it can be undone.
+function openForm(values, files, goal, message) {
+  const { values: before, ...rest } = structuredClone(state);
+  const undo = () => {
+    Object.assign(state, rest);
+    replaceForm(before);
+    toast("The form is back as it was.");
+  };
+  const hadWork = Object.keys(changes()).length > 0;
+  Object.assign(state, { files, goal });
+  replaceForm(values);
+  toast(message, ...(hadWork ? [make("button", { onclick: undo }, "Undo")] : []));
+}
+
 // Gradio calls this for the widgets' new values, in the order of the options.
 function takeWrites() {
   const taken = writes;

@@ -11,10 +11,9 @@ const actions = {
   share,
   askToPublish,
   reset() {
-    Object.assign(state, { goal: "chat", files: {} });
     revealed = new Set();
     byId("upload-status").firstChild.textContent = "";
-    replaceForm({});
+    openForm({}, {}, "chat", "The form is back at its defaults.");
   },
 };
 
@@ -61,6 +60,8 @@ async function start(declarations) {
   change(values);
   listen();
   startSuggestions();
+  // A Space's frame must scroll by itself, for the results to stay in view.
+  window.parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "*");
   await openLink();
   document.documentElement.classList.add("started");
 }

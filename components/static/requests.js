@@ -60,10 +60,10 @@ function sendFile(route, file, onProgress) {
 }
 
 let toastTimer;
-function toast(text) {
-  byId("toast").textContent = text;
+function toast(text, ...buttons) {
+  byId("toast").replaceChildren(text, ...buttons);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").textContent = ""), 4000 + 50 * text.length);
+  toastTimer = setTimeout(() => (byId("toast").textContent = ""), 6000 + 50 * text.length);
 }
 
 function showDialog(title, ...content) {

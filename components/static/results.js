@@ -69,6 +69,9 @@ function paint(answer, cells) {
     if (!panel || panel.painted === html) continue;
     const wasOpen = panel.querySelector("details")?.open;
     panel.innerHTML = panel.painted = html; // The server has escaped every value in it.
+    for (const box of panel.querySelectorAll(".tokens")) {
+      box.scrollTop = box.querySelector(".trained")?.offsetTop - box.clientHeight + 80; // Past a long prompt.
+    }
     if (wasOpen) panel.querySelector("details")?.setAttribute("open", "");
   }
   latest.errors = answer.errors;

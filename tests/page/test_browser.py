@@ -149,6 +149,22 @@ def test_large_data_is_a_second_download(visit, tmp_path):
     assert visitor.file_name in visitor.download().decode()
 
 
+def test_two_files_of_one_name_stay_apart_and_starting_over_can_be_undone(visit, tmp_path):
+    visitor, path = visit(), tmp_path / "data.csv"
+    visitor.click("Expert", "radio")
+    visitor.unfold("data")
+    for button, count in (("Upload a file", 30), ("Upload evaluation data", 5)):
+        path.write_text("prompt,response\n" + "".join(f"{n} of {count}?,Yes\n" for n in range(count)))
+        visitor.choose_file(button, path)
+    visitor.click("Start over")
+    expect(visitor.box("data.source")).to_have_value(Recipe().data.source)
+    visitor.click("Undo")
+    assert {part: len(rows) for part, rows in rows_in(visitor.download()).items()} == {
+        "train": 30,
+        "evaluation": 5,
+    }
+
+
 def test_a_run_that_does_not_fit_is_mended_in_one_click(visit):
     visitor = visit()
     visitor.unfold("quantization")
