@@ -20,6 +20,12 @@ CONFIGS = catalog_configs() | {
     | {"num_key_value_heads": 4, "num_experts_per_tok": 8, "intermediate_size": 6144},
 }
 
+_BODY = {"hidden_size": 2048, "num_hidden_layers": 24, "num_attention_heads": 16, "vocab_size": 65536}
+NOT_MODELLED = {
+    model_type: _BODY | {"model_type": model_type, "intermediate_size": 8192, "num_key_value_heads": 16}
+    for model_type in ("phi", "gpt_neox", "starcoder2", "cohere", "bloom")
+}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -37,8 +43,12 @@ class Case:
     lora: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def config(self) -> dict[str, Any]:
+        return (CONFIGS | NOT_MODELLED)[self.model]
+
+    @property
     def facts(self) -> ModelFacts:
-        return facts_from_config(self.model, CONFIGS[self.model])
+        return facts_from_config(self.model, self.config)
 
     @property
     def run(self) -> RunShape:
@@ -113,6 +123,11 @@ def chosen_cases() -> list[Case]:
         _case(small, 1, 256, True, generation=(16, 2048)),
         _case("gemma-3-1b", 1, 256, True, generation=(4, 4096)),
     ]
+
+
+def cautious_cases() -> list[Case]:
+    """Architectures that the estimate does not model, where it must err on the high side."""
+    return [Case(model, 2, 1024, checkpointing) for model in NOT_MODELLED for checkpointing in (False, True)]
 
 
 def random_cases(count: int, seed: int) -> list[Case]:

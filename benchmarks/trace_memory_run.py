@@ -13,6 +13,7 @@ import tokenizers
 import torch
 import transformers
 from peft import LoraConfig
+from transformers.initialization import no_init_weights
 from trl import SFTConfig, SFTTrainer
 
 from notebook_builder.catalog.model_facts import GIB, facts_from_config
@@ -24,12 +25,12 @@ from .trace_memory_tensors import LiveBytes
 ROWS_IN_A_PACK = 4
 
 
-def trace(config: Mapping[str, Any], run: RunShape, compute: bool = False) -> dict[str, float]:
+def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
     """GiB alive once the model is loaded, and at the peak of each stage. float16 and float32 mean a T4."""
     gc.collect()
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
-    with tempfile.TemporaryDirectory() as folder, _as_on_a_gpu(run), LiveBytes(compute) as counter:
+    with tempfile.TemporaryDirectory() as folder, _as_on_a_gpu(run), LiveBytes() as counter:
         model = _load(config, run)
         gc.collect()
         stages = {"weights": counter.live}
@@ -39,10 +40,9 @@ def trace(config: Mapping[str, Any], run: RunShape, compute: bool = False) -> di
         stages["training"] = counter.take_peak()
         trainer.evaluate()
         stages["evaluation"] = counter.take_peak()
-        model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
         trainer.optimizer.state.clear()
         counter.take_peak()
-        _generate(model, run)
+        _generate(trainer.model, run)
         stages["generation"] = counter.take_peak()
     return {stage: round(size / GIB, 4) for stage, size in stages.items()}
 
@@ -58,7 +58,7 @@ def _load(config: Mapping[str, Any], run: RunShape) -> Any:
     dtype = getattr(torch, run.dtype)
     # Gemma 4's audio tower refuses sdpa by name; left unnamed, each part takes what it can.
     attention = None if run.attention == "sdpa" else run.attention
-    with transformers.initialization.no_init_weights():
+    with no_init_weights():
         model = transformers.AutoModelForCausalLM.from_config(
             build_config(config), dtype=dtype, attn_implementation=attention
         )
@@ -154,14 +154,9 @@ def _generate(model: Any, run: RunShape) -> None:
     prompts = torch.ones(run.generation_batch, run.generation_length - 2, dtype=torch.long)
     mask = torch.ones_like(prompts)
     mask[1:, 0] = 0
-    model.eval().generate(
-        input_ids=prompts,
-        attention_mask=mask,
-        max_new_tokens=2,
-        min_new_tokens=2,
-        do_sample=False,
-        use_cache=True,
-    )
+    two_tokens = {"max_new_tokens": 2, "min_new_tokens": 2, "do_sample": False, "use_cache": True}
+    with torch.no_grad(), torch.autocast("cpu", getattr(torch, run.dtype), enabled=run.dtype != "float32"):
+        model.eval().generate(input_ids=prompts, attention_mask=mask, **two_tokens)
 
 
 @contextmanager

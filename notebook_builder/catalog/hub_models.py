@@ -142,7 +142,10 @@ def _failure(error: Exception) -> Failure:
     }
     if isinstance(error, TimeoutException):
         _timed_out_at[_endpoint()] = time.monotonic()
-    return next((answer for kind, answer in answers.items() if isinstance(error, kind)), "unreachable")
+    # The client reads a bare 401 as a missing repository only from an https address.
+    unauthorized = isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 401
+    otherwise: Failure = "no repository" if unauthorized else "unreachable"
+    return next((answer for kind, answer in answers.items() if isinstance(error, kind)), otherwise)
 
 
 def _endpoint() -> str:

@@ -82,8 +82,9 @@ def facts_from_config(
     quantization = quantization if isinstance(quantization, Mapping) else {}
     mxfp4 = quantization.get("quant_method") == "mxfp4"
     total = architecture.parameters
-    if not architecture.modelled and stored_parameters and not quantization:
-        total = stored_parameters
+    if not (architecture.modelled or quantization):
+        stored_in_fp32 = "float32" in (config.get("dtype"), config.get("torch_dtype"))
+        total = stored_parameters or (stored_bytes or 0) // (4 if stored_in_fp32 else 2) or total
     if not (download_bytes := stored_bytes):
         download_bytes = 2 * (stored_parameters or total)
         if mxfp4:  # 4 bits a weight, and a byte of scale for every 32
@@ -142,7 +143,7 @@ def guess_facts(model_id: str, model_type: str | None = None, parameters: int | 
         "intermediate_size": width,
         "num_hidden_layers": min(max(depth, 1), 1024),
         "num_attention_heads": hidden // 128,
-        "num_key_value_heads": hidden // 512,
+        "num_key_value_heads": 8,
         "vocab_size": vocab,
         "tie_word_embeddings": tied,
         "quantization_config": {f"load_in_{bits[1] or bits[2]}": True} if bits else None,

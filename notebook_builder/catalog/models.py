@@ -154,9 +154,10 @@ def _without_config(model_id: str, repository: Repository, failure: Failure) -> 
             model_id, repository, "notice", f"{shown} is gated, so its config cannot be read here."
         )
         return replace(facts, gated=True)
-    if failure == "unreachable":
-        return _guess(model_id, repository, "warning", f"The Hub could not be asked about {shown}.")
     nearest = _nearest_in_catalog(model_id)
+    if failure == "unreachable":
+        cause = f"The Hub could not be asked about {shown}."
+        return _guess(model_id, repository, "warning", cause, use_model(None if "/" in model_id else nearest))
     if "/" not in model_id:
         message = f"There is no folder or model {shown}. A Hub id names its owner too, as in Qwen/Qwen3-8B."
         return _unread(model_id, refusal(message, nearest))

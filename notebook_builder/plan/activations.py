@@ -50,7 +50,7 @@ class LayerRun:
     stream_bytes: int  # of the values that pass between layers
 
     def cost(self) -> LayerCost:
-        item, hidden, run = self.run.item_bytes, self.model.hidden_size, self.run
+        item, hidden = self.run.item_bytes, self.model.hidden_size
         attention = self._attention()
         mixer = total(attention, self._recurrence(), self._adapters("mixer input", "mixer output"))
         norms = sum(FP32 * m.inputs * m.outputs for m in self.layer.modules if m.kind == "norm")
@@ -70,8 +70,7 @@ class LayerRun:
         gradient = Cost(per_token=2 * hidden * self.stream_bytes)
         training = [total(kept, gradient, moment) for moment in self._mlp_backward()]
         training += [total(mixer, gradient, moment) for moment in self._mixer_backward()]
-        if run.lora.use_dora:
-            training.append(total(kept, self._dora_weights()))
+        training += [total(kept, moment) for moment in self._dora_moments()]
         inference = [total(Cost(per_token=3 * hidden * item), moment) for moment in self._inference()]
         return LayerCost(kept, attention, pinned, tuple(training), tuple(inference))
 
@@ -90,9 +89,8 @@ class LayerRun:
 
     @property
     def _result_bytes(self) -> int:
-        """DoRA's fp32 magnitudes promote the results of a quantized layer."""
-        promoted = self.run.lora.use_dora and self.run.quantization != "none"
-        return FP32 if promoted and self._adapted("mlp input") else self.run.item_bytes
+        """A quantized layer answers in the type of its input; autocast keeps any other in half precision."""
+        return self.run.item_bytes if self.run.quantization == "none" else self.stream_bytes
 
     def _adapted(self, *reads: str) -> list[Module]:
         return [module for module in self._linears if module in self.ranks and module.reads in reads]
@@ -111,7 +109,7 @@ class LayerRun:
         if self.run.adapter_bytes > item:  # autocast's copies
             fixed += sum(self.ranks[module] * (module.inputs + module.outputs) for module in adapted) * item
         if lora.use_dora:
-            per_token += 2 * sum(module.outputs for module in adapted) * item
+            per_token += sum(module.outputs for module in adapted) * (item + self._result_bytes)
             if lora.lora_dropout:  # the base layer is run again on the dropped input
                 fixed += sum(module.weights for module in adapted) * item
         return Cost(fixed, per_token)
@@ -130,7 +128,7 @@ class LayerRun:
         if self.run.attention == "eager":
             weights = FP32 + (item if item < FP32 else 0)  # the softmax, and its copy in half precision
             if self.model.model_type == "gpt_oss":  # whose softmax stays in half precision
-                weights = 2 * item
+                weights = item
             capped = item if self.model.model_type == "gemma2" else 0
             return Cost(0, 3 * query * item, layer.heads * (weights + capped))
         flash = self.run.attention == "flash_attention_2"
@@ -154,17 +152,29 @@ class LayerRun:
             mixed = width + 2 * layer.kv_heads * layer.head_dim
             states = width * layer.head_dim / DELTA_RULE_CHUNK
             chunks = layer.heads * DELTA_RULE_CHUNK
-            return Cost(per_token=2 * mixed * item + FP32 * (16 * width + states + 5 * chunks))
+            return Cost(per_token=2 * mixed * item + FP32 * (17 * width + states + 5 * chunks))
         return Cost()
 
+    @property
+    def _stacks(self) -> list[Module]:
+        return [module for module in self.layer.modules if module.kind == "experts"]
+
+    @property
+    def _experts_get_gradients(self) -> bool:
+        """Without bf16 kernels, their gradient is computed even when they are frozen."""
+        return self.run.dtype != "bfloat16" or any(stack in self.ranks for stack in self._stacks)
+
     def _experts(self) -> Cost:
-        layer, item = self.layer, self.run.item_bytes
+        layer, hidden = self.layer, self.model.hidden_size
         # PEFT adds the adapter to a copy of all the experts' weights.
-        merged = sum(module.weights for module in self.ranks if module.kind == "experts") * item
-        steps = 7 if self.model.model_type == "gpt_oss" else 4
-        return Cost(
-            merged, layer.active_experts * (steps * layer.expert_width + 2 * self.model.hidden_size) * item
+        copies = sum(
+            stack.weights + stack.copies * self.ranks[stack] * (stack.inputs + stack.outputs)
+            for stack in self._stacks
+            if stack in self.ranks
         )
+        values = (6 if self.model.model_type == "gpt_oss" else 3) * layer.expert_width + 2 * hidden
+        values += (layer.expert_width + hidden) * self._experts_get_gradients
+        return total(Cost(copies, layer.active_experts * values), times=self.run.item_bytes)
 
     def _unpacked(self, *reads: str) -> float:
         """The buffer that the largest quantized weight is unpacked into."""
@@ -176,11 +186,13 @@ class LayerRun:
     def _mlp_backward(self) -> list[Cost]:
         layer, item = self.layer, self.run.item_bytes
         if layer.active_experts:
-            stacks = [module.weights for module in layer.modules if module.kind == "experts"]
-            adapted = any(module.kind == "experts" for module in self.ranks)
-            # Without bf16 kernels, the experts' gradient is computed even when they are frozen.
-            gradient = max(stacks) * item if adapted or self.run.dtype != "bfloat16" else 0
-            return [Cost(gradient, layer.active_experts * 2 * self.model.hidden_size * item)]
+            moments = [Cost(0, 2 * layer.active_experts * self.model.hidden_size * item)]
+            if self._experts_get_gradients:
+                up, down = self._stacks
+                freed = layer.active_experts * (2 * layer.expert_width + self.model.hidden_size)
+                moments.append(Cost(down.weights * item))
+                moments.append(Cost((up.weights - down.weights * (down in self.ranks)) * item, -freed * item))
+            return moments
         width = layer.mlp_width
         if not self._adapted("mlp output"):
             per_token = 3 * width * item
@@ -194,40 +206,38 @@ class LayerRun:
         layer, item = self.layer, self.run.item_bytes
         if layer.mixer == "delta_rule":
             return [Cost(per_token=4 * FP32 * self._query)]
-        if layer.mixer == "attention" and self.run.attention == "eager":
-            return [Cost(0, self._query * item, layer.heads * (2 * FP32 - (item if item < FP32 else 0)))]
+        if layer.mixer == "attention" and self.run.attention == "eager":  # gradients before and after softmax
+            extra = 2 * item if self.model.model_type == "gpt_oss" else 2 * FP32 - item * (item < FP32)
+            return [Cost(0, self._query * item, layer.heads * extra)]
         return [Cost(self._unpacked("mixer input"), self._query * (4 * item + FP32))]
 
-    def _dora_weights(self) -> Cost:
-        """DoRA builds each adapted weight in full, by way of an identity matrix."""
+    def _dora_moments(self) -> list[Cost]:
+        """DoRA builds each adapted weight in full, from an identity matrix, and scales results in fp32."""
         item, adapter = self.run.item_bytes, self.run.adapter_bytes
-        sizes = (
-            max(
-                m.inputs**2 * (adapter + item * (adapter > item)) + m.weights * item,
-                m.weights * 4 * FP32 + m.inputs**2 * item,
-            )
-            for m in self._linears
-            if m in self.ranks
-        )
-        return Cost(max(sizes, default=0))
+        adapted = [module for module in self._linears if module in self.ranks]
+        if not (self.run.lora.use_dora and adapted):
+            return []
+        widest = max(adapted, key=lambda module: (module.weights, module.inputs))
+        identity = widest.inputs**2 * (adapter + item * (adapter > item)) + widest.weights * item
+        cast_input = widest.inputs * (FP32 if self._casts_inputs else 0)
+        scaled = widest.inputs * item + cast_input + 5 * widest.outputs * FP32
+        return [Cost(identity, cast_input), Cost(widest.inputs**2 * item + 3 * widest.weights * FP32, scaled)]
 
     def _inference(self) -> list[Cost]:
-        """Without autocast, as when generating, the adapters compute in their own type."""
-        layer, item, adapter = self.layer, self.run.item_bytes, self.run.adapter_bytes
+        layer, item, result = self.layer, self.run.item_bytes, self._result_bytes
         fused = max((m.outputs for m in self._linears if m.reads == "mlp input"), default=0)
-        mlp = (
-            layer.mlp_width * 2 * item + fused * 2 * adapter
-            if self._adapted("mlp input")
-            else layer.mlp_width * 3 * item
-        )
-        experts = layer.active_experts * (4 * layer.expert_width + 3 * self.model.hidden_size) * item
-        moments = [Cost(self._experts().fixed, mlp + experts + self.model.hidden_size * adapter)]
-        moments.append(Cost(self._unpacked("mlp input", "mixer input"), 3 * layer.mlp_width * item))
+        # The base layer's result, the adapter's and their sum; beside them the gate, unless it is fused in.
+        mlp = 3 * fused + layer.mlp_width * (fused == layer.mlp_width)
+        mlp = mlp if self._adapted("mlp input") else 3 * layer.mlp_width
+        steps = 7 if self.model.model_type == "gpt_oss" else 3
+        experts = layer.active_experts * (steps * layer.expert_width + 3 * self.model.hidden_size)
+        moments = [
+            Cost(self._experts().fixed, (mlp + experts) * result),
+            Cost(self._unpacked("mlp input", "mixer input"), 3 * layer.mlp_width * result),
+        ]
         if layer.mixer == "attention":
-            per_pair = layer.heads * (FP32 + 2 * item) if self.run.attention == "eager" else item
+            per_pair = layer.heads * (2 * FP32 + item) if self.run.attention == "eager" else item
             moments.append(Cost(0, 5 * self._query * item, per_pair))
         elif layer.mixer == "delta_rule":
-            moments.append(Cost(per_token=16 * FP32 * self._query))
-        if self.run.lora.use_dora:
-            moments.append(total(moments[0], self._dora_weights()))
-        return moments
+            moments.append(Cost(per_token=17 * FP32 * self._query))
+        return moments + [total(moment, Cost(per_token=mlp * result)) for moment in self._dora_moments()]

@@ -1,13 +1,12 @@
 """How much GPU memory a run needs at its worst moment. benchmarks/trace_memory.py checks it."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from ..catalog.architecture import Architecture
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import GIB, ModelFacts
-from .activations import FP32, Cost, LayerRun, total
+from .activations import FP32
+from .layer_stack import StackCost, stack_cost
 from .parameters import select_trainable
 from .run_shape import RunShape
 from .weights import optimizer_bytes, trainable_bytes, weight_bytes
@@ -31,24 +30,12 @@ class MemoryEstimate:
     modelled: bool  # False: a cautious figure for an architecture whose layers are not known
 
 
-@dataclass(frozen=True)
-class _Stack:
-    """The layers' costs, added up."""
-
-    kept: Cost  # when the forward pass ends
-    attention: Cost  # the part of the peak that is shown as attention
-    training_moments: tuple[Cost, ...]
-    inference_moments: tuple[Cost, ...]
-    cache_per_token: int  # keys and values while generating
-    cache_per_row: int  # recurrent state
-
-
 def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimate:
     if model.prequantized:
         run = replace(run, quantization=model.prequantized)
     shape, tokens, length = model.architecture, run.batch_size * run.length, run.length
     trainable = select_trainable(shape, run.lora)
-    stack = _stack(shape, *_without_sizes(run, shape))
+    stack = stack_cost(shape, run)
     adapter, gradients = trainable_bytes(trainable, run)
     optimizer, stepping = optimizer_bytes(trainable, run)
 
@@ -81,69 +68,6 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
     return MemoryEstimate(parts, allocated, peak, gpu.capacity_gib, fits, model.modelled)
 
 
-def _without_sizes(run: RunShape, shape: Architecture) -> tuple[RunShape, bool, bool]:
-    """What the layers' costs depend on, so that runs of other sizes share them."""
-    # Only a lone, unpacked row goes without a mask, and then only in layers that see all of it.
-    masked = run.packing or run.batch_size > 1
-    windowed = run.length >= shape.smallest_window
-    sizeless = replace(
-        run, batch_size=0, length=0, generation_batch=0, generation_length=0, packing=False, optim=""
-    )
-    return sizeless, masked, windowed
-
-
-@lru_cache(maxsize=256)
-def _stack(shape: Architecture, run: RunShape, masked: bool, windowed: bool) -> _Stack:
-    trainable, item, hidden = select_trainable(shape, run.lora), run.item_bytes, shape.hidden_size
-    promoted = run.lora.use_dora and run.quantization != "none"
-    if run.dtype == "float16":  # a trained fp32 embedding or norm promotes what follows it
-        promoted |= any(path != "lm_head" for path in trainable.saved)
-    stream = FP32 if promoted else item
-
-    costs, known = [], {}
-    for layer, layer_ranks in zip(shape.layers, trainable.layer_ranks, strict=True):
-        if (layer, layer_ranks) not in known:
-            ranks = {module: rank for module, rank in zip(layer.modules, layer_ranks, strict=True) if rank}
-            has_mask = masked or (windowed and layer.window is not None)
-            known[layer, layer_ranks] = LayerRun(shape, layer, ranks, run, has_mask, stream).cost()
-        costs.append(known[layer, layer_ranks])
-    counts = Counter(costs)
-
-    kinds_of_mask = len({layer.window for layer in shape.layers if layer.mixer == "attention"})
-    mask_bytes = item if run.attention == "eager" else (masked or windowed) and run.attention == "sdpa"
-    masks = Cost(per_pair=kinds_of_mask * mask_bytes)
-    per_layer_inputs = len(shape.layers) * shape.per_layer_input
-    start = Cost(per_token=hidden * stream + per_layer_inputs * (FP32 + 2 * item))
-    last_norm = Cost(per_token=hidden * (FP32 + stream))
-    if run.activation_checkpointing:
-        inputs = Cost(per_token=len(costs) * hidden * stream)
-        before = total(start, masks, inputs, *(total(cost.pinned, times=n) for cost, n in counts.items()))
-        # Autocast holds its copies of the adapters until the whole forward pass ends.
-        kept = total(before, last_norm, Cost(trainable.adapter * item * (run.adapter_bytes > item)))
-        moments = [total(before, m, total(c.pinned, times=-1)) for c in counts for m in c.training_moments]
-        attention = total(masks, max((cost.attention for cost in counts), key=lambda cost: cost[::-1]))
-    else:
-        layers = total(start, *(total(cost.kept, times=n) for cost, n in counts.items()))
-        kept = total(layers, last_norm)
-        moments = [
-            total(layers, moment, total(costs[-1].kept, times=-1)) for moment in costs[-1].training_moments
-        ]
-        attention = total(*(total(cost.attention, times=n) for cost, n in counts.items()))
-    inference = Cost(
-        0, per_layer_inputs * 2 * item, kinds_of_mask * (item if run.attention == "eager" else 1)
-    )
-    cached = [layer for layer in shape.layers if layer.mixer == "attention" and not layer.shares_kv]
-    recurrent = [layer for layer in shape.layers if layer.mixer == "delta_rule"]
-    return _Stack(
-        kept,
-        attention,
-        tuple(moments),
-        tuple(total(inference, moment) for cost in counts for moment in cost.inference_moments),
-        cache_per_token=sum(2 * layer.kv_heads * layer.head_dim * item for layer in cached),
-        cache_per_row=sum(layer.heads * layer.head_dim**2 * FP32 for layer in recurrent),
-    )
-
-
 def _loss_bytes(shape: Architecture, run: RunShape, trains_head: bool) -> int:
     """TRL's chunked head, in its backward pass: one tile of logits, and gradients gathered in fp32."""
     tokens, item = run.batch_size * run.length, run.item_bytes
@@ -164,7 +88,7 @@ def _embedding_gradient_bytes(shape: Architecture, run: RunShape, saved: frozens
     return max(trained, default=0) * (2 if run.dtype == "bfloat16" else FP32)
 
 
-def _generation_bytes(shape: Architecture, run: RunShape, stack: _Stack) -> float:
+def _generation_bytes(shape: Architecture, run: RunShape, stack: StackCost) -> float:
     """As if all of the length were prompt, which costs more than tokens that come one by one."""
     rows, length = run.generation_batch, run.generation_length
     cache = rows * (length * stack.cache_per_token + stack.cache_per_row)

@@ -84,15 +84,14 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
     for path, module in [*architecture.named_modules(), *towers]:
         # The biases of stacked experts go by another name, which PEFT does not look for.
         own_biases = 0 if module.kind == "experts" else module.biases
-        if lora.bias == "all":
-            biases += own_biases
         if any(names_module_or_parent(name, path) for name in lora.modules_to_save):
             saved.add(path)
             copied += module.parameters
             embeddings += module.parameters * (module.kind == "embedding")
             largest = max(largest, module.weights)
             continue
-        if module.path == path and module not in architecture.outer:
+        biases += own_biases * (lora.bias == "all")
+        if module.path == path and module not in architecture.outer:  # in a tower
             continue
         candidates = target_paths(architecture, path, module)
         if module.kind == "embedding" and not everything:

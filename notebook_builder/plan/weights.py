@@ -13,8 +13,11 @@ BYTES_8BIT = 1 + 4 / 2048  # and an fp32 scale for each row
 def weight_bytes(model: ModelFacts, run: RunShape) -> float:
     shape, item = model.architecture, run.item_bytes
     packed = {"4bit": BYTES_4BIT_DOUBLE if run.double_quant else BYTES_4BIT, "8bit": BYTES_8BIT, "none": item}
-    quantized = min(shape.linear_weights, model.total_parameters)
-    if model.moe and not model.known:  # how much of it is experts is not known
+    quantized = shape.linear_weights
+    if not model.modelled:
+        embeddings = shape.vocab_size * shape.hidden_size * (1 if shape.tied else 2)
+        quantized = max(min(quantized, model.total_parameters - embeddings), 0)
+    if model.moe and not model.known and not model.prequantized:  # nearly all of it is experts
         quantized = 0
     size = quantized * packed[run.quantization] + (model.total_parameters - quantized) * item
     if model.prequantized and model.stored_bytes:

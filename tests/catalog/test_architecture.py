@@ -126,15 +126,25 @@ def test_the_types_that_need_eager_attention_match_the_pinned_transformers():
     import transformers
     from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES as classes
 
-    refusing = {name for name in model_types("decoders") if not getattr(transformers, classes[name])._supports_sdpa}
+    refusing = {
+        name for name in model_types("decoders") if not getattr(transformers, classes[name])._supports_sdpa
+    }
     assert model_types("eager") == refusing
 
 
 @pytest.mark.parametrize(
     ("config", "hybrid", "moe"),
     [
-        ({"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257}, False, False),
-        ({"model_type": "mamba", "hidden_size": 768, "num_hidden_layers": 24, "vocab_size": 50280}, True, False),
+        (
+            {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257},
+            False,
+            False,
+        ),
+        (
+            {"model_type": "mamba", "hidden_size": 768, "num_hidden_layers": 24, "vocab_size": 50280},
+            True,
+            False,
+        ),
         ({"model_type": "falcon_h1", "mamba_d_state": 64} | SMALL, True, False),
         ({"model_type": "granitemoehybrid", "layer_types": ["mamba"] * 6} | SMALL | EXPERTS, True, True),
         ({"model_type": "deepseek_v3", "n_routed_experts": 8} | SMALL, False, True),

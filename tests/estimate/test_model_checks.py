@@ -30,7 +30,12 @@ def test_the_defaults_suit_every_catalog_model(model):
     ("model", "changes", "key", "words"),
     [
         (QWEN, {ATTENTION: "flash_attention_2"}, ATTENTION, "T4"),
-        (QWEN, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4", DTYPE: "float32"}, ATTENTION, "float32"),
+        (
+            QWEN,
+            {ATTENTION: "flash_attention_2", "hardware.gpu": "L4", DTYPE: "float32"},
+            ATTENTION,
+            "float32",
+        ),
         (GEMMA, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "512"),
         (QWEN, {DTYPE: "bfloat16"}, DTYPE, "no bfloat16"),
         (GEMMA, {DTYPE: "float16"}, DTYPE, "overflow"),
@@ -43,7 +48,12 @@ def test_the_defaults_suit_every_catalog_model(model):
         (QWEN, {SAVED: ["lm_heads"]}, SAVED, "lm_head"),
         (QWEN, {SAVED: ["mlp", "self_attn"], MODE: "none"}, SAVED, "nothing for an adapter"),
         (QWEN, {"lora.bias": "all"}, "lora.bias", "no effect"),
-        ("Qwen/Qwen2.5-7B-Instruct", {"lora.bias": "lora_only", TARGETS: ["o_proj"]}, "lora.bias", "no effect"),
+        (
+            "Qwen/Qwen2.5-7B-Instruct",
+            {"lora.bias": "lora_only", TARGETS: ["o_proj"]},
+            "lora.bias",
+            "no effect",
+        ),
         ("openai/gpt-oss-20b", {MODE: "8bit"}, MODE, "39 GiB"),
         (replace(look_up_model(QWEN), prequantized="4bit"), {MODE: "none"}, MODE, "already quantized"),
     ],
@@ -111,7 +121,9 @@ def test_a_model_that_cannot_be_trained_gets_only_that_problem():
         ("smollm2", {SAVED: ["layers"], MODE: "none"}, SAVED, "No modules"),
     ],
 )
-def test_the_libraries_fail_on_what_is_refused_and_train_after_the_fix(tmp_path, family, changes, key, raised):
+def test_the_libraries_fail_on_what_is_refused_and_train_after_the_fix(
+    tmp_path, family, changes, key, raised
+):
     folder = make_tiny_model(tmp_path / family, family)
     (problem,) = problems(str(folder), changes)
     assert (problem.level, problem.key) == ("error", key)

@@ -90,7 +90,10 @@ def test_options(config, options):
     ],
 )
 def test_published_counts(model_id, rank, targets, published):
-    assert trainable_parameters(look_up_model(model_id), LoraOptions(r=rank, target_modules=targets)) == published
+    assert (
+        trainable_parameters(look_up_model(model_id), LoraOptions(r=rank, target_modules=targets))
+        == published
+    )
 
 
 def test_a_text_model_needs_no_exclusions():
