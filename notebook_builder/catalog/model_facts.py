@@ -14,7 +14,9 @@ from .families import ATTENTION_LAYERS, family_of, read_architecture, text_confi
 
 GIB = 2**30
 _OVERFLOW_IN_FP16 = ("gemma3", "gemma4", "qwen3_5", "qwen3_moe", "gpt_oss")
-_RECURRENT_TYPE = re.compile(r"mamba|rwkv|lstm|recurrent|lfm|qwen3_5|qwen3_next|hybrid|linear")
+_RECURRENT_TYPE = re.compile(
+    r"mamba|rwkv|lstm|recurrent|lfm|qwen3_5|qwen3_next|hybrid|linear|nemotron_h|[jbz]amba|falcon_h1"
+)
 _RECURRENT_KEY = re.compile(r"mamba_|ssm_|linear_num_|linear_attn|conv_L_cache|hybrid_override")
 # Up to so many parameters, the hidden size and MLP width of common dense models.
 _USUAL_SHAPES = (
