@@ -25,7 +25,7 @@ COMPUTED = "sum(batch['input_ids'].numel() for batch in trainer.get_train_datalo
 
 
 def run_baseline(folder: Path, model: str, batch: int, accumulation: int) -> dict[str, float]:
-    arguments = [folder, model, str(batch), str(accumulation)]
+    arguments = [str(folder), model, str(batch), str(accumulation)]
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks.plain_trl", *arguments], capture_output=True, text=True
     )

@@ -151,7 +151,7 @@ def test_any_accepted_recipe_gives_a_valid_notebook_with_no_undefined_or_unused_
         rest = "\n".join(source for name, source in code.items() if name != "settings")
         assert [name for name in re.findall(r"(?m)^([A-Z_]+) =", code["settings"]) if name not in rest] == []
         visible = "\n".join(
-            source for name, source in code.items() if name not in ("helpers", "check-install")
+            source for name, source in code.items() if name not in ("helpers", "check-install", "drive")
         )
         defined = set(symtable.symtable(code["helpers"], "helpers", "exec").get_identifiers())
         assert not defined & set(re.findall(r"(?m)^(\w+) = ", visible))

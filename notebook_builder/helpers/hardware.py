@@ -72,6 +72,11 @@ def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
     """Make generation end where training ends an answer."""
     known = model.generation_config.eos_token_id
     known = [] if known is None else known if isinstance(known, list) else [known]
+    if stop_ids[0] not in (*known, tokenizer.eos_token_id):
+        print(
+            "⚠️ The chat template ends answers with a token that this model does not stop at. A base model "
+            "may never learn it: for one, call use_chatml(tokenizer) in the cell above, whatever template it has."
+        )
     model.generation_config.eos_token_id = list(dict.fromkeys([*stop_ids, *known]))
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.

@@ -76,7 +76,7 @@ def _in_batches(
 ) -> list[Any]:
     """`compute` over batches of like size and about `budget` tokens, fewer once memory has run out."""
     waiting = sorted(range(len(items)), key=lambda index: -sizes[index])
-    results = {}
+    results: dict[int, Any] = {}
     while waiting:
         batch = waiting[: max(1, min(32, budget // sizes[waiting[0]]))]
         try:

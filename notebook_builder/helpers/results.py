@@ -74,7 +74,11 @@ def judge_run(report: dict[str, Any]) -> list[str]:
 
 
 def show_results(report: dict[str, Any], before: dict[str, Any], after: dict[str, Any]) -> None:
-    labels = {"loss": "Held-out loss", "exact_match": "Exact matches", "stop_rate": "Answers that stop"}
+    labels = {
+        "loss": "Held-out loss",
+        "exact_match": "Exact matches",
+        "stop_rate": "Answers that stop in time",
+    }
     measures = [
         [label, *(format(side[name], ".3f" if name == "loss" else ".0%") for side in (before, after))]
         for name, label in labels.items()

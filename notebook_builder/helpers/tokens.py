@@ -123,6 +123,10 @@ def encode_rows(rows: list[dict[str, Any]], encoder: RowEncoder) -> list[dict[st
             refused[str(error)] = refused.get(str(error), 0) + 1
     for reason, count in refused.items():
         print(f"Left out {count:,} of {len(rows):,} rows: {reason}.")
+    if endless := sum(set(encoder.stop_ids).isdisjoint(sequence["labels"]) for sequence in sequences):
+        print(
+            f"⚠️ {endless:,} sequences train no stop token. If that is most, the model will not learn to stop."
+        )
     if rows and not sequences:
         raise RuntimeError(f"No row suits this model: {next(iter(refused))}.")
     return sequences

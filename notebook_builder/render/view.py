@@ -53,6 +53,11 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         else "auto",
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
+        "uses_drive": recipe.output.storage == "drive"
+        or any(
+            source.kind == "private" and source.name.startswith("/content/drive/")
+            for source in sources.values()
+        ),
         "merging": recipe.output.merge or recipe.output.ollama,
         "packages": [
             line + " "

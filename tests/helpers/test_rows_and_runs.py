@@ -68,12 +68,12 @@ def test_a_readme_of_the_users_own_is_not_overwritten(tmp_path):
 
 
 def test_a_failed_install_and_a_stale_import_say_what_to_do(monkeypatch):
-    import pyarrow
+    import tokenizers
 
     with pytest.raises(RuntimeError, match=r"install failed: pyarrow should be 0\.1"):
         prepare_runtime("pyarrow==0.1")
-    monkeypatch.setattr(pyarrow, "__version__", "18.1.0")
-    with pytest.raises(RuntimeError, match=r"pyarrow 18\.1\.0 was loaded before.*Restart session"):
+    monkeypatch.setattr(tokenizers, "__version__", "0.1")
+    with pytest.raises(RuntimeError, match=r"tokenizers 0\.1 was loaded before.*Restart session"):
         prepare_runtime("")
 
 

@@ -109,6 +109,7 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     changes = {
         "model.id": "test/two-revisions",
         "model.revision": "second",
+        "hardware.gpu": "L4",
         "model.attn_implementation": "eager",
         "model.padding_side": "left",
         "model.pad_token": "eos",

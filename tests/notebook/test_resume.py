@@ -177,10 +177,10 @@ def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_env
     with Kernel(tmp_path / "runtime", hub_environment | colab.environment()) as kernel:
         with pytest.raises(CellError, match="Change runtime type"):
             kernel.run_all(path)
-        assert colab.calls == []
+        assert (next(iter(kernel.cells)), colab.calls) == ("drive", ["mount"])
         kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
         kernel.run_all()
-    assert colab.calls == ["mount", "secret HF_TOKEN", "flush", "mount"]
+    assert colab.calls == ["mount"] * 3 + ["secret HF_TOKEN", "flush", "mount"]
     assert (colab.my_drive / "out/adapter/adapter_model.safetensors").exists()
     assert not hub.repo("bo/out").private
 

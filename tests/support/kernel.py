@@ -13,15 +13,15 @@ from jupyter_client import KernelManager
 class Kernel:
     """with Kernel(folder, environment) as kernel: kernel.run_all(path); kernel.value("lora.r")"""
 
-    def __init__(self, folder, environment=None):
-        self.folder = Path(folder)
+    def __init__(self, folder, environment=None, python=sys.executable):
+        self.folder, self.python = Path(folder), str(python)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.environment = os.environ | (environment or {})
         self.cells = {}
 
     def __enter__(self):
         self.manager = KernelManager(kernel_name="python3")
-        self.manager.kernel_spec.argv[0] = sys.executable
+        self.manager.kernel_spec.argv[0] = self.python
         self.manager.start_kernel(cwd=str(self.folder), env=self.environment)
         self.client = self.manager.client()
         self.client.start_channels()
