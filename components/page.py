@@ -127,6 +127,8 @@ def serve(host: str | None, port: int | None) -> None:
         font=["system-ui", "Segoe UI", "Helvetica", "Arial", "sans-serif"],
         font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
     )
+    # Even with analytics off, Gradio keeps a record of each API call and sums them all up after every one.
+    os.environ.update(GRADIO_ANALYTICS_MAX_EVENTS="100", GRADIO_ANALYTICS_CACHE_FREQUENCY=str(10**9))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that uploads are deleted then, too.
     with Service(is_hosted(host)) as service:
         build_page(service, can_publish).launch(

@@ -91,6 +91,9 @@ function paintSource({ source, row }) {
   offered["data.prompt_column"] = offered["data.response_column"] = pairs(source.columns);
   offered["data.config"] = pairs(source.configs);
   offered["data.split"] = pairs(source.splits);
+  for (const box of document.querySelectorAll('.option[id$="_column"] input')) {
+    box.placeholder = source.recognised ? "Not needed" : "Choose one";
+  }
   byId("row-picker").hidden = !row;
   if (row) byId("row-unit").textContent = row.unit;
   if (row && document.activeElement !== byId("row-number")) byId("row-number").value = row.number;

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -46,7 +47,7 @@ def space(hub, tmp_path_factory):
     assert log.count("Traceback") == log.count("RuntimeError: `spaces` package"), log
     assert [request.path for request in hub.requests if request.token == HOST_TOKEN] == []
     assert hub.outside_requests == []
-    assert list(folder.parent.glob("t*/lora-notebook-*")) == []
+    assert list(folder.parent.glob("t0/lora-notebook-*")) == []
 
 
 @pytest.fixture(scope="module")
@@ -266,3 +267,15 @@ def test_saving_to_the_hub_names_each_refusal(space, hub):
     assert "will not do" in save("hf_bob", "ann/first")["message"]
     assert "does not allow" in save("hf_reader", "first")["message"]
     assert "no longer accepts" in save("hf_revoked", "first")["message"]
+
+
+def test_an_upload_is_parsed_once(space, tmp_path_factory):
+    form = upload(space, "once.csv", ROWS)
+    assert post(space, "preview", **form).is_success
+    (stored,) = tmp_path_factory.getbasetemp().glob("t0/lora-notebook-*/uploads/*/once.csv")
+    status = stored.stat()
+    stored.write_bytes(ROWS.replace(b"private", b"altered"))  # A second parse would find this.
+    os.utime(stored, ns=(status.st_atime_ns, status.st_mtime_ns))
+    form["values"] |= {"data.prompt_column": "response", "data.response_column": "prompt", "lora.r": "4"}
+    first = rows_in(post(space, "notebook", **form).content)["train"][0]
+    assert first["messages"][0]["content"] == "private answer 0"

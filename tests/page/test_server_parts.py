@@ -1,11 +1,12 @@
 import asyncio
 import os
+import threading
 import time
 
 import pytest
 
 from components.page import is_hosted
-from components.server import uploads, workers
+from components.server import jobs, uploads, workers
 from components.values import DEFAULTS, form_values
 from notebook_builder import Recipe, RecipeError
 from notebook_builder.recipe import parse_recipe
@@ -82,3 +83,15 @@ def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
 def test_any_address_but_loopback_counts_as_hosted():
     assert [is_hosted(host) for host in ("127.0.0.1", "localhost", "::1")] == [False] * 3
     assert [is_hosted(host) for host in ("0.0.0.0", "192.168.1.5", "my-server")] == [True] * 3
+
+
+def test_an_edit_does_not_wait_while_a_slow_hub_is_asked_again(monkeypatch):
+    hub_answers = threading.Event()
+    monkeypatch.setattr(jobs, "gather_facts", lambda recipe: "earlier")
+    facts = jobs._HubFacts()
+    assert facts.get(Recipe()) == "earlier"
+    monkeypatch.setattr(jobs, "gather_facts", lambda recipe: hub_answers.wait(60) and "later")
+    assert facts.get(Recipe()) == "earlier"
+    hub_answers.set()
+    facts._asking.result()
+    assert facts.get(Recipe()) == "later"
