@@ -110,7 +110,7 @@ def _build(options: argparse.Namespace) -> int:
     if options.output.suffix.lower() != ".ipynb":
         raise RecipeError.about("", f"Cannot write {options.output}: give a name that ends in .ipynb.")
     recipe, notices = _read_recipe(options.words)
-    notebook = build(recipe)
+    notebook = build(recipe, _show_progress)
     _tell([*notices, *notebook.plan.problems])
     try:
         written = notebook.save(options.output)
@@ -124,7 +124,7 @@ def _build(options: argparse.Namespace) -> int:
 
 def _check(options: argparse.Namespace) -> int:
     recipe, notices = _read_recipe(options.words)
-    plan = check(recipe)
+    plan = check(recipe, _show_progress)
     if options.json:
         described = plan.to_dict()
         described["problems"] += [notice.to_dict() for notice in notices]
@@ -140,7 +140,7 @@ def _data(options: argparse.Namespace) -> int:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
     data = recipe.data
-    source = load_source(data, progress=_show_progress if sys.stderr.isatty() else None)
+    source = load_source(data, progress=_show_progress)
     if _tell([*notices, *source.problems]):
         return 1
     rows = sample_rows(
@@ -152,7 +152,8 @@ def _data(options: argparse.Namespace) -> int:
 
 
 def _show_progress(rows: int) -> None:
-    print(f"{rows:,} rows read", end="\r", file=sys.stderr)
+    if sys.stderr.isatty():
+        print(f"{rows:,} rows read", end="\r", file=sys.stderr)
 
 
 def _serve(options: argparse.Namespace) -> int:
