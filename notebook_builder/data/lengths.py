@@ -38,9 +38,11 @@ class Lengths:
     longest: int = 0  # Also from the rows with the most characters, which a sample would miss.
     refused: dict[str, list[int]] = field(default_factory=dict)
     lost: dict[str, list[int]] = field(default_factory=dict)
+    evaluation: "Lengths | None" = None  # Of the rows of eval_source, which max_length cuts too.
 
     def for_planning(self) -> list[int]:
-        return [*sorted(sequence.length for sequence in self.sequences)[:-1], self.longest]
+        longest = max(self.longest, self.evaluation.longest if self.evaluation else 0)
+        return [*sorted(sequence.length for sequence in self.sequences)[:-1], longest]
 
     def cuts(self, max_length: int) -> Cuts:
         long = [sequence for sequence in self.sequences if sequence.length > max_length]

@@ -154,6 +154,9 @@ def _inspect(
             problems.append(Problem("error", "model.chat_template", message))
         else:
             lengths = measure_rows(selection.rows, selection.numbers, encoder, system_prompt)
+            if selection.evaluation and selection.evaluation.shape == selection.train.shape:
+                rows = selection.evaluation_rows
+                lengths.evaluation = measure_rows(rows, range(len(rows)), encoder, system_prompt)
             problems += check_template(selection.train, encoder, lengths, own_template, system_prompt)
     elif selection.rows and not tokenizer:
         message = (

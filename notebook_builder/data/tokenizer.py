@@ -3,7 +3,6 @@
 import copy
 import json
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +13,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..catalog.hub_models import hub_file
-from ..helpers.tokens import use_chatml
+from ..helpers.tokens import TRAINING_DAY, use_chatml
 
 
 class _GenerationTag(Extension):
@@ -41,7 +40,7 @@ def _compile(template: str) -> jinja2.Template:
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
     )
     sandbox.filters["tojson"] = _to_json
-    sandbox.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
+    sandbox.globals.update(raise_exception=_refuse, strftime_now=TRAINING_DAY.strftime)
     return sandbox.from_string(template)
 
 
@@ -76,7 +75,7 @@ class LightTokenizer:
         return {token.content: index for index, token in self.backend.get_added_tokens_decoder().items()}
 
     def apply_chat_template(self, messages: list[dict[str, Any]], tokenize: bool, **variables: Any) -> str:
-        template = _compile(self.chat_template or "")
+        template = _compile(variables.pop("chat_template", self.chat_template))
         return template.render(messages=messages, documents=None, **self.special_tokens, **variables)
 
     def with_chatml(self) -> "LightTokenizer":

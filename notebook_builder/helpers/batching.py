@@ -1,9 +1,11 @@
 """Length, packing and batch from the rows' lengths. The app chooses where it saw the data, else the notebook."""
 
 import math
+import random
 from typing import Any
 
 PACK_LENGTH = 1024  # Attention is computed over a whole packed sequence, so longer ones waste time.
+PASS_TOKENS = 128  # However short a batch is, a pass costs about what this many tokens do.
 USUAL_LENGTH = 2048  # Rows up to here are never cut if they fit; beyond it, the longest 1% may be.
 
 
@@ -68,7 +70,7 @@ def choose_batching(
     step_sequences = max(1, round(step_rows / rows_each))
     widest = max(1, min(budget, room.get("batch", 8192)) // (length if packing else longest))
     if not packing:
-        widest = _widest_without_padding(sorted(min(size, length) for size in lengths), rows, widest)
+        widest = _best_grouped_batch(sorted(min(size, length) for size in lengths), rows, step_rows, widest)
     if accumulation == "auto":
         batch = round(step_sequences / math.ceil(step_sequences / widest))
     else:
@@ -99,22 +101,33 @@ def _choose_length(ordered: list[int], fits: int, context: int, split: bool) -> 
     return (context, "the most that the model reads") if length > context else (length, reason)
 
 
-def _widest_without_padding(ordered: list[int], rows: int, widest: int) -> int:
-    """The largest batch of rows grouped by length that is under 4% padding."""
-    group = min(len(ordered), max(1, rows // 4), 200)  # The trainer sorts about this many rows at a time.
-    spread = [ordered[round(index * (len(ordered) - 1) / max(1, group - 1))] for index in range(group)][::-1]
-    for batch in range(min(widest, 16), 1, -1):
-        padded = sum(spread[start] * len(spread[start : start + batch]) for start in range(0, group, batch))
-        if batch <= group and sum(spread) >= 0.96 * padded:
-            return batch
-    return 1
+def _best_grouped_batch(lengths: list[int], rows: int, step_rows: int, widest: int) -> int:
+    """For rows grouped by length: the largest batch with under 4% padding, or the cheapest if rows are short."""
+    lengths = random.Random(0).sample(lengths, len(lengths))
+    size = step_rows * max(1, min(50, rows // (4 * step_rows)))  # The trainer sorts this many rows at a time.
+    groups = [sorted(lengths[start : start + size], reverse=True) for start in range(0, len(lengths), size)]
+    computed = {
+        batch: sum(
+            group[at] * min(batch, len(group) - at) for group in groups for at in range(0, len(group), batch)
+        )
+        for batch in range(1, min(widest, step_rows) + 1)
+    }
+    if computed[1] < PASS_TOKENS * len(lengths):
+        return min(computed, key=lambda batch: computed[batch] + PASS_TOKENS * len(lengths) / batch)
+    return max(batch for batch, positions in computed.items() if computed[1] >= 0.96 * positions)
 
 
 def settle_batching(
-    settings: dict[str, Any], sequences: list[dict[str, list[int]]], room: dict[str, int], split: bool
+    settings: dict[str, Any], sequences: list[Any], held_out: list[Any], room: dict[str, int], split: bool
 ) -> dict[str, Any]:
-    """The settings with each "auto" chosen for these sequences."""
-    choices = choose_batching(settings, [len(sequence["labels"]) for sequence in sequences], room, split)
+    """A value for each "auto" among the settings, chosen for these sequences."""
+    lengths = sorted(len(sequence["labels"]) for sequence in sequences)
+    lengths[-1] = max([lengths[-1], *(len(sequence["labels"]) for sequence in held_out)])
+    choices = choose_batching(settings, lengths, room, split)
     for name, (value, reason) in choices.items():
         print(f"{name} = {value}: {reason}")
-    return settings | {name: value for name, (value, _) in choices.items()}
+    return {name: value for name, (value, _) in choices.items()}
+
+
+def fill_in(settings: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
+    return settings | {name: value for name, value in chosen.items() if settings[name] == "auto"}

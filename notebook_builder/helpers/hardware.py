@@ -81,10 +81,9 @@ def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
     model.generation_config.pad_token_id = tokenizer.pad_token_id
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.
     for layer in model.modules():
-        if getattr(layer, "support_avx512bf16_for_cpu", False):
-            layer.support_avx512bf16_for_cpu = (
-                False  # Else evaluating on such a CPU repacks the weights for good.
-            )
+        if type(layer).__name__ == "Linear4bit":
+            layer.compute_dtype = model.dtype  # A model stored in 4 bits brings its own, often bfloat16.
+            layer.support_avx512bf16_for_cpu = False  # Else evaluating repacks the weights for good.
     return model
 
 

@@ -1,9 +1,12 @@
 """Fetching a Hub data set's records without downloading more of it than is needed."""
 
+import random
 from collections.abc import Callable
 from typing import Any
 
 import datasets
+
+MOST_CHARACTERS_TO_SAMPLE = 500_000_000
 
 
 def read_hub_records(dataset: dict[str, Any], limit: int | None, seed: int) -> list[dict[str, Any]]:
@@ -12,7 +15,24 @@ def read_hub_records(dataset: dict[str, Any], limit: int | None, seed: int) -> l
 
 
 def _sample_stream(stream: Any, limit: int | None, seed: int) -> list[dict[str, Any]]:
-    return list(stream if limit is None else stream.shuffle(seed=seed, buffer_size=50_000).take(limit))
+    if limit is None:
+        return list(stream)
+    chance, seen, characters = random.Random(seed), 0, 0
+    sample: list[dict[str, Any]] = []
+    for shard in chance.sample(range(stream.num_shards), stream.num_shards):
+        for batch in stream.shard(stream.num_shards, shard).iter(1000):
+            for values in zip(*batch.values(), strict=True):
+                seen += 1
+                place = seen - 1 if seen <= limit else chance.randrange(seen)  # Reservoir sampling.
+                if place < limit:
+                    sample[place : place + 1] = [dict(zip(batch, values, strict=True))]
+            characters += len(str(batch))
+            if characters > MOST_CHARACTERS_TO_SAMPLE and seen >= limit:
+                print(
+                    f"This data set is very large: the sample is from {seen:,} rows of randomly chosen files."
+                )
+                return sample
+    return sample
 
 
 def read_unseen_hub_records(

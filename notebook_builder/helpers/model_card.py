@@ -70,7 +70,8 @@ def _usage(adapter: str, about: dict[str, Any], chat: dict[str, Any] | None) -> 
     if chat is not None:
         system = [{"role": "system", "content": chat["system_prompt"]}] if chat["system_prompt"] else []
         extra = "".join(f", {name}={value!r}" for name, value in chat["template_kwargs"].items())
-        inputs = (
+        hidden = "# It was trained with a system message from its data. Put that first.\n"
+        inputs = hidden * (chat["has_system"] and not system) + (
             f"messages = {[*system, {'role': 'user', 'content': 'Hello'}]!r}\n"
             f'inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt"{extra})'
         )

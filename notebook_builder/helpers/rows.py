@@ -43,9 +43,22 @@ def keep_good_rows(rows: list[dict[str, Any]], left_out: dict[str, list[int]]) -
     return rows
 
 
-def example_prompt(rows: list[dict[str, Any]]) -> str:
-    asked = [message["content"] for message in rows[0].get("messages", []) if message["role"] == "user"]
-    return asked[0] if asked else rows[0].get("text", "Hello")[:100]
+def first_prompt(row: dict[str, Any]) -> str:
+    asked = [message["content"] for message in row.get("messages", []) if message["role"] == "user"]
+    return asked[0] if asked else row.get("text", "Hello")[:100]
+
+
+def ask_like(row: dict[str, Any], prompt: str) -> list[dict[str, Any]]:
+    """A new conversation that opens as the row does, with its system message."""
+    opening = [message for message in row.get("messages", [])[:1] if message["role"] == "system"]
+    return [*opening, {"role": "user", "content": prompt}]
+
+
+def usual_system_prompt(rows: list[dict[str, Any]]) -> str:
+    """The system message of most rows, or "". The model does best with the one that it was trained with."""
+    openings = Counter("".join(message["content"] for message in ask_like(row, "")) for row in rows)
+    [(text, count)] = openings.most_common(1)
+    return text if 2 * count > len(rows) else ""
 
 
 def add_system_prompt(rows: list[dict[str, Any]], system_prompt: str) -> list[dict[str, Any]]:

@@ -25,6 +25,24 @@ def identify_run(*settings: Any) -> str:
     return digest.hexdigest()[:12]
 
 
+def check_output_folder(folder: Path, model_id: str) -> None:
+    """A run moves what an earlier one left, so the folder must hold neither the model nor files like those."""
+    if Path(model_id).is_dir() and Path(model_id).resolve().is_relative_to(folder.resolve()):
+        raise RuntimeError(
+            f"The model is inside {folder}, which this run rearranges. Set another OUTPUT_DIR."
+        )
+    if not (folder / "run.json").exists() and (taken := _parts_of_run(folder)):
+        raise RuntimeError(
+            f"{taken[0]} is not from this notebook, and is in the way. Set another OUTPUT_DIR."
+        )
+
+
+def _parts_of_run(folder: Path) -> list[Path]:
+    # run.json moves last, so that a move cut short is finished the next time.
+    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama README.md report.json samples.json run.json"
+    return [path for name in names.split() for path in folder.glob(name)]
+
+
 class Run:
     """Opens the folder for the run with this identity. Another run found there is moved aside, never lost."""
 
@@ -34,9 +52,9 @@ class Run:
         folder.mkdir(parents=True, exist_ok=True)
         found = _read_json(folder / "run.json").get("identity")
         if found != identity:
-            if self._parts(folder):
+            if _parts_of_run(folder):
                 kept = folder / "earlier" / (found or "unknown")
-                while kept.exists() and self._parts(kept):
+                while kept.exists() and _parts_of_run(kept):
                     kept = kept.with_name(kept.name + "+")
                 self._move(folder, kept)
                 print(
@@ -49,23 +67,9 @@ class Run:
             _write_json(folder / "run.json", {"identity": identity})
 
     @staticmethod
-    def _parts(folder: Path) -> list[Path]:
-        # run.json moves last, so that a move cut short is finished the next time.
-        names = (
-            "checkpoint-*",
-            "adapter",
-            "adapter.zip",
-            "merged",
-            "ollama",
-            "README.md",
-            "report.json",
-            "samples.json",
-        )
-        return [path for name in (*names, "run.json") for path in folder.glob(name)]
-
-    def _move(self, source: Path, target: Path) -> None:
+    def _move(source: Path, target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)
-        for path in self._parts(source):
+        for path in _parts_of_run(source):
             path.rename(target / path.name)
 
     def baseline(self, measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -136,7 +140,7 @@ def _checksum(path: Path) -> int:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+    except (FileNotFoundError, ValueError):  # Any other error may pass, and must not cost a checkpoint.
         return {}
 
 

@@ -6,12 +6,12 @@ from transformers import AutoTokenizer, TokenizersBackend
 from transformers.utils import cached_file
 
 
-def load_shipped_tokenizer(model_id: str, revision: str) -> Any:
+def load_shipped_tokenizer(model_id: str, revision: str, **options: Any) -> Any:
     """The model's tokenizer.json as it is. AutoTokenizer rebuilds some, and then splits numbers otherwise."""
     if cached_file(
         model_id, "tokenizer.json", revision=revision, _raise_exceptions_for_missing_entries=False
     ):
-        shipped = TokenizersBackend.from_pretrained(model_id, revision=revision)
+        shipped = TokenizersBackend.from_pretrained(model_id, revision=revision, **options)
         if shipped.eos_token:
             return shipped
-    return AutoTokenizer.from_pretrained(model_id, revision=revision)
+    return AutoTokenizer.from_pretrained(model_id, revision=revision, **options)

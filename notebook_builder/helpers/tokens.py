@@ -1,10 +1,14 @@
 """From a row to `input_ids` and `labels`. The page's preview and the notebook's training both use this."""
 
+import datetime
 import json
+import re
 from typing import Any
 
 IGNORED = -100  # The label of a token that does not count in the loss.
 PROBE = "Zq7probe7qZ"  # Stands in for a message, to see where the template puts it.
+# Some templates print today's date. With a fixed one the rows stay the same, so a run can resume tomorrow.
+TRAINING_DAY = datetime.date(2026, 1, 1)
 # Answers end with the model's own end token, because a base model has never learned to write <|im_end|>.
 CHATML = (
     "{% if tools %}<|im_start|>system\nTools: {{ tools | tojson }}<|im_end|>\n{% endif %}"
@@ -43,9 +47,15 @@ class RowEncoder:
         ]
 
     def render(self, messages: list[dict[str, Any]], tools: Any = None, prompt: bool = False) -> str:
+        variables = dict(self.template_kwargs)
+        if "strftime_now" in (template := self.tokenizer.chat_template):
+            call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+            variables["chat_template"] = re.sub(
+                call, lambda found: repr(TRAINING_DAY.strftime(found[2])), template
+            )
         try:
             return self.tokenizer.apply_chat_template(
-                messages, tools=tools, add_generation_prompt=prompt, tokenize=False, **self.template_kwargs
+                messages, tools=tools, add_generation_prompt=prompt, tokenize=False, **variables
             )
         except Exception as error:  # A template can raise anything.
             raise ValueError(f"the chat template refuses it ({error})") from None

@@ -1,6 +1,7 @@
 """What is wrong with a plan as a whole: options against each other, the data and the clock."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ..data.report import EVALUATION_ROWS
 from ..data.row_checks import list_numbers
@@ -12,7 +13,7 @@ COLAB_MINUTES = 12 * 60
 
 
 def check_plan(plan: Plan) -> Iterator[Problem]:
-    for check in (_options, _rows, _cuts, _steps, _time, check_outputs):
+    for check in (_options, _rows, _cuts, _evaluation_cuts, _steps, _time, check_outputs):
         yield from check(plan)
 
 
@@ -107,6 +108,20 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
     elif sampled:
         message = f"A few rows, of up to {lengths.longest:,} tokens, are cut at {limit:,}. The notebook counts them."
         yield Problem("notice", "training.max_length", message, _longer(plan))
+
+
+def _evaluation_cuts(plan: Plan) -> Iterator[Problem]:
+    measured, limit = plan.data.lengths and plan.data.lengths.evaluation, plan.value("training.max_length")
+    if not measured or plan.data.is_text:
+        return
+    if unusable := [*measured.lost, *measured.refused]:
+        level: Any = "warning" if measured.sequences else "error"
+        yield Problem(level, "data.eval_source", f"Evaluation rows are left out, because {unusable[0]}.")
+    if empty := len(measured.cuts(limit).nothing_left):
+        level = "error" if empty == measured.rows else "warning"
+        message = f"At {limit:,} tokens, {empty:,} of {measured.rows:,} evaluation rows have no answer left to measure."
+        fix = Fix(f"Raise it to {measured.longest:,}", {"training.max_length": measured.longest})
+        yield Problem(level, "training.max_length", message, (fix,))
 
 
 def _longer(plan: Plan) -> tuple[Fix, ...]:

@@ -10,6 +10,8 @@ from ..recipe.outputs import HUB_NAME
 from ..recipe.problems import quote
 from .plan import Plan
 
+MY_DRIVE = "/content/drive/MyDrive"
+
 
 def check_outputs(plan: Plan) -> Iterator[Problem]:
     output, model = plan.recipe.output, plan.model
@@ -19,7 +21,15 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
         message = f"The folder's name {quote(plan.repository)} cannot name a Hub repository. Try my-model."
         yield Problem("error", "output.hub_model_id", message)
     folder = PurePosixPath(output.output_dir)
-    if output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
+    if folder.is_relative_to(MY_DRIVE):
+        inside = {"output.storage": "drive", "output.output_dir": "/".join(folder.parts[4:])}
+        message = (
+            "To save on Google Drive, set output.storage to drive, and name just the folder inside My Drive."
+        )
+        yield Problem(
+            "error", "output.output_dir", message, (Fix("Save on Drive", inside),) * all(inside.values())
+        )
+    elif output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
         message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
         yield Problem("error", "output.output_dir", message)
     if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":

@@ -1,7 +1,7 @@
 """The Plan: what will run. A pure function of the recipe, the model's facts and the data report."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -76,7 +76,12 @@ class Plan:
     @property
     def minutes(self) -> tuple[float, float]:
         """Of training alone: a rough least and most."""
-        return estimate_minutes(self.model, self.gpu, self.decision.run, self.tokens)
+        run, lengths = self.decision.run, self.workload.lengths
+        if not run.packing:  # Its length is the longest row's, and time goes by the usual one.
+            run = replace(
+                run, length=math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
+            )
+        return estimate_minutes(self.model, self.gpu, run, self.tokens)
 
     @property
     def evaluations(self) -> Choice:

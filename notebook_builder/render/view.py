@@ -63,6 +63,8 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
             line + " "
             for line in textwrap.wrap(" ".join(pinned_packages(extras)), 90, break_on_hyphens=False)
         ],
+        # Three checkpoints at once, each with fp32 weights and two values of Adam's for each.
+        "checkpoint_gigabytes": round(3 * 12 * plan.trainable_parameters / 1e9, 2),
         "export_gigabytes": round(
             plan.model.total_parameters * (3.1 if recipe.output.ollama else 2) / 1e9, 1
         ),

@@ -1,10 +1,10 @@
-import json
+from unittest.mock import Mock
 
 import pytest
 
 from notebook_builder.helpers.results import judge_run
 from notebook_builder.helpers.rows import hold_out
-from notebook_builder.helpers.runs import Run, identify_run
+from notebook_builder.helpers.runs import Run, check_output_folder, identify_run
 from notebook_builder.helpers.runtime import prepare_runtime
 
 
@@ -50,21 +50,30 @@ def test_a_checkpoint_without_its_seal_or_with_a_changed_byte_is_passed_over(tmp
     assert run.newest_whole()[1] == {"steps": 2}
 
 
-def test_what_was_in_the_folder_is_kept(tmp_path):
-    (tmp_path / "checkpoint-5").mkdir()
-    (tmp_path / "README.md").write_text("mine")
-    (tmp_path / "notes.txt").write_text("stays")
-    Run(tmp_path, "a")
-    assert (tmp_path / "earlier/unknown/README.md").read_text() == "mine"
-    assert (tmp_path / "earlier/unknown/checkpoint-5").is_dir()
-    assert (tmp_path / "notes.txt").exists()
-    assert json.loads((tmp_path / "run.json").read_text()) == {"identity": "a"}
+def test_a_read_error_costs_no_checkpoint(tmp_path, monkeypatch):
+    run = Run(tmp_path, "a")
+    (tmp_path / "checkpoint-1").mkdir()
+    run.seal(tmp_path / "checkpoint-1", {"steps": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.read_text", Mock(side_effect=OSError("Input/output error")))
+        with pytest.raises(OSError, match="Input/output"):
+            run.newest_whole()
+    assert run.newest_whole()[1] == {"steps": 1}
 
 
-def test_a_readme_of_the_users_own_is_not_overwritten(tmp_path):
+def test_the_users_own_files_and_the_model_are_never_moved(tmp_path):
+    (tmp_path / "checkpoint-notes.txt").write_text("stays")
+    check_output_folder(tmp_path, "some/model")
     (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(RuntimeError, match=r"README\.md is not from this notebook"):
+        check_output_folder(tmp_path, "some/model")
+    (tmp_path / "README.md").unlink()
     Run(tmp_path, "a")
-    assert (tmp_path / "earlier/unknown/README.md").read_text() == "mine"
+    (tmp_path / "merged").mkdir()
+    with pytest.raises(RuntimeError, match="The model is inside"):
+        check_output_folder(tmp_path, str(tmp_path / "merged"))
+    Run(tmp_path, "b")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["checkpoint-notes.txt", "earlier", "run.json"]
 
 
 def test_a_failed_install_and_a_stale_import_say_what_to_do(monkeypatch):

@@ -1,10 +1,18 @@
 """The preview, the trainer's batches and TRL's own masks agree."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from notebook_builder import Recipe, check
 from notebook_builder.data.tokenizer import load_tokenizer
-from notebook_builder.helpers.tokens import LostMessageError, RowEncoder, split_by_role, use_chatml
+from notebook_builder.helpers.tokens import (
+    TRAINING_DAY,
+    LostMessageError,
+    RowEncoder,
+    split_by_role,
+    use_chatml,
+)
 from tests.support.samples import chat, write_rows
 from tests.support.tiny_models import FAMILIES, make_tiny_model, make_tiny_tokenizer
 
@@ -49,9 +57,13 @@ def labels_built_by_trainer(folder, tokenizer, rows, **settings):
 
 @pytest.mark.model
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_preview_equals_the_trainers_labels(family, tmp_path):
+def test_the_preview_equals_the_trainers_labels(family, tmp_path, monkeypatch):
     from notebook_builder.helpers.shipped_tokenizer import load_shipped_tokenizer
 
+    # TRL prints today's date where a template asks for one.
+    monkeypatch.setattr(
+        "transformers.utils.chat_template_utils.datetime", SimpleNamespace(now=lambda: TRAINING_DAY)
+    )
     folder = make_tiny_model(tmp_path / family, family)
     report = check(
         Recipe(model={"id": str(folder)}, data={"source": write_rows(tmp_path / "r.jsonl", ROWS)})
@@ -154,3 +166,11 @@ def test_a_lost_message_is_an_error(tmp_path):
     row = {"messages": [*ROWS[0]["messages"], {"role": "tool", "content": "99"}, *ROWS[0]["messages"]]}
     with pytest.raises(LostMessageError, match="a message from the tool"):
         encoder_of("phi3_5", tmp_path)(row)
+
+
+@pytest.mark.model
+def test_tokens_do_not_depend_on_the_day(tmp_path):
+    from transformers import AutoTokenizer
+
+    encoder = RowEncoder(AutoTokenizer.from_pretrained(make_tiny_tokenizer(tmp_path, "llama3_2")))
+    assert "Today Date: 01 Jan 2026" in encoder.tokenizer.decode(encoder(ROWS[0])[0]["input_ids"])

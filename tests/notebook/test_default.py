@@ -77,3 +77,10 @@ def test_no_second_copy_of_the_model_is_ever_alive(ran):
         ran.execute("def step(held):\n    raise torch.OutOfMemoryError()\nstep(model)")
     ran.run("model")
     assert ran.value("alive_at_each_load") == [0] * 8
+
+
+def test_the_train_cell_follows_the_live_settings(ran):
+    ran.edit("settings", 'num_train_epochs="auto"', "num_train_epochs=0.1")
+    ran.edit("settings", "learning_rate=0.0002", "learning_rate=0.001")
+    assert "this is a new run" in ran.run("settings") + ran.run("train")
+    assert ran.value("[trainer.args.num_train_epochs, trainer.args.learning_rate]") == [0.1, 0.001]

@@ -27,15 +27,16 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     changes = {
         "output.merge": True,
         "output.ollama": True,
-        "data.system_prompt": "Be brief.",
         "training.max_steps": 40,
     }
-    rows = [chat(f"Colour {n}?", "the blue") for n in range(30)]
+    rows = [chat(f"Colour {n}?", "the blue", system="Be brief.") for n in range(30)]
     shown = kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, family="base", rows=rows))
     assert (report()["before"]["stop_rate"], report()["after"]["stop_rate"]) == (0, 1)
     assert "3 of 3 sample answers are the same" in shown
     assert kernel.value("answer") == "the blue"
-    prompt = json.dumps(kernel.value("row['messages']"))
+    assert "Be brief." in kernel.value("tokenizer.decode(inputs['input_ids'][0])")
+    assert "Be brief." not in (tmp_path / "out/README.md").read_text()
+    prompt = json.dumps(kernel.value("row['messages'][:-1]"))
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_PEFT, tmp_path / "out/merged", prompt], capture_output=True, text=True
     )

@@ -47,6 +47,10 @@ def test_one_long_row_does_not_starve_small_data_of_steps():
     assert rows_a_step(settings, [1]) == 4
 
 
+def test_one_long_row_does_not_put_each_short_one_in_a_batch_of_its_own():
+    assert chosen([45, 50, 55] * 400 + [1900])["per_device_train_batch_size"] > 1
+
+
 def test_checkpointing_only_when_needed_and_cutting_only_after_that():
     lengths = [1000, 1500] * 50
     assert chosen(lengths)["activation_checkpointing"] is False
@@ -185,6 +189,7 @@ def test_a_run_that_does_not_fit_gets_fixes_that_make_it(changes, first):
             "output.ollama",
             "lm_head is lost",
         ),
+        ({"output.output_dir": "/content/drive/MyDrive/x"}, "error", "output.output_dir", "storage to drive"),
         ({"data.source": "trl-lib/kto-mix-14k"}, "error", "data.format", "labelled good or bad"),
     ],
 )
@@ -214,3 +219,18 @@ def test_problems_that_need_the_tokenizer(family, rows, changes, level, words, t
         "data.source": write_rows(tmp_path / "r.jsonl", rows),
     }
     assert [p.level for p in check(recipe_of(given, changes)).problems if words in p.message] == [level]
+
+
+@pytest.mark.model
+def test_max_length_also_holds_the_evaluation_rows(tmp_path):
+    from tests.support.tiny_models import make_tiny_model
+
+    given = {
+        "model.id": str(make_tiny_model(tmp_path / "m", "qwen3")),
+        "data.source": write_rows(tmp_path / "r.jsonl", pairs(40)),
+        "data.eval_source": write_rows(tmp_path / "e.jsonl", [chat("word " * 400, "a")]),
+    }
+    plan = check(recipe_of(given))
+    assert plan.value("training.max_length") >= plan.data.lengths.evaluation.longest > 400
+    [error] = check(recipe_of(given, {"training.max_length": 128})).errors
+    assert "1 of 1 evaluation rows have no answer left" in error.message
