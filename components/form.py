@@ -32,7 +32,8 @@ class Form:
     def fold(self, group: str, title: str) -> gr.Accordion:
         keys = (option.key for option in SECTIONS[group].options().values())
         self.group_of |= {key: group for key in keys if key not in self.widgets}
-        return gr.Accordion(title, open=False, elem_id=f"group-{group}", elem_classes="fold")
+        # The script folds it. Gradio makes a closed group's widgets late, and resets them a frame after that.
+        return gr.Accordion(title, open=True, elem_id=f"group-{group}", elem_classes="fold")
 
 
 def slot(name: str, content: str = "", on_load: str | None = None) -> gr.HTML:

@@ -93,7 +93,7 @@ function isShown(key) {
   return all || !expert;
 }
 
-// By a style sheet, since Gradio makes a group's widgets only when it opens.
+// By a style sheet, which holds whenever Gradio draws a widget again.
 function arrange() {
   const keys = Object.keys(declared.options);
   const hidden = keys.filter((key) => !isShown(key));

@@ -50,6 +50,8 @@ function listen() {
 
 async function start(declarations) {
   await until(() => window.writeWidgets && ["toast", "verdict", "row-picker", "upload-status", "expert-changes"].every(byId));
+  await until(() => Object.keys(declarations.options).map(fieldId).every(byId));
+  for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
   state.values = defaultsOf(Object.keys(declared.options));
   Object.assign(offered, declared.suggestions);

@@ -11,6 +11,7 @@ from ..recipe.problems import quote
 from .plan import Plan
 
 MY_DRIVE = "/content/drive/MyDrive"
+FREE_DRIVE_GIGABYTES = 15
 
 
 def check_outputs(plan: Plan) -> Iterator[Problem]:
@@ -32,6 +33,14 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
     elif output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
         message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
         yield Problem("error", "output.output_dir", message)
+    if output.storage == "drive" and plan.export_gigabytes > FREE_DRIVE_GIGABYTES - 2:
+        message = (
+            f"The exported model takes about {plan.export_gigabytes:.0f} GB beside the checkpoints, and a free "
+            f"Drive holds {FREE_DRIVE_GIGABYTES}. With checkpoints on the Hub, it goes on the runtime's disk."
+        )
+        yield Problem(
+            "warning", "output.storage", message, (Fix("Keep them on the Hub", {"output.storage": "hub"}),)
+        )
     if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":
         fix = Fix("Save checkpoints", {"training.save_strategy": "steps"})
         yield Problem(

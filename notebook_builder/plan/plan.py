@@ -96,6 +96,13 @@ class Plan:
         return Choice(times, f"the held-out loss is measured {times} times along the way")
 
     @property
+    def export_gigabytes(self) -> float:
+        """Of the 16-bit merged model, and the 8-bit file for Ollama."""
+        output = self.recipe.output
+        bytes_a_weight = 3.1 if output.ollama else 2 if output.merge else 0
+        return round(self.model.total_parameters * bytes_a_weight / 1e9, 1)
+
+    @property
     def repository(self) -> str:
         return self.recipe.output.hub_model_id or PurePath(self.recipe.output.output_dir).name
 

@@ -65,9 +65,6 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         ],
         # Three checkpoints at once, each with fp32 weights and two values of Adam's for each.
         "checkpoint_gigabytes": round(3 * 12 * plan.trainable_parameters / 1e9, 2),
-        "export_gigabytes": round(
-            plan.model.total_parameters * (3.1 if recipe.output.ollama else 2) / 1e9, 1
-        ),
         "unrecognised": any(source.mapping is None for source in sources.values()),
         "trainer_settings": "training" if plan.provisional else "TRAINING",
         "embedded": embedded,

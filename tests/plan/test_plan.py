@@ -190,6 +190,7 @@ def test_a_run_that_does_not_fit_gets_fixes_that_make_it(changes, first):
             "lm_head is lost",
         ),
         ({"output.output_dir": "/content/drive/MyDrive/x"}, "error", "output.output_dir", "storage to drive"),
+        ({"output.storage": "drive", "output.merge": True}, "warning", "output.storage", "about 16 GB"),
         ({"data.source": "trl-lib/kto-mix-14k"}, "error", "data.format", "labelled good or bad"),
     ],
 )
