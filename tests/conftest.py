@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -20,6 +21,13 @@ def pytest_make_collect_report():
     if report.skipped:
         report.outcome, report.longrepr = "failed", f"A whole file was skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def fresh_hub_client():
+    """transformers keeps its first client, whose stand-in Hub may have stopped since."""
+    if hub := sys.modules.get("transformers.utils.hub"):
+        hub._hf_api = None
 
 
 @pytest.fixture
