@@ -5,6 +5,7 @@ import random
 from typing import Any
 
 PACK_LENGTH = 1024  # Attention is computed over a whole packed sequence, so longer ones waste time.
+CUT_TO_FIT = "longer rows would not fit in memory"
 PASS_TOKENS = 128  # However short a batch is, a pass costs about what this many tokens do.
 USUAL_LENGTH = 2048  # Rows up to here are never cut if they fit; beyond it, the longest 1% may be.
 
@@ -97,7 +98,7 @@ def _choose_length(ordered: list[int], fits: int, context: int, split: bool) -> 
         length, reason = usual, "holds at least 99% of the rows"
     length = math.ceil(length / 16) * 16
     if length > (limit := max(512, fits // 16 * 16)):  # Cutting below 512 spoils the data: better not to fit.
-        length, reason = limit, "longer rows would not fit in memory"
+        length, reason = limit, CUT_TO_FIT
     return (context, "the most that the model reads") if length > context else (length, reason)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..data.report import DataReport
-from ..helpers.batching import choose_batching
+from ..helpers.batching import CUT_TO_FIT, choose_batching
 from ..recipe import Recipe
 from .memory import MemoryEstimate, RunShape, estimate_memory
 
@@ -87,10 +87,8 @@ def _has_margin(memory: MemoryEstimate, gpu: Gpu) -> bool:
 
 
 def _shortened(decision: Decision) -> bool:
-    return (
-        "training.max_length" in decision.choices
-        and "memory" in decision.choices["training.max_length"].reason
-    )
+    length = decision.choices.get("training.max_length")
+    return length is not None and length.reason == CUT_TO_FIT
 
 
 def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[str, Choice]]:
@@ -124,9 +122,8 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
 
 def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Any:
     """What helpers.hardware.choose_precision will pick on this GPU."""
-    key = "quantization.bnb_4bit_compute_dtype"
-    if recipe.applies(key) and recipe.get(key) != "auto":
-        return recipe.get(key)
+    if recipe.precision != "auto":
+        return recipe.precision
     return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
 
 

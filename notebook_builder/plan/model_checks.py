@@ -95,7 +95,7 @@ def _prequantized(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
 
 
 def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]:
-    dtype = _forced_dtype(recipe)
+    dtype = recipe.precision
     if dtype == "bfloat16" and not (gpu.bf16 or gpu.is_cpu):
         message = f"The {gpu.name} has no bfloat16: it would be emulated, slowly. That needs an L4 or newer."
         yield Problem("error", COMPUTE_TYPE, message, _auto(COMPUTE_TYPE))
@@ -113,10 +113,6 @@ def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
         yield Problem("notice", "hardware.gpu", message)
 
 
-def _forced_dtype(recipe: Recipe) -> str:
-    return recipe.quantization.bnb_4bit_compute_dtype if recipe.applies(COMPUTE_TYPE) else "auto"
-
-
 def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]:
     chosen, cause = recipe.model.attn_implementation, None
     if chosen == "sdpa" and model.needs_eager:
@@ -129,7 +125,7 @@ def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
         )
         if not gpu.bf16:
             cause = f"FlashAttention does not run on the {gpu.name}: it needs an L4 or newer."
-        elif _forced_dtype(recipe) == "float32":
+        elif recipe.precision == "float32":
             cause = "FlashAttention does not run in float32."
         elif model.modelled and widest > FLASH_MAX_HEAD_DIM:
             cause = (

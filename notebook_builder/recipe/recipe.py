@@ -71,6 +71,12 @@ class Recipe(BaseModel):
         condition = OPTIONS[key].applies
         return condition is None or self.get(condition[0]) in condition[1]
 
+    @property
+    def precision(self) -> str:
+        """The compute type that the user asked for, or "auto" where that option has no effect."""
+        key = "quantization.bnb_4bit_compute_dtype"
+        return self.get(key) if self.applies(key) else "auto"
+
     def changes(self) -> dict[str, Any]:
         """The values that are not the default, by dotted key."""
         return {key: self.get(key) for key, option in OPTIONS.items() if self.get(key) != option.default}

@@ -48,9 +48,7 @@ def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         "shape": selection.train.shape,  # None when only the notebook will know.
         "chat": selection.train.shape != "text",
         "quantized": quantized,
-        "precision": recipe.quantization.bnb_4bit_compute_dtype
-        if recipe.applies("quantization.bnb_4bit_compute_dtype")
-        else "auto",
+        "precision": recipe.precision,
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
         "uses_drive": recipe.output.storage == "drive"
