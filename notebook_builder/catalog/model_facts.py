@@ -44,6 +44,7 @@ class ModelFacts:
     gated: bool = False
     hybrid: bool = False  # has recurrent layers, which cannot keep packed rows apart
     moe: bool = False
+    seq2seq: bool = False  # an encoder-decoder model
     multimodal: bool = False
     prequantized: Literal["4bit", "8bit"] | None = None  # by bitsandbytes
     mxfp4: bool = False  # trains only when loaded with Mxfp4Config(dequantize=True)

@@ -20,37 +20,65 @@ def count_held_out(rows: int) -> int:
 def hold_out(rows: list[dict[str, Any]], seed: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Shuffle, and set 10% aside (200 at most). No row that is set aside stays among the training rows."""
     rows = random.Random(seed).sample(rows, len(rows))
-    keys = [json.dumps(row, sort_keys=True) for row in rows]
+    # Answers to one prompt stay together: training on one would give the others away.
+    keys = [json.dumps(row.get("prompt", row), sort_keys=True) for row in rows]
+    groups: dict[str, dict[str, dict[str, Any]]] = {}
+    for key, row in zip(keys, rows, strict=True):
+        groups.setdefault(key, {}).setdefault(json.dumps(row, sort_keys=True), row)
     copies = Counter(keys)
+    held_out: list[dict[str, Any]] = []
+    chosen = set()
     # Rows that occur once go first, so that the copies of repeated rows are not lost to training.
-    chosen = sorted(copies, key=copies.__getitem__)[: min(count_held_out(len(rows)), len(copies) // 2)]
-    held_out = {key: rows[keys.index(key)] for key in chosen}
-    training = [row for row, key in zip(rows, keys, strict=True) if key not in held_out]
+    for key in sorted(copies, key=lambda key: copies[key] - len(groups[key]))[: len(copies) // 2]:
+        if len(held_out) < count_held_out(len(rows)):
+            chosen.add(key)
+            held_out += groups[key].values()
+    training = [row for row, key in zip(rows, keys, strict=True) if key not in chosen]
     if not held_out:
         print("No rows are held out: that takes 20 rows, not all alike. There will be no before and after.")
     if repeats := len(rows) - len(training) - len(held_out):
         print(f"Left out {repeats:,} copies of held-out rows.")
-    return training, list(held_out.values())
+    return training, held_out
 
 
-def keep_good_rows(rows: list[dict[str, Any]], left_out: dict[str, list[int]]) -> list[dict[str, Any]]:
+def keep_good_rows(
+    rows: list[dict[str, Any]], left_out: dict[str, list[int]], needs: str = "messages text"
+) -> list[dict[str, Any]]:
+    """`needs` names the fields of which a row must have one, for the method to use it."""
     for reason, positions in left_out.items():
         print(f"Left out {len(positions):,} rows: {reason}.")
     if not rows:
         raise RuntimeError("No row can be used. Check the names of the columns.")
-    if not {"messages", "text"} & rows[0].keys():
-        raise RuntimeError("These rows are preferences or labels, which supervised training cannot use.")
+    if not rows[0].keys() & set(needs.split()):
+        raise RuntimeError(
+            f"These rows have {', '.join(rows[0])}, and this method needs {' or '.join(needs.split())}."
+        )
     return rows
 
 
+def unpair(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each pair as a good and a bad example. Rows that are labelled already stay as they are."""
+    labelled = []
+    for row in rows:
+        sides = [(row["chosen"], True), (row["rejected"], False)] if "chosen" in row else []
+        labelled += [
+            {"prompt": row["prompt"], "completion": side, "label": good} for side, good in sides
+        ] or [row]
+    return labelled
+
+
+def _conversation(row: dict[str, Any]) -> list[dict[str, Any]]:
+    return row.get("messages") or row.get("prompt") or []
+
+
 def first_prompt(row: dict[str, Any]) -> str:
-    asked = [message["content"] for message in row.get("messages", []) if message["role"] == "user"]
+    asked = [message["content"] for message in _conversation(row) if message["role"] == "user"]
     return asked[0] if asked else row.get("text", "Hello")[:100]
 
 
 def ask_like(row: dict[str, Any], prompt: str) -> list[dict[str, Any]]:
     """A new conversation that opens as the row does, with its system message."""
-    opening = [message for message in row.get("messages", [])[:1] if message["role"] == "system"]
+    opening = [message for message in _conversation(row)[:1] if message["role"] == "system"]
     return [*opening, {"role": "user", "content": prompt}]
 
 
@@ -65,8 +93,8 @@ def add_system_prompt(rows: list[dict[str, Any]], system_prompt: str) -> list[di
     """Start each conversation with the system prompt, unless it has its own."""
     system = {"role": "system", "content": system_prompt}
     return [
-        {**row, "messages": [system, *row["messages"]]}
-        if system_prompt and "messages" in row and row["messages"][0]["role"] != "system"
+        {**row, "messages" if "messages" in row else "prompt": [system, *turns]}
+        if system_prompt and (turns := _conversation(row)) and turns[0]["role"] != "system"
         else row
         for row in rows
     ]

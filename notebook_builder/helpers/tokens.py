@@ -17,6 +17,12 @@ CHATML = (
     "{{ eos_token if message.role == 'assistant' else '<|im_end|>' }}\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# No markers at all: the answer continues the prompt.
+PLAIN = (
+    "{% for message in messages %}{{ message.content }}{{ '\\n\\n' if message.role == 'system' }}"
+    "{{ eos_token if message.role == 'assistant' }}{% endfor %}"
+)
+ANSWERS = ("chosen", "rejected", "completion")
 
 
 class LostMessageError(ValueError):
@@ -24,8 +30,16 @@ class LostMessageError(ValueError):
 
 
 def use_chatml(tokenizer: Any) -> None:
+    _use_template(tokenizer, CHATML)
+
+
+def use_no_template(tokenizer: Any) -> None:
+    _use_template(tokenizer, PLAIN)
+
+
+def _use_template(tokenizer: Any, template: str) -> None:
     starts_with_bos = tokenizer("a")["input_ids"] != tokenizer("a", add_special_tokens=False)["input_ids"]
-    tokenizer.chat_template = "{{ bos_token }}" * bool(starts_with_bos and tokenizer.bos_token) + CHATML
+    tokenizer.chat_template = "{{ bos_token }}" * bool(starts_with_bos and tokenizer.bos_token) + template
 
 
 class RowEncoder:
@@ -66,6 +80,8 @@ class RowEncoder:
             ids = self.tokenizer(row["text"])["input_ids"]
             ids += [] if ids[-1:] == self.stop_ids[-1:] else self.stop_ids[-1:]
             return [{"input_ids": ids, "labels": list(ids)}]
+        if "prompt" in row:
+            return self._after_prompt(row["prompt"], [row[name] for name in ANSWERS if name in row])
         messages, tools, train_on = row["messages"], row.get("tools"), train_on or self.train_on
         turns = [index for index, message in enumerate(messages) if index and message["role"] == "assistant"]
         if not turns:
@@ -85,6 +101,18 @@ class RowEncoder:
             texts.append((text, spans))
         self._check_nothing_lost(messages[: turns[-1] + 1], tools, "".join(text for text, _ in texts))
         return [self._label(text, spans) for text, spans in texts]
+
+    def _after_prompt(self, prompt: list[dict[str, Any]], answers: list[Any]) -> list[dict[str, list[int]]]:
+        """A sequence for each answer, all trained from the same token on. With no answer, the prompt alone."""
+        text = self.render(prompt, prompt=True)
+        asked = self._label(text, [])
+        if not answers:
+            self._check_nothing_lost(prompt, None, text)
+            return [asked]
+        wholes = [self({"messages": [*prompt, *answer]}, "last")[0]["input_ids"] for answer in answers]
+        columns = list(zip(asked["input_ids"], *wholes, strict=False))
+        start = next((at for at, ids in enumerate(columns) if len({*ids}) > 1), len(columns))
+        return [{"input_ids": ids, "labels": [IGNORED] * start + ids[start:]} for ids in wholes]
 
     def _render_turn(self, messages: list[dict[str, Any]], tools: Any) -> tuple[str, str]:
         """The prompt for the last message, and that prompt followed by the answer."""
@@ -123,23 +151,85 @@ class RowEncoder:
         return {"input_ids": encoded["input_ids"], "labels": labels}
 
 
-def encode_rows(rows: list[dict[str, Any]], encoder: RowEncoder) -> list[dict[str, list[int]]]:
-    sequences = []
+class Seq2SeqEncoder(RowEncoder):
+    """For an encoder-decoder model, which has no chat template. It reads the context and writes the rest."""
+
+    def __init__(self, tokenizer: Any, train_on: str = "assistant") -> None:
+        self.tokenizer, self.train_on, self.template_kwargs = tokenizer, train_on, {}
+        self.stop_token = tokenizer.eos_token
+        self.stop_ids = [tokenizer.convert_tokens_to_ids(tokenizer.eos_token)]
+
+    def __call__(self, row: dict[str, Any], train_on: str = "") -> list[dict[str, list[int]]]:
+        messages = row.get("messages", [])
+        if "tools" in row or any("tool_calls" in message for message in messages):
+            raise LostMessageError("an encoder-decoder model has no form for tools")
+        turns = [index for index, message in enumerate(messages) if index and message["role"] == "assistant"]
+        if not turns:
+            raise ValueError("it has no answer to a prompt")
+        sequences = []
+        for turn in turns if (train_on or self.train_on) == "assistant" else turns[-1:]:
+            read = self.tokenizer("\n\n".join(message["content"] for message in messages[:turn]))["input_ids"]
+            written = self.tokenizer(messages[turn]["content"])["input_ids"]
+            sequences.append({"input_ids": read + written, "labels": [IGNORED] * len(read) + written})
+        return sequences
+
+
+def _encode_each(rows: list[dict[str, Any]], encoder: RowEncoder) -> list[tuple[dict[str, Any], list[Any]]]:
+    encoded = []
     refused: dict[str, int] = {}
     for row in rows:
         try:
-            sequences += encoder(row)
+            encoded.append((row, encoder(row)))
         except ValueError as error:
             refused[str(error)] = refused.get(str(error), 0) + 1
     for reason, count in refused.items():
         print(f"Left out {count:,} of {len(rows):,} rows: {reason}.")
+    if rows and not encoded:
+        raise RuntimeError(f"No row suits this model: {next(iter(refused))}.")
+    return encoded
+
+
+def encode_rows(rows: list[dict[str, Any]], encoder: RowEncoder) -> list[dict[str, list[int]]]:
+    sequences = [sequence for _, group in _encode_each(rows, encoder) for sequence in group]
     if endless := sum(set(encoder.stop_ids).isdisjoint(sequence["labels"]) for sequence in sequences):
         print(
             f"⚠️ {endless:,} sequences train no stop token. If that is most, the model will not learn to stop."
         )
-    if rows and not sequences:
-        raise RuntimeError(f"No row suits this model: {next(iter(refused))}.")
     return sequences
+
+
+def encode_examples(rows: list[dict[str, Any]], encoder: RowEncoder) -> list[dict[str, Any]]:
+    """Each row with `prompt_ids`, and the tokens of each of its answers, under TRL's names."""
+    examples = []
+    for row, sequences in _encode_each(rows, encoder):
+        start = sequences[0]["labels"].count(IGNORED)
+        names = [f"{name}_ids" for name in ANSWERS if name in row]
+        answers = {
+            name: sequence["input_ids"][start:] for name, sequence in zip(names, sequences, strict=False)
+        }
+        examples.append({**row, "prompt_ids": sequences[0]["input_ids"][:start], **answers})
+    return examples
+
+
+def cut_examples(examples: list[dict[str, Any]], max_length: int, name: str) -> list[dict[str, Any]]:
+    """Answers are cut at the end. An example that then has nothing to learn from is left out."""
+    kept, cut = [], 0
+    for example in examples:
+        room = max_length - len(example["prompt_ids"])
+        answers = {key: example[key][:room] for answer in ANSWERS if (key := f"{answer}_ids") in example}
+        if room > 0 and answers.get("chosen_ids", 0) != answers.get("rejected_ids"):
+            kept.append(example | answers)
+            cut += kept[-1] != example
+    print(f"{name}: {len(kept):,} examples.")
+    if cut:
+        print(f"  {cut:,} have an answer that is cut at {max_length:,} tokens.")
+    if gone := len(examples) - len(kept):
+        print(
+            f"  {gone:,} are left out: the prompt leaves no room for an answer, or both answers are the same."
+        )
+    if examples and not kept:
+        raise RuntimeError("No example is left. Raise the max length in the settings.")
+    return kept
 
 
 def cut_sequence(sequence: dict[str, list[int]], max_length: int, split: bool) -> list[dict[str, list[int]]]:
@@ -183,3 +273,11 @@ def split_by_role(sequence: dict[str, list[int]], encoder: RowEncoder) -> list[t
 def colour_sequence(sequence: dict[str, list[int]], encoder: RowEncoder) -> str:
     colours = {"context": "\033[90m", "trained": "\033[32m", "stop": "\033[1;31m"}
     return "".join(f"{colours[role]}{text}\033[0m" for role, text in split_by_role(sequence, encoder))
+
+
+def colour_row(row: dict[str, Any], encoder: RowEncoder) -> str:
+    """A row with a prompt: each of its answers under a heading, or the prompt alone."""
+    kinds = ["Good" if row["label"] else "Bad"] if "completion" in row else ["Chosen", "Rejected"]
+    headings = kinds if row.keys() & set(ANSWERS) else ["Prompt"]
+    shown = zip(headings, encoder(row), strict=True)
+    return "\n".join(f"\n{heading}:\n{colour_sequence(sequence, encoder)}" for heading, sequence in shown)

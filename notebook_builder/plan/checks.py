@@ -21,10 +21,12 @@ def _options(plan: Plan) -> Iterator[Problem]:
     recipe = plan.recipe
     for key in recipe.changes():
         named_for_checkpoints = key == "output.hub_model_id" and recipe.output.storage == "hub"
-        if (condition := OPTIONS[key].applies) and not recipe.applies(key) and not named_for_checkpoints:
-            yield Problem(
-                "notice", key, f"This has no effect while {condition[0]} is {recipe.get(condition[0])}."
-            )
+        cause = recipe.switched_off_by(key)
+        # Another method's values are kept for when the user switches back.
+        if cause and cause != "method" and not named_for_checkpoints:
+            value = recipe.get(cause)
+            shown = (", ".join(value) or "empty") if isinstance(value, tuple) else value
+            yield Problem("notice", key, f"This has no effect while {cause} is {shown}.")
     if recipe.training.max_steps == 0:
         yield Problem("error", "training.max_steps", "0 will not do: use -1 to go by epochs, or 1 or more.")
     if recipe.training.warmup_steps >= 1 and recipe.training.warmup_steps % 1:

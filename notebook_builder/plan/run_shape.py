@@ -20,6 +20,14 @@ class RunShape:
     attention: Literal["sdpa", "eager", "flash_attention_2"]
     generation_batch: int
     generation_length: int  # prompt and answer together
+    method: str = "sft"  # For dpo and reward, each of `batch_size` rows is two sequences of up to `length`.
+    rollouts: int = 0  # grpo and rloo: answers that one process generates at once, `length` with their prompt
+    reference: bool = False  # Whether each batch also passes through the model as it started.
+    reward_model_parameters: int = 0  # held on each GPU, in `dtype`
+    vllm_share: float = 0  # of the GPU's memory
+    processes: int = 1
+    sharded: bool = False  # by FSDP; otherwise each process has a whole copy
+    sgd_momentum: bool = False
 
     @property
     def item_bytes(self) -> int:

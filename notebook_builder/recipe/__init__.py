@@ -1,27 +1,36 @@
 """The options, and how recipes are loaded, saved and overridden."""
 
 from .inputs import DataOptions, HardwareOptions, ModelOptions
+from .methods import REINFORCEMENT, WITH_REFERENCE, GenerationOptions, PreferenceOptions, RewardOptions
 from .option import Option
 from .outputs import OutputOptions
 from .problems import Fix, Problem, RecipeError
 from .recipe import OPTIONS, SECTIONS, Recipe, parse_recipe
-from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions, TrainingOptions
+from .training import TrainingOptions
+from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
+from .watching import LoggingOptions
 
 __all__ = [
     "OPTIONS",
+    "REINFORCEMENT",
     "SECTIONS",
+    "WITH_REFERENCE",
     "DataOptions",
     "Fix",
+    "GenerationOptions",
     "HardwareOptions",
+    "LoggingOptions",
     "LoraOptions",
     "ModelOptions",
     "OptimizerOptions",
     "Option",
     "OutputOptions",
+    "PreferenceOptions",
     "Problem",
     "QuantizationOptions",
     "Recipe",
     "RecipeError",
+    "RewardOptions",
     "TrainingOptions",
     "parse_recipe",
 ]

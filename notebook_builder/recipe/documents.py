@@ -1,6 +1,7 @@
 """Recipes as text: YAML, JSON, or the metadata of a notebook built earlier."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,16 @@ from .problems import RecipeError, quote
 
 METADATA_KEY = "lora_notebook"
 MAX_YAML_CHARACTERS = 200_000
+
+
+class Unquoted(str):
+    """A YAML scalar without quotes. Where no option gives it a type, it is what it looks like."""
+
+
+def literal_of(text: str) -> Any:
+    if re.fullmatch(r"-?(0|[1-9]\d{0,30})(\.\d*)?([eE][-+]?\d{1,2})?|-?\.\d+", text, re.ASCII):
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+    return {"true": True, "false": False, "True": True, "False": False, "None": None}.get(text, str(text))
 
 
 def read_document(path: Path) -> Any:
@@ -27,7 +38,7 @@ def parse_document(text: str) -> Any:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
-        return _parse_yaml(text)
+        return parse_yaml(text)
     if isinstance(document, dict) and "nbformat" in document:
         try:
             return document["metadata"][METADATA_KEY]["recipe"]
@@ -38,7 +49,7 @@ def parse_document(text: str) -> Any:
     return document
 
 
-def _parse_yaml(text: str) -> Any:
+def parse_yaml(text: str) -> Any:
     if len(text) > MAX_YAML_CHARACTERS:
         raise RecipeError.about(
             "", f"This is too long for a recipe: over {MAX_YAML_CHARACTERS:,} characters."
@@ -59,7 +70,7 @@ def _as_text(node: yaml.Node, seen: set[int]) -> Any:
     """Keep scalars as text, for each option to read by its own type. YAML alone misreads 2e-4, no and 007."""
     if isinstance(node, yaml.ScalarNode) and (id(node) not in seen or len(node.value) < 200):
         seen.add(id(node))
-        return None if node.tag.endswith(":null") else node.value
+        return None if node.tag.endswith(":null") else node.value if node.style else Unquoted(node.value)
     if id(node) in seen:
         line = node.start_mark.line + 1
         raise RecipeError.about(
@@ -83,7 +94,8 @@ def _as_text(node: yaml.Node, seen: set[int]) -> Any:
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Only double quotes keep line separators such as U+0085 as they are.
-        return self.represent_scalar("tag:yaml.org,2002:str", data, None if data.isprintable() else '"')
+        plain = data.isprintable() and literal_of(data) == data
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else '"')
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

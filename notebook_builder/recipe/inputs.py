@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from .option import Section, option
+from .mappings import Literals
+from .option import Auto, Section, option
 
 PLACE = r"[^\x00-\x1f]{1,1000}"
+PAIRS, MATHS = "trl-lib/ultrafeedback_binarized", "openai/gsm8k"
+SMALL, MIDDLING = "Qwen/Qwen2.5-1.5B-Instruct", "Qwen/Qwen3-4B-Instruct-2507"
 
 
 class ModelOptions(Section):
@@ -16,6 +19,14 @@ class ModelOptions(Section):
         "A model from the list or any Hub id; on your own machine, also a folder. "
         "Smaller models train faster, and often do as well on a narrow task.",
         pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
+        by_method={"dpo": MIDDLING, "kto": MIDDLING, "grpo": SMALL, "rloo": SMALL, "reward": SMALL},
+    )
+    adapter: str = option(
+        "",
+        "Start from an adapter",
+        "An earlier run's adapter for this model, as a Hub id or a folder. It is trained further, and is the "
+        "reference that preference and reinforcement training keep near.",
+        pattern=(f"|{PLACE}", "a Hub id or a folder"),
     )
     revision: str = option(
         "main",
@@ -30,18 +41,18 @@ class ModelOptions(Section):
         "auto takes sdpa, or eager for a model that needs it. FlashAttention needs an L4 or newer.",
         expert=True,
     )
-    chat_template: Literal["auto", "chatml"] = option(
+    chat_template: Literal["auto", "chatml", "none"] = option(
         "auto",
         "Chat template",
         "auto keeps the model's own, and gives ChatML to a model that has none. Choose chatml for a base "
-        "model that ships a template it was never trained on: answers then end with a token that it knows.",
+        "model that ships a template it was never trained on. With none, the answer simply continues the prompt.",
         expert=True,
     )
     enable_thinking: bool = option(
         False,
         "Thinking",
-        "For models that can reason before they answer, such as Qwen3. Turn it on only when your answers "
-        "hold that reasoning. Training and the later prompts use the same setting.",
+        "For models that can reason before they answer, such as Qwen3. Turn it on when your answers "
+        "hold that reasoning, or rewards should shape it. Training and the later prompts use the same setting.",
         expert=True,
     )
     padding_side: Literal["right", "left"] = option(
@@ -58,6 +69,27 @@ class ModelOptions(Section):
         "It is saved with the tokenizer. The stop token is trained either way.",
         expert=True,
     )
+    tokenizer: str = option(
+        "",
+        "Tokenizer",
+        "Another model's tokenizer and chat template, with the same vocabulary. Left empty, the model's own.",
+        expert=True,
+        pattern=(f"|{PLACE}", "a Hub id or a folder"),
+    )
+    tokenizer_kwargs: dict = option(
+        Literals(),
+        "Tokenizer arguments",
+        "For the tokenizer's from_pretrained, such as an eos_token or a chat_template of your own.",
+        expert=True,
+        needs_consent=True,
+    )
+    model_init_kwargs: dict = option(
+        Literals(),
+        "Model arguments",
+        "For the model's from_pretrained, to change its config, as in {attention_dropout: 0.1}.",
+        expert=True,
+        needs_consent=True,
+    )
 
 
 class DataOptions(Section):
@@ -68,6 +100,7 @@ class DataOptions(Section):
         "Data set",
         "A Hub data set or a file: CSV, TSV, JSON, JSON Lines, Excel, Parquet or plain text, gzipped too.",
         pattern=(PLACE, "a Hub id such as databricks/databricks-dolly-15k, or a file"),
+        by_method={"dpo": PAIRS, "kto": "trl-lib/kto-mix-14k", "grpo": MATHS, "rloo": MATHS, "reward": PAIRS},
     )
     config: str = option("", "Config", "For a Hub data set that has several, such as main.", expert=True)
     split: str = option(
@@ -99,17 +132,20 @@ class DataOptions(Section):
         expert=True,
         pattern=(r"[\w.-]+", "auto, or a split's name such as test"),
     )
-    format: Literal["auto", "messages", "alpaca", "columns", "text", "preference", "labels"] = option(
-        "auto",
-        "Shape",
-        "How to read the columns. Set it when they could be read in two ways.",
-        expert=True,
+    format: Literal["auto", "messages", "alpaca", "columns", "text", "preference", "labels", "prompts"] = (
+        option(
+            "auto",
+            "Shape",
+            "How to read the columns. Set it when they could be read in two ways.",
+            expert=True,
+        )
     )
     prompt_column: str = option("", "Prompt column", "What the user says. Usual names are found unaided.")
     response_column: str = option(
         "",
         "Response column",
-        "What the model should answer. For chats or plain text, the column that holds them.",
+        "What the model should answer. For chats or plain text, the column that holds them. For rewards, the "
+        "right answer.",
     )
     prompt_template: str = option(
         "",
@@ -129,6 +165,7 @@ class DataOptions(Section):
         "Which tokens count in the loss: all assistant turns, only the last one (when earlier answers are "
         "just context), or everything, prompts included.",
         expert=True,
+        methods=("sft",),
     )
     seed: int = option(
         42,
@@ -168,4 +205,68 @@ class HardwareOptions(Section):
         "The notebook adapts to the GPU that it finds.",
         low=2,
         high=1024,
+    )
+    num_gpus: int | Auto = option(
+        "auto",
+        "GPUs a machine",
+        "Each gets a process. auto takes two for 2xT4, and otherwise one. For cpu, the number of processes.",
+        expert=True,
+        low=1,
+        high=16,
+    )
+    num_nodes: int = option(
+        1,
+        "Machines",
+        "With more than one, take the script or the bundle, and put the output folder on a disk that all share.",
+        expert=True,
+        low=1,
+        high=256,
+    )
+    strategy: Literal["ddp", "fsdp"] = option(
+        "ddp",
+        "Strategy",
+        "With several GPUs. ddp gives each a whole copy and is the faster; fsdp splits a model that does not fit one.",
+        expert=True,
+    )
+    ddp_timeout: int = option(
+        1800,
+        "Timeout",
+        "Seconds that a process waits for the others. Raise it for a very long download or evaluation.",
+        expert=True,
+        low=10,
+        high=1_000_000,
+        passes_to="trainer",
+        quiet=True,
+    )
+    ddp_find_unused_parameters: bool | Auto = option(
+        "auto",
+        "Find unused parameters",
+        "Needed when a batch may leave some trained weights out, and slower. auto turns it on "
+        "for a mixture of experts.",
+        expert=True,
+        passes_to="trainer",
+    )
+    dispatch_batches: bool = option(
+        False,
+        "Dispatch batches",
+        "One process reads the batches and hands them out. For a data set that only it should read.",
+        expert=True,
+        passes_to="accelerator_config",
+        quiet=True,
+    )
+    split_batches: bool = option(
+        False,
+        "Split batches",
+        "The batch size then counts over all GPUs together, and must divide among them.",
+        expert=True,
+        passes_to="accelerator_config",
+        quiet=True,
+    )
+    even_batches: bool = option(
+        True,
+        "Even batches",
+        "Repeats a few rows so that each GPU gets a last batch. Turn it off only when the rows divide evenly.",
+        expert=True,
+        passes_to="accelerator_config",
+        quiet=True,
     )

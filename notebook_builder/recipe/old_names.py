@@ -13,6 +13,8 @@ OLD_KEYS = {
     "load_in_4bit": "quantization.mode",
     "load_in_8bit": "quantization.mode",
     "load_best_model_at_end": "training.keep_best",
+    "gradient_checkpointing_kwargs": "training.activation_checkpointing_kwargs",
+    "trainer_kwargs": "extra",
 }
 _GONE = "transformers no longer has it"
 # For each key: the old value, today's, and why (None where it is only another spelling).

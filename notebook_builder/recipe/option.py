@@ -2,16 +2,27 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import UnionType
 from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from .mappings import read_mapping
+
 Auto = Literal["auto"]
 Names = tuple[str, ...]
-Target = Literal["BitsAndBytesConfig", "LoraConfig", "SFTConfig"]
+Target = Literal["BitsAndBytesConfig", "LoraConfig", "trainer", "accelerator_config"]
+
+
+_IN_WORDS = {
+    bool: "true or false",
+    str: "text",
+    tuple: "a list of names",
+    dict: "a mapping of names to plain values, such as {name: 1}",
+}
 
 
 @dataclass(frozen=True)
@@ -23,19 +34,34 @@ class Option:
     high: float | None = None
     pattern: tuple[str, str] | None = None  # A regular expression, and what it accepts in words.
     multiline: bool = False
-    applies: tuple[str, tuple[Any, ...]] | None = None  # Only while that key has one of those values.
+    applies: tuple[str, tuple[Any, ...]] | None = (
+        None  # Only while that key has, or lists, one of those values.
+    )
+    methods: tuple[str, ...] = ()  # Only for these methods; none means all.
+    by_method: Mapping[str, Any] = field(
+        default_factory=dict, hash=False
+    )  # Where a method has its own default.
+    needs_consent: bool = False  # It can run code or send data away, so a stranger's value must be accepted.
     passes_to: Target | None = None  # The library object that takes the value under the same name.
     quiet: bool = False  # The default is the library's too, so notebooks leave it out.
     # The rest is read from the field that the option is declared on.
     key: str = ""
     default: Any = None
-    kind: type = str  # bool, int, float, str or tuple
+    kind: type = str  # bool, int, float, str, tuple or dict
     words: tuple[str, ...] = ()  # Fixed choices, or words such as "auto" that stand beside the kind.
     closed: bool = False  # Nothing but `words` will do.
 
     @property
     def name(self) -> str:
         return self.key.rpartition(".")[2]
+
+    def default_for(self, method: str) -> Any:
+        return self.by_method.get(method, self.default)
+
+    @property
+    def conditions(self) -> tuple[tuple[str, tuple[Any, ...]], ...]:
+        """It has an effect while all of these hold, and the options that they name have one."""
+        return (*[("method", self.methods)] * bool(self.methods), *filter(None, [self.applies]))
 
     @property
     def accepts(self) -> str:
@@ -47,15 +73,15 @@ class Option:
             noun = "a whole number" if self.kind is int else "a number"
             kind = f"{noun} from {self.low:,.10g} to {self.high:,.10g}"
         else:
-            plain = {bool: "true or false", str: "text", tuple: "a list of names"}[self.kind]
+            plain = _IN_WORDS[self.kind]
             kind = self.pattern[1] if self.pattern else plain
         return f"{words}, or {kind}" if words else kind
 
 
 def option(default: Any, label: str, help: str, **details: Any) -> Any:
-    field = Field(default, title=label, description=help)
-    field.metadata.append(Option(label, help, **details))
-    return field
+    declared = Field(default, title=label, description=help)
+    declared.metadata.append(Option(label, help, **details))
+    return declared
 
 
 def _read_type(annotation: Any) -> dict[str, Any]:
@@ -73,8 +99,13 @@ def _read_type(annotation: Any) -> dict[str, Any]:
 class Section(BaseModel):
     """A group of options, such as `lora`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, protected_namespaces=()
+    )
     group: ClassVar[str]
+    # For the options that name none themselves.
+    methods: ClassVar[tuple[str, ...]] = ()
+    applies: ClassVar[tuple[str, tuple[Any, ...]] | None] = None
 
     @classmethod
     def options(cls) -> dict[str, Option]:
@@ -86,8 +117,10 @@ class Section(BaseModel):
         declared = cls.options()[str(info.field_name)]
         if isinstance(value, bool) and declared.kind is not bool:
             raise ValueError(f"use {declared.accepts}")
-        if isinstance(value, str) and not declared.multiline:
-            value = value.strip(" ")
+        if declared.kind is dict:
+            return read_mapping(value)
+        if isinstance(value, str):
+            value = str(value) if declared.multiline else value.strip(" ")
         if value is None or (value == "" and declared.kind not in (str, tuple)):
             return declared.default
         if declared.kind is tuple and not declared.closed and value in [[word] for word in declared.words]:
@@ -102,6 +135,8 @@ class Section(BaseModel):
     @classmethod
     def _hold_bounds(cls, value: Any, info: ValidationInfo) -> Any:
         declared = cls.options()[str(info.field_name)]
+        if declared.kind is dict:
+            return read_mapping(value)
         if isinstance(value, int | float) and declared.low is not None and declared.high is not None:
             fine = math.isfinite(value) and declared.low <= value <= declared.high
         else:
@@ -120,12 +155,15 @@ def _is_fine_text(text: str, declared: Option) -> bool:
 
 @cache
 def _options_of(section: type[Section]) -> dict[str, Option]:
-    return {
-        name: replace(
-            next(item for item in field.metadata if isinstance(item, Option)),
-            key=f"{section.group}.{name}",
-            default=field.default,
-            **_read_type(field.annotation),
+    options = {}
+    for name, declared in section.model_fields.items():
+        given = next(item for item in declared.metadata if isinstance(item, Option))
+        options[name] = replace(
+            given,
+            key=f"{section.group}.{name}".lstrip("."),
+            default=declared.default,
+            methods=given.methods or section.methods,
+            applies=given.applies or section.applies,
+            **_read_type(declared.annotation),
         )
-        for name, field in section.model_fields.items()
-    }
+    return options

@@ -2,8 +2,10 @@
 
 from typing import Literal
 
-from .option import Section, option
+from .option import Names, Section, option
 
+WHILE_WANDB = ("output.report_to", ("wandb",))
+ONE_LINE = (r"[^\x00-\x1f]{0,200}", "a name on one line")
 Tracker = Literal["tensorboard", "wandb", "trackio", "mlflow", "comet_ml", "azure_ml"]
 HUB_NAME = r"[A-Za-z0-9_](?:(?!--|\.\.)[A-Za-z0-9_.-]){0,82}(?<![.-])"
 
@@ -66,4 +68,54 @@ class OutputOptions(Section):
         "Tracking",
         "Also send the loss curves to these. Without its key as a secret, one logs to the output folder.",
         expert=True,
+    )
+    run_name: str = option(
+        "",
+        "Run name",
+        "What trackers call this run. Name it to tell several apart.",
+        expert=True,
+        pattern=ONE_LINE,
+        passes_to="trainer",
+        quiet=True,
+    )
+    project: str = option(
+        "",
+        "Project",
+        "The project or experiment that trackers file the run under.",
+        expert=True,
+        pattern=ONE_LINE,
+        applies=("output.report_to", ("wandb", "trackio", "mlflow", "comet_ml")),
+    )
+    wandb_entity: str = option(
+        "",
+        "W&B team",
+        "Log to this team, not to your own account.",
+        expert=True,
+        pattern=ONE_LINE,
+        needs_consent=True,
+        applies=WHILE_WANDB,
+    )
+    wandb_group: str = option(
+        "",
+        "W&B group",
+        "Give runs that belong together the same one.",
+        expert=True,
+        pattern=ONE_LINE,
+        applies=WHILE_WANDB,
+    )
+    wandb_tags: Names = option(
+        (),
+        "W&B tags",
+        "Words to filter runs by.",
+        expert=True,
+        pattern=(r"[\w.-]{1,64}", "a list of words"),
+        applies=WHILE_WANDB,
+    )
+    logging_dir: str = option(
+        "",
+        "TensorBoard folder",
+        "Name one to compare several runs in it. Left empty, it is inside the output folder.",
+        expert=True,
+        pattern=ONE_LINE,
+        applies=("output.report_to", ("tensorboard",)),
     )

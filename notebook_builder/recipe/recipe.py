@@ -7,15 +7,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError
 
-from .documents import dump_yaml, parse_document, read_document
+from .documents import dump_yaml, literal_of, parse_document, parse_yaml, read_document
 from .inputs import DataOptions, HardwareOptions, ModelOptions
+from .mappings import Literals, read_mapping
+from .methods import GenerationOptions, Method, PreferenceOptions, RewardOptions, TopOptions
 from .old_names import OLD_KEYS, translate_old_names
 from .option import Option, Section
 from .outputs import OutputOptions
 from .problems import Problem, RecipeError, quote
-from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions, TrainingOptions
+from .training import TrainingOptions
+from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
+from .watching import LoggingOptions
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
@@ -26,7 +30,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     version: Literal[1] = 1
-    method: Literal["sft"] = "sft"
+    method: Method = "sft"
     model: ModelOptions = ModelOptions()
     data: DataOptions = DataOptions()
     hardware: HardwareOptions = HardwareOptions()
@@ -34,7 +38,12 @@ class Recipe(BaseModel):
     lora: LoraOptions = LoraOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     training: TrainingOptions = TrainingOptions()
+    preference: PreferenceOptions = PreferenceOptions()
+    rewards: RewardOptions = RewardOptions()
+    generation: GenerationOptions = GenerationOptions()
+    logging: LoggingOptions = LoggingOptions()
     output: OutputOptions = OutputOptions()
+    extra: SkipValidation[dict[str, Any]] = Literals()
 
     def __init__(self, /, **groups: Any) -> None:
         values, notices = _checked(groups, ())
@@ -63,23 +72,52 @@ class Recipe(BaseModel):
         return cls.model_construct(**values)
 
     def get(self, key: str) -> Any:
-        group, _, name = key.partition(".")
-        return getattr(getattr(self, group), name)
+        group, _, name = key.rpartition(".")
+        return getattr(getattr(self, group) if group else self, name)
 
     def applies(self, key: str) -> bool:
         """Whether the option has an effect, given the other values."""
-        condition = OPTIONS[key].applies
-        return condition is None or self.get(condition[0]) in condition[1]
+        return self.switched_off_by(key) is None
+
+    def switched_off_by(self, key: str) -> str | None:
+        """The option whose value leaves this one without effect."""
+        for other, wanted in OPTIONS[key].conditions:
+            if cause := self.switched_off_by(other):
+                return cause
+            value = self.get(other)
+            if not any(item in wanted for item in (value if isinstance(value, tuple) else [value])):
+                return other
+        return None
+
+    @property
+    def processes(self) -> int:
+        """How many train together: one for each GPU of each machine."""
+        return self.gpus_per_node * self.hardware.num_nodes
+
+    @property
+    def gpus_per_node(self) -> int:
+        count = self.hardware.num_gpus
+        return count if isinstance(count, int) else 2 if self.hardware.gpu == "2xT4" else 1
+
+    @property
+    def sharded(self) -> bool:
+        return self.processes > 1 and self.hardware.strategy == "fsdp"
 
     @property
     def precision(self) -> str:
-        """The compute type that the user asked for, or "auto" where that option has no effect."""
+        """The compute type that the user asked for, by either of two options, or "auto"."""
+        if self.training.mixed_precision != "auto":
+            return {"fp16": "float16", "bf16": "bfloat16", "none": "float32"}[self.training.mixed_precision]
         key = "quantization.bnb_4bit_compute_dtype"
         return self.get(key) if self.applies(key) else "auto"
 
     def changes(self) -> dict[str, Any]:
-        """The values that are not the default, by dotted key."""
-        return {key: self.get(key) for key, option in OPTIONS.items() if self.get(key) != option.default}
+        """The values that are not the method's default, by dotted key."""
+        return {
+            key: self.get(key)
+            for key, option in OPTIONS.items()
+            if self.get(key) != option.default_for(self.method)
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Every value, so that a stored recipe means the same after a default has changed."""
@@ -105,11 +143,9 @@ SECTIONS: dict[str, type[Section]] = {
     if isinstance(field.default, Section)
 }
 OPTIONS: dict[str, Option] = {
-    option.key: option for section in SECTIONS.values() for option in section.options().values()
-}
-_FIXED = {
-    "version": ("1", "this release reads recipes of version 1"),
-    "method": ("sft", "use sft, the one method of this release"),
+    "method": TopOptions.options()["method"],
+    **{option.key: option for section in SECTIONS.values() for option in section.options().values()},
+    "extra": TopOptions.options()["extra"],
 }
 
 
@@ -124,29 +160,60 @@ def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[
         raise RecipeError.about(
             "", f"A recipe is a mapping such as `lora: {{r: 16}}`, not {quote(document)}."
         )
-    values: dict[str, Any] = {}
-    problems: list[Problem] = []
-    for layer in (document, _read_overrides(overrides)):
-        translated, notes = translate_old_names(_flatten(layer))
-        values |= translated
-        problems += notes
-    problems += [_unknown_key(key, values[key]) for key in values if key not in OPTIONS and key not in _FIXED]
-    for key, (expected, advice) in _FIXED.items():
-        if values.get(key) is not None and str(values[key]) != expected:
-            problems.append(Problem("error", key, f"{quote(values[key])} will not do: {advice}."))
-    sections = {}
-    for group, section in SECTIONS.items():
+    stored, problems = translate_old_names(_flatten(document))
+    changes, notes = translate_old_names(_flatten(_read_overrides(overrides)))
+    values = _with_method_defaults(stored, changes)
+    problems += notes + _fold_into_mappings(values, changes)
+    if (version := values.pop("version", None)) is not None and str(version) != "1":
+        problems.append(
+            Problem(
+                "error", "version", f"{quote(version)} will not do: this release reads recipes of version 1."
+            )
+        )
+    problems += [_unknown_key(key, values[key]) for key in values if key not in OPTIONS]
+    sections: dict[str, Any] = {}
+    for group, section in {"": TopOptions, **SECTIONS}.items():
         given = {
             name: values[option.key] for name, option in section.options().items() if option.key in values
         }
         try:
-            sections[group] = section(**given)
+            sections |= {group: section(**given)} if group else dict(section(**given))
         except ValidationError as error:
             for name in dict.fromkeys(str(detail["loc"][0]) for detail in error.errors()):
                 problems.append(_bad_value(section.options()[name], given[name]))
     if errors := [problem for problem in problems if problem.level == "error"]:
         raise RecipeError(errors)
     return sections, problems
+
+
+def _with_method_defaults(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A value that is left out, or that stood at the default of a method now replaced, takes the method's own."""
+    values = stored | changes
+    before, after = (str(layer.get("method") or "sft").strip() for layer in (stored, values))
+    for key, option in OPTIONS.items():
+        if not option.by_method:
+            continue
+        value = values.get(key)
+        left_out = value is None or (option.kind is not str and str(value).strip() == "")
+        was_default = key not in changes and literal_of(str(value)) == option.default_for(before)
+        if left_out or was_default:
+            values[key] = option.default_for(after)
+    return values
+
+
+def _fold_into_mappings(values: dict[str, Any], changes: dict[str, Any]) -> list[Problem]:
+    """Move each key such as extra.data_seed into the mapping that it names."""
+    problems = []
+    for key in [key for key in values if key not in OPTIONS]:
+        holder, _, name = key.rpartition(".")
+        if holder in OPTIONS and OPTIONS[holder].kind is dict:
+            value = values.pop(key)
+            try:
+                typed = parse_yaml(value or "''") if key in changes and isinstance(value, str) else value
+                values[holder] = read_mapping({**read_mapping(values.get(holder)), name: typed})
+            except ValueError:
+                problems.append(_bad_value(OPTIONS[holder], {name: value}))
+    return problems
 
 
 def _read_overrides(overrides: Overrides) -> Mapping[str, Any]:
@@ -167,7 +234,7 @@ def _flatten(document: Mapping[Any, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in document.items():
         if isinstance(value, Section):
-            value = value.model_dump()
+            value = value.model_dump(exclude_unset=True)
         if key in SECTIONS and (value is None or isinstance(value, Mapping)):
             flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
         else:
@@ -181,7 +248,7 @@ def _unknown_key(key: str, value: Any) -> Problem:
         return Problem(
             "error", key, f"{quote(value)} will not do: this is a group, with keys such as {example}."
         )
-    known = {name: name for name in [*OPTIONS, *_FIXED, *SECTIONS]}
+    known = {name: name for name in [*OPTIONS, "version", *SECTIONS]}
     known |= {f"{new.partition('.')[0]}.{old}": new for old, new in OLD_KEYS.items()}
 
     def likeness(candidate: str) -> float:

@@ -1,8 +1,8 @@
-"""The options that say how to train: quantization, LoRA, optimizer and the training loop."""
+"""The options that say how to train: quantization, LoRA and the optimizer."""
 
 from typing import Literal
 
-from .option import Auto, Names, Section, option
+from .option import Names, Section, option
 
 WHILE_4BIT = ("quantization.mode", ("4bit", "auto"))
 ADAMS = ("auto", "adamw_torch_fused", "adamw_torch", "adamw_8bit", "paged_adamw_8bit", "paged_adamw_32bit")
@@ -47,6 +47,7 @@ class QuantizationOptions(Section):
 
 class LoraOptions(Section):
     group = "lora"
+    applies = ("model.adapter", ("",))  # An earlier adapter brings its own settings.
 
     r: int = option(
         16,
@@ -115,6 +116,23 @@ class LoraOptions(Section):
         passes_to="LoraConfig",
         quiet=True,
     )
+    top_layers: int | Literal["all"] = option(
+        "all",
+        "Top layers only",
+        "Adapt only this many of the last layers. It is faster and smaller, and learns less.",
+        expert=True,
+        low=1,
+        high=1024,
+    )
+    init_lora_weights: Literal["default", "gaussian", "orthogonal", "pissa", "olora"] = option(
+        "default",
+        "Initialisation",
+        "pissa and olora start from the weights' own main directions, and can learn faster. They need "
+        "unquantized weights, and the saved adapter has twice the rank.",
+        expert=True,
+        passes_to="LoraConfig",
+        quiet=True,
+    )
 
 
 class OptimizerOptions(Section):
@@ -123,10 +141,12 @@ class OptimizerOptions(Section):
     learning_rate: float = option(
         2e-4,
         "Learning rate",
-        "2e-4 suits most models; those under 1B often want 1e-3. Lower it if the loss jumps about.",
+        "For sft, 2e-4 suits most models; those under 1B often want 1e-3. Preferences and rewards need far "
+        "less. Lower it if the loss jumps about.",
         low=1e-9,
         high=1,
-        passes_to="SFTConfig",
+        by_method={"dpo": 3e-5, "kto": 5e-5, "grpo": 3e-5, "rloo": 3e-5, "reward": 1e-4},
+        passes_to="trainer",
     )
     optim: Literal[
         "auto",
@@ -142,7 +162,7 @@ class OptimizerOptions(Section):
         "Optimizer",
         "auto takes fused AdamW, or the 8-bit one when only that fits. sgd needs a far higher learning rate.",
         expert=True,
-        passes_to="SFTConfig",
+        passes_to="trainer",
     )
     weight_decay: float = option(
         0.0,
@@ -151,7 +171,7 @@ class OptimizerOptions(Section):
         expert=True,
         low=0,
         high=1,
-        passes_to="SFTConfig",
+        passes_to="trainer",
         quiet=True,
     )
     adam_beta1: float = option(
@@ -162,7 +182,7 @@ class OptimizerOptions(Section):
         low=0,
         high=0.99999,
         applies=WHILE_ADAM,
-        passes_to="SFTConfig",
+        passes_to="trainer",
         quiet=True,
     )
     adam_beta2: float = option(
@@ -173,7 +193,7 @@ class OptimizerOptions(Section):
         low=0,
         high=0.99999,
         applies=WHILE_ADAM,
-        passes_to="SFTConfig",
+        passes_to="trainer",
         quiet=True,
     )
     adam_epsilon: float = option(
@@ -184,144 +204,15 @@ class OptimizerOptions(Section):
         low=1e-12,
         high=1,
         applies=WHILE_ADAM,
-        passes_to="SFTConfig",
+        passes_to="trainer",
         quiet=True,
     )
-
-
-class TrainingOptions(Section):
-    group = "training"
-
-    num_train_epochs: float | Auto = option(
-        "auto",
-        "Epochs",
-        "Passes over the data. auto makes one, or up to three when the data is small.",
-        low=0.001,
-        high=1000,
-        passes_to="SFTConfig",
-    )
-    max_steps: int = option(
-        -1,
-        "Step limit",
-        "Train for exactly this many steps, whatever the epochs say. -1 goes by epochs.",
-        expert=True,
-        low=-1,
-        high=10_000_000,
-        passes_to="SFTConfig",
-        quiet=True,
-    )
-    max_length: int | Auto = option(
-        "auto",
-        "Max length",
-        "Longer rows are cut to this many tokens, and packed rows fill it. auto follows your rows' lengths.",
-        low=8,
-        high=1_048_576,
-        passes_to="SFTConfig",
-    )
-    packing: bool | Auto = option(
-        "auto",
-        "Packing",
-        "Puts several rows in one sequence, kept apart, so that no time goes on padding.",
-        expert=True,
-        passes_to="SFTConfig",
-    )
-    per_device_train_batch_size: int | Auto = option(
-        "auto",
-        "Batch size",
-        "Sequences computed at once. Lower it to save memory.",
-        expert=True,
-        low=1,
-        high=1024,
-        passes_to="SFTConfig",
-    )
-    gradient_accumulation_steps: int | Auto = option(
-        "auto",
-        "Accumulation",
-        "Batches added up for each step, at no cost in memory. auto aims at up to 16 rows a step.",
-        expert=True,
-        low=1,
-        high=1024,
-        passes_to="SFTConfig",
-    )
-    activation_checkpointing: bool | Auto = option(
-        "auto",
-        "Activation checkpointing",
-        "Saves much memory by computing each layer twice. auto turns it on only when needed.",
-        expert=True,
-        passes_to="SFTConfig",
-    )
-    lr_scheduler_type: Literal["linear", "cosine", "constant", "constant_with_warmup"] = option(
-        "linear",
-        "Schedule",
-        "How the learning rate falls. Choose a constant one if you may stop early.",
-        expert=True,
-        passes_to="SFTConfig",
-    )
-    warmup_steps: float = option(
-        0.05,
-        "Warm-up",
-        "Steps over which the learning rate rises from zero. Below 1 it is a share of the run.",
-        expert=True,
-        low=0,
-        high=1_000_000,
-        applies=("training.lr_scheduler_type", ("linear", "cosine", "constant_with_warmup")),
-        passes_to="SFTConfig",
-    )
-    max_grad_norm: float = option(
-        1.0,
-        "Gradient clipping",
-        "Larger gradients are scaled down to this norm. Try 0.3 if the loss spikes; 0 turns it off.",
-        expert=True,
-        low=0,
-        high=1000,
-        passes_to="SFTConfig",
-        quiet=True,
-    )
-    logging_steps: int = option(
-        1,
-        "Log every",
-        "Steps between points of the loss curve. Raise it for a smoother curve on long runs.",
-        expert=True,
-        low=1,
-        high=1_000_000,
-        passes_to="SFTConfig",
-    )
-    save_strategy: Literal["steps", "epoch", "no"] = option(
-        "steps",
-        "Checkpoints",
-        "When to save the state that a broken run continues from. With no, it starts over.",
-        expert=True,
-        passes_to="SFTConfig",
-    )
-    save_steps: int | Auto = option(
-        "auto",
-        "Save every",
-        "Steps between checkpoints. auto goes by the clock, so that ten minutes are lost at most.",
-        expert=True,
-        low=1,
-        high=1_000_000,
-        applies=("training.save_strategy", ("steps",)),
-        passes_to="SFTConfig",
-    )
-    keep_best: bool = option(
-        False,
-        "Keep the best",
-        "End with the adapter that had the lowest held-out loss, not the last. Useful with many epochs.",
-        expert=True,
-    )
-    early_stopping_patience: int = option(
-        0,
-        "Early stopping",
-        "Stop once the held-out loss has failed to improve this many times running. 0 never stops early.",
-        expert=True,
-        low=0,
-        high=100,
-    )
-    time_limit_minutes: float = option(
+    sgd_momentum: float = option(
         0.0,
-        "Time budget",
-        "Stop training and save within this many minutes; Run all again goes on from there. 0 sets no limit.",
+        "Momentum",
+        "0.9 makes sgd much steadier, for four more bytes a trained weight.",
         expert=True,
         low=0,
-        high=100_000,
+        high=0.9999,
+        applies=("optimizer.optim", ("sgd",)),
     )

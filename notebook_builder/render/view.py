@@ -141,7 +141,7 @@ def _lora_settings(plan: Plan) -> list[Setting]:
 
 def _training_settings(plan: Plan) -> list[Setting]:
     times = plan.evaluations
-    settings = _passed_to(plan, "SFTConfig")
+    settings = _passed_to(plan, "trainer")
     if plan.data.selection.held_out != 0:
         settings.append(Setting("eval_steps", round(1 / times.value, 4), times.reason))
     if trackers := plan.recipe.output.report_to:

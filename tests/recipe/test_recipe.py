@@ -87,7 +87,7 @@ def test_a_misspelt_key_names_the_nearest(text, key, nearest):
         ("lora.use_dora=maybe", "true or false"),
         ("output.hub_model_id=a b", "my-team/my-model"),
         ("output.output_dir=/", "a folder of its own"),
-        ("method=ppo", "use sft"),
+        ("method=ppo", "one of sft, dpo"),
         ("version=2", "version 1"),
     ],
 )

@@ -1,0 +1,51 @@
+"""Options that hold a mapping of literal values, such as `extra`."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .documents import Unquoted, literal_of, parse_yaml
+
+MOST_CHARACTERS = 30_000  # Room for a chat template.
+
+
+class Literals(dict[str, Any]):
+    """Hashable, as the rest of a recipe is. Never change one."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(json.dumps(self, sort_keys=True))
+
+
+def read_mapping(value: Any) -> Literals:
+    """From a mapping or its YAML text. Raises ValueError for anything that JSON could not hold."""
+    if isinstance(value, str):
+        value = parse_yaml(value if "\n" in value or value.lstrip().startswith("{") else f"{{{value}}}")
+    if not isinstance(value, Mapping | None):
+        raise ValueError("not a mapping")
+    if not all(
+        isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in value or {}
+    ):
+        raise ValueError("a key is not a name")
+    try:
+        text = json.dumps(_typed(value or {}), ensure_ascii=False, allow_nan=False).encode()
+    except (TypeError, RecursionError) as error:
+        raise ValueError("not literal") from error
+    if len(text) > MOST_CHARACTERS or max(_depths(text), default=0) > 8:
+        raise ValueError("too large")
+    return Literals(json.loads(text))
+
+
+def _depths(text: bytes) -> list[int]:
+    depths = [0]
+    for bracket in re.findall(rb"[][{}]", re.sub(rb'"(?:[^"\\]|\\.)*"', b"", text)):
+        depths.append(depths[-1] + (1 if bracket in b"[{" else -1))
+    return depths
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_typed(item) for item in value]
+    return literal_of(value) if isinstance(value, Unquoted) else value
