@@ -4,6 +4,8 @@ import sys
 import pytest
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="true", GRADIO_ANALYTICS_ENABLED="False")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # The workers have a core each.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -21,7 +21,8 @@ class Kernel:
 
     def __enter__(self):
         self.manager = KernelManager(kernel_name="python3")
-        self.manager.kernel_spec.argv[0] = self.python
+        # The whole command, since Colab's own kernel of this name has another launcher.
+        self.manager.kernel_spec.argv = [self.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self.manager.start_kernel(cwd=str(self.folder), env=self.environment)
         self.client = self.manager.client()
         self.client.start_channels()
