@@ -1,10 +1,16 @@
-"""The Python API: `check` a recipe, or `build` its notebook. `progress` is told the rows read so far."""
+"""The Python API: `check` a recipe, or build its notebook, script or bundle.
+
+`progress` is told the rows read so far. Each build raises RecipeError if the plan has errors, and leaves
+warnings in its result's `plan.problems`.
+"""
 
 from .data.records import Progress
 from .plan.plan import Plan
 from .plan.planner import gather_facts, make_plan
 from .recipe import Recipe, RecipeError
+from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
+from .render.script import Script, render_script
 
 
 def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
@@ -13,8 +19,19 @@ def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
 
 
 def build(recipe: Recipe, progress: Progress | None = None) -> Notebook:
-    """Raises RecipeError if the plan has errors. Warnings are in the notebook's `plan.problems`."""
+    return render_notebook(_sound_plan(recipe, progress))
+
+
+def build_script(recipe: Recipe, progress: Progress | None = None) -> Script:
+    return render_script(_sound_plan(recipe, progress))
+
+
+def build_bundle(recipe: Recipe, progress: Progress | None = None) -> Bundle:
+    return render_bundle(_sound_plan(recipe, progress))
+
+
+def _sound_plan(recipe: Recipe, progress: Progress | None) -> Plan:
     plan = check(recipe, progress)
     if plan.errors:
         raise RecipeError(plan.errors)
-    return render_notebook(plan)
+    return plan

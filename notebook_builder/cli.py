@@ -9,13 +9,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .api import build, check
+from .api import build, build_bundle, build_script, check
 from .data.source import load_source
 from .helpers.rows import add_system_prompt, sample_rows
 from .layout import import_page
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import read_document
 from .render.terminal import describe_plan
+
+BUILDERS: dict[str, Any] = {".ipynb": build, ".py": build_script, ".zip": build_bundle}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lora-notebook",
-        description="Build a notebook that fine-tunes a language model with LoRA or QLoRA.",
+        description="Build a notebook or script that fine-tunes a language model with LoRA or QLoRA.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     described = _describe_options() if {"-h", "--help"} & set(sys.argv) else ""
@@ -67,9 +69,19 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     building = command(
-        "build", _build, "Write the notebook of a recipe (YAML, JSON or an earlier notebook).", "RECIPE"
+        "build",
+        _build,
+        "Write the notebook, script or bundle of a recipe (YAML, JSON or an earlier build).",
+        "RECIPE",
     )
-    building.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.ipynb")
+    building.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="OUT",
+        help="NAME.ipynb, NAME.py for a script, or NAME.zip for a bundle",
+    )
     checking = command("check", _check, "Show a recipe's problems, memory, choices and data.", "RECIPE")
     checking.add_argument("--json", action="store_true", help="print JSON")
     checking.add_argument("--row", type=int, metavar="N", help="the line or row to show as the model sees it")
@@ -84,7 +96,10 @@ def _parser() -> argparse.ArgumentParser:
 def _describe_options() -> str:
     lines = ["keys:"]
     for key, option in OPTIONS.items():
-        lines.append(f"  {key}: {option.accepts} (default: {json.dumps(option.default)})")
+        defaults = [json.dumps(option.default)]
+        defaults += [f"{json.dumps(value)} for {method}" for method, value in option.by_method.items()]
+        only = f"; only for {', '.join(option.methods)}" if option.methods else ""
+        lines.append(f"  {key}: {option.accepts} (default: {', '.join(defaults)}{only})")
         lines += textwrap.wrap(option.help, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(lines)
 
@@ -107,18 +122,20 @@ def _read_recipe(words: list[str]) -> tuple[Recipe, list[Problem]]:
 
 
 def _build(options: argparse.Namespace) -> int:
-    if options.output.suffix.lower() != ".ipynb":
-        raise RecipeError.about("", f"Cannot write {options.output}: give a name that ends in .ipynb.")
+    if not (builder := BUILDERS.get(options.output.suffix.lower())):
+        raise RecipeError.about(
+            "", f"Cannot write {options.output}: give a name that ends in .ipynb, .py or .zip."
+        )
     recipe, notices = _read_recipe(options.words)
-    notebook = build(recipe, _show_progress)
-    _tell([*notices, *notebook.plan.problems])
+    built = builder(recipe, _show_progress)
+    _tell([*notices, *built.plan.problems])
     try:
-        written = notebook.save(options.output)
+        written = built.save(options.output)
     except OSError as error:
         raise RecipeError.about("", f"Cannot write {options.output}: {error.strerror}.") from None
     print(f"Wrote {written[0]}.")
     for path in written[1:]:
-        print(f"Wrote {path}: the data is too large for the notebook, so keep this file with it.")
+        print(f"Wrote {path}: the data is too large to go inside, so keep the two together.")
     return 0
 
 

@@ -8,12 +8,22 @@ import ast
 import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import Any
 
 import jinja2
 
+from ..catalog.stack import pinned_packages
 from ..layout import TEMPLATES
 from ..plan.plan import Plan
-from .literals import comment, keyword_arguments, markdown_text, python_literal, python_name, refuse_unwritten
+from .literals import (
+    Written,
+    comment,
+    keyword_arguments,
+    markdown_text,
+    python_literal,
+    python_name,
+    refuse_unwritten,
+)
 from .pasting import helpers_among, names_used, paste_helpers
 from .view import template_variables
 
@@ -45,9 +55,45 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def render_cells(plan: Plan, with_data: bool = True) -> list[Cell]:
+def _variables(plan: Plan, with_data: bool, script: bool) -> dict[str, Any]:
+    variables, recipe = template_variables(plan, with_data), plan.recipe
+    launches = recipe.processes > 1 and not script
+    packages = list(variables["packages"])
+    if launches:
+        packages += [f"{pin} " for pin in pinned_packages(["launch"]) if pin not in pinned_packages()]
+    return variables | {
+        "script": script,
+        "launches": launches,  # A notebook that hands its training to several processes.
+        "together": script or launches,  # The training may be one of several processes.
+        "kaggle": recipe.hardware.gpu == "2xT4" and not script,
+        "uses_drive": variables["uses_drive"] and not script,
+        "packages": packages,
+        "pins": [Written(pin) for pin in " ".join(packages).split()],
+    }
+
+
+def render_file(template: str, plan: Plan) -> str:
+    """A file that goes with the script."""
+    return _environment().get_template(f"{template}.jinja").render(_variables(plan, False, script=True))
+
+
+def second_files(plan: Plan) -> dict[str, bytes]:
+    """By name, the rows that do not travel inside the cells."""
+    selection = plan.data.selection
+    return {selection.second_file: selection.packed[0]} if selection.second_file and selection.packed else {}
+
+
+def indent_code(source: str) -> str:
+    """One level deeper, but for the lines inside a string."""
+    strings = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
+    inside = {line for node in strings for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
+    lines = enumerate(source.split("\n"), 1)
+    return "\n".join(f"    {line}" if line and number not in inside else line for number, line in lines)
+
+
+def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> list[Cell]:
     """`with_data=False` leaves out the rows that travel inside the notebook, for a preview."""
-    variables = template_variables(plan, with_data)
+    variables = _variables(plan, with_data, script)
     text = "\n".join(_environment().get_template(f"{name}.jinja").render(variables) for name in SECTIONS)
     parts = re.split(r"^#%% (markdown|code|hidden) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]

@@ -1,13 +1,15 @@
 """From cells to the .ipynb file."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..plan.plan import Plan
+from ..plan.scale_checks import check_notebook
+from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
-from .cells import Cell, render_cells
+from .cells import Cell, render_cells, second_files
+from .saving import save_together
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,26 @@ class Notebook:
 
         return nbformat.reads(self.text, as_version=4)
 
+    @property
+    def content(self) -> bytes:
+        return self.text.encode()
+
     def save(self, path: str | Path) -> list[Path]:
-        """Write the notebook, and any data file beside it. Neither is ever left half written."""
-        contents = {Path(path).with_name(name): content for name, content in self.files.items()}
-        contents[Path(path)] = self.text.encode()
-        for target, content in contents.items():
-            partial = target.with_name(f".{os.getpid()}.partial")
-            try:
-                partial.write_bytes(content)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
-        return list(contents)[::-1]
+        """Write the notebook, and any data file beside it."""
+        return save_together(path, self.content, self.files)
 
 
 def render_notebook(plan: Plan) -> Notebook:
+    """Raises RecipeError for a plan that only a script can run."""
     import nbformat  # Slow to import, and `check` does not need it.
 
+    if refusals := list(check_notebook(plan)):
+        raise RecipeError(refusals)
     cells = [_as_json(cell) for cell in render_cells(plan)]
     node = nbformat.from_dict(
         {"nbformat": 4, "nbformat_minor": 5, "metadata": _metadata(plan), "cells": cells}
     )
-    selection = plan.data.selection
-    files = {selection.second_file: selection.packed[0]} if selection.second_file and selection.packed else {}
-    return Notebook(nbformat.v4.writes(node) + "\n", files, plan)
+    return Notebook(nbformat.v4.writes(node) + "\n", second_files(plan), plan)
 
 
 def _as_json(cell: Cell) -> dict[str, Any]:
@@ -73,6 +71,7 @@ def _metadata(plan: Plan) -> dict[str, Any]:
     }
     if not plan.gpu.is_cpu:
         metadata["accelerator"] = "GPU"
-        metadata["colab"] = {"gpuType": plan.gpu.colab_type or "T4", "provenance": []}
+        if plan.recipe.processes == 1:
+            metadata["colab"] = {"gpuType": plan.gpu.colab_type or "T4", "provenance": []}
         metadata["kaggle"] = {"accelerator": "nvidiaTeslaT4", "isGpuEnabled": True, "isInternetEnabled": True}
     return metadata

@@ -1,0 +1,57 @@
+"""A zip file with all that another machine needs: the script, its data, its pins and its launch."""
+
+import io
+import zipfile
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from ..data.report import Selection
+from ..plan.plan import Plan
+from .cells import render_file
+from .saving import save_together
+from .script import render_script
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """`members` holds the files inside the zip, by name."""
+
+    members: dict[str, bytes]
+    plan: Plan
+
+    @property
+    def content(self) -> bytes:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name, content in self.members.items():
+                entry = zipfile.ZipInfo(name)  # Dated 1980, so that a build gives the same bytes on any day.
+                entry.create_system, entry.external_attr = 3, 0o100644 << 16
+                archive.writestr(entry, content, None if name.endswith(".gz") else zipfile.ZIP_DEFLATED)
+        return packed.getvalue()
+
+    def save(self, path: str | Path) -> list[Path]:
+        return save_together(path, self.content, {})
+
+
+class _RowsInAFile(Selection):
+    """However few they are."""
+
+    @property
+    def second_file(self) -> str | None:
+        return f"data-{self.packed[1][:10]}.json.gz" if self.packed else None
+
+
+def render_bundle(plan: Plan) -> Bundle:
+    """Raises RecipeError for a plan that only a notebook can run."""
+    selection = plan.data.selection
+    apart = _RowsInAFile(**{field.name: getattr(selection, field.name) for field in fields(selection)})
+    vars(apart)["packed"] = selection.packed  # Compressed once.
+    script = render_script(replace(plan, data=replace(plan.data, selection=apart)))
+    texts = {
+        "README.md": render_file("bundle_readme", script.plan),
+        "train.py": script.text,
+        "requirements.txt": render_file("bundle_requirements", plan),
+        "accelerate.yaml": render_file("bundle_accelerate", plan),
+        "recipe.yaml": plan.recipe.to_yaml(),
+    }
+    return Bundle({name: text.encode() for name, text in texts.items()} | script.files, plan)

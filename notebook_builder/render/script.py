@@ -1,0 +1,110 @@
+"""From cells to a Python script: the settings, then the steps in `main`, then the plumbing."""
+
+import ast
+import html
+import json
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..plan.plan import Plan
+from ..plan.scale_checks import check_script
+from ..recipe import RecipeError
+from ..recipe.documents import METADATA_KEY
+from .cells import Cell, indent_code, render_cells, second_files
+from .saving import save_together
+
+OPENING = '"""A fine-tuning run, built by LoRA Notebook. It needs only the packages that it lists."""\n\n'
+PLUMBING = (
+    f"# {'=' * 108}\n# Plumbing: what main() calls. Nothing below needs reading or changing.\n# {'=' * 108}"
+)
+# The helpers' advice names the notebook's menu.
+FOR_A_SCRIPT = {
+    r"(?<=[Tt]hen )Run [Aa]ll( again)?": "run the script again",
+    r"Run all again": "Run the script again",
+    r"run this cell again": "run the script again",
+    r"(?<=this )notebook": "script",
+}
+
+
+@dataclass(frozen=True)
+class Script:
+    """A built script. `files` holds, by name, a data file that was too large to travel inside it."""
+
+    text: str
+    files: dict[str, bytes]
+    plan: Plan
+
+    @property
+    def content(self) -> bytes:
+        return self.text.encode()
+
+    def save(self, path: str | Path) -> list[Path]:
+        """Write the script, and any data file beside it."""
+        return save_together(path, self.content, self.files)
+
+
+def render_script(plan: Plan) -> Script:
+    """Raises RecipeError for a plan that only a notebook can run."""
+    if refusals := list(check_script(plan)):
+        raise RecipeError(refusals)
+    cells = render_cells(plan, script=True)
+    hidden = [cell for cell in cells if cell.kind == "hidden"]
+    shown = [cell for cell in cells if cell.kind != "hidden"]
+    start = next(index for index, cell in enumerate(shown) if cell.id == "about-checks")
+    recipe = json.dumps(plan.recipe.to_dict(), separators=(",", ":"))
+    parts = [
+        OPENING + _in_order(shown[:start], 110),
+        "def main():\n" + indent_code(_declare_models(shown[start:]) + _in_order(shown[start:], 106)),
+        PLUMBING,
+        *(f"# --- {cell.title}\n{_reworded(cell)}" for cell in hidden),
+        'if __name__ == "__main__":\n    main()',
+        f"# Give this file to lora-notebook as its RECIPE to build it again.\n# {METADATA_KEY} recipe: {recipe}",
+    ]
+    return Script("\n\n\n".join(parts) + "\n", second_files(plan), plan)
+
+
+def _in_order(cells: list[Cell], width: int) -> str:
+    """Prose stands directly above the code that it is about."""
+    return "".join(
+        _as_comments(cell.source, width) + "\n" * (1 + (cell.id == "summary"))
+        if cell.kind == "markdown"
+        else cell.source + "\n\n"
+        for cell in cells
+    ).rstrip()
+
+
+def _declare_models(cells: list[Cell]) -> str:
+    tree = ast.parse("\n".join(cell.source for cell in cells if cell.kind == "code"))
+    stored = {
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
+    names = sorted(name for name in stored if name == "trainer" or name.endswith("model"))
+    return f"global {', '.join(names)}  # so that free_model can let go of them\n\n"
+
+
+def _as_comments(markdown: str, width: int) -> str:
+    lines: list[str] = []
+    for line in markdown.split("\n"):
+        if heading := re.match(r"#+ (.*)", line):
+            lines.append(f"--- {_plain(heading[1])} ".ljust(width - 2, "-"))
+        elif line.startswith("    "):  # A command, to be copied whole.
+            lines.append(line)
+        elif row := re.fullmatch(r"\| (.+?) \| (.*) \|", line):
+            lines.append(f"{_plain(row[1])}: {_plain(row[2])}")
+        elif line and not line.startswith("|"):
+            lines += textwrap.wrap(_plain(line), width - 2, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(f"# {line}" for line in lines)
+
+
+def _plain(markdown: str) -> str:
+    return html.unescape(re.sub(r"\\(.)|\*\*|`", lambda match: match[1] or "", markdown))
+
+
+def _reworded(cell: Cell) -> str:
+    source = cell.source
+    if cell.id in ("helpers", "check-install"):  # These hold no text of the user's.
+        for pattern, words in FOR_A_SCRIPT.items():
+            source = re.sub(pattern, words, source)
+    return source
