@@ -7,7 +7,14 @@ from typing import Any
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.plan.memory import RunShape
+from notebook_builder.plan.parameters import exclude_modules_for
 from notebook_builder.recipe import LoraOptions
+
+# How a model is loaded, and what PEFT calls its task.
+TASKS = dict.fromkeys(("sft", "dpo", "kto", "grpo", "rloo"), ("AutoModelForCausalLM", "CAUSAL_LM")) | {
+    "reward": ("AutoModelForSequenceClassification", "SEQ_CLS"),
+    "seq2seq": ("AutoModelForSeq2SeqLM", "SEQ_2_SEQ_LM"),
+}
 
 # Mixtures of experts whose size lies in the range that the catalog's dense models span.
 OLMOE = {"model_type": "olmoe", "intermediate_size": 1024, "num_experts": 64, "num_experts_per_tok": 8}
@@ -72,6 +79,14 @@ class Case:
         )
 
 
+def peft_settings(facts: ModelFacts, lora: LoraOptions, method: str = "sft") -> dict[str, Any]:
+    """LoraConfig's arguments, for the options that decide which tensors there are."""
+    names = {"r", "lora_alpha", "lora_dropout", "target_modules", "modules_to_save", "bias", "use_dora"}
+    return lora.model_dump(mode="json", include=names) | {
+        "exclude_modules": exclude_modules_for(facts, method)
+    }
+
+
 def _case(name: str, *shape: Any, **settings: Any) -> Case:
     return Case(next(model for model in CONFIGS if name in model), *shape, **settings)
 
@@ -133,7 +148,7 @@ def cautious_cases() -> list[Case]:
 def random_cases(count: int, seed: int) -> list[Case]:
     """Every model in turn, with settings drawn at random."""
     draw = random.Random(seed)
-    models = [model for model in CONFIGS if "135M" not in model]
+    models = [model for model in CONFIGS if "135M" not in model and "t5" not in model]
     cases = []
     for index in range(count):
         model = models[index % len(models)]

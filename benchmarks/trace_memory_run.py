@@ -18,8 +18,8 @@ from trl import SFTConfig, SFTTrainer
 
 from notebook_builder.catalog.model_facts import GIB, facts_from_config
 from notebook_builder.plan.memory import RunShape
-from notebook_builder.plan.parameters import exclude_modules_for, target_modules_for
 
+from .trace_memory_cases import peft_settings
 from .trace_memory_tensors import LiveBytes
 
 ROWS_IN_A_PACK = 4
@@ -108,10 +108,7 @@ def _trainer(model: Any, config: Mapping[str, Any], run: RunShape, folder: str) 
     rows = datasets.Dataset.from_list([{"input_ids": [1] * n, "labels": [1] * n} for n in lengths])
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<eos>": 0, "word": 1}, "word"))
     facts = facts_from_config("traced", config)
-    lora = run.lora.model_dump(mode="json") | {
-        "target_modules": target_modules_for(facts, run.lora),
-        "exclude_modules": exclude_modules_for(facts),
-    }
+    lora = peft_settings(facts, run.lora)
     trainer = SFTTrainer(
         model=model,
         processing_class=transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<eos>"),

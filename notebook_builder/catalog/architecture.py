@@ -1,7 +1,7 @@
 """What a model is made of: its modules and their sizes, under the names that transformers gives them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,8 @@ class Module(NamedTuple):
     bias: bool = False
     reads: str = ""  # linear layers that name the same tensor here share their input
     copies: int = 1  # experts, which are stacked in one tensor
+    borrowed: bool = False  # its weights are another module's
+    quantizable: bool = True  # False for a linear layer that transformers never quantizes
 
     @property
     def name(self) -> str:
@@ -60,19 +62,38 @@ class Architecture:
     outer: tuple[Module, ...]  # embeddings, last norm and head, by full path
     towers: tuple[Module, ...] = ()  # vision and audio parts that are loaded but never run
     per_layer_input: int = 0  # the width of Gemma 4's extra embedding for each layer
+    encoder_depth: int = 0  # how many of `layers`, from the first, are an encoder's
+
+    @cached_property
+    def stacks(self) -> dict[str, tuple[Layer, ...]]:
+        """The layers, by the path of the list that holds them."""
+        if not self.encoder_depth:
+            return {f"{self.prefix}.layers": self.layers}
+        split = self.encoder_depth
+        return {"encoder.block": self.layers[:split], "decoder.block": self.layers[split:]}
+
+    @cached_property
+    def layer_paths(self) -> tuple[str, ...]:
+        return tuple(f"{path}.{n}" for path, layers in self.stacks.items() for n in range(len(layers)))
+
+    @cached_property
+    def scorer(self) -> "Architecture":
+        """As AutoModelForSequenceClassification loads it: one score takes the place of the head."""
+        body = (module for module in self.outer if module.kind != "head")
+        return replace(self, tied=False, outer=(*body, Module("score", "head", self.hidden_size, 1)))
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         """The language model's modules, by full path."""
-        for index, layer in enumerate(self.layers):
+        for path, layer in zip(self.layer_paths, self.layers, strict=True):
             for module in layer.modules:
-                yield f"{self.prefix}.layers.{index}.{module.path}", module
+                yield f"{path}.{module.path}", module
         for module in self.outer:
             yield module.path, module
 
     @cached_property
     def stored_modules(self) -> tuple[Module, ...]:
         """All that holds weights of its own, which a tied head does not."""
-        own = (module for _, module in self.named_modules() if not (self.tied and module.kind == "head"))
+        own = (m for _, m in self.named_modules() if not (m.borrowed or (self.tied and m.kind == "head")))
         return (*own, *self.towers)
 
     @cached_property
@@ -81,8 +102,8 @@ class Architecture:
 
     @cached_property
     def linear_weights(self) -> int:
-        """What bitsandbytes quantizes: not the embeddings, the head or stacked experts."""
-        return sum(module.weights for module in self.stored_modules if module.kind == "linear")
+        """What bitsandbytes quantizes: not the embeddings, the head, stacked experts or T5's `wo`."""
+        return sum(m.weights for m in self.stored_modules if m.kind == "linear" and m.quantizable)
 
     @cached_property
     def smallest_window(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .architecture import Architecture, Layer, Module
+from .encoder_decoders import SEQ2SEQ_FAMILIES, read_encoder_decoder
 from .towers import towers_of
 
 Config = Mapping[str, Any]
@@ -91,12 +92,13 @@ def text_config(config: Config) -> dict[str, Any]:
 def read_architecture(config: Config) -> Architecture:
     """Raises ValueError when the config does not give the model's dimensions."""
     try:
-        return _architecture(config)
+        seq2seq = config["model_type"] in SEQ2SEQ_FAMILIES
+        return _checked(read_encoder_decoder(config, MAX_LAYERS) if seq2seq else _decoder(config))
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise ValueError("the config does not give the model's dimensions") from error
 
 
-def _architecture(config: Config) -> Architecture:
+def _decoder(config: Config) -> Architecture:
     text, family = text_config(config), family_of(config["model_type"])
     hidden, vocab, depth = text["hidden_size"], text["vocab_size"], text["num_hidden_layers"]
     if depth not in range(1, MAX_LAYERS + 1):
@@ -119,7 +121,7 @@ def _architecture(config: Config) -> Architecture:
             Module(f"{prefix}.per_layer_model_projection", "linear", hidden, depth * per_layer),
             Module(f"{prefix}.per_layer_projection_norm", "norm", depth, per_layer),
         ]
-    architecture = Architecture(
+    return Architecture(
         model_type=config["model_type"],
         modelled=modelled,
         hidden_size=hidden,
@@ -131,6 +133,9 @@ def _architecture(config: Config) -> Architecture:
         towers=towers_of(config, hidden) if has_towers else (),
         per_layer_input=per_layer,
     )
+
+
+def _checked(architecture: Architecture) -> Architecture:
     sizes = [size for m in architecture.stored_modules for size in (m.inputs, m.outputs, m.copies)]
     sizes += [size for layer in architecture.layers for size in (layer.heads, layer.window or 1)]
     sizes += [layer.active_experts or 1 for layer in architecture.layers]

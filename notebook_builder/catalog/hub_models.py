@@ -3,7 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
@@ -15,6 +17,7 @@ REFRESH_SECONDS = 3600
 
 Failure = Literal["no file", "no repository", "no revision", "gated", "too large", "unreachable"]
 Answer = TypeVar("Answer")
+_folders_allowed: ContextVar[bool] = ContextVar("folders_allowed", default=True)
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,19 @@ def hub_file(id_or_folder: str, revision: str, filename: str) -> Path | None:
     return found if isinstance(found, Path) and found.is_file() else None
 
 
+@contextmanager
+def reading_folders(allowed: bool) -> Iterator[None]:
+    """While not allowed, no text is a folder, and the disk is not asked. For a server that strangers use."""
+    token = _folders_allowed.set(allowed)
+    try:
+        yield
+    finally:
+        _folders_allowed.reset(token)
+
+
 def is_folder(text: str) -> bool:
     try:
-        return bool(text) and Path(text).expanduser().is_dir()
+        return _folders_allowed.get() and bool(text) and Path(text).expanduser().is_dir()
     except (OSError, RuntimeError, ValueError):
         return False
 

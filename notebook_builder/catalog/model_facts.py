@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 from ..recipe import Problem
 from .architecture import Architecture
+from .encoder_decoders import SEQ2SEQ_FAMILIES
 from .families import ATTENTION_LAYERS, family_of, read_architecture, text_config
 
 GIB = 2**30
-_OVERFLOW_IN_FP16 = ("gemma3", "gemma4", "qwen3_5", "qwen3_moe", "gpt_oss")
+_OVERFLOW_IN_FP16 = ("gemma3", "gemma4", "qwen3_5", "qwen3_moe", "gpt_oss", *SEQ2SEQ_FAMILIES)
 _RECURRENT_TYPE = re.compile(
     r"mamba|rwkv|lstm|recurrent|lfm|qwen3_5|qwen3_next|hybrid|linear|nemotron_h|[jbz]amba|falcon_h1"
 )
@@ -44,7 +45,7 @@ class ModelFacts:
     gated: bool = False
     hybrid: bool = False  # has recurrent layers, which cannot keep packed rows apart
     moe: bool = False
-    seq2seq: bool = False  # an encoder-decoder model
+    seq2seq: bool = False  # an encoder-decoder model of the T5 family
     multimodal: bool = False
     prequantized: Literal["4bit", "8bit"] | None = None  # by bitsandbytes
     mxfp4: bool = False  # trains only when loaded with Mxfp4Config(dequantize=True)
@@ -65,9 +66,16 @@ class ModelFacts:
         """Whether transformers refuses sdpa for it, as for soft-capped attention and attention sinks."""
         return self.model_type in model_types("eager")
 
+    @property
+    def can_score(self) -> bool:
+        """Whether transformers can load it as a reward model. A model of unknown type may try."""
+        return self.model_type == "unknown" or self.model_type in model_types("scorers")
+
 
 @cache
-def model_types(group: Literal["decoders", "encoders", "eager", "adapted_experts"]) -> frozenset[str]:
+def model_types(
+    group: Literal["decoders", "encoders", "eager", "adapted_experts", "scorers"],
+) -> frozenset[str]:
     """Lists taken from the pinned transformers and PEFT; a test compares them."""
     groups = json.loads(Path(__file__).with_name("model_types.json").read_text(encoding="utf-8"))
     return frozenset(groups[group])
@@ -95,7 +103,10 @@ def facts_from_config(
             download_bytes = 2 * (total - experts) + experts * 17 // 32
         elif bits := prequantized_by(quantization):
             download_bytes = 2 * total - int(architecture.linear_weights * (1.45 if bits == "4bit" else 1))
-    context = text["max_position_embeddings"]
+        elif architecture.encoder_depth:  # published in fp32
+            download_bytes *= 2
+    # T5's positions are relative, so it has no limit.
+    context = None if architecture.encoder_depth else text["max_position_embeddings"]
     return ModelFacts(
         id=model_id,
         model_type=architecture.model_type,
@@ -106,6 +117,7 @@ def facts_from_config(
         max_position_embeddings=context if isinstance(context, int) and context > 0 else None,
         hybrid=_is_hybrid(architecture, text),
         moe=bool(text["num_local_experts"]),
+        seq2seq=bool(architecture.encoder_depth),
         multimodal=any(config.get(key) is not None for key in ("vision_config", "audio_config")),
         prequantized=prequantized_by(quantization),
         mxfp4=mxfp4,
@@ -157,6 +169,7 @@ def guess_facts(model_id: str, model_type: str | None = None, parameters: int | 
         known=False,
         hybrid=bool(_RECURRENT_TYPE.search(model_type)),
         moe=bool(re.search(r"moe|mixtral|gpt_oss|-a\d+(\.\d+)?b|\dx\d+b", f"{model_type} {name}")),
+        seq2seq=model_type in SEQ2SEQ_FAMILIES,
         multimodal=family_of(model_type) == model_type and model_type.startswith(("gemma3", "gemma4")),
         mxfp4=model_type == "gpt_oss" and not bits and "bf16" not in name,
     )
@@ -178,5 +191,6 @@ def _type_from_name(name: str) -> str:
         r"qwen3.*-a\d": "qwen3_moe",
         r"gpt-oss": "gpt_oss",
         r"lfm\d": "lfm2",
+        r"\b(u?m|by)?t5\b": "t5",
     }
     return next((model_type for mark, model_type in marks.items() if re.search(mark, name)), "unknown")

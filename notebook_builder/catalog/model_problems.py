@@ -6,6 +6,7 @@ from typing import Any
 
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
+from .encoder_decoders import SEQ2SEQ_FAMILIES
 from .hub_models import Repository
 from .model_facts import model_types, prequantized_by
 
@@ -54,7 +55,7 @@ def weight_files(repository: Repository) -> list[str]:
 
 def config_refusal(model_id: str, config: Mapping[str, Any], base_model: str | None) -> Problem | None:
     shown, model_type = quote(model_id), config.get("model_type")
-    decoder = "Choose a decoder-only text model, such as one from the list."
+    decoder = "Choose a model that writes text, such as one from the list."
     if not isinstance(model_type, str):
         return refusal(
             f"The config.json of {shown} has no model_type, so transformers cannot load it. {decoder}"
@@ -66,9 +67,15 @@ def config_refusal(model_id: str, config: Mapping[str, Any], base_model: str | N
         method = str(quantization.get("quant_method", "quantized"))[:40]
         if method not in ("mxfp4", "bitsandbytes"):
             return other_format(model_id, _FORMAT_NAMES.get(method, method), base_model)
+    if model_type in SEQ2SEQ_FAMILIES:
+        if "EncoderModel" not in str(config.get("architectures")):
+            return None
+        return refusal(f"{shown} is only the encoder of a T5: it does not write text. {decoder}")
     if config.get("is_encoder_decoder"):
         return refusal(
-            f"{shown} is an encoder-decoder model ({quote(model_type)}), not a chat model. {decoder}"
+            f"{shown} is an encoder-decoder model of the type {quote(model_type)}. Of those, the notebook "
+            "trains only T5, mT5 and UMT5, such as google/flan-t5-base.",
+            "google/flan-t5-base",
         )
     if model_type in model_types("encoders"):
         return refusal(f"{shown} is an encoder ({quote(model_type)}): it does not write text. {decoder}")

@@ -7,15 +7,18 @@ from functools import lru_cache
 from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts, model_types
 from ..recipe import Fix, LoraOptions, Problem, Recipe
-from .parameters import names_module, names_module_or_parent, select_trainable, target_paths
+from .parameters import loaded_shape, names_module, names_module_or_parent, select_trainable, target_paths
 
-TARGETS, SAVED = "lora.target_modules", "lora.modules_to_save"
+TARGETS, SAVED, TOP = "lora.target_modules", "lora.modules_to_save", "lora.top_layers"
+HEADS = ("lm_head", "embed_out")
 ALL_LINEAR = Fix("Adapt all linear layers", {TARGETS: "all-linear"})
 
 
 def check_lora(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
     lora = recipe.lora
-    problems = [*_targets(lora, model), *_saved(recipe, model)]
+    problems = [*_absent_modules(recipe, model)] or [*_targets(lora, model), *_saved(recipe, model)]
+    if not any(problem.level == "error" for problem in problems):
+        problems += _top_layers(lora, model)
     yield from problems
     if lora.use_dora and "8bit" in (recipe.quantization.mode, model.prequantized):
         fixes = [Fix("Turn DoRA off", {"lora.use_dora": False})]
@@ -56,6 +59,39 @@ def _respelt(key: str, names: Sequence[str], wrong: Sequence[str], real: Sequenc
     return (Fix(f"Use {', '.join(mended)}", {key: mended}),)
 
 
+def _absent_modules(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+    """Modules that the config promises, and that this run does not load or never calls."""
+    absent: tuple[str, ...] = ()
+    if recipe.method == "reward":
+        absent, cause = HEADS, "A reward model has no {}: a score takes its place, and is always trained."
+    elif model.seq2seq:
+        absent, cause = ("shared",), "T5 never calls {}, so training it would do nothing. Name embed_tokens."
+    for key in (TARGETS, SAVED):
+        names = recipe.get(key)
+        if not isinstance(names, str) and (wrong := [name for name in names if name in absent]):
+            yield Problem("error", key, cause.format(wrong[0]), (_without(key, names, wrong),))
+
+
+def _top_layers(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
+    if lora.top_layers == "all" or not model.known:
+        return
+    shape, fixes = model.architecture, (Fix("Adapt all layers", {TOP: "all"}),)
+    depth = max(map(len, shape.stacks.values()))
+    if lora.top_layers > depth:
+        where = " in a stack" if model.seq2seq else ""
+        message = (
+            f"{model.id} has only {depth} layers{where}, so the top {lora.top_layers} cannot be adapted."
+        )
+        yield Problem("error", TOP, message, fixes)
+    elif model.modelled:
+        ranks, modules = select_trainable(shape, lora).ranks, dict(shape.named_modules())
+        adapted = [target for path in ranks for target in target_paths(shape, path, modules[path]) or [path]]
+        names = () if isinstance(lora.target_modules, str) else lora.target_modules
+        if missed := [name for name in names if not any(names_module(name, path) for path in adapted)]:
+            message = f"{', '.join(missed)} would get no adapter: the top {lora.top_layers} layers have none."
+            yield Problem("error", TOP, message, (*fixes, _without(TARGETS, names, missed)))
+
+
 def _targets(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
     names = lora.target_modules
     if isinstance(names, str):
@@ -65,13 +101,13 @@ def _targets(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
             "error", TARGETS, "No layer would get an adapter. Name some, or use all-linear.", (ALL_LINEAR,)
         )
         return
-    if heads := [name for name in names if name in ("lm_head", "embed_out")]:
+    if heads := [name for name in names if name in HEADS]:
         rest = [name for name in names if name not in heads] or "all-linear"
         saved = list(dict.fromkeys([*lora.modules_to_save, *heads]))
         yield Problem(
             "error",
             TARGETS,
-            f"TRL cannot train an adapter on {heads[0]}. Remove it, or train it in full.",
+            f"The notebook cannot train an adapter on {heads[0]}. Remove it, or train it in full.",
             (
                 _without(TARGETS, names, heads),
                 Fix(f"Train {heads[0]} in full", {TARGETS: rest, SAVED: saved}),
@@ -112,7 +148,7 @@ def _targets(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
 
 
 def _saved(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
-    names, shape = recipe.lora.modules_to_save, model.architecture
+    names, shape = recipe.lora.modules_to_save, loaded_shape(model, recipe.method)
     if not (names and model.modelled):
         return
     modules = dict(shape.named_modules())
@@ -132,13 +168,13 @@ def _saved(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
             (*_respelt(SAVED, names, wrong, real), _without(SAVED, names, wrong)),
         )
         return
-    if whole := [name for name in names if names_module_or_parent(name, f"{shape.prefix}.layers")]:
+    if whole := [name for name in names if any(names_module_or_parent(name, path) for path in shape.stacks)]:
         message = (
             f"{whole[0]} holds all the layers, which would leave nothing for an adapter. Name parts of them."
         )
         yield Problem("error", SAVED, message, (_without(SAVED, names, whole),))
         return
-    linear = [path for path, module in modules.items() if module.kind == "linear"]
+    linear = [path for path, module in modules.items() if module.kind == "linear" and module.quantizable]
     quantized = [name for name in names if any(names_module_or_parent(name, path) for path in linear)]
     if quantized and (recipe.quantization.mode != "none" or model.prequantized):
         yield Problem(

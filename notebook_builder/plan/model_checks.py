@@ -10,6 +10,7 @@ from .lora_checks import check_lora
 
 ATTENTION = "model.attn_implementation"
 COMPUTE_TYPE = "quantization.bnb_4bit_compute_dtype"
+MIXED_PRECISION = "training.mixed_precision"
 MODE = "quantization.mode"
 FLASH_MAX_HEAD_DIM = 256
 
@@ -21,11 +22,12 @@ def check_model(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> list[Problem]:
     return [
         *model.problems,
         *_access(model),
+        *_scoring(recipe, model),
         *_quantization(recipe, model),
         *_precision(recipe, model, gpu),
         *_attention(recipe, model, gpu),
         *_sequences(recipe, model),
-        *check_lora(recipe, model),
+        *(() if recipe.model.adapter else check_lora(recipe, model)),
     ]
 
 
@@ -47,6 +49,18 @@ def _access(model: ModelFacts) -> Iterator[Problem]:
             "model.id",
             f"The estimate does not model the layers of this {model.model_type} model, so the memory is a "
             "cautious figure and the count of trainable parameters is rough. The notebook checks the fit.",
+        )
+
+
+def _scoring(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+    # The method's own check refuses an encoder-decoder.
+    if recipe.method == "reward" and not (model.can_score or model.seq2seq):
+        yield Problem(
+            "error",
+            "model.id",
+            f"{model.id} cannot become a reward model: transformers has no class that gives a score for "
+            f"{model.model_type} models. Choose another, such as a Qwen3 or a Llama.",
+            use_model("Qwen/Qwen3-0.6B"),
         )
 
 
@@ -96,15 +110,19 @@ def _prequantized(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
 
 def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]:
     dtype = recipe.precision
+    key = COMPUTE_TYPE if recipe.training.mixed_precision == "auto" else MIXED_PRECISION
+    # The other option would take over, and may ask for the same.
+    both = recipe.applies(COMPUTE_TYPE) and recipe.get(COMPUTE_TYPE) != "auto"
+    fixes = (Fix("Set it to auto", dict.fromkeys((key, COMPUTE_TYPE) if both else (key,), "auto")),)
     if dtype == "bfloat16" and not (gpu.bf16 or gpu.is_cpu):
         message = f"The {gpu.name} has no bfloat16: it would be emulated, slowly. That needs an L4 or newer."
-        yield Problem("error", COMPUTE_TYPE, message, _auto(COMPUTE_TYPE))
+        yield Problem("error", key, message, fixes)
     elif dtype == "float16" and model.fp16_overflow:
         message = (
             f"{model.id} is known to overflow in float16, and its loss then stops being a number. "
             "auto takes bfloat16 where the GPU has it, and float32 elsewhere."
         )
-        yield Problem("error", COMPUTE_TYPE, message, _auto(COMPUTE_TYPE))
+        yield Problem("error", key, message, fixes)
     elif dtype == "auto" and model.fp16_overflow and not (gpu.bf16 or gpu.is_cpu):
         message = (
             f"{model.id} overflows in float16 and the {gpu.name} has no bfloat16, so it trains in float32: "
@@ -117,6 +135,8 @@ def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
     chosen, cause = recipe.model.attn_implementation, None
     if chosen == "sdpa" and model.needs_eager:
         cause = f"transformers has no sdpa attention for {model.model_type} models; auto takes eager."
+    elif chosen == "flash_attention_2" and model.seq2seq:
+        cause = "FlashAttention cannot add T5's position bias to its scores; auto takes sdpa."
     elif chosen == "flash_attention_2":
         widest = (
             max(layer.head_dim for layer in model.architecture.layers if layer.mixer == "attention")

@@ -27,20 +27,20 @@ class Trainable:
         return self.adapter + self.magnitudes + self.copied + self.biases
 
 
-def target_modules_for(model: ModelFacts, lora: LoraOptions) -> str | list[str]:
-    """LoraConfig's `target_modules`. Pass `exclude_modules_for` with it."""
-    return lora.target_modules if isinstance(lora.target_modules, str) else list(lora.target_modules)
+def loaded_shape(model: ModelFacts, method: str) -> Architecture:
+    return model.architecture.scorer if method == "reward" else model.architecture
 
 
-def exclude_modules_for(model: ModelFacts) -> str | None:
+def exclude_modules_for(model: ModelFacts, method: str = "sft") -> str | None:
     """LoraConfig's `exclude_modules`, which keeps adapters off vision and audio towers."""
     loads_towers = bool(model.architecture.towers) if model.modelled else model.multimodal or not model.known
-    return TOWERS if loads_towers else None
+    # Qwen3.5 loads its tower only as a reward model.
+    return TOWERS if loads_towers or (model.multimodal and method == "reward") else None
 
 
-def trainable_parameters(model: ModelFacts, lora: LoraOptions) -> int:
+def trainable_parameters(model: ModelFacts, lora: LoraOptions, method: str = "sft") -> int:
     """Equal to PEFT's count where `model.modelled`; otherwise that of a Llama of the same dimensions."""
-    return select_trainable(model.architecture, lora).total
+    return select_trainable(loaded_shape(model, method), lora).total
 
 
 def names_module(name: str, path: str) -> bool:
@@ -81,10 +81,11 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
     saved: set[str] = set()
     adapter = magnitudes = copied = embeddings = biases = largest = 0
     towers = [(module.path, module) for module in architecture.towers]
+    frozen = _frozen_layers(architecture, lora)
     for path, module in [*architecture.named_modules(), *towers]:
         # The biases of stacked experts go by another name, which PEFT does not look for.
         own_biases = 0 if module.kind == "experts" else module.biases
-        if any(names_module_or_parent(name, path) for name in lora.modules_to_save):
+        if path == "score" or any(names_module_or_parent(name, path) for name in lora.modules_to_save):
             saved.add(path)
             copied += module.parameters
             embeddings += module.parameters * (module.kind == "embedding")
@@ -92,6 +93,8 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
             continue
         biases += own_biases * (lora.bias == "all")
         if module.path == path and module not in architecture.outer:  # in a tower
+            continue
+        if lora.top_layers != "all" and (module.path == path or path.startswith(frozen)):
             continue
         candidates = target_paths(architecture, path, module)
         if module.kind == "embedding" and not everything:
@@ -105,12 +108,20 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
             biases += own_biases * (lora.bias == "lora_only")
             largest = max(largest, module.copies * rank * max(module.inputs, module.outputs))
     layer_ranks = tuple(
-        tuple(ranks.get(f"{architecture.prefix}.layers.{index}.{m.path}", 0) for m in layer.modules)
-        for index, layer in enumerate(architecture.layers)
+        tuple(ranks.get(f"{path}.{m.path}", 0) for m in layer.modules)
+        for path, layer in zip(architecture.layer_paths, architecture.layers, strict=True)
     )
     return Trainable(
         ranks, layer_ranks, frozenset(saved), adapter, magnitudes, copied, embeddings, biases, largest
     )
+
+
+def _frozen_layers(architecture: Architecture, lora: LoraOptions) -> tuple[str, ...]:
+    """How the paths start in the layers that `top_layers` leaves without adapters."""
+    if lora.top_layers == "all":
+        return ()
+    stacks = architecture.stacks.items()
+    return tuple(f"{path}.{n}." for path, layers in stacks for n in range(len(layers) - lora.top_layers))
 
 
 def _looks_usual(lora: LoraOptions) -> bool:

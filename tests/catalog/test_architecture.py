@@ -10,6 +10,8 @@ from notebook_builder import catalog
 from notebook_builder.catalog.families import FAMILIES, read_architecture
 from notebook_builder.catalog.model_facts import facts_from_config, model_types
 from notebook_builder.catalog.models import catalog_configs, catalog_models, look_up_model
+from tests.support.tiny_families import ALL_FAMILIES, OTHER_FAMILIES
+from tests.support.tiny_models import make_tiny_model
 
 ROWS = json.loads((Path(catalog.__file__).parent / "models.json").read_text())
 SMALL = {
@@ -60,7 +62,9 @@ def test_flags():
     def having(flag):
         return {model.model_type for model in catalog_models() if getattr(model, flag)}
 
-    assert having("fp16_overflow") == {"gemma3", "gemma3_text", "gemma4", "qwen3_5", "gpt_oss"}
+    assert having("fp16_overflow") == {"gemma3", "gemma3_text", "gemma4", "qwen3_5", "gpt_oss", "t5"}
+    assert having("seq2seq") == {"t5"}
+    assert having("id") - having("can_score") == {"gemma4", "granitemoehybrid", "lfm2", "t5"}
     assert having("hybrid") == {"qwen3_5", "lfm2"}
     assert having("multimodal") == {"gemma3", "gemma4", "qwen3_5"}
     assert having("needs_eager") == {"gemma2", "gpt_oss"}
@@ -107,6 +111,61 @@ def test_a_multimodal_model_counts_what_is_loaded(model_id):
 
 
 @pytest.mark.model
+@pytest.mark.parametrize(
+    ("model_type", "settings"),
+    [
+        ("t5", {}),
+        ("t5", {"feed_forward_proj": "gated-gelu", "num_decoder_layers": 1, "d_kv": 8}),
+        ("mt5", {}),
+        ("umt5", {"relative_attention_num_buckets": 8}),
+    ],
+)
+def test_a_t5_has_the_modules_that_transformers_gives_it(model_type, settings):
+    import torch
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM
+
+    settings = {"d_model": 32, "d_ff": 48, "num_layers": 3, "num_heads": 2, "vocab_size": 99} | settings
+    config = AutoConfig.for_model(model_type, **settings)
+    with torch.device("meta"):
+        model = AutoModelForSeq2SeqLM.from_config(config)
+    real = {n.removesuffix(".weight"): p.numel() for n, p in model.named_parameters(remove_duplicate=False)}
+    for document in ({"model_type": model_type} | settings, json.loads(config.to_json_string())):
+        architecture = read_architecture(document)
+        assert {path: module.parameters for path, module in architecture.named_modules()} == real
+        own_head = model.lm_head.weight.numel() * (model_type == "mt5")  # as the published ones have
+        assert architecture.parameters == model.num_parameters() + own_head
+
+
+@pytest.mark.model
+def test_a_t5_with_its_own_head_counts_what_is_loaded_and_quantized(tmp_path):
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
+
+    folder = make_tiny_model(tmp_path, "t5")
+    four_bit = BitsAndBytesConfig(load_in_4bit=True)
+    model = AutoModelForSeq2SeqLM.from_pretrained(folder, quantization_config=four_bit)
+    facts, tokenizer = look_up_model(str(folder)), AutoTokenizer.from_pretrained(folder)
+    assert facts.seq2seq and not (facts.problems or facts.architecture.tied)
+    assert facts.total_parameters == model.num_parameters()
+    quantized = [m for m in model.modules() if type(m).__name__ == "Linear4bit"]
+    assert facts.architecture.linear_weights == sum(m.in_features * m.out_features for m in quantized)
+    ids = tokenizer("Hello", return_tensors="pt").input_ids
+    assert (ids[0, -1], tokenizer.chat_template) == (tokenizer.eos_token_id, None)
+    assert model(ids, labels=ids).loss.isfinite()
+
+
+@pytest.mark.model
+def test_every_family_in_the_catalog_has_a_tiny_model(tmp_path):
+    import transformers
+
+    tiny = {getattr(transformers, f.architecture).config_class.model_type for f in ALL_FAMILIES.values()}
+    assert {model.model_type for model in catalog_models()} <= tiny
+    for family in OTHER_FAMILIES:
+        folder = make_tiny_model(tmp_path / family, family)
+        model, facts = transformers.AutoModelForCausalLM.from_pretrained(folder), look_up_model(str(folder))
+        assert facts.modelled and facts.total_parameters == model.num_parameters()
+
+
+@pytest.mark.model
 def test_the_lists_of_model_types_match_the_pinned_transformers():
     from transformers.conversion_mapping import _MODEL_TO_CONVERSION_PATTERN as converted
     from transformers.models.auto import modeling_auto as auto
@@ -115,6 +174,7 @@ def test_the_lists_of_model_types_match_the_pinned_transformers():
     others = {*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, *auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}
     decoders = set(auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) - others - not_for_text
     assert model_types("decoders") == decoders
+    assert model_types("scorers") == decoders & set(auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES)
     assert model_types("adapted_experts") == {
         name for name in decoders if converted.get(name, name) in ("mixtral", "qwen2_moe")
     }

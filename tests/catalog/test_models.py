@@ -100,6 +100,13 @@ def test_a_folder_is_read_again_when_it_changes(tmp_path, monkeypatch):
     assert len(look_up_model("mine").architecture.layers) == 2
 
 
+def test_no_folder_is_read_while_that_is_switched_off(tmp_path):
+    folder = str(write(tmp_path / "mine", {"config.json": CONFIG} | WEIGHTS))
+    with hub_models.reading_folders(False):
+        assert "neither a folder" in only_problem(look_up_model(folder)).message
+    assert look_up_model(folder).is_folder
+
+
 @pytest.mark.parametrize(
     ("files", "words", "instead"),
     [
@@ -107,7 +114,16 @@ def test_a_folder_is_read_again_when_it_changes(tmp_path, monkeypatch):
         ({"config.json": "{not json"}, "not a JSON config", None),
         ({"config.json": {"hidden_size": 8}}, "no model_type", None),
         ({"config.json": {"model_type": "bert"}}, "is an encoder (", None),
-        ({"config.json": {"model_type": "t5", "is_encoder_decoder": True}}, "encoder-decoder", None),
+        (
+            {"config.json": {"model_type": "bart", "is_encoder_decoder": True}},
+            "only T5",
+            "google/flan-t5-base",
+        ),
+        (
+            {"config.json": {"model_type": "t5", "architectures": ["T5EncoderModel"]}},
+            "only the encoder",
+            None,
+        ),
         ({"config.json": {"model_type": "own", "auto_map": {"AutoModel": "x.Y"}}}, "trust_remote_code", None),
         ({"config.json": {"model_type": "qwen2_5_vl"}}, "AutoModelForCausalLM", None),
         ({"q4.gguf": "", "config.json": CONFIG} | CARD, "GGUF", "maker/original"),

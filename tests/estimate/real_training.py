@@ -1,5 +1,8 @@
 """One real training step on a tiny model, with a recipe's settings passed straight to the libraries."""
 
+from benchmarks.trace_memory_cases import peft_settings
+from notebook_builder.catalog.models import look_up_model
+
 
 def train_one_step(folder, recipe, output_dir):
     import torch
@@ -17,7 +20,9 @@ def train_one_step(folder, recipe, output_dir):
     trainer = SFTTrainer(
         model=AutoModelForCausalLM.from_pretrained(folder, **loading),
         processing_class=AutoTokenizer.from_pretrained(folder),
-        peft_config=LoraConfig(task_type="CAUSAL_LM", **recipe.lora.model_dump(mode="json")),
+        peft_config=LoraConfig(
+            task_type="CAUSAL_LM", **peft_settings(look_up_model(str(folder)), recipe.lora)
+        ),
         train_dataset=Dataset.from_list(rows),
         args=SFTConfig(
             output_dir=str(output_dir),

@@ -13,6 +13,7 @@ from tests.support.tiny_models import make_tiny_model
 QWEN, GEMMA = "Qwen/Qwen3-8B", "google/gemma-4-E2B-it"
 TARGETS, SAVED, MODE = "lora.target_modules", "lora.modules_to_save", "quantization.mode"
 DTYPE, ATTENTION = "quantization.bnb_4bit_compute_dtype", "model.attn_implementation"
+T5, TOP, MIXED = "google/flan-t5-small", "lora.top_layers", "training.mixed_precision"
 
 
 def problems(model, changes, levels=("error", "warning")):
@@ -39,6 +40,18 @@ def test_the_defaults_suit_every_catalog_model(model):
         (GEMMA, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "512"),
         (QWEN, {DTYPE: "bfloat16"}, DTYPE, "no bfloat16"),
         (GEMMA, {DTYPE: "float16"}, DTYPE, "overflow"),
+        (QWEN, {MIXED: "bf16"}, MIXED, "no bfloat16"),
+        (GEMMA, {MIXED: "fp16", DTYPE: "float16"}, MIXED, "overflow"),
+        (T5, {MIXED: "fp16", MODE: "none"}, MIXED, "overflow"),
+        (T5, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "position bias"),
+        (T5, {TARGETS: ["q_proj"]}, TARGETS, "q, k, v, o, wi_0, wi_1, wo"),
+        (T5, {SAVED: ["shared"]}, SAVED, "never calls"),
+        (T5, {SAVED: ["decoder"], MODE: "none"}, SAVED, "all the layers"),
+        (T5, {TOP: 9}, TOP, "only 8 layers"),
+        (QWEN, {TOP: 99}, TOP, "only"),
+        (QWEN, {TOP: 2, TARGETS: ["q_proj", "layers.0.mlp.up_proj"]}, TOP, "layers.0.mlp.up_proj"),
+        (QWEN, {"method": "reward", SAVED: ["lm_head"]}, SAVED, "has no lm_head"),
+        (QWEN, {"method": "reward", TARGETS: ["q_proj", "lm_head"]}, TARGETS, "has no lm_head"),
         (QWEN, {"training.max_length": 50_000}, "training.max_length", "40,960"),
         (QWEN, {TARGETS: []}, TARGETS, "No layer"),
         (QWEN, {TARGETS: ["q_proj", "gate_prj"]}, TARGETS, "gate_prj"),
@@ -74,12 +87,21 @@ def test_each_problem_names_its_cause_and_each_fix_mends_it(model, changes, key,
         (QWEN, {DTYPE: "bfloat16", MODE: "none"}),  # the option does not apply then
         (QWEN, {"training.packing": True, "training.max_length": 40960, SAVED: ["lm_head", "norm"]}),
         ("Qwen/Qwen2.5-7B-Instruct", {"lora.bias": "lora_only"}),
+        (T5, {ATTENTION: "sdpa", TOP: 8, SAVED: ["lm_head", "wo"], "training.max_length": 2048}),
+        (QWEN, {"method": "reward", SAVED: ["score", "norm"]}),
+        (QWEN, {"model.adapter": "org/adapter", TARGETS: ["c_attn"]}),  # the adapter's own check judges it
         ("openai/gpt-oss-20b", {MODE: "auto", "lora.lora_dropout": 0.1}),
         (replace(look_up_model(QWEN), prequantized="8bit"), {MODE: "auto"}),
     ],
 )
 def test_what_works_is_let_through(model, changes):
     assert problems(model, changes) == []
+
+
+def test_a_reward_model_needs_a_class_that_scores():
+    (problem,) = problems("LiquidAI/LFM2.5-1.2B-Instruct", {"method": "reward"})
+    assert "lfm2" in problem.message
+    assert problems(problem.fixes[0].changes["model.id"], {"method": "reward"}) == []
 
 
 def test_a_slip_in_a_name_is_mended():

@@ -1,10 +1,13 @@
 """PEFT's own count, on models without weights, is the reference."""
 
+import re
+
 import pytest
 
+from benchmarks.trace_memory_cases import TASKS, peft_settings
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_configs, look_up_model
-from notebook_builder.plan.parameters import exclude_modules_for, target_modules_for, trainable_parameters
+from notebook_builder.plan.parameters import TOWERS, exclude_modules_for, trainable_parameters
 from notebook_builder.recipe import LoraOptions
 
 CONFIGS = catalog_configs()
@@ -12,6 +15,7 @@ SEVEN = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_p
 SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "vocab_size": 300}
 MOE = SMALL | {"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4}
 QWEN_MOE = MOE | {"model_type": "qwen3_moe", "moe_intermediate_size": 32}
+T5 = CONFIGS["google/flan-t5-small"] | {"num_layers": 3, "num_decoder_layers": 2}
 
 
 def shallow(model_id):
@@ -21,22 +25,20 @@ def shallow(model_id):
     return config | {"num_hidden_layers": 4}
 
 
-def compare_with_peft(config, lora):
+def compare_with_peft(config, lora, method="sft"):
     import torch
+    import transformers
     from peft import LoraConfig, get_peft_model
-    from transformers import AutoConfig, AutoModelForCausalLM
 
     facts = facts_from_config("org/model", config)
-    settings = lora.model_dump(mode="json") | {
-        "target_modules": target_modules_for(facts, lora),
-        "exclude_modules": exclude_modules_for(facts),
-    }
+    loader, task = TASKS["seq2seq" if facts.seq2seq else method]
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config))
-        model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", **settings))
-    assert trainable_parameters(facts, lora) == model.get_nb_trainable_parameters()[0]
+        config = transformers.AutoConfig.for_model(**config, num_labels=1)
+        model = getattr(transformers, loader).from_config(config)
+        model = get_peft_model(model, LoraConfig(task_type=task, **peft_settings(facts, lora, method)))
+    assert trainable_parameters(facts, lora, method) == model.get_nb_trainable_parameters()[0]
     adapted = [name for name, _ in model.named_parameters() if "lora_" in name]
-    assert all(f"model.{facts.architecture.prefix}." in name for name in adapted)
+    assert not any(re.fullmatch(TOWERS, name) for name in adapted)
 
 
 @pytest.mark.model
@@ -69,10 +71,27 @@ def test_every_catalog_model(model_id):
         (QWEN_MOE, {"target_modules": SEVEN}),
         (QWEN_MOE | {"mlp_only_layers": [0]}, {}),
         (MOE | {"model_type": "mixtral"}, {"target_modules": ("q_proj", "w1", "w3")}),
+        (T5, {"target_modules": ("q", "EncDecAttention.v", "wo"), "use_dora": True}),
+        (T5, {"modules_to_save": ("lm_head", "embed_tokens", "layer_norm", "relative_attention_bias")}),
+        (T5 | {"model_type": "umt5", "feed_forward_proj": "relu"}, {}),
     ],
 )
 def test_options(config, options):
     compare_with_peft(config, LoraOptions(**options))
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(
+    ("model_id", "options"),
+    [
+        ("Qwen/Qwen3-8B", {}),
+        ("Qwen/Qwen2.5-0.5B-Instruct", {"modules_to_save": ("embed_tokens",), "bias": "all"}),
+        ("Qwen/Qwen3.5-2B", {}),
+        ("google/gemma-3-4b-it", {}),
+    ],
+)
+def test_a_reward_model(model_id, options):
+    compare_with_peft(shallow(model_id), LoraOptions(**options), "reward")
 
 
 # Printed by published notebooks and benchmarks that ran on GPUs.

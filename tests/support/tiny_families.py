@@ -18,6 +18,17 @@ UNKNOWN_TEMPLATE = (
     "<|speaker|>{{ message['role'] | upper }}:\n{{ message['content'] }}<|over|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|speaker|>ASSISTANT:\n{% endif %}"
 )
+# TRL has no file for these two, so they are written here in each family's format.
+OLMO_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}<|{{ message['role'] }}|>\n{{ message['content'] }}"
+    "{{ (eos_token if message['role'] == 'assistant' else '') + '\n' }}"
+    "{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+)
+GRANITE_TEMPLATE = (
+    "{% for message in messages %}"
+    "<|start_of_role|>{{ message['role'] }}<|end_of_role|>{{ message['content'] }}<|end_of_text|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|start_of_role|>assistant<|end_of_role|>{% endif %}"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Family:
     bos: str | None = None
     pad: str | None = None
     adds_bos: bool = False  # whether plain encoding starts with BOS
+    adds_eos: bool = False  # whether it ends with EOS
     stops: tuple = ()  # generation_config's eos tokens, where they are more than `eos`
     special: str = ""  # other special tokens, separated by spaces
     added: str = ""  # single tokens that decoding does not skip
@@ -274,3 +286,62 @@ FAMILIES = {
         tied=False,
     ),
 }
+# The catalog's other decoders. Their chat templates are stand-ins, so tests of templates leave them out.
+OTHER_FAMILIES = {
+    "smollm3": replace(
+        SMOLLM,
+        model_id="HuggingFaceTB/SmolLM3-3B",
+        architecture="SmolLM3ForCausalLM",
+        bos=None,
+        special="<|im_start|>",
+        text={"no_rope_layers": [1, 0]},
+    ),
+    "olmo2": Family(
+        "allenai/OLMo-2-1124-7B-Instruct",
+        "Olmo2ForCausalLM",
+        OLMO_TEMPLATE,
+        eos="<|endoftext|>",
+        bos="<|endoftext|>",
+        pad="<|pad|>",
+        tied=False,
+    ),
+    "granite4": Family(
+        "ibm-granite/granite-4.0-micro",
+        "GraniteMoeHybridForCausalLM",
+        GRANITE_TEMPLATE,
+        eos="<|end_of_text|>",
+        bos="<|end_of_text|>",
+        pad="<|pad|>",
+        special="<|start_of_role|> <|end_of_role|>",
+        text={
+            "layer_types": ["attention", "attention"],
+            "num_local_experts": 0,
+            "num_experts_per_tok": 0,
+            "shared_intermediate_size": 128,
+            "position_embedding_type": "rope",
+            "mamba_n_heads": 8,
+        },
+    ),
+}
+# Apart from FAMILIES, whose users expect a decoder.
+SEQ2SEQ_FAMILIES = {
+    "t5": Family(
+        "google/flan-t5-small",
+        "T5ForConditionalGeneration",
+        None,
+        eos="</s>",
+        pad="<pad>",
+        adds_eos=True,
+        special="<unk>",
+        text={
+            "d_model": 64,
+            "d_ff": 128,
+            "d_kv": 16,
+            "num_heads": 4,
+            "num_layers": 2,
+            "feed_forward_proj": "gated-gelu",
+        },
+        tied=False,
+    ),
+}
+ALL_FAMILIES = FAMILIES | OTHER_FAMILIES | SEQ2SEQ_FAMILIES

@@ -1,4 +1,4 @@
-"""Tiny random checkpoints of real architectures, made offline. `FAMILIES` lists them.
+"""Tiny random checkpoints of real architectures, made offline. `FAMILIES` lists the decoders.
 
 Every tokenizer is a byte-level BPE, also where the real one is SentencePiece: what is the
 family's own is its special tokens, its BOS habit and its chat template.
@@ -13,9 +13,9 @@ from pathlib import Path
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
-from tests.support.tiny_families import FAMILIES, SIZES
+from tests.support.tiny_families import ALL_FAMILIES, FAMILIES, SEQ2SEQ_FAMILIES, SIZES
 
-__all__ = ["FAMILIES", "chat_template", "make_tiny_model", "make_tiny_tokenizer"]
+__all__ = ["FAMILIES", "SEQ2SEQ_FAMILIES", "chat_template", "make_tiny_model", "make_tiny_tokenizer"]
 
 # Qwen's and Llama 3's way to split words, which transformers imposes on some Qwen checkpoints.
 WORD_PATTERN = (
@@ -51,7 +51,7 @@ def trained_bpe():
 
 
 def chat_template(family):
-    template = FAMILIES[family].template
+    template = ALL_FAMILIES[family].template
     if template and template.endswith(".jinja"):
         # Found without importing trl, which imports torch.
         return (Path(find_spec("trl").origin).parent / "chat_templates" / template).read_text("utf-8")
@@ -60,7 +60,7 @@ def chat_template(family):
 
 def make_tiny_tokenizer(folder, family):
     """Save the tokenizer, its template and generation_config.json. Imports neither torch nor transformers."""
-    folder, facts = Path(folder), FAMILIES[family]
+    folder, facts = Path(folder), ALL_FAMILIES[family]
     folder.mkdir(parents=True, exist_ok=True)
     named = {"bos_token": facts.bos, "eos_token": facts.eos, "pad_token": facts.pad}
     special = dict.fromkeys(filter(None, [*named.values(), *facts.stops, *facts.special.split()]))
@@ -73,6 +73,12 @@ def make_tiny_tokenizer(folder, family):
             single=[facts.bos, "$A"],
             pair=[facts.bos, "$A", facts.bos, "$B"],
             special_tokens=[(facts.bos, tokenizer.token_to_id(facts.bos))],
+        )
+    if facts.adds_eos:
+        tokenizer.post_processor = TemplateProcessing(
+            single=["$A", facts.eos],
+            pair=["$A", facts.eos, "$B", facts.eos],
+            special_tokens=[(facts.eos, tokenizer.token_to_id(facts.eos))],
         )
     tokenizer.save(str(folder / "tokenizer.json"))
 
@@ -90,6 +96,8 @@ def make_tiny_tokenizer(folder, family):
     generation = {f"{name}_id": tokenizer.token_to_id(token) for name, token in named.items() if token}
     if facts.stops:
         generation["eos_token_id"] = [tokenizer.token_to_id(token) for token in facts.stops]
+    if family in SEQ2SEQ_FAMILIES:
+        generation["decoder_start_token_id"] = generation["pad_token_id"]
     (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
     return folder
 
@@ -99,18 +107,20 @@ def make_tiny_model(folder, family):
     import torch
     import transformers
 
-    folder, facts = make_tiny_tokenizer(folder, family), FAMILIES[family]
+    folder, facts = make_tiny_tokenizer(folder, family), ALL_FAMILIES[family]
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     # Like most real checkpoints, the embeddings have a few more rows than the tokenizer has tokens.
     vocab_size = (tokenizer.get_vocab_size() // 64 + 1) * 64
-    settings = (
-        SIZES | copy.deepcopy(facts.text) | {"vocab_size": vocab_size, "tie_word_embeddings": facts.tied}
-    )
+    seq2seq = family in SEQ2SEQ_FAMILIES
+    settings = ({} if seq2seq else SIZES) | copy.deepcopy(facts.text)
+    settings |= {"vocab_size": vocab_size, "tie_word_embeddings": facts.tied}
     for name in ("bos", "eos", "pad"):
         token = getattr(facts, name)
         settings[f"{name}_token_id"] = tokenizer.token_to_id(token) if token else None
     if facts.architecture.startswith(("Qwen", "Llama")):
         settings["pad_token_id"] = None  # as in their real configs: no embedding row is held at zero
+    if seq2seq:
+        settings["decoder_start_token_id"] = settings["pad_token_id"]
     if "hidden_size_per_layer_input" in settings:
         settings["vocab_size_per_layer_input"] = vocab_size
     if facts.vision:
@@ -122,6 +132,9 @@ def make_tiny_model(folder, family):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model = architecture(architecture.config_class(**settings))
+        if seq2seq and not facts.tied:  # transformers ties every new T5; Flan-T5's files hold their own head
+            model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight) / 8)
+            model.config.tie_word_embeddings = False
     model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
     model.to(torch.bfloat16).save_pretrained(folder)
     return folder
