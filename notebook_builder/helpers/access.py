@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import httpx2
@@ -182,6 +182,26 @@ def check_model_access(model_id: str, revision: str | None = None) -> int:
     raise RuntimeError(problem) from None
 
 
+def check_file_access(place: str, name: str) -> None:
+    """Stop now if an adapter's or a tokenizer's file cannot be had. A private one gets your token."""
+    if Path(place).expanduser().is_dir():
+        return
+    try:
+        url = huggingface_hub.hf_hub_url(place, name)
+        page = f"https://huggingface.co/{place}"
+        gain_hub_access(lambda token: huggingface_hub.get_hf_file_metadata(url, token=token), place, page)
+        return
+    except hub_errors.HFValidationError:
+        problem = f"{place!r} is neither a folder here nor a Hub id such as owner/name."
+    except hub_errors.RemoteEntryNotFoundError:
+        problem = f"{place} has no {name}."
+    except HUB_OUTAGES as error:
+        if cached_model_file(place, name, None):
+            return
+        problem = describe_hub_outage(place, error)
+    raise RuntimeError(problem) from None
+
+
 def dataset_is_cached(dataset_id: str) -> bool:
     from datasets import config, naming
 
@@ -300,14 +320,33 @@ def log_online_or_offline(tracker: str, key_name: str, offline: dict[str, str], 
         )
 
 
-def prepare_trackers(report_to: list[str], output_dir: str | Path) -> None:
+def prepare_trackers(
+    report_to: list[str],
+    output_dir: str | Path,
+    project: str = "",
+    logging_dir: str = "",
+    wandb_entity: str = "",
+    wandb_group: str = "",
+    wandb_tags: Sequence[str] = (),
+) -> None:
     """Set the trackers up so that none waits for a login. Call it before trl, which imports them."""
     folder = Path(output_dir).resolve()
     if report_to:
         folder.mkdir(parents=True, exist_ok=True)
+    names = {
+        **dict.fromkeys(("WANDB_PROJECT", "MLFLOW_EXPERIMENT_NAME", "COMET_PROJECT_NAME"), project),
+        "WANDB_ENTITY": wandb_entity,
+        "WANDB_RUN_GROUP": wandb_group,
+        "WANDB_TAGS": ",".join(wandb_tags),
+    }
+    os.environ.update({name: value for name, value in names.items() if value})
     if "tensorboard" in report_to:
-        os.environ["TENSORBOARD_LOGGING_DIR"] = str(folder / "tensorboard")
-        print(f"TensorBoard logs in {folder / 'tensorboard'}.")
+        # In a shared folder, each run needs one of its own to show as a curve of its own.
+        logs = (
+            Path(logging_dir).expanduser().resolve() / folder.name if logging_dir else folder / "tensorboard"
+        )
+        os.environ["TENSORBOARD_LOGGING_DIR"] = str(logs)
+        print(f"TensorBoard logs in {logs}.")
     if "wandb" in report_to:
         os.environ.update(WANDB_DIR=str(folder), WANDB_ERROR_REPORTING="false")
         log_online_or_offline(

@@ -1,6 +1,5 @@
 """Keep a run's checkpoints on the Hub, fetch them on a fresh runtime, and publish the result."""
 
-import json
 import re
 import tempfile
 from collections.abc import Iterable
@@ -27,14 +26,10 @@ def commit_to_hub(repo_id: str, files: dict[str, Path], stale: Iterable[str], me
 
 
 def choose_hub_checkpoints(newest: Path) -> set[Path]:
-    """This checkpoint, the one before it, and the best one, which keep-the-best loads at the end."""
+    """This checkpoint and the one before it."""
     steps = {path: path.name.removeprefix("checkpoint-") for path in newest.parent.glob("checkpoint-*")}
     by_step = sorted((path for path in steps if steps[path].isdigit()), key=lambda path: int(steps[path]))
-    chosen = set(by_step[: by_step.index(newest) + 1][-2:])
-    state = newest / "trainer_state.json"
-    if state.is_file() and (best := json.loads(state.read_text()).get("best_model_checkpoint")):
-        chosen.add(newest.with_name(Path(best).name))
-    return chosen
+    return set(by_step[: by_step.index(newest) + 1][-2:])
 
 
 def upload_checkpoint(

@@ -19,7 +19,7 @@ class Unquoted(str):
 
 
 def literal_of(text: str) -> Any:
-    if re.fullmatch(r"-?(0|[1-9]\d{0,30})(\.\d*)?([eE][-+]?\d{1,2})?|-?\.\d+", text, re.ASCII):
+    if re.fullmatch(r"-?(0|[1-9]\d{0,30})(\.\d*)?([eE][-+]?\d{1,3})?|-?\.\d+", text, re.ASCII):
         return int(text) if text.lstrip("-").isdigit() else float(text)
     return {"true": True, "false": False, "True": True, "False": False, "None": None}.get(text, str(text))
 

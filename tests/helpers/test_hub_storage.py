@@ -32,8 +32,8 @@ def read(folder):
     }
 
 
-def save(output, step, best=None, weights="weights", extra=("run.json",)):
-    state = {"global_step": step, "best_model_checkpoint": best and f"/elsewhere/checkpoint-{best}"}
+def save(output, step, weights="weights", extra=("run.json",)):
+    state = {"global_step": step}
     files = {"adapter_model.safetensors": f"{weights} {step}", "trainer_state.json": json.dumps(state)}
     return upload_checkpoint(REPO, output, write(output / f"checkpoint-{step}", files), extra)
 
@@ -48,12 +48,6 @@ def test_the_newest_two_checkpoints_stay_with_no_history(hub, output):
     assert len(hub.repo(REPO).commits) == 1
     assert sum("/commit/" in request.path for request in hub.requests) == 4
     assert sum(request.method == "PUT" for request in hub.requests) == 4, "no weights are sent twice"
-
-
-def test_the_best_checkpoint_stays_too(hub, output):
-    for step in (1, 2, 3, 4):
-        save(output, step, best=1)
-    assert top_level(hub) == {"checkpoint-1", "checkpoint-3", "checkpoint-4", "run.json"}
 
 
 def test_paths_may_be_relative_to_the_working_folder(hub, output, monkeypatch):

@@ -1,0 +1,46 @@
+"""Record a few training steps with torch.profiler, to find what is slow."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainerCallback
+
+
+def profile_steps(folder: str | Path, steps: int) -> TrainerCallback:
+    """Records `steps` steps after the first, which is slow for other reasons, into `folder`/profile."""
+    return StepProfiler(Path(folder) / "profile", steps)
+
+
+class StepProfiler(TrainerCallback):
+    def __init__(self, folder: Path, steps: int) -> None:
+        self.folder, self.steps = folder, steps
+        self.done = 0
+        self.profiler: Any = None
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.done == 1 and state.is_world_process_zero:
+            self.profiler = torch.profiler.profile()
+            self.profiler.start()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.done += 1
+        if self.done > self.steps:
+            self.finish(args)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.finish(args)
+        if self.done < 2 and state.is_world_process_zero:
+            print("Nothing was profiled: the first step is left out, and there was no second.")
+
+    def finish(self, args: Any) -> None:
+        if self.profiler is None:
+            return
+        profiler, self.profiler = self.profiler, None
+        profiler.stop()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        trace = self.folder / "trace.json.gz"
+        profiler.export_chrome_trace(str(trace))
+        busiest = "self_device_time_total" if args.device.type == "cuda" else "self_cpu_time_total"
+        print(profiler.key_averages().table(sort_by=busiest, row_limit=10, max_name_column_width=40))
+        print(f"Profiled {self.done - 1} of the steps. Open {trace} at https://ui.perfetto.dev.")

@@ -1,0 +1,126 @@
+"""Whether an earlier adapter suits this run, and whether a new one can start as asked."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from ..catalog.adapters import KEY, START_AFRESH, AdapterFacts
+from ..catalog.model_problems import HUB_ID, use_model
+from ..recipe import Fix, Problem
+from ..recipe.problems import quote
+from .parameters import loaded_shape, select_trainable
+from .plan import Plan
+
+START = "lora.init_lora_weights"
+USUAL_START = Fix("Use the default initialisation", {START: "default"})
+TASKS = {
+    "CAUSAL_LM": "writing text",
+    "SEQ_2_SEQ_LM": "an encoder-decoder model",
+    "SEQ_CLS": "scoring answers",
+}
+
+
+def check_adapter(plan: Plan) -> Iterator[Problem]:
+    """What looking the adapter up found is in its own `problems`."""
+    if plan.adapter:
+        for check in (_base_model, _task, _place, _reference):
+            yield from check(plan, plan.adapter)
+    elif plan.lora.init_lora_weights not in ("default", "gaussian"):
+        yield from _initialisation(plan)
+
+
+def _base_model(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    base, model = adapter.base_model, plan.model
+    if not base or base.lower() in (model.id.lower(), (model.base_model or "").lower()):
+        return
+    message = f"This adapter was trained on {quote(base)}, not on {quote(model.id)}."
+    names = [PurePath(place).name.lower() for place in (base, model.id)]
+    related = names[0].startswith(f"{names[1]}-") and "bnb" in names[0]
+    if names[0] == names[1] or related or model.is_folder or not HUB_ID.fullmatch(base):
+        # A folder may have been moved, and a repository copied or quantized.
+        yield Problem(
+            "warning", KEY, f"{message} That is fine only if both hold the same model.", use_model(base)
+        )
+    else:
+        message += " On other weights it would not load, or would do harm."
+        yield Problem("error", KEY, message, (*use_model(base), START_AFRESH))
+
+
+def _task(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    task = (
+        "SEQ_2_SEQ_LM" if plan.model.seq2seq else "SEQ_CLS" if plan.recipe.method == "reward" else "CAUSAL_LM"
+    )
+    if adapter.task_type in (None, task) or (adapter.task_type, task) == ("CAUSAL_LM", "SEQ_CLS"):
+        return
+    made_for = TASKS.get(adapter.task_type or "", quote(adapter.task_type))
+    fixes = [START_AFRESH]
+    if adapter.task_type == "SEQ_CLS" and plan.recipe.applies("rewards.use"):
+        use = [*(name for name in plan.recipe.rewards.use if name != "model"), "model"]
+        fixes.insert(
+            0, Fix("Use it as a reward", {KEY: "", "rewards.use": use, "rewards.model_id": adapter.id})
+        )
+    yield Problem(
+        "error",
+        KEY,
+        f"This adapter is for {made_for}, and this run needs one for {TASKS[task]}.",
+        tuple(fixes),
+    )
+
+
+def _place(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    output = plan.recipe.output
+    # `name/adapter` reads as a Hub id where this machine has no such folder.
+    folder = PurePath("/content/drive/MyDrive" if output.storage == "drive" else "", output.output_dir)
+    inside = any(PurePath(place).is_relative_to(folder) for place in (adapter.id, plan.recipe.model.adapter))
+    if inside and (adapter.is_folder or (adapter.lora is None and adapter.id.endswith("/adapter"))):
+        other = f"{output.output_dir.rstrip('/')}-{plan.recipe.method}"
+        message = "The earlier adapter is inside this folder, which a new run rearranges."
+        yield Problem(
+            "error", "output.output_dir", message, (Fix(f"Use {other}", {"output.output_dir": other}),)
+        )
+    if adapter.is_folder and adapter.lora and not plan.gpu.is_cpu:
+        yield Problem("notice", KEY, "This is a folder, so the notebook runs only where that folder is.")
+
+
+def _reference(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    recipe = plan.recipe
+    compares = recipe.applies("preference.beta") or (
+        recipe.applies("generation.beta") and recipe.generation.beta
+    )
+    targets = adapter.lora.target_modules if adapter.lora else ()
+    if compares and any(name in targets for name in ("embed_tokens", "wte", "embed_in", "word_embeddings")):
+        message = (
+            "TRL leaves an adapter on the embeddings out of the reference model. Merge this adapter, and "
+            "train the merged model instead."
+        )
+        yield Problem("error", KEY, message, (START_AFRESH,))
+    if "lm_head" in targets and recipe.method != "reward" and not plan.model.seq2seq:
+        message = (
+            "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
+        )
+        yield Problem("error", KEY, message, (START_AFRESH,))
+
+
+def _initialisation(plan: Plan) -> Iterator[Problem]:
+    lora, model = plan.lora, plan.model
+    start, shape = lora.init_lora_weights, loaded_shape(model, plan.recipe.method)
+    if model.prequantized or plan.value("quantization.mode") != "none":
+        unquantized = [Fix("Do not quantize", {"quantization.mode": "none"})] * (not model.prequantized)
+        message = f"{start} works only on unquantized weights."
+        yield Problem("error", START, message, (*unquantized, USUAL_START))
+    if start == "orthogonal" and lora.r % 2:
+        even = Fix(f"Use rank {lora.r + 1}", {"lora.r": lora.r + 1})
+        yield Problem("error", START, f"orthogonal needs an even rank, not {lora.r}.", (even, USUAL_START))
+    ranks = select_trainable(shape, lora).ranks
+    adapted = [module for path, module in shape.named_modules() if path in ranks]
+    unknown_experts = model.moe and not model.modelled and lora.target_modules == "all-linear"
+    if unknown_experts or any(module.kind in ("experts", "router") for module in adapted):
+        attention = Fix(
+            "Adapt attention only", {"lora.target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"]}
+        )
+        message = f"PEFT cannot use {start} on a mixture's experts."
+        yield Problem("error", START, message, (USUAL_START, *[attention] * model.modelled))
+    elif start != "orthogonal" and model.modelled:
+        widths = [min(module.inputs, module.outputs) for module in adapted if module.kind == "linear"]
+        if (most := min(widths, default=lora.r)) < lora.r:
+            message = f"With {start} the rank cannot pass {most:,}, the width of the narrowest adapted layer."
+            yield Problem("error", START, message, (Fix(f"Use rank {most}", {"lora.r": most}), USUAL_START))

@@ -1,0 +1,51 @@
+"""Writes catalog/trainer_fields.json from the installed libraries. Run it after a pin has moved."""
+
+import dataclasses
+import json
+import types
+import typing
+from pathlib import Path
+from typing import Any
+
+from notebook_builder.catalog import trainer_fields
+
+FILE = Path(trainer_fields.__file__).with_suffix(".json")
+
+
+def literal_kinds(annotation: Any) -> list[str]:
+    """The kinds of literal that the annotation allows. An object that no literal can give is left out."""
+    origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return list(dict.fromkeys(kind for member in inner for kind in literal_kinds(member)))
+    if origin is typing.Literal:
+        return [type(inner[0]).__name__]
+    if origin in (list, tuple):
+        return ["list[float]" if inner[0] is float else "list[str]"]
+    if annotation is type(None):
+        return ["None"]
+    return [kind.__name__ for kind in (bool, int, float, str, dict) if kind is (origin or annotation)]
+
+
+def describe(config_class: Any) -> dict[str, str]:
+    described = {}
+    for field in dataclasses.fields(config_class):
+        if field.init:
+            choices = " ".join(field.metadata.get("choices", ()))
+            described[field.name] = " ".join(literal_kinds(field.type)) + f": {choices}" * bool(choices)
+    return described
+
+
+def render() -> str:
+    import transformers
+    import trl
+
+    common = describe(transformers.TrainingArguments)
+    classes = {"TrainingArguments": common}
+    for name in trainer_fields.CONFIG_CLASSES.values():
+        fields = describe(getattr(trl if name.endswith("Config") else transformers, name))
+        classes[name] = {field: text for field, text in fields.items() if common.get(field) != text}
+    return json.dumps(classes, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    FILE.write_text(render(), encoding="utf-8")
