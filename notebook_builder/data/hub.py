@@ -9,7 +9,7 @@ from ..catalog.datasets import CatalogDataset, find_dataset
 from ..helpers.recognition import choose_split, list_columns
 from ..recipe import DataOptions, Fix
 from .recent import Recent
-from .records import SHAPE_OPTIONS, RowMapping, Source, with_mapping, with_rows
+from .records import SHAPE_OPTIONS, Needs, RowMapping, Source, with_mapping, with_rows
 from .viewer import KEEP_SECONDS, RETRY_SECONDS, Answer, ask_viewer, viewer_endpoint
 
 HUB_ID = r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}"
@@ -38,7 +38,7 @@ def parse_hub_address(place: str, bare_id: bool = True) -> HubAddress | None:
     return HubAddress(place) if bare_id and re.fullmatch(HUB_ID, place, re.ASCII) else None
 
 
-def load_hub_source(address: HubAddress, options: DataOptions, evaluation: bool) -> Source:
+def load_hub_source(address: HubAddress, options: DataOptions, needs: Needs, evaluation: bool) -> Source:
     training = parse_hub_address(options.source)
     shares_training = evaluation and training is not None and training.id == address.id
     split = options.eval_split if evaluation else options.split
@@ -50,17 +50,19 @@ def load_hub_source(address: HubAddress, options: DataOptions, evaluation: bool)
     key = (
         viewer_endpoint(),
         address,
+        needs,
         evaluation,
         shares_training,
         *(getattr(options, n) for n in SHAPE_OPTIONS),
     )
-    return _sources.get(key, lambda: _Lookup(address, options, evaluation, shares_training).source())
+    return _sources.get(key, lambda: _Lookup(address, options, needs, evaluation, shares_training).source())
 
 
 @dataclass(frozen=True)
 class _Lookup:
     address: HubAddress
     options: DataOptions
+    needs: Needs
     evaluation: bool
     shares_training: bool
 
@@ -127,8 +129,9 @@ class _Lookup:
         )
 
     def _with_split(self, source: Source, sure: bool) -> Source:
-        split = source.split or choose_split(source.splits, self.evaluation)
-        if self.shares_training and not source.split and split == choose_split(source.splits):
+        word = self.needs.split_word
+        split = source.split or choose_split(source.splits, self.evaluation, word)
+        if self.shares_training and not source.split and split == choose_split(source.splits, prefer=word):
             message = "It has no split to measure on. Clear data.eval_source to hold out some training rows."
             return source.noting(
                 "error" if sure else "warning", message, "", Fix("Hold out rows", {source.key: ""})
@@ -166,7 +169,9 @@ class _Lookup:
             return self._unseen(source, Answer())
         types = {str(entry.get("name")): entry.get("type") for entry in _entries(page.body, "features")}
         records = [_as_loaded(entry["row"], types) for entry in whole]
-        source = with_mapping(replace(source, columns=tuple(types or records[0])), records, self.options)
+        source = with_mapping(
+            replace(source, columns=tuple(types or records[0])), records, self.options, self.needs
+        )
         if source.mapping:
             source = replace(source, mapping=_for_arrow(source.mapping, types))
         numbers = [entry.get("row_idx", at) + 1 for at, entry in enumerate(whole)]
@@ -187,7 +192,7 @@ class _Lookup:
                 source = self._with_split(
                     replace(source, configs=(known.config,) * bool(known.config)), sure=False
                 )
-            source = with_mapping(replace(source, columns=known.columns), [], self.options)
+            source = with_mapping(replace(source, columns=known.columns), [], self.options, self.needs)
             # The catalog may not list every column, so it cannot prove the user wrong.
             doubts = tuple(replace(p, level="warning") if p.level == "error" else p for p in source.problems)
             mapping = source.mapping and _for_arrow(source.mapping, {})
@@ -209,6 +214,8 @@ class _Lookup:
         source = replace(source, total=source.total or known.splits.get(source.split or ""))
         if self.options.prompt_column or self.options.response_column or self.options.prompt_template:
             return source  # The published lengths are those of the usual columns.
+        if source.shape == "prompts":  # They count the answers too.
+            return source
         return replace(source, mean_tokens=known.mean_tokens, max_tokens=known.max_tokens)
 
 
@@ -229,7 +236,9 @@ def _for_arrow(mapping: RowMapping, types: dict[str, Any]) -> RowMapping:
     function, arguments = mapping
     if function == "from_messages":
         return function, {**arguments, "drop_nulls": True}
-    answers = types.get(arguments.get("response", ""))
+    answers = types.get(arguments.get("response") or arguments.get("answer", ""))
+    if function == "from_prompts" and isinstance(answers, dict) and answers.get("names"):
+        return function, {**arguments, "classes": answers["names"]}
     if (
         function in ("from_columns", "from_alpaca", "from_template")
         and isinstance(answers, dict)

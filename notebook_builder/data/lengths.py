@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..helpers.rows import add_system_prompt
-from ..helpers.tokens import IGNORED, LostMessageError, RowEncoder
+from ..helpers.tokens import ANSWERS, IGNORED, LostMessageError, RowEncoder, Seq2SeqEncoder
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
@@ -39,12 +39,18 @@ class Lengths:
     refused: dict[str, list[int]] = field(default_factory=dict)
     lost: dict[str, list[int]] = field(default_factory=dict)
     evaluation: "Lengths | None" = None  # Of the rows of eval_source, which max_length cuts too.
+    paired: bool = False  # Each row has two sequences: chosen, then rejected.
+    unknown: dict[int, str] = field(default_factory=dict)  # By row number, characters not in the vocabulary.
 
     def for_planning(self) -> list[int]:
+        """A length for each sequence, or for each pair that of its longer side."""
+        sizes = [sequence.length for sequence in self.sequences]
+        sizes = list(map(max, sizes[::2], sizes[1::2])) if self.paired else sizes
         longest = max(self.longest, self.evaluation.longest if self.evaluation else 0)
-        return [*sorted(sequence.length for sequence in self.sequences)[:-1], longest]
+        return [*sorted(sizes)[:-1], longest]
 
     def cuts(self, max_length: int) -> Cuts:
+        """For prompts, pass the room that the completion leaves: the longer ones have nothing left."""
         long = [sequence for sequence in self.sequences if sequence.length > max_length]
         no_stop = [sequence for sequence in long if sequence.last_stop >= max_length]
         empty = [sequence for sequence in long if sequence.first_trained >= max_length]
@@ -59,8 +65,20 @@ class Lengths:
         return width, counts
 
 
+def messages_of(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """Every message of a row, whatever its shape."""
+    return row.get("messages") or [message for part in ("prompt", *ANSWERS) for message in row.get(part, ())]
+
+
 def count_characters(row: dict[str, Any]) -> int:
-    return len(row["text"]) if "text" in row else sum(len(message["content"]) for message in row["messages"])
+    """Of the row's longest sequence."""
+    if "text" in row:
+        return len(row["text"])
+    opening, *answers = (
+        sum(len(message["content"]) for message in row.get(part, ()))
+        for part in ("messages" if "messages" in row else "prompt", *ANSWERS)
+    )
+    return opening + max(answers)
 
 
 def measure_rows(
@@ -72,7 +90,7 @@ def measure_rows(
     largest = heapq.nlargest(5, range(len(rows)), key=sizes.__getitem__)
     # Tool calls are rare in some data, and are what templates lose.
     with_tools = [index for index, row in enumerate(rows) if _uses_tools(row)][:20]
-    lengths = Lengths(rows=len(sample))
+    lengths = Lengths(rows=len(sample), paired=bool(rows) and "chosen" in rows[0])
     for index in sorted({*sample, *largest, *with_tools}):
         try:
             sequences = encoder(add_system_prompt([rows[index]], system_prompt)[0])
@@ -80,6 +98,10 @@ def measure_rows(
             failures = lengths.lost if isinstance(error, LostMessageError) else lengths.refused
             failures.setdefault(str(error), []).append(numbers[index])
             continue
+        if isinstance(encoder, Seq2SeqEncoder):
+            text = " ".join(message["content"] for message in messages_of(rows[index]))
+            if unknown := encoder.tokenizer.unknown_characters(text):
+                lengths.unknown[numbers[index]] = unknown
         for sequence in sequences:
             labels = sequence["labels"]
             lengths.longest = max(lengths.longest, len(labels))
@@ -91,4 +113,4 @@ def measure_rows(
 
 
 def _uses_tools(row: dict[str, Any]) -> bool:
-    return "tools" in row or any("tool_calls" in message for message in row.get("messages", ()))
+    return "tools" in row or any("tool_calls" in message for message in messages_of(row))

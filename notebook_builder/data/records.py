@@ -3,20 +3,55 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..helpers import shapes
-from ..helpers.recognition import ShapeError, recognise_shape
-from ..recipe import DataOptions, Fix, Problem
+from ..helpers.recognition import MissingAnswerError, ShapeError, recognise_shape
+from ..recipe import REINFORCEMENT, DataOptions, Fix, Problem, Recipe
 
-Shape = Literal["messages", "text", "preference", "labels"]
+Shape = Literal["messages", "text", "preference", "labels", "prompts"]
 RowMapping = tuple[str, Mapping[str, Any]]  # A function of helpers/shapes.py, and its keyword arguments.
 Progress = Callable[[int], object]  # Told the number of rows read so far.
 
 SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template")
 SAMPLE_ROWS = 200
 MOST_REASONS = 6
-_SHAPES: dict[str, Shape] = {"from_text": "text", "from_preference": "preference", "from_labels": "labels"}
+_SHAPES: dict[str, Shape] = {
+    "from_text": "text",
+    "from_preference": "preference",
+    "from_labels": "labels",
+    "from_prompts": "prompts",
+}
+ANSWER_REWARDS = ("exact_match", "final_number")
+
+
+class Needs(NamedTuple):
+    """What a method needs of its data, as recognise_shape takes it."""
+
+    method: str = "sft"
+    needs_answer: bool = False
+    keep_columns: bool = False
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Needs":
+        rewards = recipe.rewards.use if recipe.method in REINFORCEMENT else ()
+        return cls(recipe.method, any(name in rewards for name in ANSWER_REWARDS), "custom" in rewards)
+
+    @property
+    def split_word(self) -> str:
+        """What choose_split should prefer in a split's name."""
+        return "prefs" if self.method in ("dpo", "kto", "reward") else "sft"
+
+
+SUPERVISED = Needs()
+
+
+def shape_arguments(recipe: Recipe) -> dict[str, Any]:
+    """The keyword arguments with which a notebook calls recognise_shape, less those at their default."""
+    changes = recipe.changes()
+    chosen = {name: changes[f"data.{name}"] for name in SHAPE_OPTIONS if f"data.{name}" in changes}
+    needs = Needs.of(recipe)._asdict()
+    return chosen | {name: value for name, value in needs.items() if value != getattr(SUPERVISED, name)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +103,15 @@ def row_function(mapping: RowMapping) -> Callable[[dict], dict]:
     return partial(getattr(shapes, mapping[0]), **mapping[1])
 
 
-def with_mapping(source: Source, records: Sequence[dict], options: DataOptions) -> Source:
+def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, needs: Needs) -> Source:
     """The source with its shape recognised, or with the error that says which options to set."""
     sample = records[:: len(records) // SAMPLE_ROWS + 1]
     notes: list[str] = []
     try:
         chosen = {name: getattr(options, name) for name in SHAPE_OPTIONS}
-        mapping = recognise_shape(source.columns, sample, note=notes.append, **chosen)
+        mapping = recognise_shape(source.columns, sample, note=notes.append, **chosen, **needs._asdict())
+    except MissingAnswerError:  # The prompts can still be shown. The check of the rewards names the lack.
+        return with_mapping(source, records, options, needs._replace(needs_answer=False))
     except ShapeError as error:
         fixes = [
             Fix(label, {f"data.{name}": value for name, value in changes.items()})

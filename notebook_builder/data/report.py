@@ -1,18 +1,18 @@
 """Everything that the app can learn about a recipe's data before a GPU is spent."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..helpers.carrying import pack_rows
 from ..helpers.rows import add_system_prompt, count_held_out, sample_rows
-from ..helpers.tokens import RowEncoder, cut_sequence, split_by_role
-from ..recipe import DataOptions, Problem, Recipe
+from ..helpers.tokens import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
+from ..recipe import REINFORCEMENT, DataOptions, ModelOptions, Problem, Recipe
 from .lengths import Lengths, count_characters, measure_rows
 from .row_checks import check_rows
-from .source import Source, load_source
-from .template_checks import check_template
+from .source import Needs, Source, load_source
+from .template_checks import check_template, check_vocabulary
 from .tokenizer import LightTokenizer, load_tokenizer
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
@@ -71,6 +71,8 @@ class DataReport:
     encoder: RowEncoder | None  # None when the tokenizer could not be had.
     lengths: Lengths | None
     problems: tuple[Problem, ...]
+    method: str = "sft"
+    completion_length: int = 0  # The part of max_length that a prompt must leave free.
 
     @property
     def is_text(self) -> bool:
@@ -92,24 +94,74 @@ class DataReport:
         shown = []
         for sequence in self.encoder(add_system_prompt([self.selection.rows[index]], self.system_prompt)[0]):
             length = max_length or len(sequence["labels"])
+            if self.selection.train.shape == "prompts":  # Never cut: a long one is left out whole.
+                fits = not max_length or len(sequence["labels"]) + self.completion_length <= max_length
+                shown.append(
+                    [("context" if fits else "cut", self.encoder.tokenizer.decode(sequence["input_ids"]))]
+                )
+                continue
             pieces = cut_sequence(sequence, length, self.is_text)
             shown += [split_by_role(piece, self.encoder) for piece in pieces] or [[]]
             if not self.is_text and (rest := sequence["input_ids"][length if pieces else 0 :]):
                 shown[-1].append(("cut", self.encoder.tokenizer.decode(rest)))
         return shown
 
+    def preview_headings(self, index: int, max_length: int | None = None) -> list[str]:
+        """A name for each sequence of the preview, which is empty where they need none."""
+        row = self.selection.rows[index]
+        if "chosen" in row:
+            return ["Good", "Bad"] if self.method == "kto" else ["Chosen", "Rejected"]
+        if "completion" in row:
+            return ["Good" if row["label"] else "Bad"]
+        return ["Prompt"] if "prompt" in row else [""] * len(self.preview(index, max_length))
+
+
+class _Encoding(NamedTuple):
+    """The options that decide a row's tokens."""
+
+    seq2seq: bool
+    chat_template: str
+    tokenizer_arguments: tuple[tuple[str, str], ...]
+    thinking: bool
+    train_on: str
+    system_prompt: str
+
 
 def report_data(
-    recipe: Recipe, model_id: str | None, progress: Callable[..., Any] | None = None
+    recipe: Recipe, model_id: str | None, progress: Callable[..., Any] | None = None, seq2seq: bool = False
 ) -> DataReport:
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
-    data, model = recipe.data, recipe.model
-    train = load_source(data, progress=progress)
-    evaluation = load_source(data, evaluation=True, progress=progress) if data.eval_source else None
+    data, model, needs = recipe.data, recipe.model, Needs.of(recipe)
+    train = load_source(data, needs, progress=progress)
+    evaluation = load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else None
     selection = _select(train, evaluation, _row_limit(data, train), data.seed)
-    tokenizer = load_tokenizer(model_id, model.revision) if model_id and selection.rows else None
-    chatml = model.chat_template == "chatml"
-    return _inspect(selection, tokenizer, chatml, model.enable_thinking, data.train_on, data.system_prompt)
+    tokenizer = _find_tokenizer(model_id, model) if model_id and selection.rows else None
+    arguments = tuple(
+        (name, value)
+        for name, value in model.tokenizer_kwargs.items()
+        if isinstance(value, str) and value and (name == "chat_template" or name.endswith("_token"))
+    )
+    train_on = data.train_on if recipe.applies("data.train_on") else "assistant"
+    encoding = _Encoding(
+        seq2seq, model.chat_template, arguments, model.enable_thinking, train_on, data.system_prompt
+    )
+    report = _inspect(selection, tokenizer, encoding)
+    if selection.rows and not tokenizer:
+        message = (
+            "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
+            "unchecked. The notebook checks them, and settles length and batch."
+        )
+        notice = Problem("notice", "model.tokenizer" if model.tokenizer else "model.id", message)
+        report = replace(report, problems=(*report.problems, notice))
+    reserved = recipe.generation.max_completion_length if recipe.method in REINFORCEMENT else 0
+    return replace(report, method=recipe.method, completion_length=reserved)
+
+
+def _find_tokenizer(model_id: str, model: ModelOptions) -> LightTokenizer | None:
+    if model.tokenizer:
+        return load_tokenizer(model_id, model.revision, model.tokenizer)
+    with_adapter = load_tokenizer(model_id, model.revision, model.adapter) if model.adapter else None
+    return with_adapter or load_tokenizer(model_id, model.revision)
 
 
 def _row_limit(data: DataOptions, train: Source) -> int | None:
@@ -134,34 +186,28 @@ def _select(train: Source, evaluation: Source | None, limit: int | None, seed: i
 
 
 @lru_cache(maxsize=8)
-def _inspect(
-    selection: Selection,
-    tokenizer: LightTokenizer | None,
-    chatml: bool,
-    thinking: bool,
-    train_on: str,
-    system_prompt: str,
-) -> DataReport:
-    problems, encoder, lengths = list(selection.problems), None, None
-    if tokenizer and selection.train.shape in ("messages", "text"):
-        own_template = bool(tokenizer.chat_template)
-        if selection.train.shape == "messages" and (chatml or not own_template):
-            tokenizer = tokenizer.with_chatml()
-        try:
-            encoder = RowEncoder(tokenizer, train_on, enable_thinking=thinking)
-        except ValueError as error:
-            message = f"A plain question and answer will not render: {error}. Choose chatml."
-            problems.append(Problem("error", "model.chat_template", message))
-        else:
-            lengths = measure_rows(selection.rows, selection.numbers, encoder, system_prompt)
-            if selection.evaluation and selection.evaluation.shape == selection.train.shape:
-                rows = selection.evaluation_rows
-                lengths.evaluation = measure_rows(rows, range(len(rows)), encoder, system_prompt)
-            problems += check_template(selection.train, encoder, lengths, own_template, system_prompt)
-    elif selection.rows and not tokenizer:
-        message = (
-            "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
-            "unchecked. The notebook checks them, and settles length and batch."
+def _inspect(selection: Selection, tokenizer: LightTokenizer | None, encoding: _Encoding) -> DataReport:
+    train, system_prompt, problems = selection.train, encoding.system_prompt, list(selection.problems)
+    if not tokenizer or (encoding.seq2seq and train.shape != "messages"):
+        return DataReport(selection, system_prompt, None, None, tuple(problems))
+    problems += check_vocabulary(tokenizer, dict(encoding.tokenizer_arguments))
+    tokenizer = tokenizer.with_arguments(dict(encoding.tokenizer_arguments))
+    own_template = bool(tokenizer.chat_template) or encoding.chat_template == "none"
+    if train.shape != "text" and not encoding.seq2seq:
+        tokenizer = tokenizer.with_template(encoding.chat_template)
+    try:
+        encoder = (
+            Seq2SeqEncoder(tokenizer, encoding.train_on)
+            if encoding.seq2seq
+            else RowEncoder(tokenizer, encoding.train_on, enable_thinking=encoding.thinking)
         )
-        problems.append(Problem("notice", "model.id", message))
+    except ValueError as error:
+        message = f"A plain question and answer will not render: {error}. Choose chatml."
+        problems.append(Problem("error", "model.chat_template", message))
+        return DataReport(selection, system_prompt, None, None, tuple(problems))
+    lengths = measure_rows(selection.rows, selection.numbers, encoder, system_prompt)
+    if selection.evaluation and selection.evaluation.shape == train.shape:
+        rows = selection.evaluation_rows
+        lengths.evaluation = measure_rows(rows, range(len(rows)), encoder, system_prompt)
+    problems += check_template(train, encoder, lengths, own_template, system_prompt)
     return DataReport(selection, system_prompt, encoder, lengths, tuple(problems))

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from ..recipe import Problem
+from .lengths import messages_of
 from .records import Source, count_of, list_numbers
 
 __all__ = ["check_rows", "list_numbers"]
@@ -21,7 +22,7 @@ def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]
 @lru_cache(maxsize=2)
 def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
     keys = [_row_key(row) for row in train.rows]
-    problems = [*_repeats(train, keys), *_turn_order(train), *_garbled(train)]
+    problems = [*_repeats(train, keys), *_turn_order(train), *_garbled(train), *_judgements(train)]
     if evaluation:
         held_keys = [_row_key(row) for row in evaluation.rows]
         problems += [
@@ -55,7 +56,10 @@ def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
     for at, key in enumerate(keys):
         if (first := first_of_row.setdefault(key, at)) != at:
             repeats[at] = first
-        elif source.shape == "messages" and (first := first_of_prompt.setdefault(key[0], at)) != at:
+        elif (
+            source.shape in ("messages", "prompts")
+            and (first := first_of_prompt.setdefault(key[0], at)) != at
+        ):
             rivals[at] = first
 
     def describe(found: dict[int, int], fault: str) -> str:
@@ -83,9 +87,10 @@ def _leaks(evaluation: Source, held_keys: list[RowKey], train_keys: list[RowKey]
 
 def _turn_order(source: Source) -> Iterator[Problem]:
     faults: dict[str, list[int]] = {}
-    if source.shape == "messages":
+    if source.shape != "text":
         for number, row in zip(source.numbers, source.rows, strict=True):
-            if fault := _order_fault(row["messages"]):
+            answer = row.get("chosen") or row.get("completion") or [{"role": "assistant"}]
+            if fault := _order_fault(row.get("messages") or row["prompt"] + answer):
                 faults.setdefault(fault, []).append(number)
     for fault, numbers in faults.items():
         yield Problem("warning", source.key, _about(source, numbers, f"broken turn order ({fault})"))
@@ -94,13 +99,38 @@ def _turn_order(source: Source) -> Iterator[Problem]:
 def _garbled(source: Source) -> Iterator[Problem]:
     found: dict[int, str] = {}
     for at, row in enumerate(source.rows):
-        text = row.get("text") or "".join([message["content"] for message in row.get("messages", ())])
+        text = row.get("text") or "".join(
+            [message["content"] for message in messages_of(row)] + [row.get("answer", "")]
+        )
         if (not text.isascii() or "\x00" in text or "\x1b" in text) and (match := GARBLED.search(text)):
             found[at] = text[max(0, match.start() - 10) : match.end() + 10]
     if found:
         fault = f"garbled characters, as in {next(iter(found.values()))!r}"
         message = _about(source, [source.numbers[at] for at in found], fault)
         yield Problem("warning", source.key, f"{message} The model would learn them as they are.")
+
+
+def _judgements(source: Source) -> Iterator[Problem]:
+    """Pairs and labels that say nothing, or that contradict an earlier row."""
+    if source.shape not in ("preference", "labels"):
+        return
+    same, contrary, seen = [], [], set()
+    for number, row in zip(source.numbers, source.rows, strict=True):
+        if source.shape == "labels":
+            said, opposite = ((row["completion"], label) for label in (row["label"], not row["label"]))
+        else:
+            said, opposite = (row["chosen"], row["rejected"]), (row["rejected"], row["chosen"])
+        if said == opposite:
+            same.append(number)
+        elif repr((row["prompt"], opposite)) in seen:
+            contrary.append(number)
+        seen.add(repr((row["prompt"], said)))
+    if same:
+        message = f"{_about(source, same, 'the same answer on both sides')} They teach nothing."
+        yield Problem("error" if len(same) == source.total else "warning", source.key, message)
+    if contrary:
+        message = f"{_about(source, contrary, 'the opposite verdict to an earlier one')} The two cancel out."
+        yield Problem("warning", source.key, message)
 
 
 def _order_fault(messages: list[dict]) -> str | None:

@@ -12,9 +12,18 @@ from ..helpers.files import FileError, Table, read_records
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
 from .recent import Recent
-from .records import SHAPE_OPTIONS, Progress, Source, option_named_in, with_mapping, with_rows
+from .records import (
+    SHAPE_OPTIONS,
+    SUPERVISED,
+    Needs,
+    Progress,
+    Source,
+    option_named_in,
+    with_mapping,
+    with_rows,
+)
 
-__all__ = ["Source", "load_source"]
+__all__ = ["Needs", "Source", "load_source"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
 
@@ -24,7 +33,11 @@ _unread: Recent[Source] = Recent(32)
 
 
 def load_source(
-    options: DataOptions, *, evaluation: bool = False, progress: Progress | None = None
+    options: DataOptions,
+    needs: Needs = SUPERVISED,
+    *,
+    evaluation: bool = False,
+    progress: Progress | None = None,
 ) -> Source:
     """The training data, or the evaluation data. Whatever is wrong with it is in `problems`."""
     key, place = ("data.eval_source", options.eval_source) if evaluation else ("data.source", options.source)
@@ -49,12 +62,12 @@ def load_source(
         def load() -> Source:
             with _without_collector():
                 return _from_table(
-                    _tables.get(version, lambda: _read(path, options, progress)), path, key, options
+                    _tables.get(version, lambda: _read(path, options, progress)), path, key, options, needs
                 )
 
-        return _sources.get((key, version, choices), load)
+        return _sources.get((key, version, choices, needs), load)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
-        return load_hub_source(address, options, evaluation)
+        return load_hub_source(address, options, needs, evaluation)
     return _unread.get(("missing", key, place), lambda: _missing(place, key))
 
 
@@ -113,7 +126,7 @@ def _read(path: Path, options: DataOptions, progress: Progress | None) -> Table 
         return FileError(str(error), error.option)  # Without the traceback, which holds the file's content.
 
 
-def _from_table(table: Table | FileError, path: Path, key: str, options: DataOptions) -> Source:
+def _from_table(table: Table | FileError, path: Path, key: str, options: DataOptions, needs: Needs) -> Source:
     source = Source("file", path.name or str(path), key)
     if isinstance(table, FileError):
         if table.option == "source":
@@ -136,6 +149,6 @@ def _from_table(table: Table | FileError, path: Path, key: str, options: DataOpt
             "notice", note, option, *(Fix(f"Read the sheet {name}", {option: name}) for name in sheets)
         )
     if table.records:
-        source = with_mapping(source, table.records, options)
+        source = with_mapping(source, table.records, options, needs)
     source = with_rows(source, table.records, table.numbers, table.broken)
     return replace(source, total=len(source.rows) if source.mapping else None)

@@ -1,24 +1,37 @@
 """What goes wrong between a model's chat template and the user's conversations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ..helpers.tokens import RowEncoder
+from ..helpers.tokens import RowEncoder, Seq2SeqEncoder
 from ..recipe import Fix, Problem
-from .lengths import Lengths
+from .lengths import Lengths, messages_of
 from .row_checks import list_numbers
 from .source import Source
+from .tokenizer import LightTokenizer
 
 USE_CHATML = Fix("Use ChatML", {"model.chat_template": "chatml"})
+
+
+def check_vocabulary(tokenizer: LightTokenizer, arguments: Mapping[str, str]) -> Iterator[Problem]:
+    for name, token in arguments.items():
+        if name.endswith("_token") and tokenizer.convert_tokens_to_ids(token) is None:
+            message = (
+                f"The {name} {token!r:.60} is not in the vocabulary, so the model has no weights for it."
+            )
+            yield Problem("error", "model.tokenizer_kwargs", f"{message} Choose a token that it has.")
 
 
 def check_template(
     source: Source, encoder: RowEncoder, lengths: Lengths, own_template: bool, system_prompt: str
 ) -> Iterator[Problem]:
-    if source.shape != "messages":
+    if source.shape == "text":
         if system_prompt:
             yield Problem(
                 "warning", "data.system_prompt", "Plain text has no place for it, so it is not used."
             )
+        return
+    if isinstance(encoder, Seq2SeqEncoder):
+        yield from _check_seq2seq(source, lengths)
         return
     tokenizer = encoder.tokenizer
     for reason, numbers in lengths.lost.items():
@@ -33,7 +46,8 @@ def check_template(
             remove = (Fix("Remove the system prompt", {"data.system_prompt": ""}),) if system_prompt else ()
             message = f"No row can be trained. For {where}, {reason}."
             yield Problem("error", "data.source", message, (*remove, USE_CHATML))
-    if unstopped := sorted({sequence.number for sequence in lengths.sequences if sequence.last_stop < 0}):
+    unstopped = sorted({sequence.number for sequence in lengths.sequences if sequence.last_stop < 0})
+    if unstopped and source.shape != "prompts":
         where = list_numbers(unstopped, source.unit)
         message = (
             f"No stop token is trained in {where}. If that is most rows, the model will not learn to stop."
@@ -48,7 +62,7 @@ def check_template(
             "If it is a base model it has never learned that token, and may never stop: choose chatml."
         )
         yield Problem("warning", "model.chat_template", message, (USE_CHATML,))
-    if len(lengths.sequences) > 1.1 * lengths.rows:
+    if source.shape == "messages" and len(lengths.sequences) > 1.1 * lengths.rows:
         message = (
             "This model's template rewrites earlier answers as a chat goes on, so each answer is trained "
             f"in a sequence of its own: {len(lengths.sequences) / lengths.rows:.1f} a row."
@@ -59,10 +73,23 @@ def check_template(
     yield from _check_reasoning(source, encoder)
 
 
+def _check_seq2seq(source: Source, lengths: Lengths) -> Iterator[Problem]:
+    for reason, numbers in (lengths.lost | lengths.refused).items():
+        message = f"Left out of training, because {reason}: {list_numbers(numbers, source.unit)}."
+        yield Problem("warning" if lengths.sequences else "error", "data.source", message)
+    if lengths.unknown:
+        characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])
+        message = (
+            f"This model's vocabulary lacks {characters}, as in {list_numbers(list(lengths.unknown), source.unit)}. "
+            "It reads them as <unk> and can never write them. Replace them, or choose another model."
+        )
+        yield Problem("warning", "data.source", message)
+
+
 def _check_reasoning(source: Source, encoder: RowEncoder) -> Iterator[Problem]:
     template, thinking = encoder.tokenizer.chat_template, encoder.template_kwargs["enable_thinking"]
     answers = [
-        message for row in source.rows[:200] for message in row["messages"] if message["role"] == "assistant"
+        message for row in source.rows[:200] for message in messages_of(row) if message["role"] == "assistant"
     ]
     fields = {
         name for name in ("reasoning_content", "thinking") if any(name in message for message in answers)
@@ -77,7 +104,7 @@ def _check_reasoning(source: Source, encoder: RowEncoder) -> Iterator[Problem]:
     if "enable_thinking" not in template:
         if thinking:
             yield Problem("notice", "model.enable_thinking", "This chat template has no such switch.")
-    elif reasons != thinking:
+    elif reasons != thinking and source.shape != "prompts":  # With rewards, the model writes its own.
         message = (
             "Your answers hold reasoning, but the prompts will tell the model not to think."
             if reasons

@@ -1,8 +1,8 @@
 """A model's tokenizer and chat template without transformers, which would import torch."""
 
-import copy
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,7 +13,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..catalog.hub_models import hub_file
-from ..helpers.tokens import TRAINING_DAY, use_chatml
+from ..helpers.tokens import TRAINING_DAY, use_chatml, use_no_template
 
 
 class _GenerationTag(Extension):
@@ -78,18 +78,43 @@ class LightTokenizer:
         template = _compile(variables.pop("chat_template", self.chat_template))
         return template.render(messages=messages, documents=None, **self.special_tokens, **variables)
 
-    def with_chatml(self) -> "LightTokenizer":
-        changed = copy.copy(self)
-        use_chatml(changed)
+    def unknown_characters(self, text: str) -> str:
+        """Those of the text that the vocabulary turns into its unknown token."""
+        unknown = self.backend.token_to_id(self.special_tokens.get("unk_token", "<unk>"))
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        spans = [span for token, span in zip(encoding.ids, encoding.offsets, strict=True) if token == unknown]
+        return "".join(dict.fromkeys("".join("".join(text[start:end] for start, end in spans).split())))
+
+    def with_template(self, name: str) -> "LightTokenizer":
+        """As model.chat_template says: auto keeps the tokenizer's own, if it has one."""
+        changed = replace(self)
+        if name == "none":
+            use_no_template(changed)
+        elif name == "chatml" or not self.chat_template:
+            use_chatml(changed)
         return changed
 
+    def with_arguments(self, arguments: Mapping[str, str]) -> "LightTokenizer":
+        """As from_pretrained takes a chat_template and special tokens."""
+        tokens = {name: token for name, token in arguments.items() if name.endswith("_token")}
+        backend = self.backend
+        if fresh := sorted({*tokens.values()} - self.get_added_vocab().keys()):
+            backend = type(backend).from_str(backend.to_str())  # The loaded one is shared.
+            backend.add_special_tokens(fresh)
+        template = arguments.get("chat_template", self.chat_template)
+        return LightTokenizer(backend, self.special_tokens | tokens, template, self.model_stop_ids)
 
-def load_tokenizer(model_id: str, revision: str) -> LightTokenizer | None:
-    """None when its files cannot be had or read."""
-    if not (settings := hub_file(model_id, revision, "tokenizer_config.json")):
+
+def load_tokenizer(model_id: str, revision: str, elsewhere: str = "") -> LightTokenizer | None:
+    """The model's, or for that model the one kept `elsewhere`. None when its files cannot be had or read."""
+    place = (elsewhere, "main") if elsewhere else (model_id, revision)
+    if not (vocabulary := hub_file(*place, "tokenizer.json")):
         return None
-    names = ("tokenizer.json", "chat_template.jinja", "generation_config.json")
-    files = (settings, *(hub_file(model_id, revision, name) for name in names))
+    files = (
+        vocabulary,
+        *(hub_file(*place, name) for name in ("tokenizer_config.json", "chat_template.jinja")),
+        *(hub_file(model_id, revision, name) for name in ("generation_config.json", "config.json")),
+    )
     return _read_tokenizer(files, tuple(file.stat().st_mtime_ns for file in files if file))
 
 
@@ -98,10 +123,10 @@ def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) 
     from tokenizers import Tokenizer
 
     try:
-        settings_text, vocabulary, template, generation = (
+        vocabulary, settings_text, template, generation, config_text = (
             file.read_text(encoding="utf-8") if file else "" for file in files
         )
-        settings, backend = json.loads(settings_text), Tokenizer.from_str(vocabulary)
+        settings, backend = json.loads(settings_text or "{}"), Tokenizer.from_str(vocabulary)
         stops = json.loads(generation or "{}").get("eos_token_id")
         template = template or settings.get("chat_template")
         if isinstance(template, list):
@@ -110,6 +135,9 @@ def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) 
         tokens = {
             name: token["content"] if isinstance(token, dict) else token for name, token in named.items()
         }
+        if not tokens.get("eos_token"):  # Older models leave it to their tokenizer's class.
+            ids = {name: json.loads(config_text).get(f"{name}_id") for name in ("bos_token", "eos_token")}
+            tokens |= {name: backend.id_to_token(at) for name, at in ids.items() if isinstance(at, int)}
     except Exception:  # The tokenizers library raises nothing narrower.
         return None
     backend.no_truncation()

@@ -15,6 +15,7 @@ USUAL_COLUMNS = {
     "expected_output ideal antwort réponse reponse respuesta resposta risposta antwoord 回答 答案",
     "text": "text texts content document body article sentence",
     "outcome": "label labels category class intent sentiment target targets target_text summary translation",
+    "truth": "final_answer ground_truth correct_answer expected_answer reference_answer answer gold reference",
     "system": "system system_prompt system_message system_instruction",
     "tools": "tools functions",
     "history": "history",
@@ -24,6 +25,11 @@ USUAL_COLUMNS = {
     "extra": "reasoning thinking rationale explanation choices options image images audio video",
 }
 GOOD_OR_BAD = r"true|false|-?1|0|[01]\.0|yes|no|good|bad|(un)?desirable"
+# TRL and the encoder give these names a meaning of their own.
+RESERVED_COLUMNS = (
+    r"(prompt|completion|image|label|environment|conversation)s?|answer|chosen|rejected|text|messages|tools"
+    r"|trainer_state|log_extra|log_metric|chat_template_kwargs|.*_ids"
+)
 
 
 class ShapeError(ValueError):
@@ -32,6 +38,10 @@ class ShapeError(ValueError):
     def __init__(self, message: str, option: str, choices: dict[str, dict[str, str]] | None = None) -> None:
         super().__init__(message)
         self.option, self.choices = option, choices or {}
+
+
+class MissingAnswerError(ShapeError):
+    """The prompts can be read, but the rewards have nothing to compare with."""
 
 
 def fold_name(name: str) -> str:
@@ -98,6 +108,17 @@ class ColumnFinder:
         verdicts = sum(bool(re.fullmatch(GOOD_OR_BAD, str(value).strip(), re.I)) for value in values)
         return verdicts >= 0.9 * len(values) and bool(values or not self.sample)
 
+    def history(self, besides: Sequence[str]) -> str:
+        """The column of earlier turns as [prompt, answer] pairs."""
+        column = self.first("history", besides)
+        return column if all(re.match(r"\s*\[\s*[\[\]]", str(value)) for value in self.values(column)) else ""
+
+    def ends_with_answer(self, column: str) -> bool:
+        roles = r"""["'](?:role|from|speaker)["']\s*:\s*["'](\w+)"""
+        last = ["".join(re.findall(roles, str(value).lower())[-1:]) for value in self.values(column)]
+        answered = not last or bool({*last} & {"assistant", "gpt", "chatgpt", "model", "bot", "ai"})
+        return self.holds_chats(column) and answered
+
     def opens_with_prompt(self, column: str) -> bool:
         asks = r"""["'](role|from|speaker)["']\s*:\s*["'](user|human)"""
         values = self.values(column)
@@ -112,10 +133,14 @@ def recognise_shape(
     prompt_column: str = "",
     response_column: str = "",
     prompt_template: str = "",
+    method: str = "sft",
+    needs_answer: bool = False,
+    keep_columns: bool = False,
     note: Callable[[str], object] = print,
-) -> tuple[str, dict[str, str]]:
+) -> tuple[str, dict[str, Any]]:
     """The name of the from_... function that reads these records, and its keyword arguments.
 
+    `needs_answer` and `keep_columns` say what the rewards of grpo and rloo need besides the prompts.
     `note` is told of every choice between two readings, and of unused columns that seem to matter.
     """
     find = ColumnFinder(columns, sample_records)
@@ -123,25 +148,154 @@ def recognise_shape(
     response = response_column and find.spelled(response_column, "response_column")
     if prompt and prompt == response and not prompt_template:
         raise ShapeError(f"{prompt!r} is both prompt and response. Change one of the two.", "response_column")
-    if prompt_template and format not in ("auto", "columns", "alpaca"):
+    if prompt_template and format in ("messages", "text"):
         message = (
             f"A prompt template does not apply to the shape {format}. Clear it, or set data.format to auto."
         )
         raise ShapeError(message, "prompt_template", {"Use the template": {"format": "auto"}})
 
-    if prompt_template:
-        function, arguments, used = match_template(find, prompt_template, response)
+    template, named = spell_template(find, prompt_template, response)
+    rewarded = method in ("grpo", "rloo") or format == "prompts"
+    shape = format if format != "auto" or rewarded else shape_for_method(find, method, response)
+    arguments: dict[str, Any]
+    if rewarded:
+        function, arguments = (
+            "from_prompts",
+            match_prompts(find, shape, prompt, response, named, needs_answer),
+        )
+    elif shape in ("preference", "labels"):
+        function, arguments = f"from_{shape}", match_judged(find, shape, prompt, response, named)
+    elif template:
+        function, arguments = "from_template", {"response": response or find_response(find, named)}
     else:
-        shape = format if format != "auto" else likely_shape(find, prompt, response, note)
+        shape = shape if shape != "auto" else likely_shape(find, prompt, response, note)
         function, arguments = match_columns(find, shape, prompt, response, format == "auto", note)
-        arguments = {key: column for key, column in arguments.items() if column}
-        used = list(arguments.values())
+    arguments = {key: column for key, column in arguments.items() if column}
     optional = {"system": "system"} if function != "from_text" else {}
-    if function in ("from_messages", "from_turns"):
+    if function in ("from_messages", "from_turns", "from_prompts"):
         optional["tools_column"] = "tools"
+    used = [*named, *arguments.values()]
     arguments |= {key: column for key, part in optional.items() if (column := find.first(part, used))}
-    note_unused(find, function, [*used, *arguments.values()], note)
-    return function, arguments
+    used, opening = list(arguments.values()), {"template": template} if template else {}
+    if rewarded:
+        note_answer(find, arguments, response, needs_answer, note)
+        arguments |= {"needs_answer": True} if needs_answer else {}
+    if rewarded and keep_columns:
+        arguments |= {"keep": kept} if (kept := name_kept_columns(find, used, note)) else {}
+    else:
+        note_unused(find, function, [*named, *used], note)
+    return function, opening | arguments
+
+
+def shape_for_method(find: ColumnFinder, method: str, response: str) -> str:
+    """The shape that a preference method needs, if the columns allow it."""
+    if method == "sft":
+        return "auto"
+    label = find.first("label", [response])
+    answered = response or find.usual("response", "chat")
+    pairs = find.usual("rejected") and (response or find.usual("chosen"))
+    if method == "kto" and label and answered and (not pairs or find.holds_verdicts(label)):
+        return "labels"
+    return "preference" if pairs else "auto"
+
+
+def match_opening(find: ColumnFinder, prompt: str, taken: list[str], guessing: bool = True) -> dict[str, str]:
+    """The columns of the prompt. Beside a column that the user named, no other is taken."""
+    if prompt:
+        return {"prompt": prompt}
+    chats = [column for column in find.usual("chat", besides=taken) if find.holds_chats(column)]
+    ranks = [find.usual(part, besides=taken) for part in ("prompt", "context", "text")]
+    found = next(filter(None, [ranks[0], chats[:1], *ranks[1:]]), [])
+    prompt = "".join(found[:1]) if guessing else find.only(found, "prompt_column")
+    if not prompt or find.holds_chats(prompt):
+        return {"prompt": prompt}
+    taken = [*taken, prompt]
+    return {"prompt": prompt, "context": find.first("context", taken), "history": find.history(taken)}
+
+
+def match_judged(
+    find: ColumnFinder, shape: str, prompt: str, response: str, named: list[str]
+) -> dict[str, str]:
+    """Pairs, or answers labelled good or bad. `named` holds the columns of a prompt template."""
+    if shape == "preference":
+        sides = {"chosen": response or find.first("chosen"), "rejected": find.first("rejected")}
+        lack = f"Preference pairs need the columns chosen and rejected, not {list_columns(find.columns)}. Rename them"
+    else:
+        whole = [] if prompt or find.usual("response") else chat_columns(find)
+        response = response or "".join(whole[:1]) or find.only(find.usual("response"), "response_column")
+        sides = {"response": response, "label": find.first("label", [prompt, response])}
+        lack = f"Good and bad examples need a column named label, beside {list_columns(find.columns)}. Add it"
+    if not all(sides.values()):
+        raise ShapeError(f"{lack}, or change data.format.", "format")
+    return ({} if named else match_opening(find, prompt, list(sides.values()))) | sides
+
+
+def match_prompts(
+    find: ColumnFinder, shape: str, prompt: str, response: str, named: list[str], needs_answer: bool
+) -> dict[str, str]:
+    """The prompts of any shape of data, and their right answers if it has any."""
+    taken = [prompt, *named]
+    answers = find.usual("truth", besides=taken)[:1] or find.usual("response", besides=taken)
+    chats = [column for column in find.usual("chat") if find.holds_chats(column)] or chat_columns(find)
+    if shape == "preference" or (not answers and find.usual("chosen") and find.usual("rejected")):
+        answers = find.usual("chosen")[:1]
+    elif shape == "messages" or (chats and not answers and not any(taken) and shape != "text"):
+        whole = response if response and find.holds_chats(response) else ""
+        prompt = prompt or whole or find.only(chats or find.columns, "prompt_column")
+    if not response and shape != "text" and not (prompt and find.ends_with_answer(prompt) and not answers):
+        answers = answers or find.usual("outcome", besides=taken)
+        response = find.only(answers, "response_column") if answers and needs_answer else "".join(answers[:1])
+    others = [column for column in find.columns if column != response]
+    if named:
+        opening = {}
+    elif len(others) == 1 and not prompt and not find.usual("rejected"):
+        opening = {"prompt": others[0]}
+    else:
+        whole_chat = bool(response) and (response in find.usual("chosen") or find.opens_with_prompt(response))
+        opening = match_opening(find, prompt, [response], guessing=whole_chat)
+    if not response and not named and find.ends_with_answer(opening["prompt"]):
+        response = opening["prompt"]
+    label = find.first("label", [response, *named, *opening.values()])
+    judged = label and response and shape in ("auto", "labels") and response not in find.usual("chosen")
+    judged = judged and (shape == "labels" or response in find.usual("response", "chat"))
+    judged = judged and response not in find.usual("truth") and find.holds_verdicts(label)
+    return opening | {"answer": response, "label": label if judged else ""}
+
+
+def note_answer(
+    find: ColumnFinder,
+    arguments: dict[str, str],
+    named: str,
+    needs_answer: bool,
+    note: Callable[[str], object],
+) -> None:
+    answer = arguments.get("answer")
+    if needs_answer and not answer:
+        raise MissingAnswerError(
+            f"The rewards need each prompt's right answer, and none of {list_columns(find.columns)} has a "
+            "usual name for it. Set data.response_column, or choose other rewards.",
+            "response_column",
+        )
+    if needs_answer and not named and answer not in find.usual("truth", "response"):
+        whose = "The last message" if answer == arguments.get("prompt") else repr(answer)
+        note(f"{whose} is taken as the right answer. If it is not, set data.response_column.")
+    if needs_answer and "label" in arguments:
+        note(
+            f"{arguments['label']!r} seems to mark answers as good or bad. If not, set data.format to columns."
+        )
+
+
+def name_kept_columns(find: ColumnFinder, used: list[str], note: Callable[[str], object]) -> dict[str, str]:
+    """The name under which a reward function gets each of the other columns."""
+    kept: dict[str, str] = {}
+    for column in (column for column in find.columns if column not in used):
+        name = column
+        while re.fullmatch(RESERVED_COLUMNS, name) or (name != column and name in find.columns):
+            name += "_column"
+        kept[column] = name
+        if name != column:
+            note(f"Your reward function gets the column {column!r} as {name!r}, since TRL uses that name.")
+    return kept
 
 
 def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[[str], object]) -> str:
@@ -203,14 +357,7 @@ def match_columns(
         found = found or find.columns
         return f"from_{shape}", {"column": response or prompt or find.only(found, "response_column")}
     if shape == "preference":
-        chosen, rejected = response or find.first("chosen"), find.first("rejected")
-        if not chosen or not rejected:
-            message = (
-                f"Preference pairs need the columns chosen and rejected, not {list_columns(find.columns)}."
-            )
-            raise ShapeError(message + " Rename them, or change data.format.", "format")
-        prompt = prompt or find.first("prompt") or find.first("context")
-        return "from_preference", {"prompt": prompt, "chosen": chosen, "rejected": rejected}
+        return "from_preference", match_judged(find, shape, prompt, response, [])
     return match_exchange(find, shape, prompt, response, guessing, note)
 
 
@@ -227,23 +374,18 @@ def match_exchange(
         note(f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.prompt_column.")
 
     label = find.first("label", [prompt, response])
-    if shape == "labels" and not label:
-        message = f"Good and bad examples need a column named label, beside {list_columns(find.columns)}."
-        raise ShapeError(message + " Add it, or change data.format.", "format")
-    if shape == "labels" or (guessing and not named_response and label and find.holds_verdicts(label)):
-        if guessing:
-            note(f"{label!r} seems to mark answers as good or bad. If not, set data.format to columns.")
+    if guessing and not named_response and label and find.holds_verdicts(label):
+        note(f"{label!r} seems to mark answers as good or bad. If not, set data.format to columns.")
         return "from_labels", {"prompt": prompt, "response": response, "label": label}
     if find.holds_chats(prompt) or find.holds_chats(response):
         return "from_turns", {"prompt": prompt, "response": response}
 
     if shape == "alpaca" or (guessing and not named_prompt):
         context = find.first("context", [prompt, response])
-        history = find.first("history", [prompt, response])
         if context and guessing and fold_name(prompt) != "instruction":
             note(f"The prompt is {prompt!r}, then {context!r}. data.prompt_template can change that.")
         arguments = {"instruction": prompt, "context": context, "response": response}
-        if history and all(re.match(r"\s*\[\s*[\[\]]", str(value)) for value in find.values(history)):
+        if history := find.history([prompt, response]):
             return "from_history", {"history": history, **arguments}
         if context:
             return "from_alpaca", arguments
@@ -255,8 +397,9 @@ def find_response(find: ColumnFinder, taken: list[str]) -> str:
     return find.only(found, "response_column")
 
 
-def match_template(find: ColumnFinder, template: str, response: str) -> tuple[str, dict[str, str], list[str]]:
-    used = []
+def spell_template(find: ColumnFinder, template: str, response: str) -> tuple[str, list[str]]:
+    """The template with its columns spelt as the data spells them, and those columns."""
+    used: list[str] = []
 
     def respell(match: re.Match) -> str:
         if match[1] is None:
@@ -265,20 +408,21 @@ def match_template(find: ColumnFinder, template: str, response: str) -> tuple[st
         return "{" + used[-1] + "}"
 
     template = re.sub(r"\{\{|\}\}|\{([^{}]+)\}", respell, template)
-    if not used:
+    if template and not used:
         message = f"The template names no column. Put one in braces: {list_columns(find.columns)}."
         raise ShapeError(message, "prompt_template")
-    response = response or find_response(find, used)
     if response in used:
         message = f"The template holds {response!r}, which is also the answer. Take it out of the template."
         raise ShapeError(message, "prompt_template")
-    return "from_template", {"template": template, "response": response}, [*used, response]
+    return template, used
 
 
 def note_unused(find: ColumnFinder, function: str, used: list[str], note: Callable[[str], object]) -> None:
-    telling = find.usual(*(part for part in USUAL_COLUMNS if part != "outcome"))
+    telling = find.usual(*(part for part in USUAL_COLUMNS if part not in ("outcome", "truth")))
     if function == "from_messages" and not find.usual("response"):
         used = used + find.usual("prompt")  # Many chat sets repeat the first message in such a column.
+    if function in ("from_preference", "from_prompts") and not find.usual("response"):
+        used = used + find.usual("chat", "prompt", "rejected")  # Sets of pairs repeat themselves likewise.
     unused = []
     for column in find.columns:
         values = find.values(column)
@@ -293,10 +437,10 @@ def note_unused(find: ColumnFinder, function: str, used: list[str], note: Callab
         note(f"The model will not see {list_columns(unused)}.{advice}")
 
 
-def choose_split(names: Iterable[str], evaluation: bool = False) -> str | None:
+def choose_split(names: Iterable[str], evaluation: bool = False, prefer: str = "sft") -> str | None:
     """The split whose name is closest to train, or to test. A data set's only split will do for either."""
     splits = list(names)
     for word in ("test", "val", "eval", "dev") if evaluation else ("train",):
         if found := [name for name in splits if word in name.lower()]:
-            return min(found, key=lambda name: (name != word, "sft" not in name, len(name)))
+            return min(found, key=lambda name: (name != word, prefer not in name, len(name)))
     return splits[0] if len(splits) == 1 else None

@@ -67,7 +67,7 @@ def from_alpaca(
     return make_exchange(prompt, cell_text(record.get(response)), cell_text(record.get(system)))
 
 
-def from_template(record: dict, template: str, response: str, system: str | None = None) -> dict:
+def fill_template(record: dict, template: str) -> str:
     """Each {column} of the template takes that column's text; {{ and }} are plain braces."""
     cells = []
 
@@ -80,6 +80,11 @@ def from_template(record: dict, template: str, response: str, system: str | None
     prompt = re.sub(r"\{\{|\}\}|\{([^{}]+)\}", fill, template)
     if not "".join(cells).strip():
         raise ValueError("the prompt is empty")
+    return prompt
+
+
+def from_template(record: dict, template: str, response: str, system: str | None = None) -> dict:
+    prompt = fill_template(record, template)
     return make_exchange(prompt, cell_text(record.get(response)), cell_text(record.get(system)))
 
 
@@ -232,6 +237,13 @@ def from_turns(
     return from_messages({"turns": turns, "tools": record.get(tools_column)}, "turns", "tools")
 
 
+def earlier_turns(record: dict, history: str | None) -> list[dict]:
+    pairs = parse_nested(record.get(history), "the earlier turns") or []
+    if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise ValueError("the history is not a list of [prompt, answer] pairs")
+    return [turn for q, a in pairs for turn in make_exchange(cell_text(q), cell_text(a), "")["messages"]]
+
+
 def from_history(
     record: dict,
     history: str,
@@ -241,31 +253,104 @@ def from_history(
     system: str | None = None,
 ) -> dict:
     """Alpaca rows whose earlier turns are [prompt, answer] pairs."""
-    pairs = parse_nested(record.get(history), "the earlier turns") or []
-    if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-        raise ValueError("the history is not a list of [prompt, answer] pairs")
-    earlier = [turn for q, a in pairs for turn in make_exchange(cell_text(q), cell_text(a), "")["messages"]]
+    earlier = earlier_turns(record, history)
     last = from_alpaca(record, instruction, context, response, system)["messages"]
     return {"messages": last[:-2] + earlier + last[-2:]}
 
 
-def from_preference(
-    record: dict, chosen: str, rejected: str, prompt: str | None = None, system: str | None = None
-) -> dict:
+def opening_turns(
+    record: dict,
+    prompt: str | None = None,
+    context: str | None = None,
+    template: str | None = None,
+    history: str | None = None,
+    system: str | None = None,
+) -> list[dict]:
+    """What is asked, from a column of messages or of text, from two columns, or from a template."""
+    asked = fill_template(record, template) if template else record.get(prompt)
+    if cell_text(record.get(context)).strip():
+        asked = "\n\n".join(filter(str.strip, (cell_text(asked), cell_text(record[context]))))
+    turns = [{"role": "user", "content": asked}] if template else to_turns(asked, "user")
+    return to_messages(earlier_turns(record, history) + turns, record.get(system))
+
+
+def before_answer(turns: list[dict]) -> list[dict]:
+    """A conversation that serves as the prompt may hold an answer of its own."""
+    turns = turns[:-1] if turns and turns[-1]["role"] == "assistant" else turns
+    if not any(turn["role"] == "user" for turn in turns):
+        raise ValueError("the prompt is empty")
+    return turns
+
+
+def from_preference(record: dict, chosen: str, rejected: str, **opening: str) -> dict:
     better, worse = to_turns(record.get(chosen), "assistant"), to_turns(record.get(rejected), "assistant")
     shared = 0  # Both sides often repeat the prompt.
     while shared < min(len(better), len(worse)) - 1 and better[shared] == worse[shared]:
         shared += 1
-    opening = to_turns(better[:shared] or record.get(prompt), "user", record.get(system))
-    return {"prompt": opening, "chosen": better[shared:], "rejected": worse[shared:]}
+    if not all(side[shared:] and side[-1]["role"] == "assistant" for side in (better, worse)):
+        raise ValueError("a side does not end with the assistant's answer")
+    if better[shared]["role"] != "assistant" or worse[shared]["role"] != "assistant":
+        raise ValueError("the two sides have different prompts")
+    if shared:
+        prompt = to_messages(better[:shared], record.get(opening.get("system")))
+    else:
+        prompt = before_answer(opening_turns(record, **opening))
+    return {"prompt": prompt, "chosen": better[shared:], "rejected": worse[shared:]}
 
 
-def from_labels(record: dict, prompt: str, response: str, label: str, system: str | None = None) -> dict:
-    word = cell_text(record.get(label)).strip().lower()
+def is_good(label: Any) -> bool:
+    word = cell_text(label).strip().lower()
     if word not in LABEL_WORDS:
         raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")
-    return {
-        "prompt": to_turns(record.get(prompt), "user", record.get(system)),
-        "completion": to_turns(record.get(response), "assistant"),
-        "label": LABEL_WORDS[word],
-    }
+    return LABEL_WORDS[word]
+
+
+def split_exchange(record: dict, response: str, opening: dict[str, str]) -> tuple[list[dict], list[dict]]:
+    """The prompt and the answer, where the answer's column may hold the whole conversation."""
+    turns = to_turns(record.get(response), "assistant", record.get(opening.get("system")))
+    if not turns or turns[-1]["role"] != "assistant":
+        raise ValueError("the last message is not the assistant's")
+    spoken = [turn for turn in turns if turn["role"] != "system"]
+    if spoken[0]["role"] == "user":
+        return turns[:-1], turns[-1:]
+    return before_answer(opening_turns(record, **opening)), spoken
+
+
+def from_labels(record: dict, response: str, label: str, **opening: str) -> dict:
+    good = is_good(record.get(label))
+    prompt, completion = split_exchange(record, response, opening)
+    return {"prompt": prompt, "completion": completion, "label": good}
+
+
+def from_prompts(
+    record: dict,
+    answer: str | None = None,
+    classes: Sequence[str] = (),
+    label: str | None = None,
+    tools_column: str | None = None,
+    needs_answer: bool = False,
+    keep: dict[str, str] | None = None,
+    **opening: str,
+) -> dict:
+    """A prompt to be rewarded for, its right answer, and as text the columns to `keep`, under their new names."""
+    truth = record.get(answer)
+    if classes:
+        truth = classes[truth] if isinstance(truth, int) and 0 <= truth < len(classes) else ""
+    if answer and answer == opening.get("prompt"):  # One conversation, which may end with its answer.
+        turns = opening_turns(record, **opening)
+        prompt, said = before_answer(turns), [turn for turn in turns[-1:] if turn["role"] == "assistant"]
+    elif re.match(r"""\s*[\[{].{0,40}?["'](role|from|content)["']\s*:""", cell_text(truth), re.S) and (
+        re.search(r"""["'](role|from)["']\s*:\s*["'](assistant|gpt|model)["']""", cell_text(truth))
+    ):
+        prompt, said = split_exchange(record, answer or "", opening)
+    else:
+        prompt, said = before_answer(opening_turns(record, **opening)), [{"content": cell_text(truth)}]
+    calls = any("tool_calls" in turn or turn.get("role") == "tool" for turn in prompt + said)
+    if calls or parse_nested(record.get(tools_column), "the tools"):
+        raise ValueError("it uses tools, which training with rewards cannot pass to the model")
+    bad = label is not None and not is_good(record.get(label))
+    text = said[-1]["content"] if said and not bad else ""
+    if needs_answer and not text.strip():
+        raise ValueError("the answer is labelled bad" if bad else "the answer is empty")
+    others = {name: cell_text(record.get(column)) for column, name in (keep or {}).items()}
+    return {"prompt": prompt, **({"answer": text} if answer else {}), **others}

@@ -48,4 +48,23 @@ PRESETS = {
             "lora.r": 32,
         },
     ),
+    "preferences": Preset(
+        "Preferences",
+        "Favour the better of two answers",
+        {
+            "method": "dpo",
+            "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
+            "data.source": "sample-preferences.jsonl",
+        },
+    ),
+    "maths": Preset(
+        "Maths reasoning",
+        "Reward the right final number",
+        {
+            "method": "grpo",
+            "data.source": "openai/gsm8k",
+            "data.system_prompt": "Work through the problem in short steps. End with: The answer is <number>.",
+            "generation.max_completion_length": 384,
+        },
+    ),
 }
