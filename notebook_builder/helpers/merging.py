@@ -15,7 +15,13 @@ from peft import PeftConfig, get_peft_model
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import safe_open
 from safetensors.torch import save_file
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import (
     WeightConverter,
@@ -75,10 +81,10 @@ class AdapterMerger:
     def __init__(self, empty_model: Any, adapter_dir: Path) -> None:
         config = PeftConfig.from_pretrained(str(adapter_dir))
         start = str(getattr(config, "init_lora_weights", True))
-        if config.peft_type != "LORA" or config.task_type == "SEQ_CLS" or config.lora_bias:
+        if config.peft_type != "LORA" or config.lora_bias:
             raise ValueError(
-                "Only a LoRA adapter of a text-generating model, without lora_bias, can be merged tensor by "
-                "tensor. Use PEFT's merge_and_unload() for this one."
+                "Only a LoRA adapter without lora_bias can be merged tensor by tensor. Use PEFT's "
+                "merge_and_unload() for this one."
             )
         if start.lower().startswith(("pissa", "olora", "loftq", "corda", "astra", "lora_ga")):
             raise ValueError(
@@ -152,14 +158,30 @@ class AdapterMerger:
         return merged
 
 
+def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str, Any]) -> Any:
+    """The kind of model that the adapter was trained on, with no weights."""
+    config = AutoConfig.from_pretrained(folder)
+    loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    if PeftConfig.from_pretrained(str(adapter_dir)).task_type == "SEQ_CLS":
+        loader, config.num_labels = AutoModelForSequenceClassification, 1
+    with torch.device("meta"):
+        model = loader.from_config(config, dtype=torch.float32)
+    if not model.can_generate():
+        config_changes |= {
+            "architectures": [type(model).__name__],
+            "id2label": config.id2label,
+            "label2id": config.label2id,
+            # The score is read off the last token that is not padding.
+            "pad_token_id": AutoTokenizer.from_pretrained(adapter_dir).pad_token_id,
+        }
+    return model
+
+
 def stream_merged_tensors(
     folder: Path, files: list[Path], adapter_dir: Path, config_changes: dict[str, Any]
 ) -> Iterator[tuple[str, torch.Tensor]]:
     """Yield the base's tensors, merged, under their stored names. Notes what the config must now say."""
-    with torch.device("meta"):
-        empty_model = AutoModelForCausalLM.from_config(
-            AutoConfig.from_pretrained(folder), dtype=torch.float32
-        )
+    empty_model = build_empty_model(folder, adapter_dir, config_changes)
     merger = AdapterMerger(empty_model, adapter_dir)
     parameters = empty_model.state_dict()
     file_of = list_stored_tensors(files)
@@ -174,13 +196,14 @@ def stream_merged_tensors(
         name, pattern = rename_source_key(key, renamings, converters, prefix, parameters)
         if name not in parameters:
             name, pattern = rename_source_key(key, [], [], prefix, parameters)
-        sources.setdefault(name, []).append((key, pattern))
+        if name in parameters or empty_model.can_generate():  # A reward model has no output layer.
+            sources.setdefault(name, []).append((key, pattern))
     empty_model._weight_conversions = [rule for rule in rules if rule.was_used()]
 
     largest = max(sources.keys() & parameters.keys(), key=lambda name: parameters[name].numel())
     with safe_open(file_of[sources[largest][0][0]], "pt", backend="pread") as stored:
-        halve = stored.get_slice(sources[largest][0][0]).get_dtype() == "F32"
-    if halve:
+        stored_type = stored.get_slice(sources[largest][0][0]).get_dtype()
+    if halve := stored_type == "F32":
         config_changes["dtype"] = "bfloat16"
 
     def merged(name: str, stored_as: str) -> dict[str, torch.Tensor]:
@@ -203,14 +226,24 @@ def stream_merged_tensors(
         yield from merged(name, name).items()
 
     # A tied output layer is seldom stored. It must be, once training has set it apart from the embeddings.
-    for pair in empty_model.all_tied_weights_keys.items():
-        stored_name = next(name for name in pair if name in sources)
+    ties, written = empty_model.all_tied_weights_keys, set(sources)
+    for pair in ties.items():
+        group = [pair[1], *(name for name in ties if ties[name] == pair[1])]
+        stored_name = next(name for name in group if name in sources)
         twins = [merged(name, name if name in sources else stored_name).popitem()[1] for name in pair]
         if not torch.equal(*twins):
-            config_changes["tie_word_embeddings"] = False
+            if not empty_model.config.is_encoder_decoder:  # To T5 this says whether to scale its outputs.
+                config_changes["tie_word_embeddings"] = False
             for name, tensor in zip(pair, twins, strict=True):
-                if name not in sources:
+                if name not in written:
+                    written.add(name)
                     yield from revert_weight_conversion(empty_model, {name: tensor}).items()
+
+    if not empty_model.can_generate():
+        for name in sorted(parameters.keys() - written - ties.keys()):  # The head, which the base lacks.
+            if (head := merger.take(name, *merger.aliases.get(name, []))) is None:
+                raise ValueError(f"The adapter has no {name}, so it is not a trained reward model.")
+            yield name, head.to(torch.bfloat16 if stored_type != "F16" else torch.float16)
 
     if merger.unused:
         raise ValueError(
@@ -247,9 +280,16 @@ def write_model_shards(tensors: Iterator[tuple[str, torch.Tensor]], folder: Path
 
 
 def merge_adapter(
-    base_id_or_folder: str | Path, revision: str | None, adapter_dir: str | Path, merged_dir: str | Path
+    base_id_or_folder: str | Path,
+    revision: str | None,
+    adapter_dir: str | Path,
+    merged_dir: str | Path,
+    model_arguments: dict[str, Any] | None = None,
 ) -> Path:
-    """Write base + adapter to `merged_dir` as an ordinary 16-bit model, laid out as the base is."""
+    """Write base + adapter to `merged_dir` as an ordinary 16-bit model, laid out as the base is.
+
+    `model_arguments` are the changes to the config that the model was trained with.
+    """
     adapter_dir, merged_dir = Path(adapter_dir), Path(merged_dir)
     if not (adapter_dir / "adapter_model.safetensors").exists():
         raise ValueError(f"There is no adapter_model.safetensors in {adapter_dir}. Save the adapter first.")
@@ -263,7 +303,7 @@ def merge_adapter(
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir(parents=True)
     try:
-        changes: dict[str, Any] = {}
+        changes = dict(model_arguments or {})
         with torch.no_grad():
             write_model_shards(stream_merged_tensors(folder, files, adapter_dir, changes), unfinished)
         config = json.loads((folder / "config.json").read_bytes())
@@ -275,6 +315,8 @@ def merge_adapter(
         for pattern in MERGED_FILES_FROM_BASE:
             for file in folder.glob(pattern):
                 shutil.copyfile(file, unfinished / file.name)
+        if "id2label" in changes:
+            (unfinished / "generation_config.json").unlink(missing_ok=True)
         # The tokenizer, its template and the stop tokens come from the adapter: they are what was trained.
         skipped = shutil.ignore_patterns("adapter_*", "README.md", "config.json", "*.bin", "*.safetensors")
         shutil.copytree(adapter_dir, unfinished, ignore=skipped, dirs_exist_ok=True)

@@ -9,6 +9,8 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import (
     AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
     AutoTokenizer,
     BitsAndBytesConfig,
     GenerationConfig,
@@ -42,19 +44,17 @@ def base_of(tmp_path_factory):
     return make
 
 
-def load(folder, **options):
-    model, info = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True, **options
-    )
+def load(folder, loader=AutoModelForCausalLM, **options):
+    model, info = loader.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
     assert not info["missing_keys"]
     return model
 
 
-def save_adapter(base, folder, quantization_config=None, **lora):
+def save_adapter(base, folder, quantization_config=None, model=None, **lora):
     """Stand in for training: move every trainable weight, then save what the notebook saves."""
     torch.manual_seed(0)
     config = LoraConfig(**{"r": 4, "lora_alpha": 12, "target_modules": "all-linear", **lora})
-    model = get_peft_model(load(base, quantization_config=quantization_config), config).eval()
+    model = get_peft_model(model or load(base, quantization_config=quantization_config), config).eval()
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += 0.05 * torch.randn_like(parameter)
@@ -134,6 +134,66 @@ def test_lora_on_tied_embeddings_answers_as_the_adapter_does(base_of, tmp_path, 
     assert merged.config.tie_word_embeddings == ensure_weight_tying
     moved = (logits(trained) - logits(load(base))).abs().max()
     assert (logits(merged) - logits(trained)).abs().max() < moved / 20
+
+
+@pytest.mark.parametrize("tied", [False, True], ids=["flan", "original"])
+@pytest.mark.parametrize(
+    "lora",
+    [
+        {},
+        {"use_dora": True, "modules_to_save": ["lm_head"]},
+        {"modules_to_save": ["embed_tokens"]},
+        {"target_modules": ["q", "embed_tokens"]},
+    ],
+    ids=["plain", "saved head", "saved embeddings", "embedding lora"],
+)
+def test_t5_answers_as_its_adapter_does(tmp_path, tied, lora):
+    base = make_tiny_model(tmp_path / "base", "t5")
+    if tied:  # The first T5 has no head of its own, and scales its outputs instead.
+        edit_json(base / "config.json", tie_word_embeddings=True, scale_decoder_outputs=True)
+        edit_tensors(base / "model.safetensors", lambda tensors: tensors.pop("lm_head.weight"))
+
+    def answer(model):
+        return model.eval()(input_ids=TOKENS, decoder_input_ids=TOKENS.flip(1)).logits.detach()
+
+    model = load(base, AutoModelForSeq2SeqLM)
+    untrained = answer(model)
+    trained = answer(save_adapter(base, tmp_path / "adapter", model=model, task_type="SEQ_2_SEQ_LM", **lora))
+    merged = merge_adapter(base, None, tmp_path / "adapter", tmp_path / "merged")
+    error = (answer(load(merged, AutoModelForSeq2SeqLM)) - trained).abs().max()
+    assert error < (trained - untrained).abs().max() / 20
+
+
+@pytest.mark.parametrize("family", [TIED, UNTIED, "gpt2", "gemma3_vision", "qwen3_5", "qwen3_moe"])
+def test_a_reward_model_scores_padded_batches_as_its_adapter_does(base_of, tmp_path, family):
+    base, loader = base_of(family), AutoModelForSequenceClassification
+    model = loader.from_pretrained(base, num_labels=1, dtype=torch.float32)
+    targets = r".*language_model.*(q|up)_proj" if family in ("gemma3_vision", "qwen3_5") else "all-linear"
+    trained = save_adapter(
+        base, tmp_path / "adapter", model=model, task_type="SEQ_CLS", target_modules=targets
+    )
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "adapter")
+    tokenizer.pad_token = "!"
+    tokenizer.save_pretrained(tmp_path / "adapter")
+    (tmp_path / "adapter/generation_config.json").unlink()
+    model.config.get_text_config().pad_token_id = tokenizer.pad_token_id
+    ids = torch.cat([TOKENS, TOKENS.flip(1)])
+    ids[1, 5:] = tokenizer.pad_token_id
+    batch = {"input_ids": ids, "attention_mask": ids != tokenizer.pad_token_id}
+
+    merged = merge_adapter(base, None, tmp_path / "adapter", tmp_path / "merged")
+
+    judge, loading = loader.from_pretrained(merged, dtype=torch.float32, output_loading_info=True)
+    assert not any(loading.values())
+    assert judge.config.architectures == [type(model).__name__]
+    assert not (merged / "generation_config.json").exists()
+    scores = trained(**batch).logits
+    assert scores.shape == (2, 1)
+    torch.testing.assert_close(judge(**batch).logits, scores, atol=scores.abs().max().item() / 30, rtol=0)
+
+
+def test_the_config_keeps_the_arguments_that_training_had(run):
+    assert load(merge_adapter(*run, {"rms_norm_eps": 0.01})).model.norm.variance_epsilon == 0.01
 
 
 @pytest.mark.parametrize("family", [TIED, "gemma3_vision", "qwen3_5", "qwen3_moe"])
