@@ -2,7 +2,9 @@
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
+from .layer_stack import first_trained_layer
 from .run_shape import RunShape
+from .weights import sharded_bytes
 
 # The share of the maker's peak rate that a run reaches, at best and at worst.
 SHARE_OF_PEAK = (0.45, 0.18)
@@ -13,22 +15,38 @@ SECONDS_PER_LAYER_PASS = (0.0007, 0.003)
 SLOWDOWN = {"none": 1.0, "4bit": 1.15, "8bit": 2.0}
 DORA_SLOWDOWN = 1.8
 FALLBACK_KERNEL_SLOWDOWN = 1.5  # recurrent layers and experts run as loops of plain PyTorch
+SHARE_OF_LINEAR_SCALING = (0.95, 0.75)  # several GPUs wait for the slowest at every step
+GATHERED_BYTES_A_SECOND = (100e9, 4e9)  # between GPUs: NVLink, and PCIe or a network
+GATHERED_BYTES_A_SECOND_ON_A_T4 = (10e9, 4e9)
+VLLM_SHARE_OF_DECODING = (0.2, 1.0)
+# Passes without gradients. KTO also runs mismatched answers through both models; GRPO and RLOO read the
+# prompts before they generate, and RLOO scores the answers once more.
+PLAIN_PASSES = {"kto": 2, "grpo": 1, "rloo": 2}
 
 
-def estimate_minutes(model: ModelFacts, gpu: Gpu, run: RunShape, tokens: float) -> tuple[float, float]:
-    """The least and the most minutes for `tokens` computed positions, over all epochs.
+def estimate_minutes(
+    model: ModelFacts, gpu: Gpu, run: RunShape, tokens: float, decode_steps: int = 0
+) -> tuple[float, float]:
+    """The least and the most minutes for `tokens` computed positions, over all epochs and processes.
 
+    `decode_steps` is how often each process generates one more token for all its answers.
     Installing, downloading and evaluating are not counted.
     """
-    shape = model.architecture
+    shape, tokens = model.architecture, tokens / run.processes
+    depth = len(shape.layers)
     # Frozen weights need no gradient, so the backward pass costs about what the forward pass does.
-    passes = 3 if run.activation_checkpointing else 2
+    backward = 1 - first_trained_layer(shape, run, 0, shape.encoder_depth or depth) / depth
+    plain = PLAIN_PASSES.get(run.method, 0) + run.reference
+    passes = 1 + backward + run.activation_checkpointing + plain
     attended = sum(
         layer.heads * layer.head_dim * run.length for layer in shape.layers if layer.mixer == "attention"
     )
     # The chunked loss computes its logits twice; attention's backward pass costs twice its forward pass.
-    head = shape.hidden_size * shape.vocab_size
-    operations = 2 * (passes * shape.active_weights + 3 * head) + 4 * (passes + 1) * attended
+    head = 0 if run.method == "reward" else shape.hidden_size * shape.vocab_size
+    operations = 2 * (passes * shape.active_weights + (3 + plain) * head) + 4 * (passes + backward) * attended
+    if shape.encoder_depth:  # A token passes through one of the two stacks.
+        operations /= 2
+    operations += 2 * run.reward_model_parameters
     if run.dtype == "float32" or gpu.is_cpu:
         peak, shares = gpu.single_tflops, SHARE_OF_FP32_PEAK
     else:
@@ -36,9 +54,18 @@ def estimate_minutes(model: ModelFacts, gpu: Gpu, run: RunShape, tokens: float) 
     slowdown = SLOWDOWN[run.quantization] * (DORA_SLOWDOWN if run.lora.use_dora else 1)
     if model.moe or any(layer.mixer == "delta_rule" for layer in shape.layers):
         slowdown *= FALLBACK_KERNEL_SLOWDOWN
-    layer_passes = tokens / (run.batch_size * run.length) * len(shape.layers) * passes
-    least, most = (
-        slowdown * max(tokens * operations / (peak * 1e12 * share), layer_passes * seconds) / 60
-        for share, seconds in zip(shares, SECONDS_PER_LAYER_PASS, strict=True)
-    )
-    return least, most
+    batches = tokens / (run.sequences * run.length)
+    # A recomputed layer is gathered once for that and its backward pass.
+    gathered = batches * (1 + backward + plain) * sharded_bytes(model, run) * run.sharded
+    links = GATHERED_BYTES_A_SECOND if gpu.bf16 else GATHERED_BYTES_A_SECOND_ON_A_T4
+
+    def minutes(case: int) -> float:
+        arithmetic = tokens * operations / (peak * 1e12 * shares[case])
+        sending = depth * SECONDS_PER_LAYER_PASS[case]
+        # Each new token waits for Python in every layer. vLLM, which has no rollouts here, may spare most of it.
+        decoding = decode_steps * sending * (VLLM_SHARE_OF_DECODING[case] if not run.rollouts else 1)
+        seconds = slowdown * (max(arithmetic, batches * passes * sending) + decoding)
+        seconds += gathered * (1 - 1 / run.processes) / links[case]
+        return seconds / (SHARE_OF_LINEAR_SCALING[case] if run.processes > 1 else 1) / 60
+
+    return minutes(0), minutes(1)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..catalog.architecture import Architecture
 from .activations import FP32, Cost, LayerCost, LayerRun, total
@@ -20,14 +21,32 @@ class StackCost:
     cache_per_row: int  # recurrent state
 
 
+class Peaks(NamedTuple):
+    """Bytes, for one batch."""
+
+    kept: float  # when the forward pass ends
+    layers: float  # at the worst moment inside a layer
+    attention: float
+    loss: float  # what the loss adds to `kept`
+
+
+def first_trained_layer(shape: Architecture, run: RunShape, start: int, end: int) -> int:
+    """Where in a stack the backward pass ends. With checkpointing, transformers takes it to the embedding."""
+    lora = run.lora
+    lower_weights = lora.bias == "all" or not {"lm_head", "score"}.issuperset(lora.modules_to_save)
+    # Every layer of a decoder passes gradients on to its encoder.
+    if lora.top_layers == "all" or run.activation_checkpointing or lower_weights or start:
+        return start
+    return max(start, end - lora.top_layers)
+
+
 def stack_cost(shape: Architecture, run: RunShape) -> StackCost:
     # Only a lone, unpacked row goes without a mask, and then only in layers that see all of it.
-    masked = run.packing or run.batch_size > 1
+    masked = run.packing or run.sequences > 1
     windowed = run.length >= shape.smallest_window
     # The planner tries many sizes of one run, and they share a cache entry.
-    sizeless = replace(
-        run, batch_size=0, length=0, generation_batch=0, generation_length=0, packing=False, optim=""
-    )
+    sizeless = replace(run, batch_size=0, length=0, rollouts=0, answer_length=0, packing=False, optim="")
+    sizeless = replace(sizeless, generation_batch=0, generation_length=0)
     return _stack_cost(shape, sizeless, masked, windowed)
 
 
@@ -36,7 +55,10 @@ def _stack_cost(shape: Architecture, run: RunShape, masked: bool, windowed: bool
     trainable, item, hidden = select_trainable(shape, run.lora), run.item_bytes, shape.hidden_size
     stream = _stream_bytes(trainable, run)
     counts: Counter[LayerCost] = Counter()
-    for (layer, layer_ranks), count in Counter(zip(shape.layers, trainable.layer_ranks, strict=True)).items():
+    layers = list(zip(shape.layers, trainable.layer_ranks, strict=True))
+    for (layer, layer_ranks), count in Counter(
+        layers[first_trained_layer(shape, run, 0, len(layers)) :]
+    ).items():
         ranks = {module: rank for module, rank in zip(layer.modules, layer_ranks, strict=True) if rank}
         has_mask = masked or (windowed and layer.window is not None)
         counts[LayerRun(shape, layer, ranks, run, has_mask, stream).cost()] += count

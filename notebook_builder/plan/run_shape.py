@@ -5,12 +5,14 @@ from typing import Literal
 
 from ..recipe import LoraOptions
 
+Dtype = Literal["float16", "bfloat16", "float32"]
+
 
 @dataclass(frozen=True)
 class RunShape:
     quantization: Literal["4bit", "8bit", "none"]
     double_quant: bool
-    dtype: Literal["float16", "bfloat16", "float32"]
+    dtype: Dtype
     lora: LoraOptions
     optim: str
     batch_size: int
@@ -28,6 +30,12 @@ class RunShape:
     processes: int = 1
     sharded: bool = False  # by FSDP; otherwise each process has a whole copy
     sgd_momentum: bool = False
+    answer_length: int = 0  # grpo, rloo and T5: how much of `length` is the answer; 0 where it is not known
+
+    @property
+    def sequences(self) -> int:
+        """In one batch."""
+        return self.batch_size * (2 if self.method in ("dpo", "reward") else 1)
 
     @property
     def item_bytes(self) -> int:

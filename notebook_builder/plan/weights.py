@@ -1,16 +1,37 @@
 """The memory that stays for the whole run: weights, adapter, gradients and optimizer state."""
 
 from ..catalog.model_facts import ModelFacts
-from .parameters import Trainable
+from .parameters import Trainable, loaded_shape
 from .run_shape import RunShape
 
 # 4-bit weights have an fp32 scale for each 64. Double quantization makes it a byte, scaled for each 256.
 BYTES_4BIT = 1 / 2 + 4 / 64
 BYTES_4BIT_DOUBLE = 1 / 2 + 1 / 64 + 4 / (64 * 256)
 BYTES_8BIT = 1 + 4 / 2048  # and an fp32 scale for each row
+# FSDP holds the layer at work, the buffer that it arrived in, and the buffer of the next one.
+GATHERED_LAYERS = 3
 
 
 def weight_bytes(model: ModelFacts, run: RunShape) -> float:
+    """On one GPU."""
+    shape, size = model.architecture, _whole_model_bytes(model, run)
+    size -= (shape.parameters - loaded_shape(model, run.method).parameters) * run.item_bytes
+    if not run.sharded:
+        return size
+    layers = sharded_bytes(model, run)
+    return size - layers + layers / run.processes + GATHERED_LAYERS * layers / len(shape.layers)
+
+
+def sharded_bytes(model: ModelFacts, run: RunShape) -> float:
+    """What FSDP divides: the frozen weights inside the layers, without the scales of quantized ones."""
+    shape = model.architecture
+    outside = shape.parameters - sum(module.parameters for layer in shape.layers for module in layer.modules)
+    scales = shape.linear_weights * ((BYTES_4BIT_DOUBLE if run.double_quant else BYTES_4BIT) - 1 / 2)
+    whole = outside * run.item_bytes + scales * (run.quantization == "4bit")
+    return max(_whole_model_bytes(model, run) - whole, 0)
+
+
+def _whole_model_bytes(model: ModelFacts, run: RunShape) -> float:
     shape, item = model.architecture, run.item_bytes
     packed = {"4bit": BYTES_4BIT_DOUBLE if run.double_quant else BYTES_4BIT, "8bit": BYTES_8BIT, "none": item}
     quantized = shape.linear_weights
@@ -44,5 +65,5 @@ def optimizer_bytes(trainable: Trainable, run: RunShape) -> tuple[float, float]:
     if run.optim == "adafactor":  # a row and a column for each matrix
         return 4 * trainable.adapter / run.lora.r, 3 * 4 * trainable.largest
     if run.optim == "sgd":
-        return 0, 0
+        return gradients * run.sgd_momentum, 0
     return 2 * gradients, gradients if run.optim == "adamw_torch" else 0
