@@ -1,7 +1,6 @@
 """Asks the Hub about models: as a stranger would, briefly, and without raising."""
 
 import os
-import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
+
+from .recent import Recent
 
 TIMEOUT_SECONDS = 5
 MAX_FILE_BYTES = 64 * 2**20  # about twice Gemma's tokenizer.json, the largest in common use
@@ -36,23 +37,10 @@ class Answers(Generic[Answer]):
     """The latest answers from the Hub. Good ones are kept for an hour, failures for half a minute."""
 
     def __init__(self, is_good: Callable[[Answer], bool], limit: int = 256) -> None:
-        self._is_good, self._limit = is_good, limit
-        self._kept: dict[Hashable, tuple[float, Answer]] = {}
-        self._lock = threading.Lock()
+        self._kept = Recent[Answer](limit, lambda kept: REFRESH_SECONDS if is_good(kept) else RETRY_SECONDS)
 
     def recall(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
-        key = (_endpoint(), _offline(), question)
-        if kept := self._kept.get(key):
-            lifetime = REFRESH_SECONDS if self._is_good(kept[1]) else RETRY_SECONDS
-            if time.monotonic() - kept[0] < lifetime:
-                return kept[1]
-        answer = ask()
-        with self._lock:
-            self._kept.pop(key, None)
-            self._kept[key] = (time.monotonic(), answer)
-            if len(self._kept) > self._limit:
-                del self._kept[next(iter(self._kept))]
-        return answer
+        return self._kept.get((_endpoint(), _offline(), question), ask)
 
 
 _files: Answers[Path | Failure] = Answers(

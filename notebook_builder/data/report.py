@@ -106,14 +106,14 @@ class DataReport:
                 shown[-1].append(("cut", self.encoder.tokenizer.decode(rest)))
         return shown
 
-    def preview_headings(self, index: int, max_length: int | None = None) -> list[str]:
-        """A name for each sequence of the preview, which is empty where they need none."""
+    def preview_headings(self, index: int) -> list[str]:
+        """A name for each sequence of the preview, where they need one."""
         row = self.selection.rows[index]
         if "chosen" in row:
             return ["Good", "Bad"] if self.method == "kto" else ["Chosen", "Rejected"]
         if "completion" in row:
             return ["Good" if row["label"] else "Bad"]
-        return ["Prompt"] if "prompt" in row else [""] * len(self.preview(index, max_length))
+        return ["Prompt"] if "prompt" in row else []
 
 
 class _Encoding(NamedTuple):

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..catalog.recent import Recent
 from ..helpers.files import FileError, Table, read_records
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
-from .recent import Recent
 from .records import (
     SHAPE_OPTIONS,
     SUPERVISED,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
-from .recent import Recent
+from ..catalog.recent import Recent
 
 PUBLIC_HUB = "https://huggingface.co"
 PUBLIC_VIEWER = "https://datasets-server.huggingface.co"

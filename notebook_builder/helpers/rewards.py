@@ -59,9 +59,7 @@ def final_number(text: str) -> tuple[Fraction, ...]:
         text = boxed
     elif marked and re.search(r"\d", marked[0]):
         text = marked[1] or marked[2]
-    text = (
-        re.sub(r"\^\{?[23]\b\}?", "", text) if re.search(r"[a-z]\}?\^", text) else text
-    )  # Units, as in cm^2.
+    text = re.sub(r"([a-z]\}?)\^\{?[23]\b\}?", r"\1", text)  # Units, as in cm^2.
     numbers = list(WRITTEN_NUMBER.finditer(text))
     if not numbers:
         return ()

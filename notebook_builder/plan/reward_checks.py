@@ -1,11 +1,8 @@
 """Whether the chosen rewards can score this data, and what they give a sample answer."""
 
-import json
 import re
-import subprocess
-import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -13,7 +10,7 @@ from ..catalog.reward_models import RewardModelFacts
 from ..data.records import ANSWER_REWARDS, Source, count_of, list_numbers
 from ..helpers import rewards
 from ..helpers.recognition import list_columns
-from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RewardOptions
+from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RecipeError, RewardOptions
 from .reward_code import check_reward_code
 
 if TYPE_CHECKING:
@@ -22,11 +19,6 @@ if TYPE_CHECKING:
 CHARACTERS_A_TOKEN = 4
 CHECKED_ANSWERS = 2000
 MOST_FIXES = 6
-PATTERN_SECONDS = 3
-_TRY_PATTERN = (
-    "import json, runpy, sys; pattern, text = json.load(sys.stdin); "
-    "print(runpy.run_path(sys.argv[1])['regex_reward'](pattern)([text])[0])"
-)
 
 
 def check_rewards(plan: "Plan") -> Iterator[Problem]:
@@ -167,28 +159,26 @@ def _check_model(chosen: RewardOptions, judge: RewardModelFacts | None) -> Itera
 
 
 def try_rewards(recipe: Recipe, completion: str, answer: str) -> list[tuple[str, float, float | None]]:
-    """Each chosen reward with its weight and score. None: only the notebook runs it, or the pattern fails."""
+    """Each chosen reward with its weight and score, which is None where only the notebook runs it.
+
+    A pattern can search for years, and only ending the process interrupts it. Raises RecipeError for a bad one.
+    """
     chosen = recipe.rewards
-    rules = {
+    rules: dict[str, Callable[..., list[float]]] = {
         "exact_match": rewards.exact_match_reward,
         "final_number": rewards.final_number_reward,
         "valid_json": rewards.valid_json_reward,
         "length": rewards.length_reward(chosen.target_characters),
     }
-    scores: dict[str, float | None] = {
-        name: rule([completion], answer=[answer])[0] for name, rule in rules.items() if name in chosen.use
-    }
-    if "regex" in chosen.use and chosen.pattern.strip():
-        scores["regex"] = _try_pattern(chosen.pattern, completion)
-    return [(name, _weight(chosen, name), scores.get(name)) for name in chosen.use]
-
-
-def _try_pattern(pattern: str, text: str) -> float | None:
-    """In a process of its own: a pattern can search for years, and nothing else interrupts it."""
-    command = [sys.executable, "-I", "-S", "-c", _TRY_PATTERN, rewards.__file__]
-    try:
-        sent = json.dumps([pattern, text]).encode()
-        done = subprocess.run(command, input=sent, capture_output=True, timeout=PATTERN_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return float(done.stdout)
+    if "regex" in chosen.use:
+        if errors := [problem for problem in _check_pattern(chosen.pattern) if problem.level == "error"]:
+            raise RecipeError(errors)
+        rules["regex"] = rewards.regex_reward(chosen.pattern)
+    return [
+        (
+            name,
+            _weight(chosen, name),
+            rules[name]([completion], answer=[answer])[0] if name in rules else None,
+        )
+        for name in chosen.use
+    ]

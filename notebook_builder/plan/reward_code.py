@@ -26,9 +26,8 @@ def check_reward_code(code: str, columns: Collection[str] | None) -> Iterator[Pr
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
-            compile(
-                tree, "reward", "exec", dont_inherit=True
-            )  # It finds a stray return, which parsing allows.
+            # It finds a stray return, which parsing allows.
+            compile(tree, "reward", "exec", dont_inherit=True)
     except SyntaxError as error:
         yield _error(f"Line {error.lineno or 1} is not valid Python: {error.msg}.")
         return

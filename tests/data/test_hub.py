@@ -112,7 +112,7 @@ def test_a_failure_is_remembered_only_briefly(hub, monkeypatch):
     hub.fail(500, times=1)
     assert "out of reach" in said(load(), "notice") and load() is load()
     later = time.monotonic() + viewer.RETRY_SECONDS + 1
-    monkeypatch.setattr("notebook_builder.data.recent.time", SimpleNamespace(monotonic=lambda: later))
+    monkeypatch.setattr("notebook_builder.catalog.recent.time", SimpleNamespace(monotonic=lambda: later))
     assert load().total == 150
 
 

@@ -20,12 +20,14 @@ class Recent(Generic[Value]):
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
-            if key in self._entries and self._entries[key][1] > time.monotonic():
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
+            if kept := self._entries.get(key):
+                value, made_at = kept
+                if time.monotonic() - made_at < self._lifetime(value):
+                    self._entries.move_to_end(key)
+                    return value
         value = make()  # Outside the lock, so that one user's large file holds up no other.
         with self._lock:
-            self._entries[key] = value, time.monotonic() + self._lifetime(value)
+            self._entries[key] = value, time.monotonic()
             self._entries.move_to_end(key)
             while len(self._entries) > self._size:
                 self._entries.popitem(last=False)
