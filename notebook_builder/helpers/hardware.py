@@ -70,6 +70,21 @@ def _holds_weights(value: Any) -> bool:
 
 def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
     """Make generation end where training ends an answer."""
+    if model.can_generate():
+        _stop_generation_at(stop_ids, model, tokenizer)
+    else:
+        model.config.get_text_config().pad_token_id = (
+            tokenizer.pad_token_id
+        )  # It scores the last other token.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.
+    for layer in model.modules():
+        if type(layer).__name__ == "Linear4bit":
+            layer.compute_dtype = model.dtype  # A model stored in 4 bits brings its own, often bfloat16.
+            layer.support_avx512bf16_for_cpu = False  # Else evaluating repacks the weights for good.
+    return model
+
+
+def _stop_generation_at(stop_ids: list[int], model: Any, tokenizer: Any) -> None:
     known = model.generation_config.eos_token_id
     known = [] if known is None else known if isinstance(known, list) else [known]
     if stop_ids[0] not in (*known, tokenizer.eos_token_id):
@@ -79,12 +94,6 @@ def prepare_model(model: Any, tokenizer: Any, stop_ids: list[int]) -> Any:
         )
     model.generation_config.eos_token_id = list(dict.fromkeys([*stop_ids, *known]))
     model.generation_config.pad_token_id = tokenizer.pad_token_id
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.
-    for layer in model.modules():
-        if type(layer).__name__ == "Linear4bit":
-            layer.compute_dtype = model.dtype  # A model stored in 4 bits brings its own, often bfloat16.
-            layer.support_avx512bf16_for_cpu = False  # Else evaluating repacks the weights for good.
-    return model
 
 
 def keep_trainable_in_float32(model: Any) -> None:
@@ -121,22 +130,24 @@ def fit_in_memory(trainer: Any) -> None:
     args = trainer.args
     while not _worst_batch_fits(trainer):
         batch = args.per_device_train_batch_size
-        if batch > 1:
-            step = batch * args.gradient_accumulation_steps
-            smaller = max(size for size in range(1, batch // 2 + 1) if step % size == 0)
+        step = batch * args.gradient_accumulation_steps
+        least = 2 if "KL_completion_ids" in trainer.train_dataset.column_names else 1  # KTO needs two.
+        if smaller := max((size for size in range(least, batch // 2 + 1) if step % size == 0), default=0):
             args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
             args.gradient_accumulation_steps = step // smaller
             trainer._train_batch_size = smaller
+            if hasattr(args, "generation_batch_size"):
+                args.steps_per_generation = args.steps_per_generation * batch // smaller
             print(
                 f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps."
             )
         elif not args.activation_checkpointing:
             args.activation_checkpointing = True
-            print("Out of memory at batch 1: activation checkpointing is now on.")
+            print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
         else:
             raise RuntimeError(
-                f"One sequence of {args.max_length:,} tokens does not fit on this GPU. In the settings, lower "
-                "max_length or the rank r, or choose a smaller model. Then Run all."
+                f"The longest row does not fit on this GPU, even at batch {batch}. In the settings, lower "
+                "the max length or the rank r, or choose a smaller model. Then Run all."
             )
 
 
@@ -149,18 +160,41 @@ def _worst_batch_fits(trainer: Any) -> bool:
     trainer.model.zero_grad()
     gc.collect()
     torch.cuda.empty_cache()
-    return fits
+    # Several processes must step down together.
+    return bool(trainer.accelerator.gather(torch.tensor([int(fits)], device=trainer.args.device)).min())
+
+
+def _worst_batch(trainer: Any) -> dict[str, Any]:
+    rows, size = trainer.train_dataset, trainer.args.per_device_train_batch_size
+    if "input_ids" in rows.column_names:
+        longest = max(rows, key=lambda row: len(row["input_ids"]))
+        labels = (
+            max(rows["labels"], key=len) if trainer.model.config.is_encoder_decoder else longest["input_ids"]
+        )
+        return trainer.data_collator([{**longest, "labels": labels}] * size)
+
+    def length_of(row: dict[str, Any]) -> int:
+        answers = [len(row.get(f"{name}_ids", ())) for name in ("chosen", "rejected", "completion")]
+        return len(row.get("prompt_ids", ())) + getattr(trainer.args, "max_completion_length", max(answers))
+
+    ids = torch.ones(
+        size * (2 if "chosen_ids" in rows.column_names else 1), max(map(length_of, rows)), dtype=torch.long
+    )
+    mask = torch.ones_like(ids)
+    mask[0, -1] = 0  # A batch with padding takes more.
+    return {"input_ids": ids, "attention_mask": mask} | (
+        {"labels": ids} if trainer.model.can_generate() else {}
+    )
 
 
 def _run_worst_batch(trainer: Any) -> None:
     args, model = trainer.args, trainer.model
-    longest = max(trainer.train_dataset, key=lambda row: len(row["input_ids"]))
-    batch = trainer.data_collator(
-        [{**longest, "labels": longest["input_ids"]}] * args.per_device_train_batch_size
-    )
     batch = {
-        name: value.to(args.device) if torch.is_tensor(value) else value for name, value in batch.items()
+        name: value.to(args.device) if torch.is_tensor(value) else value
+        for name, value in _worst_batch(trainer).items()
     }
+    if model.can_generate() and not model.config.is_encoder_decoder:
+        batch["fused_lm_head"] = True
     # Hold the room that the optimizer's state and the step's earlier gradients will take.
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     state_bytes = 2 if "8bit" in args.optim else 0 if args.optim in ("sgd", "adafactor") else 8
@@ -173,5 +207,5 @@ def _run_worst_batch(trainer: Any) -> None:
     with torch.autocast(
         args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16
     ):
-        loss = model(**batch, use_cache=False, fused_lm_head=True).loss
-    loss.backward()
+        output = model(**batch, use_cache=False)
+    (output.loss if "labels" in batch else output.logits.sum()).backward()

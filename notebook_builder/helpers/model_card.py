@@ -16,7 +16,7 @@ def write_model_card(
     report: dict[str, Any],
     chat: dict[str, Any] | None,
 ) -> None:
-    """`about` has base_model, revision, datasets and rows. `chat` is None for plain text."""
+    """`about` has base_model, revision, datasets, rows, method and loader. `chat` is None without a template."""
     base = about["base_model"]
     licence = _licence_of(base, about["revision"])
     header = ModelCardData(
@@ -26,19 +26,19 @@ def write_model_card(
         license_name=licence.get("license_name"),
         license_link=licence.get("license_link"),
         library_name="peft",
-        pipeline_tag="text-generation",
-        tags=["lora", "sft", "trl"],
+        pipeline_tag="text-classification" if about["method"] == "reward" else "text-generation",
+        tags=["lora", about["method"], "trl"],
     )
     results = [
         f"| {name} | {report['before'][name]:.3f} | {report['after'][name]:.3f} |"
-        for name in ("loss", "exact_match", "stop_rate")
-        if report["after"][name] is not None
+        for name in ("loss", "accuracy", "reward_accuracy", "reward", "exact_match", "stop_rate")
+        if report["after"].get(name) is not None
     ]
     data = ", ".join(map(_as_code, about["datasets"])) or "a data set of its author's own"
     sections = [
         f"---\n{header.to_yaml()}\n---",
         f"# {_as_code(Path(adapter).name if Path(adapter).name != 'adapter' else folder.name)}",
-        f"A LoRA adapter for {_as_code(base)}, trained for {report['steps']:,} steps on {about['rows']:,} rows "
+        f"A LoRA adapter for {_as_code(base)}, trained with {about['method']} for {report['steps']:,} steps on {about['rows']:,} rows "
         f"of {data}. The base model's licence ({licence.get('license', 'see its page')}) and the data's terms apply.",
         "## Results on held-out rows",
         "\n".join(["| | Before | After |", "|---|---|---|", *results])
@@ -66,27 +66,42 @@ def _licence_of(base: str, revision: str) -> dict[str, Any]:
 
 
 def _usage(adapter: str, about: dict[str, Any], chat: dict[str, Any] | None) -> str:
+    loader, scores = about["loader"], about["method"] == "reward"
     inputs = 'inputs = tokenizer("Once", return_tensors="pt")'
     if chat is not None:
         system = [{"role": "system", "content": chat["system_prompt"]}] if chat["system_prompt"] else []
-        extra = "".join(f", {name}={value!r}" for name, value in chat["template_kwargs"].items())
+        messages = [
+            *system,
+            {"role": "user", "content": "Hello"},
+            *[{"role": "assistant", "content": "Hi"}] * scores,
+        ]
+        options = {"add_generation_prompt": not scores, "return_tensors": "pt", **chat["template_kwargs"]}
         hidden = "# It was trained with a system message from its data. Put that first.\n"
         inputs = hidden * (chat["has_system"] and not system) + (
-            f"messages = {[*system, {'role': 'user', 'content': 'Hello'}]!r}\n"
-            f'inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt"{extra})'
+            f"messages = {messages!r}\n"
+            f"inputs = tokenizer.apply_chat_template(messages, {', '.join(f'{k}={v!r}' for k, v in options.items())})"
         )
+    answer = "output[0]" if "Seq2Seq" in loader else 'output[0, inputs["input_ids"].shape[1] :]'
+    prepare = "base.generation_config = GenerationConfig.from_pretrained(adapter)  # Holds the stop tokens."
+    use = (
+        "output = model.generate(**inputs.to(model.device), max_new_tokens=100)\n"
+        f"print(tokenizer.decode({answer}, skip_special_tokens=True))"
+    )
+    if scores:
+        prepare = "base.config.get_text_config().pad_token_id = tokenizer.pad_token_id"
+        use = "print(model(**inputs.to(model.device)).logits.item())"
+    place = f"{about['base_model']!r}, revision={about['revision']!r}{', num_labels=1' * scores}"
     return f"""from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import {loader}, AutoTokenizer{", GenerationConfig" * (not scores)}
 
 adapter = {adapter!r}
-base = AutoModelForCausalLM.from_pretrained({about["base_model"]!r}, revision={about["revision"]!r}, device_map="auto")
-base.generation_config = GenerationConfig.from_pretrained(adapter)  # Holds the stop tokens.
-model = PeftModel.from_pretrained(base, adapter)
 tokenizer = AutoTokenizer.from_pretrained(adapter)
+base = {loader}.from_pretrained({place}, device_map="auto")
+{prepare}
+model = PeftModel.from_pretrained(base, adapter)
 
 {inputs}
-output = model.generate(**inputs.to(model.device), max_new_tokens=100)
-print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))"""
+{use}"""
 
 
 def _backticks(text: str, least: int) -> str:

@@ -1,8 +1,10 @@
 """A run's folder: whose run it holds, and which of its checkpoints are whole."""
 
 import hashlib
+import inspect
 import json
 import os
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +12,16 @@ from typing import Any
 
 SEAL = "progress.json"  # Written last into a checkpoint, with a checksum of each other file.
 # Changing one of these does not change the model that comes out.
-BYSTANDERS = ("logging_steps", "save_strategy", "save_steps", "report_to")
+BYSTANDERS = (
+    "logging_steps",
+    "logging_strategy",
+    "log_level",
+    "save_strategy",
+    "save_steps",
+    "report_to",
+    "run_name",
+    "ddp_timeout",
+)
 
 
 def identify_run(*settings: Any) -> str:
@@ -23,6 +34,26 @@ def identify_run(*settings: Any) -> str:
             digest.update(json.dumps(part, sort_keys=True, default=str).encode() + b"\n")
         digest.update(b"\n")
     return digest.hexdigest()[:12]
+
+
+def describe_code(function: Any, seen: set[str] | None = None) -> list[str]:
+    """The source of a function of this notebook, with the functions and constants that it uses."""
+    seen, described = seen or {function.__name__}, [inspect.getsource(function)]
+    for name in sorted(_names_in(function.__code__) & function.__globals__.keys() - seen):
+        value = function.__globals__[name]
+        seen.add(name)
+        if inspect.isfunction(value) and value.__globals__ is function.__globals__:
+            described += describe_code(value, seen)
+        elif isinstance(value, str | int | float | tuple | re.Pattern) or (
+            name.isupper() and isinstance(value, list | dict)
+        ):
+            described.append(re.sub(r" at 0x\w+", "", repr(value)))
+    return described
+
+
+def _names_in(code: Any) -> set[str]:
+    inner = [_names_in(constant) for constant in code.co_consts if inspect.iscode(constant)]
+    return set(code.co_names).union(*inner)
 
 
 def check_output_folder(folder: Path, model_id: str) -> None:
@@ -39,7 +70,7 @@ def check_output_folder(folder: Path, model_id: str) -> None:
 
 def _parts_of_run(folder: Path) -> list[Path]:
     # run.json moves last, so that a move cut short is finished the next time.
-    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama README.md report.json samples.json run.json"
+    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json samples.json run.json"
     return [path for name in names.split() for path in folder.glob(name)]
 
 
@@ -77,6 +108,8 @@ class Run:
         state = _read_json(self.folder / "run.json")
         if "before" not in state:
             state["before"] = measure()
+            if os.environ.get("RANK", "0") != "0":  # Of several processes, the first writes.
+                return state["before"]
             _write_json(self.folder / "samples.json", {"samples": state["before"].pop("samples")})
             _write_json(self.folder / "run.json", state)
         return {"samples": [], **state["before"], **_read_json(self.folder / "samples.json")}

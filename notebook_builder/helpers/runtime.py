@@ -21,14 +21,17 @@ UPGRADED = (
 )
 
 
-def prepare_runtime(packages: str) -> None:
+def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = False) -> None:
     importlib.invalidate_caches()
     for pin in packages.split():
         name, _, wanted = pin.partition("==")
         if (found := _installed_version(name)) != wanted:
+            cause = f"{name} should be {wanted}, and is {found or 'missing'}."
+            if script:
+                raise RuntimeError(f"{cause} First run: pip install {packages.strip()}")
             raise RuntimeError(
-                f"The install failed: {name} should be {wanted}, and is {found or 'missing'}. Read the "
-                "message above. On Kaggle, turn on Internet in the notebook's settings."
+                f"The install failed: {cause} Read the message above. On Kaggle, turn on Internet in the "
+                "notebook's settings."
             )
     # Colab loads its own old pyarrow, through pandas, before the first cell runs.
     if _stale_modules() == ["pyarrow"] and "datasets" not in sys.modules and _pyarrow_swap_works():
@@ -40,7 +43,8 @@ def prepare_runtime(packages: str) -> None:
         )
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", DO_NOT_TRACK="true")
     # One process trains on one GPU; TRL refuses to start when it sees several.
-    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    if not several_gpus and "LOCAL_RANK" not in os.environ:
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
 
 def _installed_version(name: str) -> str | None:

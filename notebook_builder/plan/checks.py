@@ -34,8 +34,16 @@ def _options(plan: Plan) -> Iterator[Problem]:
             f"{recipe.training.warmup_steps} will not do: use a whole number of steps, or a share below 1."
         )
         yield Problem("error", "training.warmup_steps", message)
-    if recipe.hardware.gpu == "2xT4":
-        yield Problem("notice", "hardware.gpu", "The notebook trains on one of the two cards.")
+    if recipe.training.eval_strategy == "no" and (
+        recipe.training.keep_best or recipe.training.early_stopping_patience
+    ):
+        message = "Keeping the best and stopping early both need measurements during training."
+        yield Problem(
+            "error",
+            "training.eval_strategy",
+            message,
+            (Fix("Set it to auto", {"training.eval_strategy": "auto"}),),
+        )
     if plan.model.is_folder and not plan.gpu.is_cpu:
         yield Problem(
             "notice", "model.id", "This is a folder, so the notebook runs only where that folder is."
@@ -45,23 +53,6 @@ def _options(plan: Plan) -> Iterator[Problem]:
 def _rows(plan: Plan) -> Iterator[Problem]:
     selection, training = plan.data.selection, plan.recipe.training
     train, evaluation = selection.train, selection.evaluation
-    if train.shape in ("preference", "labels"):
-        holds = "preference pairs" if train.shape == "preference" else "answers labelled good or bad"
-        message = (
-            f"{train.name} holds {holds}, which supervised training cannot use as they are. "
-            "To train on one column of answers, set data.prompt_column and data.response_column."
-        )
-        columns = train.mapping[1] if train.mapping else {}
-        better = {"data.format": "columns", "data.response_column": columns.get("chosen")}
-        fixes = (
-            (Fix("Train on the chosen answers", better),)
-            if columns.get("prompt") and "chosen" in columns
-            else ()
-        )
-        yield Problem("error", "data.format", message, fixes)
-    elif evaluation and evaluation.shape and train.shape and evaluation.shape != train.shape:
-        message = f"{evaluation.name} holds {evaluation.shape}, and {train.name} {train.shape}. Give both one shape."
-        yield Problem("error", "data.eval_source", message)
     if selection.limit is not None and (train.total is None or train.total > selection.limit):
         of = f" of its {train.total:,}" if train.total else ""
         message = f"{train.name}: a random sample of {selection.limit:,}{of} rows is used."
@@ -84,9 +75,13 @@ def _rows(plan: Plan) -> Iterator[Problem]:
                 )
 
 
+def _has_answers(plan: Plan) -> bool:
+    return plan.data.selection.train.shape not in ("text", "prompts")
+
+
 def _cuts(plan: Plan) -> Iterator[Problem]:
     lengths, limit = plan.data.lengths, plan.value("training.max_length")
-    if not lengths or not lengths.sequences or plan.data.is_text or lengths.longest <= limit:
+    if not lengths or not lengths.sequences or not _has_answers(plan) or lengths.longest <= limit:
         return
     cuts, unit = lengths.cuts(limit), plan.data.selection.train.unit
     sampled = lengths.rows < (plan.data.selection.count or 0)
@@ -114,7 +109,7 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
 
 def _evaluation_cuts(plan: Plan) -> Iterator[Problem]:
     measured, limit = plan.data.lengths and plan.data.lengths.evaluation, plan.value("training.max_length")
-    if not measured or plan.data.is_text:
+    if not measured or not _has_answers(plan):
         return
     if unusable := [*measured.lost, *measured.refused]:
         level: Any = "warning" if measured.sequences else "error"

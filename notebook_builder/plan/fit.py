@@ -32,6 +32,8 @@ def check_fit(plan: Plan) -> Iterator[Problem]:
 
 def _try(plan: Plan, changes: Any, model: ModelFacts | None = None) -> Decision:
     recipe = plan.recipe.override(changes)
+    if plan.adapter:
+        recipe = recipe.model_copy(update={"lora": plan.lora})
     return decide(recipe, model or plan.model, look_up_gpu(recipe.hardware.gpu), plan.workload)
 
 
@@ -47,7 +49,7 @@ def _fixes(plan: Plan) -> tuple[Fix, ...]:
         model
         for model in catalog_models()
         if model.total_parameters < plan.model.total_parameters and model.gated <= plan.model.gated
-        if not (model.hybrid or model.moe or model.fp16_overflow)
+        if not (model.hybrid or model.moe or model.fp16_overflow or plan.adapter)
     ]
     smaller.sort(key=lambda model: (not model.id.startswith(family), -model.total_parameters))
     fixes += _first_that_fits(plan, [(Fix(f"Use {m.id}", {"model.id": m.id}), m) for m in smaller[:4]])
@@ -71,10 +73,16 @@ def _small_changes(plan: Plan) -> Iterator[Fix]:
     """From those that leave the result as it is to those that change it most."""
     recipe, run = plan.recipe, plan.decision.run
     training, lora = recipe.training, recipe.lora
-    if training.per_device_train_batch_size not in ("auto", 1):
-        step = run.batch_size * plan.value("training.gradient_accumulation_steps")
-        changes = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": min(step, 1024)}
-        yield Fix("Use batch 1 and more accumulation", {f"training.{k}": v for k, v in changes.items()})
+    least = plan.decision.room.get("least_batch", 1) * plan.decision.room.get("split", 1)
+    if training.per_device_train_batch_size != "auto" and training.per_device_train_batch_size > least:
+        step = training.per_device_train_batch_size * plan.value("training.gradient_accumulation_steps")
+        changes = {
+            "per_device_train_batch_size": least,
+            "gradient_accumulation_steps": min(step // least, 1024),
+        }
+        yield Fix(
+            f"Use batch {least} and more accumulation", {f"training.{k}": v for k, v in changes.items()}
+        )
     if training.activation_checkpointing is False:
         yield Fix("Turn on activation checkpointing", {"training.activation_checkpointing": True})
     if recipe.model.attn_implementation == "eager" and not plan.model.needs_eager:
@@ -83,10 +91,16 @@ def _small_changes(plan: Plan) -> Iterator[Fix]:
         yield Fix("Quantize to 4 bits", {"quantization.mode": "4bit"})
     if recipe.quantization.bnb_4bit_compute_dtype == "float32":
         yield Fix("Compute in 16 bits", {"quantization.bnb_4bit_compute_dtype": "auto"})
+    if training.mixed_precision == "none":
+        yield Fix("Use mixed precision", {"training.mixed_precision": "auto"})
+    if recipe.applies("generation.use_vllm") and recipe.generation.use_vllm:
+        yield Fix("Turn vLLM off", {"generation.use_vllm": False})
     if recipe.optimizer.optim in ("adamw_torch", "adamw_torch_fused", "paged_adamw_32bit"):
         yield Fix("Use the 8-bit optimizer", {"optimizer.optim": "adamw_8bit"})
     if training.max_length != "auto":
         yield Fix("Let max length follow the rows and the memory", {"training.max_length": "auto"})
+    if plan.adapter:
+        return
     if lora.use_dora:
         yield Fix("Turn off DoRA", {"lora.use_dora": False})
     if lora.modules_to_save:

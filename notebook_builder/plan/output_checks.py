@@ -61,12 +61,16 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
 
 def _ollama_obstacle(plan: Plan) -> str | None:
     model, recipe = plan.model, plan.recipe
+    if recipe.method == "reward":
+        return "Ollama runs chat models, and a reward model writes no text."
+    if recipe.model.chat_template == "none":
+        return "Ollama runs chat models, and this one is trained without a chat template."
     if model.model_type not in OLLAMA_ROUTES or model.moe or (model.hybrid and "granite" in model.model_type):
         return f"The notebook cannot convert this {model.model_type} model. llama.cpp may, from the merged model."
     if plan.data.is_text:
         return "Ollama runs chat models, and plain text trains no chat format."
     trains_head = {"lm_head", "embed_tokens"} & {
-        name.rpartition(".")[2] for name in recipe.lora.modules_to_save
+        name.rpartition(".")[2] for name in plan.lora.modules_to_save
     }
     if trains_head and model.model_type in ("gemma2", "gemma4", "lfm2"):
         return f"Ollama ties this model's output layer to its embeddings, so a trained {min(trains_head)} is lost."

@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+from ..catalog.adapters import AdapterFacts
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
+from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataReport
-from ..recipe import Problem, Recipe
+from ..recipe import REINFORCEMENT, LoraOptions, Problem, Recipe
 from .choose import Choice, Decision, Workload
 from .duration import estimate_minutes
 from .memory import MemoryEstimate
@@ -25,6 +27,13 @@ class Plan:
     workload: Workload
     decision: Decision
     problems: tuple[Problem, ...] = field(default=())
+    adapter: AdapterFacts | None = None  # The one that training starts from.
+    reward_model: RewardModelFacts | None = None
+
+    @property
+    def lora(self) -> LoraOptions:
+        """The recipe's, or those of the adapter that it starts from."""
+        return self.decision.run.lora
 
     @property
     def choices(self) -> dict[str, Choice]:
@@ -48,7 +57,13 @@ class Plan:
 
     @property
     def trainable_parameters(self) -> int:
-        return trainable_parameters(self.model, self.recipe.lora)
+        return trainable_parameters(self.model, self.lora, self.recipe.method)
+
+    @property
+    def step_size(self) -> int:
+        """The sequences, pairs or generated answers of one step, over all processes."""
+        run = self.decision.run
+        return run.batch_size * self.value("training.gradient_accumulation_steps") * run.processes
 
     @cached_property
     def _epoch(self) -> tuple[float, int]:
@@ -59,10 +74,11 @@ class Plan:
         sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
         if self.value("training.packing"):
             sequences = tokens / (0.98 * limit)
-        step = self.value("training.per_device_train_batch_size") * self.value(
-            "training.gradient_accumulation_steps"
-        )
-        return tokens, max(1, math.ceil(round(sequences, 6) / step))
+        if self.recipe.method in REINFORCEMENT:  # A last step that is not full is left out.
+            group, updates = self.recipe.generation.num_generations, self.recipe.generation.num_iterations
+            return tokens * group * updates, updates * max(1, int(sequences * group / self.step_size + 1e-6))
+        sides = 2 if self.recipe.method in ("dpo", "reward") else 1
+        return sides * tokens, max(1, math.ceil(round(sequences, 6) / self.step_size))
 
     @property
     def steps(self) -> int:
@@ -81,7 +97,18 @@ class Plan:
             run = replace(
                 run, length=math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
             )
-        return estimate_minutes(self.model, self.gpu, run, self.tokens)
+        generation = self.recipe.generation
+        rounds = self.steps // generation.num_iterations if self.recipe.method in REINFORCEMENT else 0
+        decode_steps = rounds * generation.max_completion_length
+        return estimate_minutes(self.model, self.gpu, run, self.tokens, decode_steps=decode_steps)
+
+    @property
+    def eval_strategy(self) -> str:
+        training = self.recipe.training
+        if training.eval_strategy != "auto":
+            return training.eval_strategy
+        wanted = training.keep_best or training.early_stopping_patience or training.eval_steps != "auto"
+        return "steps" if wanted or self.recipe.method not in REINFORCEMENT else "no"
 
     @property
     def evaluations(self) -> Choice:

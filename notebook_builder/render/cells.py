@@ -8,11 +8,9 @@ import ast
 import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Any
 
 import jinja2
 
-from ..catalog.stack import pinned_packages
 from ..layout import TEMPLATES
 from ..plan.plan import Plan
 from .literals import (
@@ -20,6 +18,7 @@ from .literals import (
     comment,
     keyword_arguments,
     markdown_text,
+    own_code,
     python_literal,
     python_name,
     refuse_unwritten,
@@ -27,7 +26,20 @@ from .literals import (
 from .pasting import helpers_among, names_used, paste_helpers
 from .view import template_variables
 
-SECTIONS = ("summary", "install", "settings", "checks", "data", "model", "train", "evaluate", "save", "use")
+SECTIONS = (
+    "summary",
+    "install",
+    "settings",
+    "checks",
+    "data",
+    "tokens",
+    "rewards",
+    "model",
+    "train",
+    "evaluate",
+    "save",
+    "use",
+)
 
 
 @dataclass(frozen=True)
@@ -50,31 +62,22 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        py=python_literal, md=markdown_text, name=python_name, keywords=keyword_arguments, comment=comment
+        py=python_literal,
+        md=markdown_text,
+        name=python_name,
+        keywords=keyword_arguments,
+        comment=comment,
+        code=own_code,
+        written=Written,
     )
     return environment
 
 
-def _variables(plan: Plan, with_data: bool, script: bool) -> dict[str, Any]:
-    variables, recipe = template_variables(plan, with_data), plan.recipe
-    launches = recipe.processes > 1 and not script
-    packages = list(variables["packages"])
-    if launches:
-        packages += [f"{pin} " for pin in pinned_packages(["launch"]) if pin not in pinned_packages()]
-    return variables | {
-        "script": script,
-        "launches": launches,  # A notebook that hands its training to several processes.
-        "together": script or launches,  # The training may be one of several processes.
-        "kaggle": recipe.hardware.gpu == "2xT4" and not script,
-        "uses_drive": variables["uses_drive"] and not script,
-        "packages": packages,
-        "pins": [Written(pin) for pin in " ".join(packages).split()],
-    }
-
-
 def render_file(template: str, plan: Plan) -> str:
     """A file that goes with the script."""
-    return _environment().get_template(f"{template}.jinja").render(_variables(plan, False, script=True))
+    return (
+        _environment().get_template(f"{template}.jinja").render(template_variables(plan, False, script=True))
+    )
 
 
 def second_files(plan: Plan) -> dict[str, bytes]:
@@ -93,7 +96,7 @@ def indent_code(source: str) -> str:
 
 def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> list[Cell]:
     """`with_data=False` leaves out the rows that travel inside the notebook, for a preview."""
-    variables = _variables(plan, with_data, script)
+    variables = template_variables(plan, with_data, script)
     text = "\n".join(_environment().get_template(f"{name}.jinja").render(variables) for name in SECTIONS)
     parts = re.split(r"^#%% (markdown|code|hidden) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]

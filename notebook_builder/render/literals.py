@@ -1,4 +1,4 @@
-"""The only two ways that a value gets into a notebook: as a Python literal, or as escaped prose."""
+"""How a value gets into a notebook: as a Python literal, as escaped prose, or as the code that it is."""
 
 import re
 from collections.abc import Mapping
@@ -36,6 +36,11 @@ def keyword_arguments(values: Mapping[str, Any]) -> Written:
     return Written(
         ", ".join(f"{python_name(name)}={python_literal(value)}" for name, value in values.items())
     )
+
+
+def own_code(source: str) -> Written:
+    """The user's reward function, which the plan has parsed and found free of cell markers."""
+    return Written(re.sub(r"\r\n?", "\n", source).strip("\n"))
 
 
 def one_line(value: Any) -> str:

@@ -2,82 +2,133 @@
 
 import base64
 import textwrap
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..catalog.stack import pinned_packages
-from ..data.records import SHAPE_OPTIONS, Source
+from ..data.records import Needs, Source, shape_arguments
 from ..data.report import EVALUATION_ROWS
 from ..helpers import shapes
-from ..plan.parameters import exclude_modules_for
 from ..plan.plan import Plan
-from ..recipe import OPTIONS
+from ..recipe import REINFORCEMENT, WITH_REFERENCE
+from .literals import Written
+from .settings import reason_for, setting_groups
 
 
-class Setting(NamedTuple):
+class Trainer(NamedTuple):
+    """What the libraries call the parts of one kind of training."""
+
     name: str
-    value: Any
-    reason: str = ""
+    config: str
+    loader: str = "AutoModelForCausalLM"
+    task: str = "CAUSAL_LM"
+    needs: str = ""  # The fields of which a row must have one, for keep_good_rows.
 
 
-def template_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
-    recipe, selection = plan.recipe, plan.data.selection
-    sources = {"train": selection.train} | (
-        {"evaluation": selection.evaluation} if selection.evaluation else {}
-    )
-    kinds = {source.kind for source in sources.values()}
-    extras = [
-        *recipe.output.report_to,
-        *["gguf"] * recipe.output.ollama,
-        *["private_file"] * ("private" in kinds),
-    ]
+TRAINERS = {
+    "sft": Trainer("SFTTrainer", "SFTConfig"),
+    "seq2seq": Trainer(
+        "Seq2SeqTrainer", "Seq2SeqTrainingArguments", "AutoModelForSeq2SeqLM", "SEQ_2_SEQ_LM", "messages"
+    ),
+    "dpo": Trainer("DPOTrainer", "DPOConfig", needs="chosen"),
+    "kto": Trainer("KTOTrainer", "KTOConfig", needs="completion chosen"),
+    "grpo": Trainer("GRPOTrainer", "GRPOConfig", needs="prompt"),
+    "rloo": Trainer("RLOOTrainer", "RLOOConfig", needs="prompt"),
+    "reward": Trainer(
+        "RewardTrainer", "RewardConfig", "AutoModelForSequenceClassification", "SEQ_CLS", "chosen"
+    ),
+}
+
+
+def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, Any]:
+    recipe = plan.recipe
+    launches = recipe.processes > 1 and not script
     quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
     attention = plan.value("model.attn_implementation")
-    embedded = []
-    if with_data and selection.packed and not selection.second_file:
-        text = base64.b64encode(selection.packed[0]).decode()
-        embedded = [text[start : start + 4000] for start in range(0, len(text), 4000)]
+    data, groups = _data_variables(plan, with_data), setting_groups(plan, quantized)
+    pins = pinned_packages(
+        [
+            *recipe.output.report_to,
+            *["gguf"] * recipe.output.ollama,
+            *["private_file"] * ("private" in data["kinds"]),
+            *["launch"] * launches,
+            *["vllm"] * recipe.applies("generation.vllm_mode"),
+        ]
+    )
+    on_drive = any(
+        source.kind == "private" and source.name.startswith("/content/drive/")
+        for source in data["sources"].values()
+    )
     return {
+        **data,
+        **_method_variables(plan),
         "plan": plan,
         "recipe": recipe,
         "model": plan.model,
         "output": recipe.output,
         "training": recipe.training,
-        "selection": selection,
-        "sources": sources,
-        "kinds": kinds,
-        "shape": selection.train.shape,  # None when only the notebook will know.
-        "chat": selection.train.shape != "text",
+        "script": script,
+        "launches": launches,  # A notebook that hands its training to several processes.
+        "kaggle": recipe.hardware.gpu == "2xT4" and not script,
         "quantized": quantized,
         "precision": recipe.precision,
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
-        "uses_drive": recipe.output.storage == "drive"
-        or any(
-            source.kind == "private" and source.name.startswith("/content/drive/")
-            for source in sources.values()
-        ),
+        "uses_drive": (recipe.output.storage == "drive" or on_drive) and not script,
         "merging": recipe.output.merge or recipe.output.ollama,
-        "packages": [
-            line + " "
-            for line in textwrap.wrap(" ".join(pinned_packages(extras)), 90, break_on_hyphens=False)
-        ],
+        "pins": [Written(pin) for pin in pins],
+        "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
         # Three checkpoints at once, each with fp32 weights and two values of Adam's for each.
         "checkpoint_gigabytes": round(3 * 12 * plan.trainable_parameters / 1e9, 2),
-        "unrecognised": any(source.mapping is None for source in sources.values()),
         "trainer_settings": "training" if plan.provisional else "TRAINING",
+        "groups": groups,
+        "given": {setting.name for setting in groups["TRAINING"]},
+        "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
+        "reason": partial(reason_for, plan),
+        "duration": describe_minutes(plan.minutes),
+    }
+
+
+def _method_variables(plan: Plan) -> dict[str, Any]:
+    recipe = plan.recipe
+    kind, fresh = "seq2seq" if plan.model.seq2seq else recipe.method, not recipe.model.adapter
+    return {
+        "kind": kind,
+        "trainer": TRAINERS[kind],
+        "supervised": recipe.method == "sft",
+        "compares": recipe.method in WITH_REFERENCE,
+        "rewards": recipe.rewards.use if recipe.method in REINFORCEMENT else (),
+        "top_layers": fresh and recipe.lora.top_layers != "all",
+        "rewrites_base": fresh and recipe.lora.init_lora_weights in ("pissa", "olora"),
+    }
+
+
+def _data_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
+    selection = plan.data.selection
+    sources = {"train": selection.train} | (
+        {"evaluation": selection.evaluation} if selection.evaluation else {}
+    )
+    embedded = []
+    if with_data and selection.packed and not selection.second_file:
+        text = base64.b64encode(selection.packed[0]).decode()
+        embedded = [text[start : start + 4000] for start in range(0, len(text), 4000)]
+    return {
+        "selection": selection,
+        "sources": sources,
+        "kinds": {source.kind for source in sources.values()},
+        "chat": selection.train.shape != "text",
+        # Only the notebook will know whether the rows are chats or plain text.
+        "maybe_text": selection.train.shape is None
+        and plan.recipe.method == "sft"
+        and not plan.model.seq2seq,
+        "unrecognised": any(source.mapping is None for source in sources.values()),
         "embedded": embedded,
         "evaluation_rows": EVALUATION_ROWS,
         "hub_arguments": _hub_arguments,
+        "split_word": Needs.of(plan.recipe).split_word,
         "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],
-        "column_options": _changed(plan, SHAPE_OPTIONS),
-        "file_options": _changed(plan, ("sheet", "encoding", "delimiter")),
-        "groups": {
-            **({"QUANTIZATION": _quantization_settings(plan)} if quantized else {}),
-            "LORA": _lora_settings(plan),
-            "TRAINING": _training_settings(plan),
-        },
-        "reason": lambda key: _reason(plan, key),
-        "duration": describe_minutes(plan.minutes),
+        "column_options": shape_arguments(plan.recipe),
+        "file_options": _changed(plan, "data", "sheet encoding delimiter"),
     }
 
 
@@ -90,13 +141,9 @@ def describe_minutes(minutes: tuple[float, float]) -> str:
     return f"{least / 60:,.1f} to {most / 60:,.1f} hours"
 
 
-def _reason(plan: Plan, key: str) -> str:
-    return plan.choices[key].reason if key in plan.choices else ""
-
-
-def _changed(plan: Plan, names: tuple[str, ...]) -> dict[str, Any]:
-    changes = plan.recipe.changes()
-    return {name: changes[f"data.{name}"] for name in names if f"data.{name}" in changes}
+def _changed(plan: Plan, group: str, names: str) -> dict[str, Any]:
+    changes = {key: value for key, value in plan.recipe.changes().items() if plan.recipe.applies(key)}
+    return {name: changes[key] for name in names.split() if (key := f"{group}.{name}") in changes}
 
 
 def _hub_arguments(source: Source) -> dict[str, str]:
@@ -106,44 +153,3 @@ def _hub_arguments(source: Source) -> dict[str, str]:
         for name, value in (("path", source.name), ("name", config), ("split", source.split))
         if value
     }
-
-
-def _passed_to(plan: Plan, target: str) -> list[Setting]:
-    settings = []
-    for key, option in OPTIONS.items():
-        value = plan.value(key)
-        if (
-            option.passes_to != target
-            or not plan.recipe.applies(key)
-            or (option.quiet and value == option.default)
-        ):
-            continue
-        if key in plan.choices and plan.choices[key].provisional:
-            settings.append(Setting(option.name, "auto", "chosen below, from the rows' lengths"))
-        elif key != "training.save_steps" or value != "auto":  # Then the clock decides.
-            whole = key in ("training.num_train_epochs", "training.warmup_steps") and value % 1 == 0
-            settings.append(Setting(option.name, int(value) if whole else value, _reason(plan, key)))
-    return settings
-
-
-def _quantization_settings(plan: Plan) -> list[Setting]:
-    mode = plan.value("quantization.mode")
-    details = _passed_to(plan, "BitsAndBytesConfig") if mode == "4bit" else []
-    return [Setting(f"load_in_{mode}", True, _reason(plan, "quantization.mode")), *details]
-
-
-def _lora_settings(plan: Plan) -> list[Setting]:
-    settings = _passed_to(plan, "LoraConfig")
-    if excluded := exclude_modules_for(plan.model):
-        settings.append(Setting("exclude_modules", excluded, "adapt only the language model"))
-    return settings
-
-
-def _training_settings(plan: Plan) -> list[Setting]:
-    times = plan.evaluations
-    settings = _passed_to(plan, "trainer")
-    if plan.data.selection.held_out != 0:
-        settings.append(Setting("eval_steps", round(1 / times.value, 4), times.reason))
-    if trackers := plan.recipe.output.report_to:
-        settings.append(Setting("report_to", trackers))
-    return settings

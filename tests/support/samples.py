@@ -38,3 +38,23 @@ def write_rows(path, rows):
 def recipe_of(*layers):
     """Later layers of dotted keys win."""
     return Recipe().override({key: value for layer in layers for key, value in layer.items()})
+
+
+def preferences(count):
+    """The chosen answer is always a colour, and the rejected one never."""
+    return [
+        {"prompt": row["prompt"], "chosen": row["response"], "rejected": f"No, {n % 4}."}
+        for n, row in enumerate(pairs(count))
+    ]
+
+
+def labelled(count):
+    sides = (("chosen", True), ("rejected", False))
+    return [
+        {"prompt": row["prompt"], "completion": row[sides[n % 2][0]], "label": sides[n % 2][1]}
+        for n, row in enumerate(preferences(count))
+    ]
+
+
+def sums(count):
+    return [{"prompt": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(count)]

@@ -1,0 +1,53 @@
+"""FSDP for a model that does not fit one GPU. Its frozen layers are split; the adapter stays whole on each."""
+
+import gc
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+
+
+def load_split(load: Callable[[], Any], device: str) -> Any:
+    """`load` gives the model with its adapter, in RAM. A machine's processes take turns, so that one copy must fit."""
+    if not distributed.is_initialized():
+        raise RuntimeError("FSDP needs several processes. Start this with accelerate launch.")
+    mesh = init_device_mesh(device, (distributed.get_world_size(),))
+    for turn in range(int(os.environ["LOCAL_WORLD_SIZE"])):
+        if turn == int(os.environ["LOCAL_RANK"]):
+            model = _split_layers(load(), mesh, device)
+            gc.collect()
+        distributed.barrier()
+    return model
+
+
+def _split_layers(model: Any, mesh: Any, device: str) -> Any:
+    base = model.get_base_model()
+    kinds = {name for part in base.modules() for name in getattr(part, "_no_split_modules", None) or ()}
+    decoder = base.get_decoder()
+    layers = [layer for layer in decoder.modules() if type(layer).__name__ in kinds]
+    if not layers:
+        raise RuntimeError(f"{type(base).__name__} does not name its layers, so FSDP cannot split it.")
+    dtype = base.get_input_embeddings().weight.dtype
+    for layer in layers:
+        for part in layer.modules():
+            if type(part).__name__ == "Linear4bit":
+                _store_as(part, dtype, device)
+        whole = {weight for weight in layer.parameters() if weight.requires_grad or weight.dtype != dtype}
+        fully_shard(layer, mesh=mesh, reshard_after_forward=True, ignored_params=whole)
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.device.type != device:
+            tensor.data = tensor.data.to(device)
+    # The trainer then leaves the model unwrapped, and averages the adapter's gradients itself.
+    base._is_distributed_loading_by_transformers = True
+    return model
+
+
+def _store_as(layer: Any, dtype: torch.dtype, device: str) -> None:
+    """FSDP gathers a layer's weights as one type, so the packed bytes are viewed as that."""
+    layer.quant_state, layer.quant_storage = layer.weight.quant_state, dtype
+    layer.quant_state.to(device)
+    layer.weight.data = layer.weight.data.flatten().view(dtype).unsqueeze(1)

@@ -1,0 +1,85 @@
+"""The groups of the settings cell: what each library object is given, with the reasons."""
+
+from typing import Any, NamedTuple
+
+from ..plan.parameters import exclude_modules_for
+from ..plan.plan import Plan
+from ..recipe import OPTIONS, REINFORCEMENT
+
+# Where these are auto, the notebook decides: by the clock, the data or the max length.
+LEFT_TO_THE_NOTEBOOK = ("training.save_steps", "training.eval_steps", "generation.vllm_max_model_length")
+
+
+class Setting(NamedTuple):
+    name: str
+    value: Any
+    reason: str = ""
+
+
+def setting_groups(plan: Plan, quantized: bool) -> dict[str, list[Setting]]:
+    recipe, groups = plan.recipe, {}
+    if quantized:
+        groups["QUANTIZATION"] = _quantization(plan)
+    if not recipe.model.adapter:
+        groups["LORA"] = _lora(plan)
+    if recipe.method in REINFORCEMENT:
+        groups["REWARD_WEIGHTS"] = [
+            Setting(name, recipe.get(f"rewards.{name}_weight")) for name in recipe.rewards.use
+        ]
+    return groups | {"TRAINING": _training(plan)}
+
+
+def reason_for(plan: Plan, key: str) -> str:
+    return plan.choices[key].reason if key in plan.choices else ""
+
+
+def _passed_to(plan: Plan, target: str) -> list[Setting]:
+    settings = []
+    for key, option in OPTIONS.items():
+        value = plan.value(key)
+        if (
+            option.passes_to != target
+            or not plan.recipe.applies(key)
+            or (option.quiet and value == option.default)
+            or (key in LEFT_TO_THE_NOTEBOOK and value == "auto")
+            or (key.startswith("hardware.") and plan.recipe.processes == 1)
+            or (key == "training.packing" and plan.model.seq2seq)
+        ):
+            continue
+        if key in plan.choices and plan.choices[key].provisional:
+            settings.append(Setting(option.name, "auto", "chosen below, from the rows' lengths"))
+        else:
+            whole = key in ("training.num_train_epochs", "training.warmup_steps") and value % 1 == 0
+            settings.append(Setting(option.name, int(value) if whole else value, reason_for(plan, key)))
+    return settings
+
+
+def _quantization(plan: Plan) -> list[Setting]:
+    mode = plan.value("quantization.mode")
+    details = _passed_to(plan, "BitsAndBytesConfig") if mode == "4bit" else []
+    return [Setting(f"load_in_{mode}", True, reason_for(plan, "quantization.mode")), *details]
+
+
+def _lora(plan: Plan) -> list[Setting]:
+    settings = _passed_to(plan, "LoraConfig")
+    if excluded := exclude_modules_for(plan.model):
+        settings.append(Setting("exclude_modules", excluded, "adapt only the language model"))
+    return settings
+
+
+def _training(plan: Plan) -> list[Setting]:
+    recipe, times = plan.recipe, plan.evaluations
+    settings = _passed_to(plan, "trainer")
+    evaluates = plan.eval_strategy == "steps" and plan.data.selection.held_out != 0
+    if evaluates and recipe.training.eval_steps == "auto":
+        settings.append(Setting("eval_steps", round(1 / times.value, 4), times.reason))
+    if recipe.applies("optimizer.sgd_momentum") and (momentum := recipe.optimizer.sgd_momentum):
+        settings.append(Setting("optim_args", f"momentum={momentum}"))
+    if sharing := _passed_to(plan, "accelerator_config"):
+        settings.append(Setting("accelerator_config", {name: value for name, value, _ in sharing}))
+    if trackers := recipe.output.report_to:
+        settings.append(Setting("report_to", trackers))
+    if recipe.applies("output.project") and recipe.output.project:
+        settings.append(Setting("project", recipe.output.project))
+    settings = [setting for setting in settings if setting.name not in recipe.extra]
+    return settings + [Setting(name, value) for name, value in recipe.extra.items()]
