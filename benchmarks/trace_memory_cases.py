@@ -1,7 +1,7 @@
 """The runs that are traced: chosen ones that the estimate was developed on, and random ones that test it."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
@@ -48,6 +48,10 @@ class Case:
     eager: bool = False
     generation: tuple[int, int] = (4, 256)
     lora: dict[str, Any] = field(default_factory=dict)
+    method: str = "sft"
+    reference: bool = False
+    rollouts: int = 0
+    answer: int = 0
 
     @property
     def config(self) -> dict[str, Any]:
@@ -73,7 +77,11 @@ class Case:
             length=self.length,
             activation_checkpointing=self.checkpointing,
             packing=self.packing,
-            generation_batch=self.generation[0],
+            method=self.method,
+            reference=self.reference or self.method in ("dpo", "kto"),
+            rollouts=self.rollouts,
+            answer_length=self.answer,
+            generation_batch=self.generation[0] * (self.method != "reward"),
             generation_length=self.generation[1],
             **settings,
         )
@@ -138,6 +146,45 @@ def chosen_cases() -> list[Case]:
         _case(small, 1, 256, True, generation=(16, 2048)),
         _case("gemma-3-1b", 1, 256, True, generation=(4, 4096)),
     ]
+
+
+def method_cases() -> list[Case]:
+    """The other trainers, T5 and top layers only. The estimate was developed on these too."""
+    small, qwen = "Llama-3.2-1B", "Qwen3-0.6B"
+    return [
+        _case(small, 2, 512, False, method="dpo"),
+        _case(qwen, 2, 2048, True, "none", "L4", method="dpo"),
+        _case(small, 4, 2048, True, method="dpo"),
+        _case(small, 2, 1024, False, "none", method="kto"),
+        _case(qwen, 4, 2048, True, gpu="L4", method="kto"),
+        _case(small, 2, 512, False, method="reward"),
+        _case("Llama-3.1-8B", 2, 2048, True, gpu="L4", method="reward"),
+        _case(small, 4, 512, False, method="grpo", rollouts=8, answer=8),
+        _case(small, 8, 1024, True, "none", method="grpo", rollouts=32, answer=4),
+        _case(qwen, 8, 1024, True, gpu="L4", method="grpo", rollouts=32, answer=4, reference=True),
+        _case(small, 16, 64, True, method="rloo", rollouts=64, answer=56, reference=True),
+        _case(small, 8, 1024, True, method="rloo", rollouts=32, answer=4, reference=True),
+        _case("flan-t5-base", 8, 544, False, "none", answer=32),
+        _case("flan-t5-base", 4, 1024, True, answer=512),
+        _case("flan-t5-small", 8, 512, False, gpu="L4", answer=128),
+        _case("flan-t5-base", 2, 2048, True, "none", "L4", answer=16),
+        _case("flan-t5-small", 8, 512, False, eager=True, answer=64, lora={"top_layers": 2}),
+        _case(small, 2, 1024, False, lora={"top_layers": 4}),
+        _case(small, 4, 2048, True, "none", lora={"top_layers": 4}),
+    ]
+
+
+def random_method_cases(count: int, seed: int) -> list[Case]:
+    """Random cases of other models, each with one of the other trainers."""
+    methods, cases = ("dpo", "kto", "reward", "grpo", "rloo"), []
+    pool = [case for case in random_cases(2 * count, seed) if case.facts.can_score and not case.facts.moe]
+    for index, case in enumerate(pool[:count]):
+        method, batch = methods[index % len(methods)], max(case.batch_size, 2)
+        case = replace(case, method=method, batch_size=batch, length=min(case.length, 1024), packing=False)
+        if method in ("grpo", "rloo"):
+            case = replace(case, rollouts=4 * batch, answer=4, reference=method == "rloo")
+        cases.append(replace(case, lora=case.lora | {"modules_to_save": []}) if method == "reward" else case)
+    return cases
 
 
 def cautious_cases() -> list[Case]:

@@ -1,4 +1,4 @@
-"""One run of TRL's SFTTrainer as the notebook sets it up, on the code paths that a GPU would take."""
+"""One run of a trainer as the notebook sets it up, on the code paths that a GPU would take."""
 
 import gc
 import tempfile
@@ -9,20 +9,19 @@ from unittest.mock import patch
 
 import bitsandbytes
 import datasets
-import tokenizers
 import torch
 import transformers
-from peft import LoraConfig
+from peft import LoraConfig, get_peft_model
 from transformers.initialization import no_init_weights
-from trl import SFTConfig, SFTTrainer
 
-from notebook_builder.catalog.model_facts import GIB, facts_from_config
+from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
+from notebook_builder.helpers.adapters import only_top_layers
+from notebook_builder.helpers.hardware import keep_trainable_in_float32
 from notebook_builder.plan.memory import RunShape
 
-from .trace_memory_cases import peft_settings
+from .trace_memory_cases import TASKS, peft_settings
 from .trace_memory_tensors import LiveBytes
-
-ROWS_IN_A_PACK = 4
+from .trace_memory_trainers import make_trainer
 
 
 def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
@@ -30,11 +29,13 @@ def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
     gc.collect()
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
+    facts = facts_from_config("traced", config)
+    loader, task = TASKS["seq2seq" if facts.seq2seq else run.method]
     with tempfile.TemporaryDirectory() as folder, _as_on_a_gpu(run), LiveBytes() as counter:
-        model = _load(config, run)
+        model = _load(config, run, loader)
         gc.collect()
         stages = {"weights": counter.live}
-        trainer = _trainer(model, config, run, folder)
+        trainer = make_trainer(_with_adapter(model, facts, run, task), run, folder)
         counter.take_peak()
         trainer.train()
         stages["training"] = counter.take_peak()
@@ -42,7 +43,8 @@ def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
         stages["evaluation"] = counter.take_peak()
         trainer.optimizer.state.clear()
         counter.take_peak()
-        _generate(trainer.model, run)
+        if run.generation_batch:
+            _generate(trainer.model, run)
         stages["generation"] = counter.take_peak()
     return {stage: round(size / GIB, 4) for stage, size in stages.items()}
 
@@ -54,19 +56,22 @@ def build_config(config: Mapping[str, Any]) -> Any:
     )
 
 
-def _load(config: Mapping[str, Any], run: RunShape) -> Any:
-    dtype = getattr(torch, run.dtype)
+def _load(config: Mapping[str, Any], run: RunShape, loader: str) -> Any:
+    dtype, built = getattr(torch, run.dtype), build_config(config)
+    if run.method == "reward":
+        built.num_labels, built.pad_token_id = 1, 0
     # Gemma 4's audio tower refuses sdpa by name; left unnamed, each part takes what it can.
     attention = None if run.attention == "sdpa" else run.attention
     with no_init_weights():
-        model = transformers.AutoModelForCausalLM.from_config(
-            build_config(config), dtype=dtype, attn_implementation=attention
-        )
+        model = getattr(transformers, loader).from_config(built, dtype=dtype, attn_implementation=attention)
     model.tie_weights()
+    if built.is_encoder_decoder:  # Flan-T5's files hold a head of its own.
+        model.lm_head.weight = torch.nn.Parameter(torch.empty_like(model.lm_head.weight))
+        model.config.decoder_start_token_id = model.generation_config.decoder_start_token_id = 0
     if run.quantization == "none":
         return model
     for name, module in list(model.named_modules()):
-        if type(module) is torch.nn.Linear and module is not model.get_output_embeddings():
+        if type(module) is torch.nn.Linear and not name.endswith(("lm_head", "score", ".wo")):
             model.set_submodule(name, _quantized(module, run))
     setattr(model, f"is_loaded_in_{run.quantization}", True)
     return model
@@ -88,62 +93,14 @@ def _quantized(linear: Any, run: RunShape) -> Any:
     return layer
 
 
-class _AsAfterTheFirstStep(transformers.TrainerCallback):
-    """Makes the optimizer create its state, which saves tracing a whole step for that."""
-
-    def on_train_begin(self, *args: Any, model: Any, optimizer: Any, **kwargs: Any) -> None:
-        for parameter in model.parameters():
-            if parameter.requires_grad:
-                parameter.grad = torch.zeros_like(parameter)
-        optimizer.step()
-        model.zero_grad()
-
-
-def _trainer(model: Any, config: Mapping[str, Any], run: RunShape, folder: str) -> Any:
-    # Every token is trained on, and a batch of several rows holds a shorter one: the worst case.
-    count = 2 * run.batch_size
-    lengths = [run.length - index % 2 * (run.batch_size > 1) for index in range(count)]
-    if run.packing:
-        lengths = [run.length // ROWS_IN_A_PACK] * ROWS_IN_A_PACK * count
-    rows = datasets.Dataset.from_list([{"input_ids": [1] * n, "labels": [1] * n} for n in lengths])
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<eos>": 0, "word": 1}, "word"))
-    facts = facts_from_config("traced", config)
-    lora = peft_settings(facts, run.lora)
-    trainer = SFTTrainer(
-        model=model,
-        processing_class=transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<eos>"),
-        peft_config=LoraConfig(task_type="CAUSAL_LM", **lora),
-        callbacks=[_AsAfterTheFirstStep()],
-        train_dataset=rows,
-        eval_dataset=rows.select(range(len(rows) // 2)),
-        args=SFTConfig(
-            output_dir=folder,
-            use_cpu=True,
-            bf16=run.dtype == "bfloat16",
-            optim=run.optim,
-            # The peak comes in the second batch, when the first one's gradients are alive.
-            max_steps=1,
-            gradient_accumulation_steps=2,
-            per_device_train_batch_size=run.batch_size,
-            per_device_eval_batch_size=run.batch_size,
-            train_sampling_strategy="sequential",
-            max_length=run.length,
-            packing=run.packing,
-            pad_to_multiple_of=None,
-            activation_checkpointing=run.activation_checkpointing,
-            save_strategy="no",
-            logging_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
-        ),
-    )
-    trainer.remove_callback(transformers.PrinterCallback)
-    if run.dtype == "float16":  # accelerate has no fp16 for the CPU; the gradient scaler works in place
-        trainer.compute_loss_context_manager = lambda: torch.autocast("cpu", torch.float16)
-        for parameter in trainer.model.parameters():
-            if parameter.requires_grad:
-                parameter.data = parameter.data.float()
-    return trainer
+def _with_adapter(model: Any, facts: ModelFacts, run: RunShape, task: str) -> Any:
+    lora = LoraConfig(task_type=task, **peft_settings(facts, run.lora, run.method))
+    if run.lora.top_layers != "all":
+        lora = only_top_layers(model, lora, run.lora.top_layers)
+    model = get_peft_model(model, lora)
+    if run.dtype == "float16":
+        keep_trainable_in_float32(model)
+    return model
 
 
 def _generate(model: Any, run: RunShape) -> None:

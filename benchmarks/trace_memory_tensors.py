@@ -92,6 +92,8 @@ def _is_arithmetic(func: Any, args: Any, kwargs: Any) -> bool:
         return size > FILLED_UP_TO or func.overloadpacket is torch.ops.aten.eye
     if tensors[0].is_meta:
         return False
+    if func is torch.ops.aten.index.Tensor and any(index.dtype == torch.bool for index in _tensors(args[1])):
+        return False  # The result's size depends on the mask. The trainers do this to small tensors only.
     made = kwargs.get("dtype")
     return (
         func.namespace == "bitsandbytes"

@@ -110,6 +110,10 @@ class Architecture:
         return min((layer.window for layer in self.layers if layer.window), default=float("inf"))
 
     @cached_property
+    def widest_linear(self) -> int:
+        return max(module.outputs for module in self.stored_modules if module.kind == "linear")
+
+    @cached_property
     def active_weights(self) -> int:
         """The weights that each token is multiplied by, the head aside."""
         return sum(

@@ -17,6 +17,7 @@ from .weights import optimizer_bytes, trainable_bytes, weight_bytes
 __all__ = ["MemoryEstimate", "RunShape", "estimate_memory"]
 
 LOSS_TILE_TOKENS, LOSS_TILE_WORDS = 4096, 32768
+T5_WORDS = 32128
 JUDGED_BATCH = 4, 1024  # helpers.reward_model scores 4,096 tokens at once
 CUDA_CONTEXT_GIB = 0.4
 NCCL_GIB = 0.3  # its kernels and buffers, with several GPUs
@@ -45,7 +46,7 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
 
     kept, layers, attention, loss = (encoder_decoder_peaks if shape.encoder_depth else _peaks)(shape, run)
     if model.seq2seq and not model.modelled:  # the decoder that stands in would have a chunked head
-        loss = run.batch_size * run.length * shape.vocab_size * 3 * FP32
+        loss = run.batch_size * run.length * max(shape.vocab_size, T5_WORDS) * 3 * FP32
     embedding = _embedding_gradient_bytes(shape, run, trainable.saved)
     caution = 1 if model.modelled else CAUTION
     training = max(caution * kept + loss, caution * layers, embedding, stepping)
@@ -116,7 +117,8 @@ def _sample_bytes(shape: Architecture, run: RunShape) -> float:
     """Generating answers to held-out rows, which a run under FSDP leaves out."""
     if shape.encoder_depth:
         return encoder_decoder_generation_bytes(shape, run)
-    return 0 if run.sharded else _generation_bytes(shape, run, run.generation_batch, run.generation_length)
+    rows = 0 if run.sharded else run.generation_batch
+    return _generation_bytes(shape, replace(run, rollouts=0), rows, run.generation_length)
 
 
 def _generation_bytes(shape: Architecture, run: RunShape, rows: int, length: int, answer: int = 0) -> float:
@@ -125,6 +127,8 @@ def _generation_bytes(shape: Architecture, run: RunShape, rows: int, length: int
         return 0
     stack, prompt = stack_cost(shape, run), max(length - answer, 1)
     reading = max(moment.at(rows * prompt, prompt) for moment in stack.inference_moments)
+    if run.rollouts:  # TRL generates without autocast, so an fp32 adapter's result and its sum stay in fp32.
+        reading += rows * prompt * shape.widest_linear * 2 * max(run.adapter_bytes - run.item_bytes, 0)
     # One layer's keys and values, repeated for each head; or the logits on their way to a token.
     repeated = 2 * max(layer.heads * layer.head_dim for layer in shape.layers) * run.item_bytes
     writing = rows * max(length * repeated, 3 * shape.vocab_size * FP32)

@@ -156,7 +156,7 @@ def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
 
 
 def _sequences(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
-    if model.hybrid and recipe.training.packing is True:
+    if model.hybrid and recipe.training.packing is True and recipe.applies("training.packing"):
         yield Problem(
             "error",
             "training.packing",

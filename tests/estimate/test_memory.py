@@ -39,7 +39,7 @@ def test_the_stored_traces_are_of_the_benchmarks_cases():
     assert traced == [(group, case.model, case.run) for group, cases in GROUPS.items() for case in cases]
 
 
-@pytest.mark.parametrize("group", ["chosen", "random"])
+@pytest.mark.parametrize("group", ["chosen", "random", "methods", "random methods"])
 def test_nine_in_ten_are_within_10_percent_of_the_trace_and_none_is_15_under(group):
     found = stored(group)
     assert sum(0.9 <= ratio <= 1.1 for ratio in found) >= 0.9 * len(found) > 0
@@ -141,10 +141,18 @@ def test_weights_against_a_really_quantized_model(tmp_path, mode, double):
 
 
 @pytest.mark.model
-def test_a_live_trace():
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("Qwen/Qwen3-1.7B", 3, 1000, checkpointing=False, packing=True),
+        Case("Qwen/Qwen3-1.7B", 2, 700, checkpointing=False, method="dpo"),
+        Case("Qwen/Qwen3-1.7B", 2, 700, checkpointing=True, method="grpo", rollouts=16, answer=2),
+    ],
+    ids=lambda case: case.method,
+)
+def test_a_live_trace(case):
     from benchmarks.trace_memory_run import trace
 
-    case = Case("Qwen/Qwen3-1.7B", 3, 1000, checkpointing=False, packing=True)
     config = case.config | {"num_hidden_layers": 3}
     gib = trace(config, case.run)
     estimate = estimate_memory(facts_from_config("shallow", config), T4, case.run)
