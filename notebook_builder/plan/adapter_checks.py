@@ -20,8 +20,8 @@ TASKS = {
 
 
 def check_adapter(plan: Plan) -> Iterator[Problem]:
-    """What looking the adapter up found is in its own `problems`."""
     if plan.adapter:
+        yield from plan.adapter.problems
         for check in (_base_model, _task, _place, _reference):
             yield from check(plan, plan.adapter)
     elif plan.lora.init_lora_weights not in ("default", "gaussian"):

@@ -1,18 +1,23 @@
 """Each option's value arrives in the real library's object."""
 
+import gzip
 import json
+import shutil
 import zipfile
 
 import pytest
 
+from notebook_builder import Recipe, check
 from notebook_builder.recipe import OPTIONS
-from tests.support.samples import chat, pairs, write_rows
+from tests.support.kernel import Kernel
+from tests.support.samples import chat, pairs, preferences, recipe_of, sums, write_rows
 
 pytestmark = pytest.mark.model
 
 LAYER = "model.get_base_model().model.layers[0].self_attn.q_proj"
+REWARDS = OPTIONS["rewards.use"].words
 HOLDERS = {
-    "SFTConfig": "trainer.args",
+    "trainer": "trainer.args",
     "LoraConfig": "model.peft_config['default']",
     "BitsAndBytesConfig": "model.config.quantization_config",
 }
@@ -47,8 +52,98 @@ CASES = {
         "training.max_grad_norm": 0.3,
         "training.logging_steps": 2,
         "training.save_steps": 2,
+        "training.activation_checkpointing_kwargs": {"use_reentrant": True},
+        "training.lr_scheduler_kwargs": {"num_cycles": 0.25},
+        "training.neftune_noise_alpha": 5.0,
+        "training.eval_steps": 2,
+        "training.per_device_eval_batch_size": 3,
+        "training.torch_empty_cache_steps": 2,
+        "logging.logging_first_step": True,
+        "logging.include_num_input_tokens_seen": "non_padding",
+        "logging.skip_memory_metrics": False,
+        "output.run_name": "first 'try'",
     },
-    "epochs": {"training.save_strategy": "epoch", "training.packing": False, "training.max_steps": -1},
+    "epochs": {
+        "quantization.mode": "none",
+        "lora.init_lora_weights": "gaussian",
+        "lora.top_layers": 1,
+        "optimizer.optim": "sgd",
+        "optimizer.sgd_momentum": 0.8,
+        "training.save_strategy": "epoch",
+        "training.logging_strategy": "epoch",
+        "training.eval_strategy": "epoch",
+        "training.packing": False,
+        "training.max_steps": -1,
+        "training.save_only_model": True,
+        "training.mixed_precision": "fp16",
+        "training.dataloader_num_workers": 1,
+        "training.dataloader_prefetch_factor": 3,
+        "training.dataloader_pin_memory": False,
+        "logging.log_level": "error",
+        "logging.logging_nan_inf_filter": True,
+        "logging.log_model_summary": True,
+        "logging.profile_steps": 1,
+        "extra": {"data_seed": 7, "eval_on_start": True, "loss_type": "dft"},
+    },
+    "dpo": {
+        "method": "dpo",
+        "preference.beta": 0.3,
+        "preference.loss_type": list(OPTIONS["preference.loss_type"].words),
+        "preference.label_smoothing": 0.2,
+        "training.max_steps": 2,
+    },
+    "kto": {
+        "method": "kto",
+        "preference.desirable_weight": 1.2,
+        "preference.undesirable_weight": 0.9,
+        "training.max_steps": 2,
+    },
+    "grpo": {
+        "method": "grpo",
+        "generation.num_generations": 2,
+        "generation.max_completion_length": 5,
+        "generation.temperature": 0.7,
+        "generation.beta": 0.04,
+        "generation.num_iterations": 2,
+        "generation.log_completions": True,
+        "rewards.use": list(REWARDS),
+        **{f"rewards.{name}_weight": 2.0 + place for place, name in enumerate(REWARDS)},
+        "rewards.pattern": r"^\d",
+        "rewards.target_characters": 11,
+        "rewards.model_id": "test/judge",
+        "rewards.model_label": "glad",
+        "rewards.code": "def reward(completions, **columns):\n    return [0.25] * len(completions)",
+    },
+}
+# These need a GPU, several processes or a minute of compiling, so here they get only as far as the config.
+CONFIGURED = {
+    "colocated": {
+        "method": "grpo",
+        "hardware.gpu": "H100",
+        "hardware.num_gpus": 2,
+        "generation.use_vllm": True,
+        "generation.vllm_gpu_memory_utilization": 0.4,
+        "generation.vllm_tensor_parallel_size": 2,
+        "generation.vllm_max_model_length": 2000,
+    },
+    "served": {
+        "method": "rloo",
+        "generation.use_vllm": True,
+        "generation.vllm_mode": "server",
+        "generation.vllm_server_base_url": "http://localhost:8123",
+        "generation.vllm_server_timeout": 30.0,
+    },
+    "shared": {
+        "hardware.gpu": "2xT4",
+        "hardware.ddp_timeout": 99,
+        "hardware.ddp_find_unused_parameters": True,
+        "hardware.dispatch_batches": True,
+        "hardware.split_batches": True,
+        "hardware.even_batches": False,
+        "training.packing": False,
+        "training.per_device_train_batch_size": 2,
+        "training.torch_compile": True,
+    },
 }
 # The other options, by the test that shows their effect.
 ELSEWHERE = {
@@ -66,41 +161,215 @@ ELSEWHERE = {
     "test_a_time_budget_stops_and_the_next_run_goes_on": "training.time_limit_minutes",
     "test_push_and_resume_through_the_hub": "output.push_to_hub output.hub_model_id output.storage",
     "test_colab_with_drive_a_gated_model_and_a_public_push": "output.hub_private_repo",
+    "test_another_tokenizer_and_arguments_for_loading": "model.tokenizer model.tokenizer_kwargs "
+    "model.model_init_kwargs",
+    "test_trackers_get_their_names": "output.project output.logging_dir output.wandb_entity output.wandb_group "
+    "output.wandb_tags",
+    "test_each_method_goes_on_from_an_adapter_which_is_its_reference": "model.adapter",
+    "SCALE": "hardware.num_nodes hardware.strategy",
     "test_merged_model_and_ollama_folder": "output.merge output.ollama",
 }
 
 
 def test_every_option_is_covered(pytestconfig):
-    changed = {key for case in CASES.values() for key, value in case.items() if value != OPTIONS[key].default}
-    assert changed == {key for key, option in OPTIONS.items() if option.passes_to}
+    cases = [*CASES.values(), *CONFIGURED.values()]
+    changed = {key for case in cases for key, value in case.items() if value != OPTIONS[key].default}
+    assert changed >= {key for key, option in OPTIONS.items() if option.passes_to}
     assert changed | set(" ".join(ELSEWHERE.values()).split()) == set(OPTIONS)
     sources = "".join(path.read_text() for path in (pytestconfig.rootpath / "tests").rglob("test_*.py"))
     assert [name for name in ELSEWHERE if f"def {name}(" not in sources] == []
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_passed_options_reach_the_library(case, notebook, kernel, tmp_path):
-    from notebook_builder import Recipe, check
+@pytest.fixture
+def run_case(notebook, kernel):
+    """Trains, and compares each value that is passed on with what the library's object holds."""
 
-    path = notebook(CASES[case], family="qwen2_5")
-    plan = check(Recipe.load(path))
-    kernel.run_all(path, until="train")
-    for key, option in OPTIONS.items():
-        if option.passes_to and plan.value(key) not in ("auto", "all-linear"):
-            found = kernel.value(f"{HOLDERS[option.passes_to]}.{option.name}")
+    def run(case, rows=None):
+        path = notebook(CASES[case], family="qwen2_5", rows=rows)
+        plan = check(Recipe.load(path))
+        shown = kernel.run_all(path, until="evaluate")
+        for key, option in OPTIONS.items():
             expected = plan.value(key)
-            assert (found or []) == list(expected) if isinstance(expected, tuple) else found == expected, key
-    assert kernel.value("model.get_nb_trainable_parameters()[0]") == plan.trainable_parameters
-    saved = sorted(path.name for path in (tmp_path / "out").glob("checkpoint-*"))
-    if case == "packed":
-        assert saved == ["checkpoint-2", "checkpoint-3"]
-        assert kernel.value("'seq_lengths' in trainer.train_dataset.column_names")
-        assert kernel.value(f"{LAYER}.scaling['default']") == pytest.approx(5 / 3**0.5)
-    else:
-        assert saved == [f"checkpoint-{plan.steps * 2 // 3}", f"checkpoint-{plan.steps}"]
-        assert kernel.value("trainer.args.train_sampling_strategy") == "group_by_length"
+            passed = (
+                option.passes_to in HOLDERS and plan.recipe.applies(key) and not key.startswith("hardware.")
+            )
+            left_to_the_library = option.quiet and expected == option.default
+            if passed and not left_to_the_library and expected not in ("auto", "all-linear"):
+                if key == "training.max_length" and case == "grpo":
+                    continue  # The notebook holds the prompts to it.
+                found = kernel.value(f"{HOLDERS[option.passes_to]}.{option.name}")
+                assert found == (list(expected) if isinstance(expected, tuple) else expected), key
+        assert kernel.value("model.get_nb_trainable_parameters()[0]") == plan.trainable_parameters
+        return plan, shown
+
+    return run
+
+
+def checkpoints(folder):
+    return sorted(int(path.name.partition("-")[2]) for path in folder.glob("out/checkpoint-*"))
+
+
+def logged(kernel, name):
+    return {
+        entry["step"]: entry[name] for entry in kernel.value("trainer.state.log_history") if name in entry
+    }
+
+
+def test_options_of_a_packed_run_by_steps(run_case, kernel, tmp_path):
+    run_case("packed")
+    assert checkpoints(tmp_path) == [2, 3]
+    assert kernel.value("'seq_lengths' in trainer.train_dataset.column_names")
+    assert kernel.value(f"{LAYER}.scaling['default']") == pytest.approx(5 / 3**0.5)
+    assert list(logged(kernel, "loss")) == [1, 2, 3]
+    assert min(logged(kernel, "eval_loss")) == 2
+    assert all(speed > 0 for speed in logged(kernel, "train_tokens_per_second").values())
+    assert logged(kernel, "num_input_tokens_seen")[3] > 0
+    assert kernel.value("[trainer.neftune_noise_alpha, trainer._memory_tracker.skip_memory_metrics]") == [
+        5,
+        False,
+    ]
+    assert kernel.value("measure(model) == measure(model)"), "NEFTune's noise must end with training"
     assert kernel.run("load") is not None
     assert kernel.run("ask").startswith("Colour")
+
+
+def test_options_of_a_run_by_epochs(run_case, kernel, adapter, tmp_path):
+    plan, shown = run_case("epochs")
+    ends = [plan.steps * epoch // 3 for epoch in (1, 2, 3)]
+    assert (checkpoints(tmp_path), list(logged(kernel, "loss"))) == (ends[1:], ends)
+    assert list(logged(kernel, "eval_loss")) == [0, *ends]
+    assert not list(tmp_path.rglob("optimizer.pt"))
+    assert {name.split(".")[4] for name in adapter()} == {"1"}
+    assert kernel.value("trainer.create_optimizer().defaults['momentum']") == 0.8
+    names = "train_sampling_strategy", "fp16", "logging_nan_inf_filter", "data_seed", "loss_type"
+    assert [kernel.value(f"trainer.args.{name}") for name in names] == [
+        "group_by_length",
+        True,
+        True,
+        7,
+        "dft",
+    ]
+    assert "(lora_A): ModuleDict" in shown
+    assert "Profiled 1 of the steps" in shown
+    trace = json.loads(gzip.decompress((tmp_path / "out/profile/trace.json.gz").read_bytes()))
+    assert sum(event["name"].startswith("Optimizer.step") for event in trace["traceEvents"]) == 1
+
+
+@pytest.mark.parametrize("method", ["dpo", "kto"])
+def test_options_of_preferences(run_case, adapter, method):
+    run_case(method, preferences(30))
+    assert all(weight.any() for name, weight in adapter().items() if "lora_B" in name)
+
+
+def test_options_of_rewards_and_generation(run_case, kernel, hub, tiny, report, tmp_path):
+    from transformers import AutoModelForSequenceClassification
+
+    judge = shutil.copytree(tiny("qwen3"), tmp_path / "judge")
+    labels = {0: "sad", 1: "glad"}
+    AutoModelForSequenceClassification.from_pretrained(judge, id2label=labels).save_pretrained(judge)
+    hub.add_model("test/judge", judge)
+    run_case("grpo", sums(30))
+    assert kernel.value("trainer.reward_weights.tolist()") == [2 + place for place in range(len(REWARDS))]
+    asked = {
+        "prompts": ["Sum?"],
+        "completions": [[{"role": "assistant", "content": "7, I'd say."}]],
+        "answer": ["7"],
+    }
+    scores = dict(
+        zip(REWARDS, kernel.value(f"[score(**{asked})[0] for score in trainer.reward_funcs]"), strict=True)
+    )
+    assert 0 < scores.pop("model") < 1
+    assert scores == {
+        "exact_match": 0,
+        "final_number": 1,
+        "regex": 1,
+        "valid_json": 0,
+        "length": 1,
+        "custom": 0.25,
+    }
+    assert max(logged(kernel, "completions/max_length").values()) == 5
+    assert len(logged(kernel, "reward")) == 2  # Four steps, two on each set of answers.
+    assert list((tmp_path / "out/completions").glob("*.parquet"))
+
+
+@pytest.mark.usefixtures("offline")
+@pytest.mark.parametrize("case", CONFIGURED)
+def test_options_for_other_machines_reach_the_config(case, tiny, tmp_path):
+    import trl
+
+    from notebook_builder.render.cells import render_cells
+
+    rows = write_rows(tmp_path / "rows.jsonl", sums(40))
+    plan = check(recipe_of({"model.id": tiny("qwen3"), "data.source": rows}, CONFIGURED[case]))
+    assert not plan.errors
+    exec(next(cell.source for cell in render_cells(plan, False) if cell.id == "settings"), settings := {})
+    given = {name: value for name, value in settings["TRAINING"].items() if name != "max_length"}
+    config = getattr(trl, f"{plan.recipe.method.upper()}Config")(tmp_path, use_cpu=True, bf16=False, **given)
+    for key, value in CONFIGURED[case].items():
+        if target := OPTIONS[key].passes_to:
+            assert (
+                getattr(config if target == "trainer" else config.accelerator_config, OPTIONS[key].name)
+                == value
+            )
+
+
+@pytest.mark.long
+def test_a_compiled_model_trains_and_is_saved_under_its_own_names(notebook, kernel, report, adapter):
+    changes = {"training.torch_compile": True, "training.packing": True, "quantization.mode": "none"}
+    kernel.run_all(notebook(changes | {"output.merge": True}))
+    assert kernel.value("torch._dynamo.utils.counters['stats']['unique_graphs']") > 0
+    assert report()["after"]["loss"] < report()["before"]["loss"]
+    assert report()["tokens_per_second"] > 0
+    assert not [name for name in adapter() if "_orig_mod" in name]
+
+
+def test_another_tokenizer_and_arguments_for_loading(notebook, kernel, hub, tiny, tmp_path):
+    other = shutil.copytree(tiny("qwen3"), tmp_path / "other", ignore=shutil.ignore_patterns("*.safetensors"))
+    template = other / "chat_template.jinja"
+    template.write_text("Other:" + template.read_text("utf-8"), "utf-8")
+    hub.add_model("test/other-tokenizer", other)
+    changes = {
+        "model.tokenizer": "test/other-tokenizer",
+        "model.tokenizer_kwargs": {"pad_token": "<|video_pad|>"},
+        "model.model_init_kwargs": {"rms_norm_eps": 0.001},
+        "output.merge": True,
+    }
+    kernel.run_all(notebook(changes), until="load")
+    assert kernel.value("tokenizer.decode(train_data[0]['input_ids'])").startswith("Other:")
+    assert kernel.value("[tokenizer.pad_token, model.config.rms_norm_eps]") == ["<|video_pad|>", 0.001]
+    assert json.loads((tmp_path / "out/merged/config.json").read_text())["rms_norm_eps"] == 0.001
+    assert (tmp_path / "out/merged/chat_template.jinja").read_text("utf-8").startswith("Other:")
+
+
+@pytest.mark.long
+def test_trackers_get_their_names(notebook, hub_environment, tmp_path):
+    from wandb.proto.wandb_internal_pb2 import Record
+    from wandb.sdk.internal.datastore import DataStore
+
+    changes = {
+        "output.report_to": ["wandb", "tensorboard"],
+        "output.run_name": "second try",
+        "output.project": "colours",
+        "output.logging_dir": "all-runs",
+        "output.wandb_entity": "team",
+        "output.wandb_group": "sweep",
+        "output.wandb_tags": ["a", "b.1"],
+    }
+    # A kernel of its own, since trackers stay. Their system monitor can query a cloud's metadata service.
+    quiet = {"WANDB__DISABLE_STATS": "true", "WANDB_API_KEY": "", "HOME": str(tmp_path), "PIP_NO_DEPS": "1"}
+    with Kernel(tmp_path, hub_environment | quiet) as kernel:
+        kernel.run_all(notebook(changes), until="train")
+        kernel.execute("import wandb; wandb.finish()")
+    assert list((tmp_path / "all-runs/out").glob("events.*"))
+    [log] = tmp_path.glob("out/wandb/offline-run-*/*.wandb")
+    store = DataStore()
+    store.open_for_scan(str(log))
+    run = next(
+        record.run for record in map(Record.FromString, iter(store.scan_data, None)) if record.HasField("run")
+    )
+    store.close()
+    names = [run.display_name, run.project, run.entity, run.run_group, *run.tags]
+    assert names == ["second try", "colours", "team", "sweep", "a", "b.1"]
 
 
 def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
