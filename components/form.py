@@ -5,15 +5,17 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from notebook_builder.recipe import OPTIONS, SECTIONS, Option
+from notebook_builder.recipe import OPTIONS, Option
 
 from .values import DEFAULTS
+
+CODE = ("rewards.code", "rewards.pattern")
 
 
 class Form:
     def __init__(self) -> None:
         self.widgets: dict[str, Component] = {}
-        self.group_of: dict[str, str] = {}  # For the options that are inside a group that folds.
+        self.group_of: dict[str, str] = {}  # For the options that are inside a group's box.
 
     def add(self, *keys: str) -> None:
         for key in keys:
@@ -25,13 +27,17 @@ class Form:
 
     def add_rest(self, group: str) -> None:
         """Whatever the group's file did not place, so that a new option shows up unaided."""
-        self.add(
-            *(option.key for option in SECTIONS[group].options().values() if option.key not in self.widgets)
-        )
+        self.add(*self._unplaced(group))
+
+    def claim(self, group: str) -> None:
+        """The rest of the group goes in one box, `#group-NAME`, which is hidden when they all are."""
+        self.group_of |= dict.fromkeys(self._unplaced(group), group)
+
+    def _unplaced(self, group: str) -> list[str]:
+        return [key for key in OPTIONS if key.partition(".")[0] == group and key not in self.widgets]
 
     def fold(self, group: str, title: str) -> gr.Accordion:
-        keys = (option.key for option in SECTIONS[group].options().values())
-        self.group_of |= {key: group for key in keys if key not in self.widgets}
+        self.claim(group)
         # The script folds it. Gradio makes a closed group's widgets late, and resets them a frame after that.
         return gr.Accordion(title, open=True, elem_id=f"group-{group}", elem_classes="fold")
 
@@ -49,13 +55,14 @@ def late_slot(name: str, content: str = "") -> gr.HTML:
 
 
 def _widget(option: Option) -> Component:
+    is_code = option.kind is dict or option.key in CODE
     common: dict[str, Any] = {
         "value": DEFAULTS[option.key],
         "label": option.label,
         "info": option.help,
         "interactive": True,
         "elem_id": option.key.replace(".", "-"),
-        "elem_classes": ["option", *["expert"] * option.expert],
+        "elem_classes": ["option", *["expert"] * option.expert, *["code"] * is_code],
         "min_width": 150,
     }
     if option.kind is bool and option.words:
@@ -65,11 +72,13 @@ def _widget(option: Option) -> Component:
     if option.closed and option.kind is tuple:
         return gr.CheckboxGroup(option.words, **common)
     if option.closed:
-        return (gr.Radio if len(option.words) <= 4 else gr.Dropdown)(option.words, **common)
+        in_view = len(option.words) <= 4 or not option.expert
+        return (gr.Radio if in_view else gr.Dropdown)(option.words, **common)
     # Numbers are typed too, so that 2e-4 and auto will do, and a bad value gets the recipe's own message.
     return gr.Textbox(
-        lines=2 if option.multiline else 1,
-        max_lines=8 if option.multiline else 1,
+        lines=2 if option.multiline or is_code else 1,
+        max_lines=16 if is_code else 8 if option.multiline else 1,
+        placeholder="name: value" if option.kind is dict else None,
         html_attributes=gr.InputHTMLAttributes(autocomplete="off", autocapitalize="off", spellcheck=False),
         **common,
     )

@@ -1,14 +1,10 @@
-"""The model, and the GPU that it must fit."""
+"""The model, and the adapter to start from."""
 
 from .form import Form
 
 
 def choose_model(form: Form) -> None:
     form.add("model.id")
-
-
-def choose_gpu(form: Form) -> None:
-    form.add_rest("hardware")
 
 
 def lay_out(form: Form) -> None:

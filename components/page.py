@@ -14,23 +14,29 @@ from typing import Any
 import gradio as gr
 from starlette.middleware import Middleware
 
-from notebook_builder.catalog.gpus import catalog_gpus
-from notebook_builder.recipe import OPTIONS, SECTIONS
-from notebook_builder.recipe.presets import PRESETS
-
-from . import data, goal, lora, model, optimizer, output, quantization, results, training
+from . import data, goal, hardware, lora, method, model, optimizer, output, quantization, results, training
+from .declarations import declarations
 from .form import Form, slot
 from .server.endpoints import add_endpoints
 from .server.gate import Gate
 from .server.routes import Routes
-from .server.search import catalog_suggestions
 from .server.service import Service
-from .server.uploads import KEEP_SECONDS, MOST_UPLOAD_BYTES
-from .values import DEFAULTS, form_values
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("form.css", "results.css")
-SCRIPTS = ("requests.js", "suggestions.js", "form.js", "results.js", "files.js", "page.js")
+STYLES = ("form", "results")
+SCRIPTS = (
+    "requests",
+    "suggestions",
+    "form",
+    "methods",
+    "showing",
+    "consent",
+    "results",
+    "trial",
+    "files",
+    "page",
+)
+GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output)
 HEADER = """<div><h1>LoRA Notebook</h1>
 <p>Four choices, and you have a Colab notebook that fine-tunes a model.</p></div>
 <nav aria-label="Recipe"><button data-action="open">Open a recipe or notebook</button>
@@ -52,12 +58,14 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                     goal.choose_goal()
                     model.choose_model(form)
                     data.choose_data(form)
-                    model.choose_gpu(form)
+                    hardware.choose_gpu(form)
                 with gr.Column(elem_id="settings", elem_classes="card"):
                     slot("views", VIEWS)
                     slot("expert-changes")
-                    for group in (model, data, quantization, lora, optimizer, training, output):
+                    method.choose_method(form)
+                    for group in GROUPS:
                         group.lay_out(form)
+                    training.lay_out_last(form)
             with gr.Column(elem_id="results"):
                 download = results.lay_out(can_publish)
         slot("overlays", OVERLAYS)
@@ -74,36 +82,14 @@ def _join_script(page: gr.Blocks, form: Form, download: gr.Button) -> None:
     for key, widget in zip(form.widgets, widgets, strict=True):
         widget.change(None, widget, js=f"(value) => {{ loraPage.edited({json.dumps(key)}, value); }}")
     download.click(None, widgets, js="(...values) => { loraPage.download(values); }")
-    page.load(None, js=f"() => {{ loraPage.start({json.dumps(_declarations(form))}); }}")
-
-
-def _declarations(form: Form) -> dict[str, Any]:
-    options = {
-        key: {
-            "label": OPTIONS[key].label,
-            "default": DEFAULTS[key],
-            "expert": OPTIONS[key].expert,
-            "applies": OPTIONS[key].applies,
-            "group": form.group_of.get(key),
-        }
-        for key in form.widgets
-    }
-    gpus = [(gpu.name, "" if gpu.is_cpu else f"{gpu.capacity_gib:.0f} GiB") for gpu in catalog_gpus()]
-    return {
-        "options": options,
-        "sections": list(SECTIONS),
-        "presets": {name: form_values(preset.changes) for name, preset in PRESETS.items()},
-        "suggestions": {**catalog_suggestions(), "hardware.gpu": gpus},
-        "mostUploadBytes": MOST_UPLOAD_BYTES,
-        "keepMinutes": KEEP_SECONDS // 60,
-    }
+    page.load(None, js=f"() => {{ loraPage.start({json.dumps(declarations(form))}); }}")
 
 
 def _head() -> str:
     """Gradio's `css` argument rewrites selectors, and breaks those with a comma in brackets."""
     style, script = (
-        "\n".join((STATIC / name).read_text(encoding="utf-8") for name in names)
-        for names in (STYLES, SCRIPTS)
+        "\n".join((STATIC / f"{name}.{ending}").read_text(encoding="utf-8") for name in names)
+        for names, ending in ((STYLES, "css"), (SCRIPTS, "js"))
     )
     return f"<style>{style}</style><script>(() => {{\n{script}\n}})();</script>"
 

@@ -4,8 +4,10 @@ import gradio as gr
 
 from .form import late_slot, slot
 
-STEPS = """<p>Then open <a href="https://colab.research.google.com/" target="_blank" rel="noopener">Colab</a>:
-<b>1</b> File › Upload notebook <b>2</b> Runtime › Run all</p>"""
+OTHER_DOWNLOADS = """<p>For a machine of your own: the
+<button data-action="download" data-what="script" aria-label="Download the script">script</button>, or a
+<button data-action="download" data-what="bundle" aria-label="Download the bundle">bundle</button>
+with its pins and launch commands.</p>"""
 ROW_PICKER = """<button data-action="step" data-by="-1" aria-label="Previous row">‹</button>
 <label><span id="row-unit">Row</span> <input id="row-number" inputmode="numeric" autocomplete="off"></label>
 <button data-action="step" data-by="1" aria-label="Next row">›</button> <span>as the model sees it</span>"""
@@ -20,10 +22,12 @@ def lay_out(can_publish: bool) -> gr.Button:
         with gr.Row(elem_id="action-bar"):
             slot("verdict", "Planning…")
             download = gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
+        slot("consent")
         slot("memory")
         slot("problems")
         slot("carrying")
-        slot("colab-steps", STEPS)
+        slot("steps")
+        slot("other-downloads", OTHER_DOWNLOADS)
         if can_publish:
             with gr.Row(elem_id="publishing"):
                 gr.LoginButton(icon=None, size="sm", scale=0, min_width=220)

@@ -1,10 +1,12 @@
 """The data: its figures, any row as the model sees it, the lengths, and how it reaches the notebook."""
 
+from itertools import chain, repeat
 from typing import Any
 
 from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
+from notebook_builder.helpers.tokens import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 
@@ -15,6 +17,12 @@ KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
     '<span class="stop">stop token</span> <span class="cut">cut off</span></p>'
 )
+READINGS = {
+    "dpo": "The chosen answer becomes likelier, and the rejected one less so.",
+    "kto": "A good answer becomes likelier, and a bad one less so.",
+    "reward": "The model reads each to its end, and learns to score the chosen one higher.",
+    "seq2seq": "The encoder reads the context, and the decoder writes the rest.",
+}
 
 
 def facts_panel(plan: Plan) -> Markup:
@@ -59,23 +67,56 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
         sequences = data.preview(index, plan.value("training.max_length"))
     except ValueError as error:
         return Markup('<p class="empty">This row is left out: {}.</p>').format(error)
+    row, headings = data.selection.rows[index], data.preview_headings(index)
+    if "chosen" in row and sequences[0][0] == sequences[1][0] and all(len(side) > 1 for side in sequences):
+        sequences, headings = [sequences[0][:1], *(side[1:] for side in sequences)], ["Prompt", *headings]
+    shown = Markup().join(map(_sequence, sequences[:8], chain(headings, repeat(""))))
+    if data.selection.train.shape == "prompts":
+        return shown + _for_rewards(row, sequences[0][0][0] == "cut")
     more = f"And {len(sequences) - 8:,} more sequences." * (len(sequences) > 8)
-    return Markup().join(map(_sequence, sequences[:8])) + more + KEY
+    reading = READINGS.get("seq2seq" if plan.model.seq2seq else plan.recipe.method, "")
+    return shown + more + KEY + Markup('<p class="quiet">{}</p>' * bool(reading)).format(reading)
 
 
-def _sequence(stretches: list[tuple[str, str]]) -> Markup:
+def _for_rewards(row: dict[str, Any], too_long: bool) -> Markup:
+    if too_long:
+        return Markup('<p class="quiet">This prompt leaves no room for an answer, so it is left out.</p>')
+    given = [("context", f"{name}: {text}\n") for name, text in row.items() if name != "prompt"]
+    shown = Markup('<p class="quiet">The model goes on from here, and its own answers are scored.</p>')
+    return shown + (_sequence(given, "Only the rewards see") if given else "")
+
+
+def _sequence(stretches: list[tuple[str, str]], heading: str = "") -> Markup:
     spans = (
         Markup('<span class="{}">{}</span>').format(r, _short(text, MOST_SHOWN)) for r, text in stretches
     )
-    return Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
+    title = Markup("<h4>{}</h4>").format(heading) if heading else Markup()
+    return title + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
 
 
 def _turns(row: dict[str, Any]) -> list[tuple[str, str]]:
-    if "messages" in row:
-        return [
-            (turn["role"], turn["content"] or str(turn.get("tool_calls", ""))) for turn in row["messages"]
-        ]
-    return [(name, str(value)) for name, value in row.items()]
+    """Each message under its role, or an answer under the name of its column, and then the other columns."""
+    turns: list[tuple[str, str]] = []
+    for name, value in row.items():
+        if name in ("messages", "prompt", *ANSWERS):
+            turns += [
+                (
+                    name if name in ANSWERS else turn["role"],
+                    turn["content"] or str(turn.get("tool_calls", "")),
+                )
+                for turn in value
+            ]
+        elif name != "tools":
+            turns.append((name, ("bad", "good")[value] if isinstance(value, bool) else value))
+    return turns
+
+
+def _main_cells(row: dict[str, Any]) -> list[str]:
+    """The last thing asked, and what answers it."""
+    if "prompt" not in row:
+        return [text for _, text in _turns(row)[-2:]]
+    parts = (name for name in ("prompt", *ANSWERS, "label", "answer") if name in row)
+    return [_turns({name: row[name]})[-1][1] for name in parts]
 
 
 def _short(text: str, most: int) -> str:
@@ -90,6 +131,8 @@ def _histogram(plan: Plan) -> Markup:
     lengths, limit = plan.data.lengths, plan.value("training.max_length")
     if not lengths or not lengths.sequences:
         return Markup()
+    prompts = plan.data.selection.train.shape == "prompts"
+    limit = max(1, limit - plan.data.completion_length)
     width, counts = lengths.histogram(BINS)
     end = max(width * BINS, limit)
     bars = Markup().join(
@@ -106,20 +149,26 @@ def _histogram(plan: Plan) -> Markup:
         for at, count in enumerate(counts)
     )
     cuts = lengths.cuts(limit)
-    counted = (
-        f"{len(cuts.cut):,} are split into pieces"
-        if plan.data.is_text
-        else f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
-        f"{len(cuts.nothing_left):,} have nothing left to train"
-    )
+    if prompts:
+        counted = (
+            f"which leaves {plan.data.completion_length:,} for the answer, {len(cuts.cut):,} are left out"
+        )
+    elif plan.data.is_text:
+        counted = f"{len(cuts.cut):,} are split into pieces"
+    else:
+        counted = (
+            f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
+            f"{len(cuts.nothing_left):,} have nothing left to train"
+        )
     sampled = "a sample of " * (lengths.rows < (plan.data.selection.count or 0))
     return Markup(
-        '<h3>Lengths in tokens</h3><div class="histogram" aria-hidden="true">{bars}'
+        '<h3>{title} in tokens</h3><div class="histogram" aria-hidden="true">{bars}'
         '<b class="{side}" style="left:{cut:.2f}%"><span>cut-off {limit:,}</span></b></div>'
         '<p class="axis" aria-hidden="true"><span>0</span><span>{end:,}</span></p>'
         '<p class="quiet">Of {sampled}{rows}, the longest has {longest:,} tokens. '
         "At {limit:,}, {counted}.</p>"
     ).format(
+        title="Prompt lengths" if prompts else "Lengths",
         bars=bars,
         side="late" * (2 * limit > end),
         cut=100 * limit / end,
@@ -136,23 +185,23 @@ def _first_rows(plan: Plan) -> Markup:
     selection = plan.data.selection
     lines = Markup()
     for number, row in zip(selection.numbers[:FIRST_ROWS], selection.rows, strict=False):
-        cells = (Markup("<td>{}</td>").format(_short(text, 160)) for _, text in _turns(row)[-2:])
+        cells = (Markup("<td>{}</td>").format(_short(text, 160)) for text in _main_cells(row))
         lines += Markup("<tr><th>{}</th>{}</tr>").format(number, Markup().join(cells))
     return lines and Markup("<h3>First rows</h3><table>{}</table>").format(lines)
 
 
-def carrying_panel(plan: Plan) -> Markup:
+def carrying_panel(plan: Plan, download: str) -> Markup:
     selection = plan.data.selection
     if plan.errors or not selection.packed:
         return Markup()
     size = len(selection.packed[0])
     amount = f"{size / 1e6:,.1f} MB" if size > 1e6 else f"{max(1, round(size / 1e3))} kB"
-    if selection.second_file:
+    if selection.second_file and download == "notebook":
         return Markup(
             "<p>Your data ({}) is too large to travel inside the notebook, so it is a second download. "
             "The notebook asks for it. "
-            '<button class="fix" data-action="downloadData">Download {}</button></p>'
+            '<button class="fix" data-action="download" data-what="data">Download {}</button></p>'
         ).format(amount, selection.second_file)
-    return Markup("<p>The data ({}) travels inside the notebook: whoever gets it gets the rows.</p>").format(
-        amount
+    return Markup("<p>The data ({}) travels inside the {}: whoever gets it gets the rows.</p>").format(
+        amount, download
     )

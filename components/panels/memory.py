@@ -19,6 +19,7 @@ def verdict_panel(plan: Plan) -> Markup:
     if gpu.is_cpu:
         return VERDICT.format("good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory")
     size = f"{memory.peak_gib:.1f} of {memory.capacity_gib:.1f} GiB"
+    size += f" on each of {plan.recipe.processes} GPUs" * (plan.recipe.processes > 1)
     size += "" if memory.modelled else ", a cautious guess"
     if memory.fits:
         return VERDICT.format("good", f"Fits the {gpu.name}", size)

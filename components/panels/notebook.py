@@ -13,13 +13,15 @@ from pygments.lexers.python import PythonLexer
 from notebook_builder.plan.plan import Plan
 from notebook_builder.render.cells import Cell, render_cells
 
+from .steps import main_download
+
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 _LEXER, _FORMATTER = PythonLexer(), HtmlFormatter(nowrap=True)
 
 
 def notebook_panel(plan: Plan, shown: Collection[str]) -> list[tuple[str, str]]:
     """Each cell's fingerprint, with its HTML unless the browser shows that cell already."""
-    cells = render_cells(plan, with_data=False)
+    cells = render_cells(plan, with_data=False, script=main_download(plan) == "bundle")
     prints = [hashlib.sha256(f"{cell.id}\n{cell.source}".encode()).hexdigest()[:16] for cell in cells]
     return [(mark, "" if mark in shown else _cell(cell)) for mark, cell in zip(prints, cells, strict=True)]
 

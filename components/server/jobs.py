@@ -3,29 +3,42 @@
 import contextlib
 import threading
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
+from notebook_builder.catalog.hub_models import reading_folders
 from notebook_builder.catalog.model_facts import ModelFacts
-from notebook_builder.data.recent import Recent
+from notebook_builder.catalog.recent import Recent
 from notebook_builder.data.report import DataReport
 from notebook_builder.plan.plan import Plan
-from notebook_builder.plan.planner import gather_facts, make_plan
+from notebook_builder.plan.planner import Companions, gather_facts, make_plan
 from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.render.bundle import render_bundle
+from notebook_builder.render.cells import second_files
 from notebook_builder.render.notebook import render_notebook
+from notebook_builder.render.script import render_script
 
 from ..panels import data
 from ..panels.choices import choices_panel
 from ..panels.memory import memory_panel, verdict_panel
 from ..panels.notebook import notebook_panel
 from ..panels.problems import problems_panel
-from ..panels.recipe import command_panel, notebook_name, recipe_yaml
+from ..panels.recipe import command_panel, file_name, recipe_yaml
+from ..panels.steps import main_download, steps_panel
 from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
-Facts = tuple[ModelFacts, DataReport]
+MOST_ANSWER = 20_000  # Characters of an answer to try the rewards on.
+Facts = tuple[ModelFacts, DataReport, Companions]
+FORMATS: dict[str, tuple[str, Callable[[Plan], Any]]] = {
+    "notebook": (".ipynb", render_notebook),
+    "script": (".py", render_script),
+    "bundle": (".zip", render_bundle),
+}
+DOWNLOADS = (*FORMATS, "main", "data")
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class Order:
     recipe: Recipe  # As the visitor sees it.
     located: Recipe  # With the server's paths in place of the files' names.
     reads_files: bool
+    reads_folders: bool = False  # Only for the user of this very machine.
 
 
 class _HubFacts:
@@ -48,7 +62,7 @@ class _HubFacts:
             if self._asking and self._asking.done() and not self._asking.exception():
                 self._last = self._asking.result()
             if not self._asking or self._asking.done():
-                self._asking = _askers.submit(gather_facts, recipe)
+                self._asking = _askers.submit(copy_context().run, gather_facts, recipe)
             asking, last = self._asking, self._last
         if not last:
             return asking.result()
@@ -63,38 +77,44 @@ _reading = threading.Lock()  # An edit made while a file is parsed waits for it,
 
 
 def _plan(order: Order) -> Plan:
+    with reading_folders(order.reads_folders):
+        return make_plan(order.recipe, *_facts(order))
+
+
+def _facts(order: Order) -> Facts:
     recipe = order.located
     if not order.reads_files:
-        return make_plan(order.recipe, *_hub_facts.get((recipe.model, recipe.data), _HubFacts).get(recipe))
+        subject = (recipe.method, recipe.model, recipe.data, recipe.rewards, recipe.generation)
+        return _hub_facts.get((subject, order.reads_folders), _HubFacts).get(recipe)
     with _reading:
         try:
-            model, report = gather_facts(recipe, report_progress)
-            report.selection.packed  # noqa: B018 (computed once, under the lock)
+            facts = gather_facts(recipe, report_progress)
+            facts[1].selection.packed  # noqa: B018 (computed once, under the lock)
         finally:
             report_progress(0)
-    return make_plan(order.recipe, model, report)
+    return facts
 
 
 def check(order: Order) -> dict[str, Any]:
     return _plan(order).to_dict()
 
 
-def build(order: Order, data_file: bool = False) -> tuple[str, bytes]:
-    """The name and content of the notebook, or of the data file that goes with it."""
+def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
+    """The name and content of one of DOWNLOADS. main is the notebook, or the bundle where none can run."""
     plan = _plan(order)
     if plan.errors:
         raise RecipeError(plan.errors)
-    notebook = render_notebook(plan)
-    if not data_file:
-        return notebook_name(order.recipe), notebook.text.encode()
-    if not notebook.files:
-        raise RecipeError.about("", "This notebook needs no second file.")
-    return next(iter(notebook.files.items()))
+    if what == "data":
+        if not (files := second_files(plan)):
+            raise RecipeError.about("", "This notebook needs no second file.")
+        return next(iter(files.items()))
+    ending, render = FORMATS[main_download(plan) if what == "main" else what]
+    return file_name(order.recipe, ending), render(plan).content
 
 
 def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, Any]:
     plan = _plan(order)
-    selection = plan.data.selection
+    selection, main = plan.data.selection, main_download(plan)
     train, numbers = selection.train, selection.numbers
     at = 0 if row is None else bisect_left(numbers, row)
     found = at < len(numbers) and row in (None, numbers[at])
@@ -103,17 +123,19 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "verdict": verdict_panel(plan),
         "memory": "" if unread else memory_panel(plan),
         "problems": problems_panel(plan.problems),
-        "carrying": data.carrying_panel(plan),
+        "steps": steps_panel(plan),
+        "carrying": data.carrying_panel(plan, main),
         "data-facts": data.facts_panel(plan),
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
         "choices": choices_panel(plan),
-        "command": command_panel(order.recipe),
+        "command": command_panel(order.recipe, FORMATS[main][0]),
     }
     return {
         "panels": {name: str(html) for name, html in panels.items()},
         "cells": None if plan.errors or shown_cells is None else notebook_panel(plan, shown_cells),
         "yaml": recipe_yaml(order.recipe),
+        "main": main,
         "errors": [problem.key for problem in plan.errors],
         "source": {
             "columns": train.columns[:200],
@@ -126,6 +148,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "row": {
             "unit": train.unit.capitalize(),
             "number": numbers[at] if found else row,
+            "answer": selection.rows[at].get("answer", "")[-MOST_ANSWER:] if found else "",
             "before": numbers[max(0, at - 1)],
             "after": numbers[min(len(numbers) - 1, at + found)],
         }

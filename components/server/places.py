@@ -10,17 +10,21 @@ from notebook_builder.catalog.datasets import find_dataset
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
-from notebook_builder.recipe import Problem, Recipe, RecipeError
+from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import quote
 
 from .uploads import KEEP_SECONDS
 
 DATA_KEYS = ("data.source", "data.eval_source")
+# Each may be a path that only the notebook opens. `reading_folders` keeps look-ups from the disk.
+COMPANION_KEYS = ("model.adapter", "model.tokenizer", "rewards.model_id")
 HUB_MODEL = re.compile(
     r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/\S+|\w[\w.-]*(?:/\w[\w.-]*)?)", re.A
 )
 SHORT_TEXT = 2000
+MAPPING_KEYS = tuple(key for key, option in OPTIONS.items() if option.kind is dict)
+STRANGE_KEYS = frozenset((*COMPANION_KEYS, *MAPPING_KEYS, "rewards.pattern", "rewards.code"))
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,9 @@ class Places:
 
     def locate(self, recipe: Recipe) -> Recipe:
         """The recipe with each file's name turned into its path. Refuses what is off limits."""
-        files, paths, problems = {**SAMPLES, **self.uploads}, {}, []
+        files, paths, problems = {**SAMPLES, **self.uploads}, self.folders(recipe), []
         model = recipe.model.id
-        if (folder := self._local(model)) and folder.is_dir():
-            paths["model.id"] = str(folder)
-        elif not self.any_path and (not HUB_MODEL.fullmatch(model) or ".." in model):
+        if not self.any_path and (not HUB_MODEL.fullmatch(model) or ".." in model):
             message = f"{quote(model)} will not do here: use a Hub id such as Qwen/Qwen3-8B, or its address."
             problems.append(Problem("error", "model.id", message))
         if ".." in recipe.model.revision:
@@ -50,6 +52,13 @@ class Places:
         if problems:
             raise RecipeError(problems)
         return recipe.override(paths) if paths else recipe
+
+    def folders(self, recipe: Recipe) -> dict[str, str]:
+        """The models that are folders of this machine, by key."""
+        found = {
+            key: self._local(recipe.get(key)) for key in ("model.id", *COMPANION_KEYS) if recipe.get(key)
+        }
+        return {key: str(path) for key, path in found.items() if path and path.is_dir()}
 
     def _local(self, place: str) -> Path | None:
         with contextlib.suppress(OSError, RuntimeError, ValueError):
@@ -70,13 +79,14 @@ class Places:
         )
 
     def is_familiar(self, recipe: Recipe) -> bool:
-        """Whether it holds no stranger's template, file or long text, any of which could take long."""
-        places = filter(None, map(recipe.get, DATA_KEYS))
+        """Whether it holds no stranger's template, pattern, code, file or long text: each could take long."""
+        places, changes = filter(None, map(recipe.get, DATA_KEYS)), recipe.changes()
         return (
             recipe.model.id in catalog_configs()
             and recipe.model.revision == "main"
             and all(
                 place not in self.uploads and (place in SAMPLES or find_dataset(place)) for place in places
             )
-            and len(str(recipe.changes())) < SHORT_TEXT
+            and STRANGE_KEYS.isdisjoint(changes)
+            and len(str(changes)) < SHORT_TEXT
         )

@@ -1,4 +1,4 @@
-"""From a recipe, or a notebook built earlier, back to the form. Nothing in the file is ever run."""
+"""From a recipe, or a notebook or script built earlier, back to the form. Nothing in the file is ever run."""
 
 import base64
 import gzip
@@ -75,10 +75,10 @@ def reopen(path: Path) -> dict[str, Any]:
 
 
 def _carried_rows(text: str) -> dict[str, list[Any]]:
-    if '"nbformat"' not in text:
-        return {}
-    # Colab renames cells when it saves, so the cell is found by what it holds.
-    sources = ("".join(cell.get("source", "")) for cell in json.loads(text).get("cells", ()))
+    is_notebook = text.lstrip().startswith("{") and '"nbformat"' in text
+    # Colab renames cells when it saves, so the cell is found by what it holds. A script is one cell.
+    cells = json.loads(text).get("cells", ()) if is_notebook else [{"source": text}]
+    sources = ("".join(cell.get("source", "")) for cell in cells)
     found = next(
         filter(None, (re.search(r"^PACKED_ROWS = \(([^)]*)", source, re.M) for source in sources)), None
     )

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from notebook_builder.recipe import OPTIONS, RecipeError, parse_recipe
+from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 
 from ..panels.memory import refusal_panel
@@ -33,7 +34,8 @@ class Form(BaseModel):
     files: dict[str, str] = Field({}, max_length=8)  # Each upload's token, by its name.
     row: int | None = None
     cells: list[str] | None = None  # The fingerprints of those on screen; None until their tab is opened.
-    text: str = ""  # A recipe to read, or the name of a repository.
+    text: str = ""  # A recipe to read, an answer to score, or the name of a repository.
+    answer: str = ""  # The right one, to score against.
 
 
 class Routes:
@@ -42,20 +44,24 @@ class Routes:
         self._hub_threads = ThreadPoolExecutor(16)  # Apart, so that a slow Hub holds up nothing else.
 
     def table(self) -> list[Route]:
-        handlers = [self.preview, self.notebook, self.data, self.read, self.upload, self.reopen]
-        handlers += [self.progress, self.search, *[self.publish] * self._can_publish]
-        routes = [Route(f"/page/{each.__name__}", _answering(each), methods=["POST"]) for each in handlers]
+        handlers = [self.preview, self.rewards, self.read, self.upload, self.reopen, self.progress]
+        handlers += [self.search, *[self.publish] * self._can_publish]
+        named: dict[str, Handler] = {each.__name__: each for each in handlers}
+        named |= {what: partial(self.download, what) for what in jobs.DOWNLOADS}
+        routes = [Route(f"/page/{name}", _answering(each), methods=["POST"]) for name, each in named.items()]
         return [*routes, Route("/page/samples/{name}", _sample)]
 
     async def preview(self, request: Request) -> Any:
         form = await _read_form(request)
         return await self._run(request, form, jobs.preview, form.row, form.cells)
 
-    async def notebook(self, request: Request) -> Any:
-        return _attachment(*await self._run(request, await _read_form(request), jobs.build))
+    async def download(self, what: str, request: Request) -> Any:
+        return _attachment(*await self._run(request, await _read_form(request), jobs.build, what))
 
-    async def data(self, request: Request) -> Any:
-        return _attachment(*await self._run(request, await _read_form(request), jobs.build, True))
+    async def rewards(self, request: Request) -> Any:
+        visitor, form = request.headers[VISITOR], await _read_form(request)
+        recipe = await self._service.read_form(visitor, form.values)
+        return {"scores": await self._service.try_rewards(visitor, recipe, form.text, form.answer)}
 
     async def read(self, request: Request) -> Any:
         text = (await _read_form(request)).text
@@ -84,7 +90,7 @@ class Routes:
         return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, notebook))
 
     async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
-        recipe, _ = parse_recipe({key: value for key, value in form.values.items() if key in OPTIONS})
+        recipe = await self._service.read_form(request.headers[VISITOR], form.values)
         found = {name: self._service.uploads.find(token, name) for name, token in form.files.items()}
         places = Places({name: path for name, path in found.items() if path}, self._is_local(request))
         return await self._service.run(request.headers[VISITOR], recipe, places, job, *more)

@@ -4,9 +4,17 @@ from typing import Any
 
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.catalog.models import catalog_models
-from notebook_builder.data.recent import Recent
+from notebook_builder.catalog.recent import Recent
 
 TIMEOUT_SECONDS = 3
+DATASET_USES = {
+    "sft": ("sft",),
+    "dpo": ("preference",),
+    "kto": ("kto", "preference"),
+    "grpo": ("grpo",),
+    "rloo": ("grpo",),
+    "reward": ("preference",),
+}
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
 
 _found: Recent[Suggestions] = Recent(512, lambda found: 600 if found else 30)
@@ -14,8 +22,14 @@ _found: Recent[Suggestions] = Recent(512, lambda found: 600 if found else 30)
 
 def catalog_suggestions() -> dict[str, Suggestions]:
     models = [(m.id, f"{m.total_parameters / 1e9:.1f}B" + ", gated" * m.gated) for m in catalog_models()]
-    datasets = [(entry.id, entry.licence or "") for entry in catalog_datasets() if entry.use == "sft"]
-    return {"model.id": models, "data.source": datasets, "data.eval_source": datasets}
+    return {"model.id": models}
+
+
+def datasets_by_method() -> dict[str, Suggestions]:
+    return {
+        method: [(entry.id, entry.licence or "") for entry in catalog_datasets() if entry.use in uses]
+        for method, uses in DATASET_USES.items()
+    }
 
 
 def search_hub(models: bool, text: str) -> Suggestions:

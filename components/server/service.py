@@ -11,18 +11,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from notebook_builder.recipe import Problem, Recipe, RecipeError
+from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from notebook_builder.recipe.documents import MAX_YAML_CHARACTERS
 
+from ..panels.rewards import scores_panel
 from . import jobs
-from .places import DATA_KEYS, Places
+from .places import DATA_KEYS, MAPPING_KEYS, Places
 from .reopening import read_recipe
 from .uploads import Uploads, prune
-from .workers import Workers
+from .workers import Worker, Workers
 
 USUAL_RECIPE_CHARACTERS = 4000
 JOB_SECONDS = 30
 FILE_SECONDS = 90
+PATTERN_SECONDS = 5
 SECONDS_PER_MEGABYTE = 2
 MOST_HUB_CACHE_BYTES = 2_000_000_000
 MOST_HUB_CACHE_MODELS = 500
@@ -62,14 +64,13 @@ class Service:
         located = places.locate(recipe)
         if places.is_familiar(recipe):
             return await self.workers.shared().run(
-                JOB_SECONDS, job, jobs.Order(recipe, located, False), *more
+                JOB_SECONDS, job, jobs.Order(recipe, located, False, places.any_path), *more
             )
         paths = [Path(located.get(key)) for key in DATA_KEYS if located.get(key) != recipe.get(key)]
         megabytes = sum(path.stat().st_size for path in paths) / 1e6
         seconds = FILE_SECONDS + SECONDS_PER_MEGABYTE * megabytes if paths else JOB_SECONDS
-        return await self.workers.of(visitor).run(
-            seconds, job, jobs.Order(recipe, located, bool(paths)), *more
-        )
+        order = jobs.Order(recipe, located, bool(paths or places.folders(recipe)), places.any_path)
+        return await self.workers.of(visitor).run(seconds, job, order, *more)
 
     async def read(self, visitor: str, text: str) -> tuple[Recipe, list[Problem]]:
         """The recipe in a YAML or JSON text. Raises RecipeError."""
@@ -77,8 +78,27 @@ class Service:
             raise RecipeError.about(
                 "", f"This is too long for a recipe: over {MAX_YAML_CHARACTERS:,} characters."
             )
-        worker = self.workers.shared() if len(text) < USUAL_RECIPE_CHARACTERS else self.workers.of(visitor)
-        return await worker.run(JOB_SECONDS, read_recipe, text)
+        return await self._reader(visitor, len(text)).run(JOB_SECONDS, read_recipe, text)
+
+    async def read_form(self, visitor: str, values: dict[str, Any]) -> Recipe:
+        """Raises RecipeError. Mappings come as YAML, which is too slow to parse in the server's own process."""
+        values = {key: value for key, value in values.items() if key in OPTIONS}
+        if size := sum(len(str(values[key])) for key in MAPPING_KEYS if key in values):
+            return (await self._reader(visitor, size).run(JOB_SECONDS, parse_recipe, values))[0]
+        return parse_recipe(values)[0]
+
+    def _reader(self, visitor: str, characters: int) -> Worker:
+        return self.workers.shared() if characters < USUAL_RECIPE_CHARACTERS else self.workers.of(visitor)
+
+    async def try_rewards(self, visitor: str, recipe: Recipe, answer: str, right_answer: str) -> str:
+        """A pattern gets a worker apart, so that stopping it does not cost the visitor their parsed file."""
+        if max(len(answer), len(right_answer)) > jobs.MOST_ANSWER:
+            raise RecipeError.about("", f"Try an answer of up to {jobs.MOST_ANSWER:,} characters.")
+        trial = (scores_panel, recipe, answer, right_answer)
+        if "regex" not in recipe.rewards.use:
+            return await self.workers.shared().run(JOB_SECONDS, *trial)
+        advice = "Simplify the pattern: a repeat inside a repeat, as in (a+)+, can take for ever."
+        return await self.workers.of(f"rewards of {visitor}").run(PATTERN_SECONDS, *trial, advice=advice)
 
     def _sweep(self) -> None:
         for second in itertools.count():

@@ -27,6 +27,9 @@ OUT_OF_MEMORY = (
     "This needs more memory than the page allows. Use a part of the file, or another model; "
     "the command line has no such limit."
 )
+TOO_SLOW = (
+    "Try again; if it stays, use a part of the file, or another model: its chat template can be at fault."
+)
 
 _context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
 _context.set_forkserver_preload([f"{__package__}.preload"])
@@ -98,14 +101,13 @@ class Worker:
             raise RecipeError.about("", self._cause) from None
         return future
 
-    async def run(self, seconds: float, job: Callable[..., Any], *arguments: Any) -> Any:
+    async def run(
+        self, seconds: float, job: Callable[..., Any], *arguments: Any, advice: str = TOO_SLOW
+    ) -> Any:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(job, *arguments)), seconds)
         except TimeoutError:
-            cause = (
-                f"This was stopped after {seconds:.0f} seconds. Try again; if it stays, use a part of the "
-                "file, or another model, since a chat template can be at fault."
-            )
+            cause = f"This was stopped after {seconds:.0f} seconds. {advice}"
             if not self.shared:
                 self.stop(cause)
             raise RecipeError.about("", cause) from None

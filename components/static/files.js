@@ -44,10 +44,10 @@ async function reopen(file) {
 }
 
 async function isRecipe(file) {
-  if (!/\.json$/i.test(file.name) || file.size > 1e6) return /\.(ipynb|ya?ml)$/i.test(file.name);
+  if (!/\.json$/i.test(file.name) || file.size > 1e6) return /\.(ipynb|ya?ml|py)$/i.test(file.name);
   try {
     const content = JSON.parse(await file.text());
-    return "nbformat" in content || (!Array.isArray(content.data) && Object.keys(content).every((key) => ["version", "method", ...declared.sections].includes(key)));
+    return "nbformat" in content || (!Array.isArray(content.data) && Object.keys(content).every((key) => ["version", "method", "extra", ...declared.sections].includes(key)));
   } catch {
     return false;
   }
@@ -64,10 +64,11 @@ function save(blob, name) {
 }
 
 // Built at the click from the form as it then is, so no older file can be handed out.
-async function download(route) {
+async function download(route = "main") {
   try {
     await uploading;
     await takeYaml();
+    if (askForConsent()) return;
     const response = await post(route, formBody());
     save(await response.blob(), decodeURIComponent(response.headers.get("X-File-Name")));
   } catch (error) {
@@ -98,6 +99,7 @@ async function openLink() {
 }
 
 function askToPublish() {
+  if (askForConsent()) return;
   const rows = Object.keys(formBody().files).length || latest.source.carried ? ", and any rows that travel inside it" : "";
   const warning = `This makes a new public repository in your account. Anyone can read the notebook: its settings, your prompts${rows}.`;
   const name = make("input", { value: "my-finetune-notebook" });

@@ -1,35 +1,42 @@
 // The form's state. Widgets tell it what the user typed; it writes to them only when the user asks for that.
 
 const SOURCE_DETAILS = ["config", "split", "format", "prompt_column", "response_column", "prompt_template", "sheet", "encoding", "delimiter"];
-const state = { values: {}, files: {}, goal: "chat", view: "beginner" };
-const visibility = make("style");
-let declared; // What page.py says of the options, presets and limits.
+const SOURCE_KEYS = ["source", ...SOURCE_DETAILS].map((name) => `data.${name}`);
+// `aside` and `carried` belong to methods.js, and `pending` to consent.js.
+const state = { values: {}, files: {}, goal: "chat", view: "beginner", aside: {}, carried: {}, pending: {} };
+const reported = {}; // What each widget last said that it holds.
+let declared; // What declarations.py says of the options, presets and limits.
 let writes = {};
-let revealed = new Set(); // Expert fields that the beginner view shows, because the user went to them.
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 const fieldId = (key) => key.replace(".", "-");
-const defaultOf = (key) => declared.options[key].default;
-const defaultsOf = (keys) => Object.fromEntries(keys.map((key) => [key, defaultOf(key)]));
-const changes = () => Object.fromEntries(Object.entries(state.values).filter(([key, value]) => !same(value, defaultOf(key))));
-const forgetSource = () => defaultsOf(SOURCE_DETAILS.map((name) => `data.${name}`));
-
-function formBody() {
-  const used = [state.values["data.source"], state.values["data.eval_source"]];
-  const files = Object.entries(state.files).filter(([name]) => used.includes(name));
-  return { values: changes(), files: Object.fromEntries(files) };
-}
+const pick = (object, isWanted) => Object.fromEntries(Object.entries(object).filter(([key, value]) => isWanted(key, value)));
+const defaultOf = (key, method = state.values.method) => declared.options[key].byMethod[method] ?? declared.options[key].default;
+const defaultsOf = (keys, method) => Object.fromEntries(keys.map((key) => [key, defaultOf(key, method)]));
+const isDefault = (key) => same(state.values[key], defaultOf(key));
+const changes = () => pick(state.values, (key) => !isDefault(key));
+const forgetSource = () => defaultsOf(SOURCE_KEYS.slice(1));
+const filesOf = (...forms) => pick(state.files, (name) => forms.some((values) => DATA_KEYS.some((key) => values[key] === name)));
+const formBody = () => ({ values: changes(), files: filesOf(state.values) });
 
 function edited(key, value) {
+  reported[key] = value;
   if (!declared || key in writes || same(state.values[key], value)) return;
+  if (key === "method") return change({ method: value });
   // A sample's columns mean nothing for other data.
-  const leavesSample = key === "data.source" && isPresetValue(key) && state.values[key] !== defaultOf(key);
+  const leavesSample = key === "data.source" && isPresetValue(key) && !isDefault(key);
   state.values[key] = value;
+  delete state.pending[key];
   if (leavesSample) change(forgetSource());
-  formChanged(SEARCHED.includes(key) ? 350 : 30);
+  formChanged(LOOKED_UP.includes(key) ? 350 : 30);
 }
 
-function change(values, fromYaml = false) {
+function change(values) {
+  if (values.method && values.method !== state.values.method) switchMethod(values.method);
+  write(values);
+}
+
+function write(values, fromYaml = false) {
   for (const [key, value] of Object.entries(values)) {
     if (key in declared.options && !same(state.values[key], value)) state.values[key] = writes[key] = value;
   }
@@ -37,7 +44,10 @@ function change(values, fromYaml = false) {
   formChanged(0, fromYaml);
 }
 
-const replaceForm = (values, fromYaml) => change({ ...defaultsOf(Object.keys(declared.options)), ...values }, fromYaml);
+// `values` holds what differs from the defaults of its own method.
+function replaceForm(values, fromYaml) {
+  write({ ...defaultsOf(Object.keys(declared.options), values.method ?? "sft"), ...values }, fromYaml);
+}
 
 // Replaces all that the user had, so it can be undone.
 function openForm(values, files, goal, message) {
@@ -47,10 +57,13 @@ function openForm(values, files, goal, message) {
     replaceForm(before);
     toast("The form is back as it was.");
   };
-  const hadWork = Object.keys(changes()).length > 0;
-  Object.assign(state, { files, goal });
-  replaceForm(values);
-  toast(message, ...(hadWork ? [make("button", { onclick: undo }, "Undo")] : []));
+  const hadWork = Object.keys({ ...changes(), ...state.pending }).length > 0;
+  const pending = pick(values, needsConsent);
+  Object.assign(state, { files, goal, pending, aside: {}, carried: {} });
+  replaceForm(pick(values, (key) => !(key in pending)));
+  const tell = () => toast(message, ...(hadWork ? [make("button", { onclick: undo }, "Undo")] : []));
+  if (askForConsent()) byId("dialog").addEventListener("close", tell, { once: true });
+  else tell();
 }
 
 // Gradio calls this for the widgets' new values, in the order of the options.
@@ -64,82 +77,10 @@ function formChanged(delay, fromYaml = false) {
   if (!fromYaml) yamlEdit = null;
   arrange();
   refreshSoon(delay);
+  tryRewardsSoon();
 }
 
-const isPresetValue = (key) =>
-  Object.values(declared.presets).some((preset) => same(preset[key] ?? defaultOf(key), state.values[key]));
-
-// A goal replaces what another goal set, and leaves alone what the user chose.
-function chooseGoal(name) {
-  const keys = Object.values(declared.presets).flatMap(Object.keys);
-  const ownData = !isPresetValue("data.source");
-  const free = keys.filter((key) => (key.startsWith("data.") ? !ownData : isPresetValue(key)));
-  state.goal = name;
-  change(Object.fromEntries(free.map((key) => [key, declared.presets[name][key] ?? defaultOf(key)])));
-}
-
-function isShown(key) {
-  const { expert, applies } = declared.options[key];
-  const changed = !same(state.values[key], defaultOf(key));
-  if (revealed.has(key) || latest.errors.includes(key)) return true;
-  const forCheckpoints = key === "output.hub_model_id" && state.values["output.storage"] === "hub";
-  if (applies && !applies[1].includes(state.values[applies[0]]) && !forCheckpoints) return false;
-  if (document.activeElement?.closest(`#${fieldId(key)}`)) return true;
-  const { kind, recognised, configs, splits } = latest.source;
-  const all = state.view === "expert";
-  if (key.endsWith("_column")) return all || changed || (kind && (kind !== "hub" || !recognised));
-  if (key === "data.config") return changed || (kind === "hub" && (all || configs.length > 1));
-  if (key === "data.split") return changed || (kind === "hub" && (all || splits.length > 1));
-  return all || !expert;
-}
-
-// By a style sheet, which holds whenever Gradio draws a widget again.
-function arrange() {
-  const keys = Object.keys(declared.options);
-  const hidden = keys.filter((key) => !isShown(key));
-  const groups = declared.sections.filter((group) => keys.every((key) => declared.options[key].group !== group || hidden.includes(key)));
-  const gone = [...hidden.map(fieldId), ...groups.map((group) => `group-${group}`)];
-  if (hidden.includes("data.eval_source")) gone.push("upload-evaluation");
-  for (const pair of document.querySelectorAll("#basics .pair")) {
-    pair.hidden = [...pair.querySelectorAll(".option")].every(({ id }) => gone.includes(id));
-  }
-  const wrong = latest.errors.filter((key) => key in declared.options);
-  const rules = [
-    ...gone.map((id) => `#${id} { display: none !important; }`),
-    ...wrong.map((key) => `#${fieldId(key)} { --field-line: var(--bad); }`),
-  ].join("\n");
-  if (visibility.textContent !== rules) visibility.textContent = rules;
-  for (const name of ["goal", "view"]) {
-    for (const radio of document.getElementsByName(name)) radio.checked = radio.value === state[name];
-  }
-  listExpertChanges();
-  remember("lora-notebook-form", { ...state, ...formBody() });
-}
-
-function listExpertChanges() {
-  const changed = Object.entries(changes()).filter(([key]) => declared.options[key].expert && state.view !== "expert");
-  const panel = byId("expert-changes");
-  if (same(panel.listed, changed)) return;
-  panel.listed = changed;
-  const chips = changed.map(([key, value]) => {
-    const { label } = declared.options[key];
-    const text = { true: "on", false: "off" }[value] ?? String(value).slice(0, 40);
-    const undo = make("button", { ariaLabel: `Reset ${label}`, onclick: () => change(defaultsOf([key])) }, "×");
-    return make("span", { className: "chip" }, make("button", { onclick: () => reveal(key) }, `${label}: ${text}`), undo);
-  });
-  panel.replaceChildren(...(chips.length ? [make("p", { className: "quiet" }, "Expert values that differ from the default"), ...chips] : []));
-}
-
-async function reveal(key) {
-  revealed.add(key);
-  arrange();
-  byId(`group-${declared.options[key].group}`)?.querySelector(":scope > button:not(.open)")?.click();
-  const find = () => byId(fieldId(key))?.querySelector("input:checked, textarea") ?? byId(fieldId(key))?.querySelector("input");
-  await until(() => find()?.offsetParent);
-  find().focus({ preventScroll: true });
-  find().scrollIntoView({ block: "center" });
-}
-
-async function until(isReady) {
-  while (!isReady()) await new Promise((resolve) => setTimeout(resolve, 20));
+function keepForm() {
+  const forms = [state.values, ...Object.values(state.aside).map(({ values }) => values)];
+  remember("lora-notebook-form", { ...state, values: changes(), files: filesOf(...forms) });
 }

@@ -1,12 +1,12 @@
 // Starts the page, and says what each button does.
 
 const actions = {
-  fix: (data) => change(JSON.parse(data.changes)),
+  fix: (data) => applyFix(JSON.parse(data.changes)),
   reveal: (data) => reveal(data.key),
   step: (data) => showRow(data.by > 0 ? latest.row.after : latest.row.before),
   upload: (data) => chooseFile((file) => bringIn(() => upload(file, data.key))),
   open: () => chooseFile((file) => bringIn(() => reopen(file))),
-  downloadData: () => download("data"),
+  download: (data) => download(data.what),
   saveRecipe: () => save(new Blob([byId("yaml").value]), "recipe.yaml"),
   share,
   askToPublish,
@@ -30,6 +30,7 @@ function listen() {
       arrange();
     }
     if (target.id === "row-number") showRow(parseInt(target.value));
+    if (target.id.startsWith("trial-")) tryRewardsSoon();
     if (target.id === "yaml") {
       yamlEdit = { text: target.value };
       refreshSoon(250);
@@ -49,23 +50,25 @@ function listen() {
 }
 
 async function start(declarations) {
-  await until(() => window.writeWidgets && ["toast", "verdict", "row-picker", "upload-status", "expert-changes"].every(byId));
+  await until(() => window.writeWidgets && ["toast", "verdict", "row-picker", "upload-status", "expert-changes", "consent", "trial"].every(byId));
   await until(() => Object.keys(declarations.options).map(fieldId).every(byId));
   for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
-  state.values = defaultsOf(Object.keys(declared.options));
+  state.values = defaultsOf(Object.keys(declared.options), "sft");
+  Object.assign(reported, state.values);
   Object.assign(offered, declared.suggestions);
   document.head.append(visibility);
   byId("verdict").role = "status";
   const { values = {}, ...rest } = recall("lora-notebook-form") ?? {};
   Object.assign(state, rest);
-  change(values);
+  replaceForm(values);
   listen();
   startSuggestions();
   // A Space's frame must scroll by itself, for the results to stay in view.
   window.parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "*");
   await openLink();
   document.documentElement.classList.add("started");
+  if (!byId("dialog").open) askForConsent();
 }
 
 window.loraPage = {
@@ -74,7 +77,9 @@ window.loraPage = {
   takeWrites,
   refresh: () => declared && refreshSoon(0),
   download(values) {
-    Object.keys(declared.options).forEach((key, at) => edited(key, values[at]));
-    download("notebook");
+    // Edits that Gradio has yet to report. The method comes last, since it changes other values.
+    const fresh = Object.keys(declared.options).map((key, at) => [key, values[at]]).filter(([key, value]) => !same(reported[key], value));
+    for (const [key, value] of fresh.sort(([a], [b]) => (a === "method") - (b === "method"))) edited(key, value);
+    download();
   },
 };

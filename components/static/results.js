@@ -7,6 +7,8 @@ let inFlight = null;
 let wantedRow = null;
 let rowsOf;
 let yamlEdit = null; // While the YAML holds an edit that the form has not taken.
+let yamlTaken = ""; // The last text that agreed with the form.
+let yamlOutdated = null; // A text to replace even though the user is in it.
 
 function refreshSoon(delay) {
   version += 1;
@@ -17,7 +19,7 @@ function refreshSoon(delay) {
 
 async function refresh() {
   // One at a time, so that typing floods no server. But a slow model or file must not hold up its successor.
-  const subject = [...SEARCHED.map((key) => state.values[key]), state.values["model.revision"], formBody().files];
+  const subject = [...LOOKED_UP.map((key) => state.values[key]), formBody().files];
   if (inFlight && same(inFlight.subject, subject)) return refreshSoon(20);
   inFlight?.abort();
   const request = (inFlight = Object.assign(new AbortController(), { subject }));
@@ -43,12 +45,35 @@ async function refresh() {
 
 async function takeYaml() {
   const edit = yamlEdit;
-  if (!edit) return;
+  if (!edit || takeMethodLine(edit.text)) return;
   const { values, notices } = await ask("read", { text: edit.text });
   if (yamlEdit !== edit) return;
   yamlEdit = null;
+  yamlTaken = edit.text;
   replaceForm(values, true);
   if (notices.length) toast(notices.join("\n"));
+}
+
+// The text spells out the old method's defaults. So an edit of that line alone is a switch, and the text follows.
+function takeMethodLine(text) {
+  const line = /^method: *(\w*) *$/m;
+  const method = text.match(line)?.[1];
+  const isSwitch = declared.methods.includes(method) && method !== state.values.method;
+  if (!(isSwitch || method === "") || text.replace(line, "") !== yamlTaken.replace(line, "")) return false;
+  if (isSwitch) {
+    change({ method });
+    yamlOutdated = text;
+  }
+  return true;
+}
+
+function paintYaml(text) {
+  const editor = byId("yaml");
+  if (document.activeElement === editor && editor.value !== yamlOutdated) return;
+  const caret = editor.selectionStart;
+  editor.value = yamlTaken = text;
+  if (yamlOutdated) editor.setSelectionRange(caret, caret);
+  yamlOutdated = null;
 }
 
 async function showProgress(request) {
@@ -76,8 +101,9 @@ function paint(answer, cells) {
   }
   latest.errors = answer.errors;
   if (answer.source) paintSource(answer);
+  if (answer.main) byId("download").textContent = `Download ${answer.main}`;
   if (answer.cells) paintCells(answer.cells, cells);
-  if (answer.yaml && byId("yaml") && document.activeElement !== byId("yaml")) byId("yaml").value = answer.yaml;
+  if (answer.yaml && byId("yaml")) paintYaml(answer.yaml);
   byId("results").dataset.state = !answer.source ? "unread" : answer.errors.length ? "wrong" : "ready";
   // Not `disabled`: a click right after mending a field must still count.
   byId("download").ariaDisabled = answer.errors.length > 0;
@@ -95,6 +121,7 @@ function paintSource({ source, row }) {
     box.placeholder = source.recognised ? "Not needed" : "Choose one";
   }
   byId("row-picker").hidden = !row;
+  offerRightAnswer(row?.answer ?? "");
   if (row) byId("row-unit").textContent = row.unit;
   if (row && document.activeElement !== byId("row-number")) byId("row-number").value = row.number;
 }

@@ -1,6 +1,8 @@
 // A list under a text box: the catalog, the data's columns, or what the Hub finds. Any text may still be typed.
 
-const SEARCHED = ["model.id", "data.source", "data.eval_source"];
+const DATA_KEYS = ["data.source", "data.eval_source"];
+const SEARCHED = ["model.id", ...DATA_KEYS];
+const LOOKED_UP = [...SEARCHED, "model.revision", "model.adapter", "model.tokenizer", "rewards.model_id"];
 const offered = {}; // By key: pairs of a value and a remark.
 const list = make("ul", { id: "suggestions", role: "listbox", tabIndex: -1 });
 let searchTimer;
@@ -29,9 +31,10 @@ function showSuggestions(box, pairs) {
 
 function suggest(box, typing) {
   const key = keyOfBox(box);
-  if (!offered[key]) return;
+  const choices = key && (DATA_KEYS.includes(key) ? declared.datasets[state.values.method] : offered[key]);
+  if (!choices) return;
   const text = typing ? box.value.trim() : "";
-  const known = offered[key].filter(([value]) => value.toLowerCase().includes(text.toLowerCase()));
+  const known = choices.filter(([value]) => value.toLowerCase().includes(text.toLowerCase()));
   showSuggestions(box, known);
   clearTimeout(searchTimer);
   // A private file's path is not for the Hub's ears.

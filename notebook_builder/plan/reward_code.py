@@ -113,7 +113,7 @@ def _taken_names() -> dict[str, set[str]]:
 
 
 def _check_names(tree: ast.Module) -> Iterator[Problem]:
-    taken, clashes = _taken_names(), {}
+    taken, clashes = _taken_names(), dict[str, int]()
     for name, imported, line in sorted(_bindings(tree), key=lambda binding: binding[2]):
         if name == "*":
             yield _error(f"Line {line}: import * may overwrite the notebook's own names. Name what you need.")

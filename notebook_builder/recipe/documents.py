@@ -35,6 +35,7 @@ def read_document(path: Path) -> Any:
 
 
 def parse_document(text: str) -> Any:
+    text = text.rpartition(f"\n# {METADATA_KEY} recipe: ")[2]  # A script ends with its recipe.
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):

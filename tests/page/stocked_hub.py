@@ -24,3 +24,11 @@ def stock(hub, folder, make=make_tiny_tokenizer):
         for day in range(60)
     ]
     hub.add_dataset(Recipe().data.source, {"train": rows})
+    sums = [
+        {
+            "question": f"Ann has {n} pens and buys 2. How many now?",
+            "answer": f"{n} + 2 = {n + 2}\n#### {n + 2}",
+        }
+        for n in range(20)
+    ]
+    hub.add_dataset(Recipe(method="grpo").data.source, {"train": sums}, "main")

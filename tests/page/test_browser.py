@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from notebook_builder import Recipe
-from notebook_builder.recipe import OPTIONS, SECTIONS, parse_recipe
+from notebook_builder.recipe import OPTIONS, parse_recipe
 from tests.page.app import settle
 from tests.page.visitor import cell_in, recipe_in, rows_in
 
@@ -49,7 +49,7 @@ def test_a_preset_is_downloaded_in_two_clicks(visit):
 def test_options_of_each_group_reach_the_preview_and_the_notebook(visit):
     visitor = visit()
     visitor.click("Expert", "radio")
-    visitor.unfold(*(group for group in SECTIONS if group != "hardware"))
+    visitor.unfold("model", "data", "quantization", "lora", "optimizer", "training", "output")
     expect(visitor.page.locator(".option")).to_have_count(len(OPTIONS))
     visitor.click("Notebook", "tab")
     typed = {

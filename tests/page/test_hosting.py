@@ -133,6 +133,59 @@ def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path)
     assert httpx.post(f"{space}gradio_api/call/check", json={"data": ["#" * 2_100_000]}).status_code == 413
 
 
+def test_an_adapter_a_tokenizer_or_a_reward_model_is_never_read_from_the_hosts_disk(
+    space, address, api, hub, tmp_path
+):
+    folder = tmp_path / "private"
+    adapter = {"peft_type": "LORA", "task_type": "SEQ_CLS", "base_model_name_or_path": str(folder)}
+    (tmp_path / "adapter_config.json").write_text(json.dumps(adapter))
+    hub.add_model("stranger/judge", tmp_path)  # It names the folder as its model.
+    rewarded = {"method": "grpo", "rewards.use": ["model"], "rewards.model_id": "ann/judge"}
+    keys = ("model.adapter", "model.tokenizer", "rewards.model_id")
+    forms = [*({key: str(folder)} for key in keys), {"rewards.model_id": "stranger/judge"}]
+
+    def answers(app, visitor="ann"):
+        return [post(app, "preview", rewarded | form, visitor).json()["panels"] for form in forms]
+
+    hosted, local = answers(space), answers(address)
+    make_tiny_tokenizer(folder, "llama3_2")
+    (folder / "adapter_config.json").write_text('{"peft_type": "SECRET"}')
+    config = {"model_type": "llama", "hidden_size": 1024, "intermediate_size": 4096, "vocab_size": 640}
+    (folder / "config.json").write_text(
+        json.dumps(config | {"num_hidden_layers": 9, "num_attention_heads": 4})
+    )
+    assert answers(space, "a visitor with nothing cached") == hosted
+    assert all(now != before for now, before in zip(answers(address)[:3], local[:3], strict=True))
+
+    assert "SECRET" not in str(api.predict(json.dumps(forms[0]), api_name="/check"))
+    for key in keys:
+        assert post(space, "preview", rewarded | {key: f"{hub.url}/elsewhere"}).is_success
+    assert not any("elsewhere" in request.path for request in hub.requests)
+
+
+def test_a_reward_function_and_extra_arguments_are_never_run(space, tmp_path):
+    touch = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    code = f"{touch}\ndef reward(completions, **columns):\n    return [{touch}]"
+    values = {"method": "grpo", "rewards.use": ["custom"], "rewards.code": code}
+    assert touch in "".join(
+        "".join(cell["source"]) for cell in post(space, "notebook", values).json()["cells"]
+    )
+    assert "only in the notebook" in post(space, "rewards", values, text="7").json()["scores"]
+    for extra in (f'data_seed: "{touch}"', f"data_seed: !!python/object/apply:os.mkdir [{tmp_path}/ran]"):
+        assert post(space, "notebook", {"extra": extra}).json()["errors"] == ["extra"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_endless_pattern_is_stopped_and_holds_up_nobody(space):
+    values = {"method": "grpo", "rewards.use": ["regex"], "rewards.pattern": "(a+)+$"}
+    with ThreadPoolExecutor() as threads:
+        stuck = threads.submit(post, space, "rewards", values, text="a" * 60 + "!")
+        assert post(space, "notebook", values).is_success
+        assert "Simplify the pattern" in stuck.result().json()["message"]
+    assert "<td>1</td>" in post(space, "rewards", values, text="aa").json()["scores"]
+    assert "20,000 characters" in post(space, "rewards", values, text="a" * 20_001).json()["message"]
+
+
 def test_on_loopback_only_the_machines_own_page_reads_its_files(address, tmp_path):
     (tmp_path / "rows.csv").write_bytes(ROWS)
     values = {"data.source": str(tmp_path / "rows.csv")}

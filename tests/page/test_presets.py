@@ -29,15 +29,27 @@ def test_a_preset_fits_and_raises_no_warning(address, name):
     panels = request(address, "preview", name).json()["panels"]
     assert "Fits the T4" in panels["verdict"]
     assert 'class="warning"' not in panels["problems"]
-    assert 'class="trained"' in panels["data-row"]
+    assert ("Only the rewards see" if name == "maths" else 'class="trained"') in panels["data-row"]
+
+
+@pytest.fixture(scope="module")
+def kernel(hub_with_weights, tmp_path_factory):
+    """Shared, since importing the libraries takes longest."""
+    folder = tmp_path_factory.mktemp("kernel")
+    environment = hub_with_weights.environment(folder / "hf") | {"OMP_NUM_THREADS": "1", "PIP_NO_DEPS": "1"}
+    with Kernel(folder, environment) as kernel:
+        yield kernel
 
 
 @pytest.mark.model
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_presets_download_runs_unmodified(address, hub_with_weights, tmp_path, name):
+def test_a_presets_download_runs_unmodified(address, kernel, tmp_path, name):
     (tmp_path / "run.ipynb").write_bytes(request(address, "notebook", name).content)
-    with Kernel(tmp_path, hub_with_weights.environment(tmp_path / "hf") | {"OMP_NUM_THREADS": "1"}) as kernel:
-        kernel.run_all(tmp_path / "run.ipynb")
+    kernel.execute(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})")
+    kernel.run_all(tmp_path / "run.ipynb")
     report = json.loads((tmp_path / "my-finetune" / "report.json").read_text())
-    assert math.isfinite(report["before"]["loss"]) and report["after"]["loss"] < report["before"]["loss"]
+    if name == "maths":  # A random model cannot add up, so this shows only that answers are made and scored.
+        assert report["steps"] > 0 and 0 <= report["after"]["reward"] <= 1
+    else:
+        assert math.isfinite(report["before"]["loss"]) and report["after"]["loss"] < report["before"]["loss"]
     assert (tmp_path / "my-finetune" / "adapter" / "adapter_model.safetensors").exists()

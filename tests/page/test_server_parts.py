@@ -29,6 +29,8 @@ def test_values_survive_the_widgets():
             "lora.target_modules": ["q_proj", "v_proj"],
             "output.report_to": ["wandb"],
             "hardware.gpu": 10.0,
+            "extra": {"data_seed": 7, "run_name": "007", "label_names": ["a", "b"]},
+            "model.tokenizer_kwargs": {"chat_template": "{{ a }}, b"},
         }
     )
     assert parse_recipe(form_values(recipe.changes()))[0] == recipe

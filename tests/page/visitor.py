@@ -37,6 +37,10 @@ class Visitor:
         for group in groups:
             self.page.locator(f"#group-{group} > button").click()
 
+    def choose(self, key, word):
+        self.option(key).get_by_label(word, exact=True).click()
+        settle(self.page)
+
     def choose_file(self, button, path):
         with self.page.expect_file_chooser() as chooser:
             self.click(button)

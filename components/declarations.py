@@ -1,0 +1,40 @@
+"""What the page's script is told of the options, the presets and the limits."""
+
+from typing import Any
+
+from notebook_builder.catalog.gpus import catalog_gpus
+from notebook_builder.recipe import OPTIONS, SECTIONS, Option
+from notebook_builder.recipe.presets import PRESETS
+
+from .form import Form
+from .server.search import catalog_suggestions, datasets_by_method
+from .server.uploads import KEEP_SECONDS, MOST_UPLOAD_BYTES
+from .values import DEFAULTS, form_value, form_values
+
+
+def declarations(form: Form) -> dict[str, Any]:
+    gpus = [(gpu.name, "" if gpu.is_cpu else f"{gpu.capacity_gib:.0f} GiB") for gpu in catalog_gpus()]
+    return {
+        "options": {key: _declared(OPTIONS[key], form.group_of.get(key)) for key in form.widgets},
+        "sections": list(SECTIONS),
+        "methods": OPTIONS["method"].words,
+        "presets": {name: form_values(preset.changes) for name, preset in PRESETS.items()},
+        "suggestions": {**catalog_suggestions(), "hardware.gpu": gpus},
+        "datasets": datasets_by_method(),
+        "mostUploadBytes": MOST_UPLOAD_BYTES,
+        "keepMinutes": KEEP_SECONDS // 60,
+    }
+
+
+def _declared(option: Option, group: str | None) -> dict[str, Any]:
+    return {
+        "label": option.label,
+        "default": DEFAULTS[option.key],
+        "byMethod": {method: form_value(option, value) for method, value in option.by_method.items()},
+        "expert": option.expert,
+        "conditions": [
+            (key, [form_value(OPTIONS[key], value) for value in wanted]) for key, wanted in option.conditions
+        ],
+        "needsConsent": option.needs_consent,
+        "group": group,
+    }
