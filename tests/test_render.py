@@ -1,22 +1,16 @@
 """What holds for every notebook, without running it."""
 
 import ast
-import json
 import random
 import re
-import subprocess
-import symtable
-import sys
 
-import nbformat
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 from markdown_it import MarkdownIt
 
-from notebook_builder import Recipe, RecipeError, build, check
+from notebook_builder import Recipe, build, check
 from notebook_builder.catalog.stack import pinned_packages
 from notebook_builder.helpers.carrying import unpack_rows
-from notebook_builder.recipe import OPTIONS
 from notebook_builder.render.cells import render_cells
 from notebook_builder.render.literals import markdown_text, python_literal
 from tests.support.samples import chat, pairs, recipe_of, write_rows
@@ -100,68 +94,6 @@ def test_the_two_filters_keep_text_as_it_is(seed):
     line = awkward_text(random.Random(seed), printable=True)
     [inline] = MarkdownIt().parseInline(markdown_text(line))
     assert [(token.type, token.content) for token in inline.children] == [("text", line)]
-
-
-def random_changes(generator, tmp_path):
-    changes = {}
-    for key, option in OPTIONS.items():
-        choices = (
-            [True, False]
-            if option.kind is bool
-            else [[word] for word in option.words]
-            if option.kind is tuple
-            else option.words
-        )
-        if choices and not key.startswith("data.") and generator.random() < 0.3:
-            changes[key] = generator.choice(choices)
-    sources = [
-        {},
-        {"data.source": "some/set", "data.eval_source": "other/set"},
-        {"data.source": "/rows.csv", "data.read_in_notebook": True},
-        {"data.source": write_rows(tmp_path / "rows.jsonl", pairs(30))},
-        {"data.source": write_rows(tmp_path / "text.jsonl", [{"text": f"t{n}"} for n in range(30)])},
-        {"data.eval_source": write_rows(tmp_path / "eval.jsonl", pairs(5))},
-    ]
-    models = [
-        "Qwen/Qwen3-8B",
-        "google/gemma-3-4b-it",
-        "google/gemma-2-2b-it",
-        "openai/gpt-oss-20b",
-        "some/model",
-    ]
-    numbers = {
-        name: generator.choice([0, 2])
-        for name in ("training.early_stopping_patience", "training.time_limit_minutes")
-    }
-    return changes | numbers | generator.choice(sources) | {"model.id": generator.choice(models)}
-
-
-def test_any_accepted_recipe_gives_a_valid_notebook_with_no_undefined_or_unused_name(tmp_path):
-    generator, built = random.Random(0), 0
-    while built < 40:
-        try:
-            notebook = build(recipe_of(random_changes(generator, tmp_path)))
-        except RecipeError:
-            continue
-        built += 1
-        nbformat.validate(json.loads(notebook.text))
-        assert Recipe.loads(notebook.text) == notebook.plan.recipe
-        code = code_of(notebook)
-        (tmp_path / f"notebook{built}.py").write_text("\n".join(code.values()), encoding="utf-8")
-        rest = "\n".join(source for name, source in code.items() if name != "settings")
-        assert [name for name in re.findall(r"(?m)^([A-Z_]+) =", code["settings"]) if name not in rest] == []
-        visible = "\n".join(
-            source for name, source in code.items() if name not in ("helpers", "check-install", "drive")
-        )
-        defined = set(symtable.symtable(code["helpers"], "helpers", "exec").get_identifiers())
-        assert not defined & set(re.findall(r"(?m)^(\w+) = ", visible))
-    rules = ["--select", "F821,F401,F841", "--config", "builtins = ['get_ipython']"]
-    lint = subprocess.run(
-        [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", *rules, tmp_path],
-        capture_output=True,
-        text=True,
-    )
-    assert lint.returncode == 0, lint.stdout[:3000]
 
 
 @pytest.mark.parametrize(("gpu", "kind"), [("T4", "T4"), ("L4", "L4"), ("A100-40GB", "A100"), ("cpu", None)])

@@ -298,9 +298,7 @@ def _generate(
 
 def _judge_answers(model: Any, encoder: Any, rows: list[dict[str, Any]], max_length: int) -> dict[str, Any]:
     cases = []
-    split = getattr(
-        model, "is_distributed_loading_by_transformers", False
-    )  # FSDP would gather it for each token.
+    split = any(hasattr(part, "reshard") for part in model.modules())  # FSDP would gather it for each token.
     for row in [] if split else rows:
         try:
             [sequence] = encoder(row, train_on="last")

@@ -38,8 +38,9 @@ def write_model_card(
     sections = [
         f"---\n{header.to_yaml()}\n---",
         f"# {_as_code(Path(adapter).name if Path(adapter).name != 'adapter' else folder.name)}",
-        f"A LoRA adapter for {_as_code(base)}, trained with {about['method']} for {report['steps']:,} steps on {about['rows']:,} rows "
-        f"of {data}. The base model's licence ({licence.get('license', 'see its page')}) and the data's terms apply.",
+        f"A LoRA adapter for {_as_code(base)}, trained with {about['method']} for {report['steps']:,} steps on "
+        f"{about['rows']:,} rows of {data}. "
+        f"The base model's licence ({licence.get('license', 'see its page')}) and the data's terms apply.",
         "## Results on held-out rows",
         "\n".join(["| | Before | After |", "|---|---|---|", *results])
         if results

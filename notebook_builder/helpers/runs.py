@@ -20,6 +20,7 @@ BYSTANDERS = (
     "save_steps",
     "report_to",
     "run_name",
+    "project",
     "ddp_timeout",
 )
 
@@ -70,7 +71,8 @@ def check_output_folder(folder: Path, model_id: str) -> None:
 
 def _parts_of_run(folder: Path) -> list[Path]:
     # run.json moves last, so that a move cut short is finished the next time.
-    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json samples.json run.json"
+    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile"
+    names += " README.md report.json samples.json run.json"
     return [path for name in names.split() for path in folder.glob(name)]
 
 

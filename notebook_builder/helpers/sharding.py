@@ -4,8 +4,10 @@ import gc
 import os
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from bitsandbytes import functional
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -18,10 +20,27 @@ def load_split(load: Callable[[], Any], device: str) -> Any:
     mesh = init_device_mesh(device, (distributed.get_world_size(),))
     for turn in range(int(os.environ["LOCAL_WORLD_SIZE"])):
         if turn == int(os.environ["LOCAL_RANK"]):
-            model = _split_layers(load(), mesh, device)
+            with patch.object(functional, "quantize_4bit", _quantize_on(device)):
+                model = _split_layers(load(), mesh, device)
             gc.collect()
         distributed.barrier()
     return model
+
+
+def leave_unwrapped(trainer: Any) -> None:
+    """The trainer then takes the model as it is split, and averages the adapter's gradients."""
+    trainer.is_distributed_loading_by_transformers = True
+
+
+def _quantize_on(device: str) -> Callable[..., Any]:
+    """A CPU takes many minutes over a large model, so each weight visits the GPU."""
+    quantize = functional.quantize_4bit
+
+    def there_and_back(weight: torch.Tensor, **options: Any) -> Any:
+        packed, state = quantize(weight.to(device), **options)
+        return packed.to(weight.device), state
+
+    return there_and_back
 
 
 def _split_layers(model: Any, mesh: Any, device: str) -> Any:
@@ -41,8 +60,6 @@ def _split_layers(model: Any, mesh: Any, device: str) -> Any:
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.device.type != device:
             tensor.data = tensor.data.to(device)
-    # The trainer then leaves the model unwrapped, and averages the adapter's gradients itself.
-    base._is_distributed_loading_by_transformers = True
     return model
 
 

@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,8 +113,11 @@ class Supervisor(TrainerCallback):
         trainer.create_model_card = lambda **_: None  # TRL would overwrite README.md at each checkpoint.
         trainer.add_callback(self)
         counter = trainer.model.register_forward_pre_hook(self._count_tokens, with_kwargs=True)
+        # Accelerate casts to float16 only on a GPU, and the trained weights are float32.
+        by_hand = trainer.args.fp16 and trainer.args.device.type == "cpu"
         try:
-            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+            with torch.autocast("cpu", torch.float16, cache_enabled=False) if by_hand else nullcontext():
+                trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         finally:
             counter.remove()
             trainer.optimizer = trainer.lr_scheduler = None

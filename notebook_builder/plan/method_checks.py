@@ -53,6 +53,7 @@ def _default(key: str) -> tuple[Fix, ...]:
 
 def _shape(plan: Plan) -> Iterator[Problem]:
     method, train, evaluation = plan.recipe.method, plan.data.selection.train, plan.data.selection.evaluation
+    alike = SHAPES[method] if method == "kto" else (train.shape,)
     if train.shape and train.shape not in SHAPES[method]:
         suited = next(name for name, shapes in SHAPES.items() if train.shape in shapes)
         fixes = [Fix(f"Use {suited}", {"method": suited, "model.id": plan.recipe.model.id})]
@@ -63,10 +64,9 @@ def _shape(plan: Plan) -> Iterator[Problem]:
         needs = " or ".join(HOLDS[shape] for shape in SHAPES[method])
         message = f"{train.name} holds {HOLDS[train.shape]}, and {method} needs {needs}."
         yield Problem("error", "data.format", message, tuple(fixes))
-    elif evaluation and evaluation.shape and train.shape and evaluation.shape != train.shape:
-        if not (method == "kto" and evaluation.shape in SHAPES[method]):
-            message = f"{evaluation.name} holds {HOLDS[evaluation.shape]}, and {train.name} does not. Give both one shape."
-            yield Problem("error", "data.eval_source", message)
+    elif train.shape and evaluation and (other := evaluation.shape) and other not in alike:
+        message = f"{evaluation.name} holds {HOLDS[other]}, and {train.name} does not. Give both one shape."
+        yield Problem("error", "data.eval_source", message)
 
 
 def _reference(plan: Plan) -> Iterator[Problem]:

@@ -90,7 +90,7 @@ def test_out_of_memory_steps_down_and_keeps_the_effective_batch(tokens, expected
 
 def test_when_nothing_fits_it_says_what_to_change(trainer):
     limit_memory(trainer, 10)
-    with pytest.raises(RuntimeError, match="lower max_length"):
+    with pytest.raises(RuntimeError, match="lower the max length"):
         hardware.fit_in_memory(trainer)
 
 

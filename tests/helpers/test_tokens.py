@@ -158,7 +158,7 @@ def test_a_lost_tool_call_is_an_error_that_chatml_mends(family, tmp_path):
     encoder = encoder_of(family, tmp_path)
     with pytest.raises(LostMessageError, match="leaves out a tool call"):
         encoder(TOOL_ROW)
-    mended = RowEncoder(encoder.tokenizer.with_chatml())
+    mended = RowEncoder(encoder.tokenizer.with_template("chatml"))
     assert '"item": "bolt"' in trained(mended(TOOL_ROW)[0], mended)
 
 

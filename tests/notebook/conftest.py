@@ -47,21 +47,27 @@ def kernel(shared_kernel, tmp_path):
 
 
 @pytest.fixture
-def notebook(tiny, hub, tmp_path, monkeypatch):
-    """notebook({"lora.r": 4}) builds a short run of a tiny model, and returns its path."""
+def short_run(tiny, hub, tmp_path, monkeypatch):
+    """short_run({"lora.r": 4}) is the recipe of a few steps with a tiny model."""
     hub.connect(monkeypatch, tmp_path / "app-cache")
 
     def make(changes=(), family="qwen3", rows=None):
-        short_run = {
+        usual = {
             "model.id": tiny(family),
             "data.source": write_rows(tmp_path / "rows.jsonl", rows or pairs(30)),
             "optimizer.learning_rate": 5e-3,
             "training.max_steps": 4,
             "output.output_dir": "out",
         }
-        return build(recipe_of(short_run, dict(changes))).save(tmp_path / "notebook.ipynb")[0]
+        return recipe_of(usual, dict(changes))
 
     return make
+
+
+@pytest.fixture
+def notebook(short_run, tmp_path):
+    """Builds that recipe's notebook, and returns its path."""
+    return lambda *changes, **more: build(short_run(*changes, **more)).save(tmp_path / "notebook.ipynb")[0]
 
 
 @pytest.fixture

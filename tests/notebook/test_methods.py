@@ -62,7 +62,7 @@ def test_kto_shuffles_sorted_labels_and_takes_pairs(notebook, kernel):
 
 @pytest.mark.parametrize(("method", "mode"), [("grpo", "4bit"), ("rloo", "none")])
 def test_rewards_rise(notebook, kernel, report, method, mode):
-    changes = {"method": method, "quantization.mode": mode, **SHORT_ANSWERS, "training.max_steps": 12}
+    changes = {"method": method, "quantization.mode": mode, **SHORT_ANSWERS, "training.max_steps": 20}
     changes |= {
         "rewards.use": ["custom", "length"],
         "rewards.code": COUNTS_VOWELS,
