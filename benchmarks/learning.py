@@ -19,7 +19,7 @@ from tests.support.samples import write_rows
 
 Rows = list[dict[str, Any]]
 SMOL = {"model.id": "HuggingFaceTB/SmolLM2-135M-Instruct", "data.system_prompt": "You work for a bank."}
-PAIRS = {**SMOL, "training.num_train_epochs": 2}
+PAIRS = {**SMOL, "training.num_train_epochs": 1, "training.per_device_train_batch_size": 4}
 STEPS = {"training.per_device_train_batch_size": 16, "training.gradient_accumulation_steps": 1}
 ONE_SENTENCE = {
     **SMOL,
@@ -64,8 +64,8 @@ def rows_of(kind: str, path: str, held_out: bool) -> Rows:
     if kind == "openings":
         things = ["film", "book", "meal", "hotel", "concert", "game", "trip", "play", "album", "show"]
         things += ["lecture", "party"]
-        starts = ("The {} was", "I thought the {} was", "That {} felt", "My friend said the {} was")
-        starts += ("Honestly, this {} is", "After the {} we", "Yesterday's {} seemed", "To me the {} looked")
+        starts = ["The {} was", "I thought the {} was", "That {} felt", "My friend said the {} was"]
+        starts += ["Honestly, this {} is", "After the {} we", "Yesterday's {} seemed", "To me the {} looked"]
         chosen = things[:4] if held_out else things[4:]
         return [{"prompt": start.format(thing)} for thing in chosen for start in starts]
     with Path(path).open(encoding="utf-8", newline="") as file:

@@ -121,7 +121,9 @@ def measure_rewards(
             model, [row["prompt_ids"] for row in rows], settings["max_completion_length"], sampling
         )
     texts = [encoder.tokenizer.decode(ids, skip_special_tokens=True) for ids, _ in answers]
-    columns = {name: [row.get(name, "") for row in rows] for name in set().union(*rows) - {"prompt"}}
+    columns: dict[str, Any] = {
+        name: [row.get(name, "") for row in rows] for name in set().union(*rows) - {"prompt"}
+    }
     columns |= {  # All that the trainer passes.
         "prompts": [row["prompt"] for row in rows],
         "completions": [[{"role": "assistant", "content": text}] for text in texts],

@@ -172,7 +172,8 @@ def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[
         )
     problems += [_unknown_key(key, values[key]) for key in values if key not in OPTIONS]
     sections: dict[str, Any] = {}
-    for group, section in {"": TopOptions, **SECTIONS}.items():
+    groups: dict[str, type[Section]] = {"": TopOptions, **SECTIONS}
+    for group, section in groups.items():
         given = {
             name: values[option.key] for name, option in section.options().items() if option.key in values
         }

@@ -167,6 +167,11 @@ def test_an_adapter_that_does_not_suit_the_run(recipe, adapter, config, method, 
     assert_refused_and_mended(recipe({"method": method, "model.adapter": adapter(**config)}), words)
 
 
+def test_a_dora_adapter_is_not_continued_in_8_bits(recipe, adapter):
+    changes = {"model.adapter": adapter(use_dora=True), "quantization.mode": "8bit"}
+    assert_refused_and_mended(recipe(changes), "uses DoRA")
+
+
 def test_an_adapter_named_by_or_kept_in_the_output_folder(recipe, adapter, tmp_path):
     folder, run = adapter(), str(tmp_path / "first")
     assert_refused_and_mended(recipe({"model.adapter": run}), "a run's output folder")
