@@ -131,12 +131,12 @@ def _lora_options(config: Mapping[str, Any]) -> LoraOptions:
     return LoraOptions(
         r=config.get("r", 8),
         lora_alpha=min(max(round(float(config.get("lora_alpha", 8))), 1), 4096),  # Only r decides the size.
-        lora_dropout=config.get("lora_dropout"),
+        lora_dropout=config.get("lora_dropout", 0.0),
         # A regular expression counts as every layer, which is the most that it can match.
         target_modules=tuple(n for leaf in leaves for n in _EXPERT_NAMES.get(leaf, [leaf])) or "all-linear",
-        bias=config.get("bias"),
-        use_rslora=config.get("use_rslora"),
-        use_dora=config.get("use_dora"),
+        bias=config.get("bias", "none"),
+        use_rslora=config.get("use_rslora", False),
+        use_dora=config.get("use_dora", False),
         modules_to_save=tuple(
             name for name in config.get("modules_to_save") or () if name not in _SCORE_HEADS
         ),

@@ -88,7 +88,7 @@ def remember_start(model: Any) -> AdapterStart:
     for layer in model.modules():
         if isinstance(layer, LoraLayer):
             # TRL adds its reference adapter from the same config, which would rewrite the base a second time.
-            layer.pissa_init = layer.olora_init = lambda *_: None  # type: ignore[method-assign]
+            layer.pissa_init = layer.olora_init = lambda *_: None
     names = [name for pair in pairs for name in pair]
     return AdapterStart({name: weights[name].detach().to("cpu", torch.float32, copy=True) for name in names})
 

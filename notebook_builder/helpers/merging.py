@@ -307,6 +307,8 @@ def merge_adapter(
         with torch.no_grad():
             write_model_shards(stream_merged_tensors(folder, files, adapter_dir, changes), unfinished)
         config = json.loads((folder / "config.json").read_bytes())
+        for part in [name for name in changes if name.endswith("_config") and name in config]:
+            config[part] |= changes.pop(part)  # As from_pretrained does, it keeps the part's other values.
         for section in (config, config.get("text_config") or {}):
             section |= changes
             if "dtype" in changes and "torch_dtype" in section:

@@ -22,7 +22,7 @@ TASKS = {
 def check_adapter(plan: Plan) -> Iterator[Problem]:
     if plan.adapter:
         yield from plan.adapter.problems
-        for check in (_base_model, _task, _place, _reference):
+        for check in (_base_model, _task, _place, _reference, _dora):
             yield from check(plan, plan.adapter)
     elif plan.lora.init_lora_weights not in ("default", "gaussian"):
         yield from _initialisation(plan)
@@ -98,6 +98,13 @@ def _reference(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
             "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
         )
         yield Problem("error", KEY, message, (START_AFRESH,))
+
+
+def _dora(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    if plan.lora.use_dora and "8bit" in (plan.recipe.quantization.mode, plan.model.prequantized):
+        four_bits = [Fix("Use 4bit", {"quantization.mode": "4bit"})] * (not plan.model.prequantized)
+        message = "This adapter uses DoRA, which crashes PEFT on 8-bit weights."
+        yield Problem("error", KEY, message, (*four_bits, START_AFRESH))
 
 
 def _initialisation(plan: Plan) -> Iterator[Problem]:

@@ -47,6 +47,11 @@ REFUSED = {
         "do_train do_eval do_predict": "the trainer does not read it",
         "use_liger_kernel liger_kernel_config": "Liger is not installed, and TRL's own loss saves that memory",
         "sync_ref_model ref_model_mixup_alpha ref_model_sync_steps": "TRL cannot move an adapter's reference",
+        "dataloader_drop_last": "it drops held-out rows too, and can leave none to measure",
+        "cast_lm_head_to_fp32": "TRL fails on it when a model with tied embeddings has an adapter",
+        "use_transformers_continuous_batching transformers_continuous_batching_config": (
+            "TRL then casts the adapter to 16 bits, where float16 training needs it in 32"
+        ),
         "max_prompt_length": "TRL no longer has it; training.max_length holds prompt and answer",
         "use_transformers_paged vllm_importance_sampling_cap": "TRL has deprecated it",
         "dataset_text_field dataset_kwargs truncation_mode packing_strategy padding_free eval_packing "
@@ -125,6 +130,14 @@ def _combinations(plan: Plan, entries: Entries) -> Iterator[Problem]:
             yield entries.refuse(name, f"{name} turns compiling on, and training.torch_compile is off.", fix)
     if given.get("tf32") and recipe.hardware.gpu in ("T4", "2xT4", "cpu"):
         yield entries.refuse("tf32", "tf32 needs an L4 or a newer GPU.")
+    if given.get("activation_offloading") and plan.gpu.is_cpu:
+        yield entries.refuse("activation_offloading", "activation_offloading needs a GPU to offload from.")
+    if (answers := given.get("num_generations_eval")) and plan.eval_strategy != "no":
+        size = recipe.training.per_device_eval_batch_size
+        size = plan.value("training.per_device_train_batch_size") if size == "auto" else size
+        if size * recipe.processes % answers:
+            message = f"num_generations_eval must divide the evaluation batch of {size * recipe.processes}."
+            yield entries.refuse("num_generations_eval", message)
     if given.get("optim_args") and recipe.applies("optimizer.sgd_momentum") and recipe.optimizer.sgd_momentum:
         yield entries.refuse("optim_args", "optimizer.sgd_momentum sets optim_args too. Keep one of the two.")
     if given.get("eval_on_start") and (plan.data.selection.held_out == 0 or not plan.evaluations.value):

@@ -143,7 +143,10 @@ def _checkpointing(plan: Plan) -> Iterator[Problem]:
             "Without preserve_rng_state, dropout differs between the two passes and gradients are wrong."
         )
         yield entries.refuse("preserve_rng_state", message)
-    if given.get("offload") and plan.gpu.is_cpu:
+    if plan.recipe.method not in ("sft", "reward"):
+        for name in sorted(given.keys() & {"every_n_layers", "offload"}):
+            yield entries.refuse(name, f"TRL loses {name} after each reference pass or generation.")
+    elif given.get("offload") and plan.gpu.is_cpu:
         yield entries.refuse("offload", "offload moves activations off a GPU, and this run has none.")
     if not plan.value("training.activation_checkpointing"):
         fix = Fix("Turn it on", {"training.activation_checkpointing": True})
@@ -196,6 +199,11 @@ def _saving(plan: Plan) -> Iterator[Problem]:
 
 
 def _loading(plan: Plan) -> Iterator[Problem]:
+    if plan.recipe.model.model_init_kwargs:
+        message = (
+            "These names are not checked. One that the model's config lacks stops the notebook as it loads."
+        )
+        yield Problem("notice", "model.model_init_kwargs", message)
     for key in ("model.model_init_kwargs", "model.tokenizer_kwargs"):
         entries = Entries(plan.recipe, key)
         for name in entries.values:

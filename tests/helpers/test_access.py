@@ -11,6 +11,7 @@ from huggingface_hub import constants, hf_hub_download, snapshot_download
 from notebook_builder.helpers.access import (
     check_dataset_access,
     check_disk_space,
+    check_file_access,
     check_model_access,
     check_write_access,
     find_secret,
@@ -258,3 +259,20 @@ huggingface_hub.get_token()
     assert run.returncode == 0, run.stderr
     # The last line shows that the stand-in would have noticed.
     assert colab.calls == ["loaded", "secret HF_TOKEN"]
+
+
+def test_a_private_adapter_is_fetched_with_the_notebooks_secret(hub, enter_platform, tmp_path):
+    from notebook_builder.helpers.adapters import fetch_adapter
+
+    (folder := tmp_path / "adapter").mkdir()
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    (folder / "adapter_model.safetensors").write_text("weights")
+    hub.add_model("ada/adapter", folder, private=True)
+    assert "private and no token was found" in refusal(
+        check_file_access, "ada/adapter", "adapter_config.json"
+    )
+    assert "has no adapter_config.json" in refusal(check_file_access, "org/open", "adapter_config.json")
+    assert "neither a folder here" in refusal(check_file_access, "/no/such/adapter", "adapter_config.json")
+    enter_platform("colab", {"HF_TOKEN": "hf_ada"})
+    check_file_access("ada/adapter", "adapter_config.json")
+    assert (fetch_adapter("ada/adapter") / "adapter_model.safetensors").read_text() == "weights"

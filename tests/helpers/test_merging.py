@@ -196,6 +196,13 @@ def test_the_config_keeps_the_arguments_that_training_had(run):
     assert load(merge_adapter(*run, {"rms_norm_eps": 0.01})).model.norm.variance_epsilon == 0.01
 
 
+def test_arguments_for_one_part_of_a_config_leave_its_other_values(base_of, tmp_path):
+    base, arguments = base_of("gemma3_vision"), {"text_config": {"rms_norm_eps": 0.01}}
+    save_adapter(base, tmp_path / "adapter")
+    merged = merge_adapter(base, None, tmp_path / "adapter", tmp_path / "merged", arguments)
+    assert load(merged).config.text_config.to_dict() == load(base, **arguments).config.text_config.to_dict()
+
+
 @pytest.mark.parametrize("family", [TIED, "gemma3_vision", "qwen3_5", "qwen3_moe"])
 def test_keeps_the_bases_tensor_names_and_config_for_other_tools(base_of, tmp_path, monkeypatch, family):
     monkeypatch.setattr(merging, "MERGED_SHARD_BYTES", 20_000)

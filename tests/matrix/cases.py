@@ -140,7 +140,7 @@ def but(dimension, *values):
 
 QUANTIZED, REWRITING = ["4bit", "8bit", "fp4"], ["pissa", "olora"]
 OTHER_SHAPE = r"holds .*, and \w+ needs|No column has a usual name for the response"
-# Written apart from the checks, so that a refusal cannot come or go unnoticed. test_refusals.py has each one's evidence.
+# Written apart from the checks, so that a refusal cannot come or go unnoticed. The evidence is in test_refusals.py.
 RULES = {
     "sft needs answers": Rule(OTHER_SHAPE, {"method": ["sft"], "shape": ["preference", "labels", "prompts"]}),
     "dpo needs pairs": Rule(OTHER_SHAPE, {"method": ["dpo"], "shape": but("shape", "preference")}),

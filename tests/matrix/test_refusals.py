@@ -85,8 +85,8 @@ def test_the_form_refuses_with_the_reason(case, tiny, tmp_path):
 def trainer(tiny, tmp_path):
     """TRL's own trainer, given the rows as they are."""
 
-    def make(name, rows, family="qwen3", loader=AutoModelForCausalLM, lora=None, **settings):
-        model = loader.from_pretrained(tiny(family), **{"num_labels": 1} if name == "Reward" else {})
+    def make(name, rows, family="qwen3", loader=AutoModelForCausalLM, lora=None, model=None, **settings):
+        model = model or loader.from_pretrained(tiny(family), **{"num_labels": 1} if name == "Reward" else {})
         settings |= {"max_steps": 1, "use_cpu": True, "bf16": False, "save_strategy": "no"}
         return getattr(trl, f"{name}Trainer")(
             get_peft_model(model, lora) if lora else model,
@@ -114,7 +114,7 @@ def trainer(tiny, tmp_path):
 def test_trl_fails_on_another_methods_rows(trainer, name, shapes):
     loader = AutoModelForSequenceClassification if name == "Reward" else AutoModelForCausalLM
     for shape in shapes:
-        with pytest.raises((KeyError, ValueError), match="chosen|completion|prompt|label"):
+        with pytest.raises((KeyError, ValueError), match=r"chosen|completion|prompt|label"):
             trainer(name, SHAPES[shape], loader=loader, lora=LoraConfig(target_modules=["q_proj"]))
 
 
@@ -163,7 +163,7 @@ def test_t5_needs_two_sides_and_does_not_keep_packed_rows_apart(tiny):
 @evidence("hybrids cannot pack")
 @pytest.mark.parametrize("family", RULES["hybrids cannot pack"].when["family"])
 def test_a_hybrid_raises_on_packed_rows(trainer, family):
-    with pytest.raises(ValueError, match="causal_conv1d|[Pp]acked"):
+    with pytest.raises(ValueError, match=r"causal_conv1d|[Pp]acked"):
         trainer("SFT", SHAPES["text"], family, packing=True, max_length=128).train()
 
 
@@ -268,3 +268,12 @@ def test_ollama_would_wrap_text_in_a_format_that_it_was_not_trained_in(tiny):
     assert "<|im_start|>user" in derive_ollama_template(
         AutoTokenizer.from_pretrained(tiny("qwen3")), None, {}
     )
+
+
+def test_what_trl_does_with_an_earlier_adapter_outside_the_layers(trainer, tiny, tmp_path):
+    """The evidence for two refusals of plan/adapter_checks.py."""
+    with pytest.raises(ValueError, match="lm_head"):
+        trainer("SFT", SHAPES["text"], lora=LoraConfig(target_modules=["lm_head"]))
+    model = save_adapter(tiny("qwen3"), tmp_path, target_modules=["embed_tokens"])
+    layer = trainer("DPO", SHAPES["preference"], model=model).model.get_input_embeddings()
+    assert not torch.equal(layer.lora_embedding_A["ref"], layer.lora_embedding_A["default"])

@@ -73,6 +73,12 @@ OTHERS = [
     ({"extra": {"top_p": 0.9}}, "belongs to GRPOConfig and RLOOConfig"),
     ({"extra": {"save_total_limit": 9}}, "two newest checkpoints"),
     ({"extra": {"dataloader_persistent_workers": True}}, "needs loader workers"),
+    ({"extra": {"dataloader_drop_last": True}}, "held-out rows"),
+    ({"extra": {"activation_offloading": True}, "hardware.gpu": "cpu"}, "needs a GPU"),
+    (
+        {"method": "grpo", "extra": {"num_generations_eval": 7}, "training.keep_best": True},
+        "evaluation batch",
+    ),
     ({"extra": {"tf32": True}}, "L4 or a newer"),
     ({"method": "dpo", "extra": {"loss_weights": [1, 2]}}, "a number for each of sigmoid"),
     ({"method": "grpo", "extra": {"loss_type": "ppo"}}, "one of grpo, dapo"),
