@@ -28,6 +28,8 @@ class StepClock(TrainerCallback):
         self.began = time.monotonic()
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()  # Else the work still queued would go uncounted.
         self.seconds += time.monotonic() - self.began
 
 

@@ -6,6 +6,7 @@ python -m benchmarks.training_speed ROWS.jsonl [--model ID] [--rows 48] [--round
 import argparse
 import json
 import random
+import re
 import shutil
 import statistics
 import subprocess
@@ -15,8 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from notebook_builder import Recipe, build
+from notebook_builder.catalog.gpus import catalog_gpus
 from notebook_builder.data.source import load_source
 from tests.support.kernel import Kernel
+from tests.support.samples import write_rows
 
 BASELINES = {"TRL's defaults, batch 4": (4, 1), "batch 1, 4 accumulation steps": (1, 4)}
 HELD_OUT = 24
@@ -24,12 +27,15 @@ HELD_OUT = 24
 COMPUTED = "sum(batch['input_ids'].numel() for batch in trainer.get_train_dataloader())"
 
 
-def run_baseline(folder: Path, model: str, batch: int, accumulation: int) -> dict[str, float]:
+def run_baseline(folder: Path, model: str, batch: int, accumulation: int) -> dict[str, float] | None:
+    """None when it runs out of memory."""
     arguments = [str(folder), model, str(batch), str(accumulation)]
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks.plain_trl", *arguments], capture_output=True, text=True
     )
     if done.returncode:
+        if "OutOfMemoryError" in done.stderr:
+            return None
         raise RuntimeError(done.stderr[-3000:])
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -44,25 +50,74 @@ def run_notebook(folder: Path) -> dict[str, float]:
         return {**progress, "computed": kernel.value(COMPUTED), "loss": loss}
 
 
-def prepare(folder: Path, options: argparse.Namespace) -> None:
+def describe_gpu() -> dict[str, Any]:
+    """`planned_as` is the value for hardware.gpu: the catalog's name for the card, or else its size."""
     import torch
 
-    rows = list(load_source(Recipe(data={"source": options.file}).data).rows)
-    sample = random.Random(0).sample(rows, options.rows + HELD_OUT)
-    for name, part in (("train", sample[: options.rows]), ("eval", sample[options.rows :])):
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in part))
-    gpu = torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else "cpu"
+    if not torch.cuda.is_available():
+        return {
+            "name": f"CPU, {torch.get_num_threads()} threads",
+            "compute_capability": 0,
+            "planned_as": "cpu",
+        }
+    card = torch.cuda.get_device_properties(0)
+    size, words = round(card.total_memory / 2**30, 2), re.split(r"\W+", card.name)
+    known = (
+        gpu.name for gpu in catalog_gpus() if gpu.colab_type in words and abs(gpu.capacity_gib - size) < 1
+    )
+    return {
+        "name": card.name,
+        "capacity_gib": size,
+        "compute_capability": card.major + card.minor / 10,
+        "cuda": torch.version.cuda,
+        "planned_as": next(known, size),
+    }
+
+
+def compare(folder: Path, model: str, train: list[Any], held_out: list[Any], rounds: int) -> dict[str, Any]:
+    """Each run's medians, and the notebook's against the faster baseline's."""
     recipe = Recipe(
-        model={"id": options.model},
-        data={"source": str(folder / "train.jsonl"), "eval_source": str(folder / "eval.jsonl")},
-        hardware={"gpu": gpu},
+        model={"id": model},
+        data={
+            "source": write_rows(folder / "train.jsonl", train),
+            "eval_source": write_rows(folder / "eval.jsonl", held_out),
+        },
+        hardware={"gpu": describe_gpu()["planned_as"]},
         training={"num_train_epochs": 1},
         output={"output_dir": "out"},
     )
     notebook = build(recipe)
     notebook.save(folder / "notebook.ipynb")
-    print(torch.cuda.get_device_name() if gpu != "cpu" else f"CPU, {torch.get_num_threads()} threads")
-    print({key: choice.value for key, choice in notebook.plan.choices.items()}, flush=True)
+    results: dict[str, list[dict[str, float]]] = {name: [] for name in ("notebook", *BASELINES)}
+    for _ in range(rounds):  # In turn, so that a slow spell of the machine meets all alike.
+        for name, runs in results.items():
+            run = run_baseline(folder, model, *BASELINES[name]) if name in BASELINES else run_notebook(folder)
+            runs += [run] if run else []
+            told = f"{run['seconds']:.1f} s, held-out loss {run['loss']:.4f}" if run else "out of memory"
+            print(f"{name}: {told}", flush=True)
+
+    medians = {name: _medians(runs) for name, runs in results.items() if runs}
+    comparison: dict[str, Any] = {
+        "planned": {key: choice.value for key, choice in notebook.plan.choices.items()},
+        "runs": medians,
+        "out_of_memory": [name for name in results if name not in medians],
+    }
+    if baselines := [medians[name] for name in BASELINES if name in medians]:
+        ours, faster = medians["notebook"], max(baselines, key=lambda run: run["tokens_per_second"])
+        comparison["speed_ratio"] = ours["tokens_per_second"] / faster["tokens_per_second"]
+        comparison["loss_ratio"] = ours["loss"] / faster["loss"]
+    return comparison
+
+
+def _medians(runs: list[dict[str, float]]) -> dict[str, float]:
+    seconds, loss = (statistics.median(run[measure] for run in runs) for measure in ("seconds", "loss"))
+    return {
+        "steps": runs[0]["steps"],
+        "seconds": seconds,
+        "tokens_per_second": runs[0]["tokens"] / seconds,
+        "padding": 1 - runs[0]["tokens"] / runs[0]["computed"],
+        "loss": loss,
+    }
 
 
 def main() -> None:
@@ -72,38 +127,25 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=48)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    results: dict[str, list[dict[str, Any]]] = {name: [] for name in ("notebook", *BASELINES)}
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        prepare(folder, options)
-        for _ in range(options.rounds):  # In turn, so that a slow spell of the machine meets all alike.
-            for name, runs in results.items():
-                runs.append(
-                    run_baseline(folder, options.model, *BASELINES[name])
-                    if name in BASELINES
-                    else run_notebook(folder)
-                )
-                print(
-                    f"{name}: {runs[-1]['seconds']:.1f} s, held-out loss {runs[-1]['loss']:.4f}", flush=True
-                )
+    rows = list(load_source(Recipe(data={"source": options.file}).data).rows)
+    sample = random.Random(0).sample(rows, options.rows + HELD_OUT)
+    print(describe_gpu()["name"], flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        train, held_out = sample[: options.rows], sample[options.rows :]
+        comparison = compare(Path(folder), options.model, train, held_out, options.rounds)
 
+    print(f"\n{comparison['planned']}\n")
     print(
-        "\n| Run | Steps | Seconds | Real tokens a second | Padding | Held-out loss |\n|---|---|---|---|---|---|"
+        "| Run | Steps | Seconds | Real tokens a second | Padding | Held-out loss |\n|---|---|---|---|---|---|"
     )
-    speed, loss = {}, {}
-    for name, runs in results.items():
-        seconds, loss[name] = (
-            statistics.median(run[measure] for run in runs) for measure in ("seconds", "loss")
-        )
-        speed[name], padding = runs[0]["tokens"] / seconds, 1 - runs[0]["tokens"] / runs[0]["computed"]
+    row = "| {name} | {steps} | {seconds:.1f} | {tokens_per_second:.1f} | {padding:.1%} | {loss:.4f} |"
+    for name, run in comparison["runs"].items():
+        print(row.format(name=name, **run))
+    if "speed_ratio" in comparison:
         print(
-            f"| {name} | {runs[0]['steps']} | {seconds:.1f} | {speed[name]:.1f} | {padding:.1%} | {loss[name]:.4f} |"
+            f"\nAgainst the faster baseline: {comparison['speed_ratio']:.2f} times the speed, "
+            f"held-out loss {comparison['loss_ratio'] - 1:+.1%}."
         )
-    faster = max(BASELINES, key=speed.__getitem__)
-    print(
-        f"\nAgainst the faster baseline: {speed['notebook'] / speed[faster]:.2f} times the speed, "
-        f"held-out loss {loss['notebook'] / loss[faster] - 1:+.1%}."
-    )
 
 
 if __name__ == "__main__":

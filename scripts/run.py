@@ -1,6 +1,16 @@
-"""Sets up .venv in the checkout, then runs the app, the tests or the linters. Needs only Python.
+"""Sets up .venv in the checkout, then runs one task. Needs only Python.
 
-python scripts/run.py app | test [pytest arguments] | lint
+python scripts/run.py TASK [arguments]
+
+app       serve the page
+test      run the tests; pytest's arguments may follow
+lint      run ruff and mypy
+examples  write examples/ afresh
+colab     run notebooks on Python 3.13 with Colab's packages, as on a T4
+matrix    run a notebook for every two choices that the form accepts together
+gpu       run the main recipes on this machine's GPU, and write gpu-report.json
+newest    try the newest libraries in place of the pins
+installs  install from a wheel, a git URL and requirements.txt, and try each
 """
 
 import hashlib
@@ -16,6 +26,21 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TORCH = "torch==2.13.0"
 PINS = ("pyproject.toml", "requirements.txt", "requirements-dev.txt", "notebook_builder/catalog/stack.txt")
+# Whole files, in their order: a worker then starts each package's kernels and servers once.
+TWO_WORKERS = ["--numprocesses", "2", "--dist", "loadfile", "--no-loadscope-reorder"]
+ONE_FILE = ["pytest", "-m", "long", "--verbose", "--capture", "no"]
+# Each task's commands, as what follows `python -m`. The task's arguments go to the last.
+TASKS = {
+    "app": [["notebook_builder", "serve"]],
+    "test": [["pytest", *TWO_WORKERS]],
+    "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]],
+    "examples": [["scripts.examples"]],
+    "colab": [[*ONE_FILE, "tests/release/test_colab.py"]],
+    "matrix": [["pytest", "-m", "long or not long", "--numprocesses", "2", "tests/matrix"]],
+    "gpu": [["benchmarks.gpu_check"]],
+    "newest": [["scripts.newest"]],
+    "installs": [[*ONE_FILE, "tests/release/test_installs.py"]],
+}
 
 
 def run(*command: str | Path) -> None:
@@ -34,7 +59,7 @@ def install(name: str, *steps: list[str]) -> None:
     if not stamp.exists() or stamp.read_text() != wanted:
         for step in steps:
             print("Installing", *step, flush=True)
-            run(PYTHON, "-m", "pip", "install", "--quiet", *step)
+            run(PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check", *step)
         stamp.write_text(wanted)
 
 
@@ -48,7 +73,9 @@ def install_browser() -> None:
             ["install", "--yes", "--no-install-recommends", "chromium", "fonts-liberation"],
         ):
             subprocess.run(
-                ["apt-get", "-qq", *arguments], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+                ["apt-get", "-qq", *arguments],
+                env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"},
+                stdout=subprocess.DEVNULL,
             )
     if not shutil.which("chromium"):
         run(PYTHON, "-m", "playwright", "install", "chromium")
@@ -56,23 +83,20 @@ def install_browser() -> None:
 
 def main() -> None:
     task, *arguments = sys.argv[1:] or [""]
-    if task not in ("app", "test", "lint"):
+    if task not in TASKS:
         sys.exit(__doc__)
     if not (3, 11) <= sys.version_info[:2] <= (3, 13):
         sys.exit(f"This needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.")
-    if task == "app":
+    if task in ("app", "examples"):
         install("app", ["--editable", "."])
-        run(PYTHON, "-m", "notebook_builder", "serve", *arguments)
-        return
-    # torch goes first, so that no other package pulls in a different one.
-    install("dev", [TORCH], ["--editable", ".", "--requirement", "requirements-dev.txt"])
+    else:
+        # torch goes first, so that no other package pulls in a different one.
+        install("dev", [TORCH], ["--editable", ".", "--requirement", "requirements-dev.txt"])
     if task == "test":
         install_browser()
-        run(PYTHON, "-m", "pytest", *arguments)
-    else:
-        run(PYTHON, "-m", "ruff", "check", ".")
-        run(PYTHON, "-m", "ruff", "format", "--check", ".")
-        run(PYTHON, "-m", "mypy")
+    *first, last = TASKS[task]
+    for command in [*first, [*last, *arguments]]:
+        run(PYTHON, "-m", *command)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,75 @@
+"""Rows and full-size checkpoints that need no download. They cost the time and memory of real ones."""
+
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+from notebook_builder.catalog.models import catalog_configs
+from tests.support.tiny_models import make_tiny_tokenizer
+
+# One token each, in real vocabularies and in the tiny one.
+WORDS = ("the", "is", "of", "you", "and", "my", "I", "a")
+SHARD_BYTES = 2**30
+
+
+def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list[dict[str, Any]]:
+    """Most are short and a few are long, as in instruction data."""
+    chance = random.Random(seed)
+
+    def turn(role: str) -> list[dict[str, str]]:
+        length = 2 + min(round(chance.lognormvariate(0, 0.9) * typical_words), 8 * typical_words)
+        return [{"role": role, "content": " ".join(chance.choices(WORDS, k=length))}]
+
+    def row() -> dict[str, Any]:
+        if method == "sft":
+            return {"messages": turn("user") + turn("assistant")}
+        if method == "grpo":
+            return {"prompt": turn("user")}
+        return {"prompt": turn("user"), "chosen": turn("assistant"), "rejected": turn("assistant")}
+
+    return [row() for _ in range(count)]
+
+
+def write_random_model(folder: Path, model_id: str) -> Path:
+    """A catalog model's shape with random weights and Qwen3's chat template. One shard is in memory at a time."""
+    import torch
+    from safetensors.torch import save_file
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    make_tiny_tokenizer(folder, "qwen3")
+    generation = json.loads((folder / "generation_config.json").read_text())
+    special = {name: generation.get(name) for name in ("bos_token_id", "eos_token_id")}
+    config = AutoConfig.for_model(**catalog_configs()[model_id] | special, dtype="bfloat16")
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(config)
+    config.architectures = [type(model).__name__]
+    config.save_pretrained(folder)
+    _fill_vocabulary(folder / "tokenizer.json", config.vocab_size)
+
+    shards: list[dict[str, Any]] = [{}]
+    for name, weight in model.named_parameters():
+        if 2 * sum(part.numel() for part in shards[-1].values()) > SHARD_BYTES:
+            shards.append({})
+        shards[-1][name] = weight
+    generator = torch.Generator().manual_seed(0)
+    files: dict[str, str] = {}
+    for number, shard in enumerate(shards, 1):
+        tensors = {name: torch.empty(weight.shape, dtype=torch.bfloat16) for name, weight in shard.items()}
+        for name, tensor in tensors.items():
+            tensor.normal_(1 if "norm" in name else 0, 0.02, generator=generator)
+        file = f"model-{number:05}-of-{len(shards):05}.safetensors"
+        save_file(tensors, folder / file, metadata={"format": "pt"})
+        files |= dict.fromkeys(tensors, file)
+    index = {"metadata": {"total_size": 2 * model.num_parameters()}, "weight_map": files}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    return folder
+
+
+def _fill_vocabulary(path: Path, size: int) -> None:
+    """Else nearly all that the model writes would decode to nothing, and rewards could not differ."""
+    tokenizer = json.loads(path.read_text(encoding="utf-8"))
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary |= {f"Ġ{'z' * (1 + index % 4)}{index}": index for index in range(len(vocabulary), size)}
+    path.write_text(json.dumps(tokenizer), encoding="utf-8")

@@ -1,0 +1,119 @@
+"""Real installs, each in an empty environment outside the checkout: python scripts/run.py installs"""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import nbformat
+import pytest
+from playwright.sync_api import sync_playwright
+
+from notebook_builder.recipe.presets import PRESETS, SAMPLES
+from scripts.environments import copy_checkout, installed_versions, make_environment, pip_install
+from tests.page.app import launch_browser, settle
+
+pytestmark = [pytest.mark.long, pytest.mark.browser]
+
+OFFLINE = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+    "HF_HUB_OFFLINE": "1"
+}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy, with what it builds beside it for an install to match."""
+    folder = copy_checkout(tmp_path / "checkout")
+    (tmp_path / "from-checkout").mkdir()
+    for output in ("default.ipynb", "train.py"):
+        build = ["-m", "notebook_builder", "build", "-o", tmp_path / "from-checkout" / output]
+        subprocess.run([sys.executable, "-B", *build], cwd=folder, env=OFFLINE, check=True)
+    return folder
+
+
+@pytest.fixture
+def python(tmp_path):
+    yield make_environment(tmp_path / "venv")
+    shutil.rmtree(tmp_path / "venv")
+
+
+@contextmanager
+def serving(command, folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address, variables = f"http://127.0.0.1:{port}/", OFFLINE | {"GRADIO_SERVER_PORT": str(port)}
+    with subprocess.Popen(command, cwd=folder, env=variables) as process:
+        try:
+            deadline = time.monotonic() + 300
+            while not listens(port):
+                assert process.poll() is None and time.monotonic() < deadline
+                time.sleep(0.5)
+            yield address
+        finally:
+            process.terminate()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def assert_the_page_gives_a_notebook(command, folder):
+    with serving(command, folder) as address, sync_playwright() as playwright:
+        page = launch_browser(playwright).new_page()
+        page.set_default_timeout(180_000)
+        page.goto(address)
+        settle(page)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download notebook").click(force=True)
+        nbformat.validate(nbformat.read(download.value.path(), as_version=4))
+        for name, path in SAMPLES.items():
+            assert httpx.get(f"{address}page/samples/{name}", trust_env=False).content == path.read_bytes()
+
+
+def assert_the_command_works(python, folder):
+    command = python.with_name("lora-notebook")
+    assert "torch" not in installed_versions(python)
+    names = "from importlib.util import find_spec as f; print([n for n in ('app', 'components', 'templates') if f(n)])"
+    assert subprocess.check_output([python, "-c", names], cwd=folder, env=OFFLINE, text=True) == "[]\n"
+    for sample in SAMPLES.values():
+        shutil.copy(sample, folder)
+    for name, preset in PRESETS.items():
+        (folder / f"{name}.json").write_text(json.dumps(dict(preset.changes)))
+        build = [command, "build", f"{name}.json", "-o", f"{name}.ipynb"]
+        subprocess.run(build, cwd=folder, env=OFFLINE, check=True, capture_output=True)
+        nbformat.validate(nbformat.read(folder / f"{name}.ipynb", as_version=4))
+    for output in ("default.ipynb", "train.py"):
+        subprocess.run([command, "build", "-o", output], cwd=folder, env=OFFLINE, check=True)
+        assert (folder / output).read_bytes() == (folder / "from-checkout" / output).read_bytes()
+    assert_the_page_gives_a_notebook([command, "serve"], folder)
+
+
+def test_from_a_wheel(checkout, python, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-qq", "--no-deps", "-w", tmp_path, checkout], check=True
+    )
+    shutil.rmtree(checkout)
+    pip_install(python, *tmp_path.glob("*.whl"))
+    assert_the_command_works(python, tmp_path)
+
+
+def test_from_a_git_url(checkout, python, tmp_path):
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Copy"]):
+        subprocess.run([*git, *arguments], check=True)
+    pip_install(python, f"git+{checkout.as_uri()}")
+    shutil.rmtree(checkout)
+    assert_the_command_works(python, tmp_path)
+
+
+def test_as_a_space_with_only_its_requirements(checkout, python):
+    pip_install(python, "--requirement", checkout / "requirements.txt")
+    assert not {"torch", "lora-notebook"} & set(installed_versions(python))
+    assert_the_page_gives_a_notebook([python, "app.py"], checkout)
