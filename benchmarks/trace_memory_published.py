@@ -26,7 +26,7 @@ QLORA = RunShape(
     "4bit", True, "float16", LoraOptions(), "adamw_torch_fused", 2, 2048, True, False, "sdpa", 0, 0
 )
 BF16 = replace(QLORA, dtype="bfloat16")
-PACKED = replace(BF16, packing=True)
+PACKED = replace(BF16, packing=True, adapter_bytes=2)  # as torchtune trains
 TORCHTUNE_3B = replace(PACKED, length=4096, lora=LoraOptions(r=64))
 PEFT_3B = replace(
     BF16,

@@ -16,7 +16,6 @@ from transformers.initialization import no_init_weights
 
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
 from notebook_builder.helpers.adapters import only_top_layers
-from notebook_builder.helpers.hardware import keep_trainable_in_float32
 from notebook_builder.plan.memory import RunShape
 
 from .trace_memory_cases import TASKS, peft_settings
@@ -97,10 +96,7 @@ def _with_adapter(model: Any, facts: ModelFacts, run: RunShape, task: str) -> An
     lora = LoraConfig(task_type=task, **peft_settings(facts, run.lora, run.method))
     if run.lora.top_layers != "all":
         lora = only_top_layers(model, lora, run.lora.top_layers)
-    model = get_peft_model(model, lora)
-    if run.dtype == "float16":
-        keep_trainable_in_float32(model)
-    return model
+    return get_peft_model(model, lora)
 
 
 def _generate(model: Any, run: RunShape) -> None:

@@ -9,6 +9,7 @@ import trl
 from datasets import Dataset
 
 from notebook_builder.helpers.columns import kto_dataset, pair_dataset, scoring_dataset
+from notebook_builder.helpers.hardware import trainable_in_float32
 from notebook_builder.plan.memory import RunShape
 
 ROWS_IN_A_PACK = 4
@@ -52,7 +53,8 @@ def make_trainer(model: Any, run: RunShape, folder: str) -> Any:
         kind = getattr(trl, f"{NAMES[run.method]}Trainer")
         if run.method in ("dpo", "kto"):
             kind = type("EncodedTrainer", (kind,), {"_prepare_dataset": lambda _, dataset, *__: dataset})
-    trainer = kind(model, args=config, **arguments)
+    with trainable_in_float32(model, getattr(torch, run.dtype)):
+        trainer = kind(model, args=config, **arguments)
     trainer.remove_callback(transformers.PrinterCallback)
     if run.dtype == "float16":  # accelerate has no fp16 for the CPU; the gradient scaler works in place
         trainer.accelerator.native_amp = True

@@ -3,6 +3,8 @@
 import gc
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -96,7 +98,7 @@ def _stop_generation_at(stop_ids: list[int], model: Any, tokenizer: Any) -> None
     model.generation_config.pad_token_id = tokenizer.pad_token_id
 
 
-def keep_trainable_in_float32(model: Any) -> None:
+def _cast_trainable(model: Any) -> None:
     """Small updates vanish in 16 bits, and the float16 gradient scaler refuses such weights."""
     for weight in model.parameters():
         if weight.requires_grad:
@@ -108,6 +110,19 @@ def keep_trainable_in_float32(model: Any) -> None:
             and layer.bias.requires_grad
         ):
             layer.forward = _with_bias_outside(layer)
+
+
+@contextmanager
+def trainable_in_float32(model: Any, dtype: torch.dtype) -> Iterator[None]:
+    """Build the trainer inside this. TRL would round the adapter to bfloat16, where most small updates are lost."""
+    if dtype != torch.float32:
+        _cast_trainable(model)
+        if model.can_generate():  # TRL generates without autocast, which such weights need.
+            model.generate = torch.autocast(model.device.type, dtype, cache_enabled=False)(model.generate)
+    exact = [(weight, weight.data) for weight in model.parameters() if weight.requires_grad]
+    yield
+    for weight, values in exact:
+        weight.data = values
 
 
 def _with_bias_outside(layer: Any) -> Any:
@@ -132,7 +147,8 @@ def fit_in_memory(trainer: Any) -> None:
         batch = args.per_device_train_batch_size
         step = batch * args.gradient_accumulation_steps
         least = 2 if "KL_completion_ids" in trainer.train_dataset.column_names else 1  # KTO needs two.
-        if smaller := max((size for size in range(least, batch // 2 + 1) if step % size == 0), default=0):
+        sizes = range(least * _sharing(args), batch // 2 + 1, _sharing(args))
+        if smaller := max((size for size in sizes if step % size == 0), default=0):
             args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
             args.gradient_accumulation_steps = step // smaller
             trainer._train_batch_size = smaller
@@ -151,6 +167,11 @@ def fit_in_memory(trainer: Any) -> None:
             )
 
 
+def _sharing(args: Any) -> int:
+    """How many processes share one batch."""
+    return args.world_size if args.accelerator_config.split_batches else 1
+
+
 def _worst_batch_fits(trainer: Any) -> bool:
     try:
         _run_worst_batch(trainer)
@@ -165,7 +186,7 @@ def _worst_batch_fits(trainer: Any) -> bool:
 
 
 def _worst_batch(trainer: Any) -> dict[str, Any]:
-    rows, size = trainer.train_dataset, trainer.args.per_device_train_batch_size
+    rows, size = trainer.train_dataset, trainer.args.per_device_train_batch_size // _sharing(trainer.args)
     if "input_ids" in rows.column_names:
         longest = max(rows, key=lambda row: len(row["input_ids"]))
         labels = (
@@ -202,7 +223,9 @@ def _run_worst_batch(trainer: Any) -> None:
     for weight in weights:
         weight.grad = torch.zeros_like(weight)
     if args.activation_checkpointing:
-        model.activation_checkpointing_enable()
+        for_torch = dict(args.activation_checkpointing_kwargs or {})
+        own = {name: for_torch.pop(name) for name in ("every_n_layers", "offload") if name in for_torch}
+        model.activation_checkpointing_enable(activation_checkpointing_kwargs=for_torch or None, **own)
     model.train()
     with torch.autocast(
         args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16

@@ -111,7 +111,8 @@ def measure_rewards(
         return {"reward": None, "samples": []}
     repeats = min(settings["num_generations"], REWARDED_ANSWERS // len(examples))
     rows = examples * repeats
-    sampling = {"do_sample": True, "temperature": settings["temperature"], "top_k": 0, "top_p": 1.0}
+    usual = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": None, "repetition_penalty": 1.0}
+    sampling = {"do_sample": True, **{name: settings.get(name, value) for name, value in usual.items()}}
     with (
         _evaluating(model, dtype),
         torch.random.fork_rng([model.device] if model.device.type == "cuda" else []),
@@ -291,7 +292,7 @@ def _generate(
         side = "right" if two_parts else "left"
         inputs = _padded(batch, model.generation_config.pad_token_id, model.device, side)
         mask = _padded([[1] * len(prompt) for prompt in batch], 0, model.device, side)
-        output = model.generate(input_ids=inputs, attention_mask=mask, **plain, **sampling)
+        output = model.generate(input_ids=inputs, attention_mask=mask, **plain | sampling)
         return output[:, 1 if two_parts else inputs.shape[1] :].tolist()
 
     outputs = _in_batches(prompts, [len(prompt) + cap for prompt in prompts], 8192, generate)

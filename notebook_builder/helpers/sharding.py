@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 from unittest.mock import patch
 
@@ -18,12 +19,14 @@ def load_split(load: Callable[[], Any], device: str) -> Any:
     if not distributed.is_initialized():
         raise RuntimeError("FSDP needs several processes. Start this with accelerate launch.")
     mesh = init_device_mesh(device, (distributed.get_world_size(),))
+    patient = distributed.new_group(timeout=timedelta(days=1))  # The first turn holds the download too.
     for turn in range(int(os.environ["LOCAL_WORLD_SIZE"])):
         if turn == int(os.environ["LOCAL_RANK"]):
             with patch.object(functional, "quantize_4bit", _quantize_on(device)):
                 model = _split_layers(load(), mesh, device)
             gc.collect()
-        distributed.barrier()
+        distributed.barrier(patient)
+    distributed.destroy_process_group(patient)
     return model
 
 

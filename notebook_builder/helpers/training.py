@@ -162,7 +162,8 @@ class Supervisor(TrainerCallback):
             sampler = getattr(batches, "batch_sampler", batches).sampler
             # Left to the trainer, the order would differ after a resume, and with the number of processes.
             sampler.generator = torch.Generator().manual_seed(args.seed + int(state.epoch))
-            sampler.batch_size = train_dataloader.total_batch_size * args.gradient_accumulation_steps
+            processes = 1 if args.accelerator_config.split_batches else args.world_size
+            sampler.batch_size = args.train_batch_size * args.gradient_accumulation_steps * processes
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         now = time.monotonic()

@@ -127,8 +127,6 @@ def _generation_bytes(shape: Architecture, run: RunShape, rows: int, length: int
         return 0
     stack, prompt = stack_cost(shape, run), max(length - answer, 1)
     reading = max(moment.at(rows * prompt, prompt) for moment in stack.inference_moments)
-    if run.rollouts:  # TRL generates without autocast, so an fp32 adapter's result and its sum stay in fp32.
-        reading += rows * prompt * shape.widest_linear * 2 * max(run.adapter_bytes - run.item_bytes, 0)
     # One layer's keys and values, repeated for each head; or the logits on their way to a token.
     repeated = 2 * max(layer.heads * layer.head_dim for layer in shape.layers) * run.item_bytes
     writing = rows * max(length * repeated, 3 * shape.vocab_size * FP32)

@@ -30,6 +30,7 @@ class RunShape:
     processes: int = 1
     sharded: bool = False  # by FSDP; otherwise each process has a whole copy
     sgd_momentum: bool = False
+    adapter_bytes: int = 4  # of a trained weight: the notebook keeps them in fp32, where other tools take bf16
     answer_length: int = 0  # grpo, rloo and T5: how much of `length` is the answer; 0 where it is not known
 
     @property
@@ -41,8 +42,3 @@ class RunShape:
     def item_bytes(self) -> int:
         """Of an activation, or of a weight that is not quantized."""
         return 4 if self.dtype == "float32" else 2
-
-    @property
-    def adapter_bytes(self) -> int:
-        """PEFT keeps adapters in fp32; TRL casts those of a quantized model to bf16."""
-        return 2 if self.dtype == "bfloat16" and self.quantization != "none" else 4

@@ -50,9 +50,8 @@ def _whole_model_bytes(model: ModelFacts, run: RunShape) -> float:
 
 def trainable_bytes(trainable: Trainable, run: RunShape) -> tuple[int, int]:
     """The trainable weights that are added to the model, and the gradients of all trainable weights."""
-    whole = 2 if run.dtype == "bfloat16" else 4
-    added = trainable.adapter * run.adapter_bytes + trainable.magnitudes * 4 + trainable.copied * whole
-    return added, added + trainable.biases * whole
+    added = (trainable.adapter + trainable.magnitudes + trainable.copied) * run.adapter_bytes
+    return added, added + trainable.biases * run.adapter_bytes
 
 
 def optimizer_bytes(trainable: Trainable, run: RunShape) -> tuple[float, float]:

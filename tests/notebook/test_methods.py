@@ -147,3 +147,28 @@ def test_a_private_file_of_the_wrong_shape_stops_before_the_download(notebook, k
     write_rows(tmp_path / "private.jsonl", sums(40))
     with pytest.raises(CellError, match="chosen"):
         kernel.run_all(until="data")
+
+
+def test_small_updates_are_not_lost_in_bfloat16(notebook, kernel, adapter):
+    changes = {"method": "dpo", "training.mixed_precision": "bf16", "optimizer.learning_rate": 1e-5}
+    kernel.run_all(
+        notebook(changes | {"lora.modules_to_save": ["norm"], "hardware.gpu": "L4"}, rows=preferences(20)),
+        until="train",
+    )
+    assert {weight.dtype for weight in adapter().values()} == {torch.float32}
+    norms = [weight for name, weight in adapter().items() if "norm" in name]
+    assert norms and all((weight != 1).float().mean() > 0.9 for weight in norms)
+
+
+def test_a_float32_head_can_generate_beside_float16_layers(notebook, kernel):
+    """As TRL does it on a T4: outside autocast."""
+    changes = {"method": "grpo", **SHORT_ANSWERS, "rewards.use": ["length"], "training.max_steps": 1}
+    changes |= {
+        "training.mixed_precision": "fp16",
+        "quantization.mode": "none",
+        "lora.modules_to_save": ["lm_head"],
+    }
+    kernel.run_all(notebook(changes, family="llama3_1", rows=sums(20)), until="train")
+    assert kernel.value(
+        "model.generate(torch.tensor([[5, 6]]), max_new_tokens=2, min_new_tokens=2).shape"
+    ) == [1, 4]
