@@ -110,8 +110,8 @@ class Architecture:
         return min((layer.window for layer in self.layers if layer.window), default=float("inf"))
 
     @cached_property
-    def widest_linear(self) -> int:
-        return max(module.outputs for module in self.stored_modules if module.kind == "linear")
+    def layer_parameters(self) -> int:
+        return sum(module.parameters for layer in self.layers for module in layer.modules)
 
     @cached_property
     def active_weights(self) -> int:

@@ -3,12 +3,16 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..catalog.architecture import Architecture
 from .activations import FP32, Cost, LayerCost, LayerRun, total
 from .parameters import Trainable, select_trainable
 from .run_shape import RunShape
+
+SIZELESS: dict[str, Any] = {"packing": False, "optim": ""} | dict.fromkeys(
+    ("batch_size", "length", "rollouts", "answer_length", "generation_batch", "generation_length"), 0
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,7 @@ def stack_cost(shape: Architecture, run: RunShape) -> StackCost:
     masked = run.packing or run.sequences > 1
     windowed = run.length >= shape.smallest_window
     # The planner tries many sizes of one run, and they share a cache entry.
-    sizeless = replace(run, batch_size=0, length=0, rollouts=0, answer_length=0, packing=False, optim="")
-    sizeless = replace(sizeless, generation_batch=0, generation_length=0)
-    return _stack_cost(shape, sizeless, masked, windowed)
+    return _stack_cost(shape, replace(run, **SIZELESS), masked, windowed)
 
 
 @lru_cache(maxsize=256)

@@ -118,7 +118,7 @@ def _sample_bytes(shape: Architecture, run: RunShape) -> float:
     if shape.encoder_depth:
         return encoder_decoder_generation_bytes(shape, run)
     rows = 0 if run.sharded else run.generation_batch
-    return _generation_bytes(shape, replace(run, rollouts=0), rows, run.generation_length)
+    return _generation_bytes(shape, run, rows, run.generation_length)
 
 
 def _generation_bytes(shape: Architecture, run: RunShape, rows: int, length: int, answer: int = 0) -> float:

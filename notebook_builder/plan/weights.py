@@ -25,7 +25,7 @@ def weight_bytes(model: ModelFacts, run: RunShape) -> float:
 def sharded_bytes(model: ModelFacts, run: RunShape) -> float:
     """What FSDP divides: the frozen weights inside the layers, without the scales of quantized ones."""
     shape = model.architecture
-    outside = shape.parameters - sum(module.parameters for layer in shape.layers for module in layer.modules)
+    outside = shape.parameters - shape.layer_parameters
     scales = shape.linear_weights * ((BYTES_4BIT_DOUBLE if run.double_quant else BYTES_4BIT) - 1 / 2)
     whole = outside * run.item_bytes + scales * (run.quantization == "4bit")
     return max(_whole_model_bytes(model, run) - whole, 0)
