@@ -1,0 +1,3 @@
+# Chat assistant. Answer in your style.
+# From the checkout: lora-notebook build examples/presets/chat.yaml -o chat.ipynb
+version: 1

@@ -1,0 +1,11 @@
+# Classifier. Label rows of a spreadsheet.
+# From the checkout: lora-notebook build examples/presets/classifier.yaml -o classifier.ipynb
+version: 1
+model:
+  id: Qwen/Qwen2.5-1.5B-Instruct
+data:
+  source: notebook_builder/recipe/presets/sample-tickets.csv
+  prompt_column: message
+  response_column: team
+optimizer:
+  learning_rate: 0.0005

@@ -1,0 +1,9 @@
+# Maths reasoning. Reward the right final number.
+# From the checkout: lora-notebook build examples/presets/maths.yaml -o maths.ipynb
+version: 1
+method: grpo
+data:
+  source: openai/gsm8k
+  system_prompt: 'Work through the problem in short steps. End with: The answer is <number>.'
+generation:
+  max_completion_length: 384

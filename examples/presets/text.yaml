@@ -1,0 +1,11 @@
+# Domain text. Learn from documents.
+# From the checkout: lora-notebook build examples/presets/text.yaml -o text.ipynb
+version: 1
+model:
+  id: Qwen/Qwen3-1.7B
+data:
+  source: notebook_builder/recipe/presets/sample-service-notes.jsonl
+optimizer:
+  learning_rate: 0.0001
+lora:
+  r: 32
