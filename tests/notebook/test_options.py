@@ -166,7 +166,8 @@ ELSEWHERE = {
     "test_trackers_get_their_names": "output.project output.logging_dir output.wandb_entity output.wandb_group "
     "output.wandb_tags",
     "test_each_method_goes_on_from_an_adapter_which_is_its_reference": "model.adapter",
-    "SCALE": "hardware.num_nodes hardware.strategy",
+    "test_two_launchers_join_as_two_nodes_and_match_one_on_dpo": "hardware.num_nodes",
+    "test_fsdp_splits_the_layers_and_matches_one_process": "hardware.strategy",
     "test_merged_model_and_ollama_folder": "output.merge output.ollama",
 }
 
