@@ -115,7 +115,8 @@ def _check_batches(plan: Plan) -> Iterator[Problem]:
         elif recipe.get(batch_key) == "auto" or batch % count:
             whole = batch * count if recipe.get(batch_key) == "auto" else batch + -batch % count
             message = f"Give a batch size that divides among the {count} GPUs, not {recipe.get(batch_key)}."
-            yield refuse("split_batches", message, Fix(f"Use batch {whole}", {batch_key: whole}))
+            fixes = [Fix(f"Use batch {whole}", {batch_key: whole})] * (whole <= 1024)  # The option's bound.
+            yield refuse("split_batches", message, *fixes)
         elif isinstance(size := recipe.training.per_device_eval_batch_size, int) and size % count:
             message = f"The evaluation batch of {size} does not divide among the {count} GPUs."
             yield refuse("split_batches", message, _default("training.per_device_eval_batch_size"))
