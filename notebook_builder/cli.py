@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .api import build, build_bundle, build_script, check
+from .data.records import Needs
 from .data.source import load_source
 from .helpers.rows import add_system_prompt, sample_rows
 from .layout import import_page
@@ -157,7 +158,7 @@ def _data(options: argparse.Namespace) -> int:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
     data = recipe.data
-    source = load_source(data, progress=_show_progress)
+    source = load_source(data, Needs.of(recipe), progress=_show_progress)
     if _tell([*notices, *source.problems]):
         return 1
     rows = sample_rows(

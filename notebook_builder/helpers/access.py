@@ -281,9 +281,16 @@ def check_write_access(repo_id: str, private: bool) -> str:
     raise RuntimeError(f"Cannot upload to {repo_id}. {problem}") from None
 
 
-def check_disk_space(folder: str | Path, needed_bytes: float) -> None:
+def nearest_existing(folder: str | Path) -> Path:
     path = Path(folder).expanduser().resolve()
-    free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
+def check_disk_space(folder: str | Path, needed_bytes: float, download: float = 0) -> None:
+    """The download counts only where it goes to the same disk. On Kaggle it does not."""
+    place, cache = nearest_existing(folder), nearest_existing(huggingface_hub.constants.HF_HUB_CACHE)
+    needed_bytes += download * (place.stat().st_dev == cache.stat().st_dev)
+    free = shutil.disk_usage(place).free
     if free < needed_bytes:
         raise RuntimeError(
             f"{folder} needs {needed_bytes / 1e9:.2f} GB, but its disk has {free / 1e9:.2f} GB free. "

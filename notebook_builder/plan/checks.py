@@ -9,7 +9,7 @@ from ..recipe import OPTIONS, Fix, Problem
 from .output_checks import check_outputs
 from .plan import Plan
 
-COLAB_MINUTES = 12 * 60
+RUNTIME_MINUTES = 12 * 60  # on Colab, and on Kaggle
 
 
 def check_plan(plan: Plan) -> Iterator[Problem]:
@@ -145,19 +145,20 @@ def _steps(plan: Plan) -> Iterator[Problem]:
 
 
 def _time(plan: Plan) -> Iterator[Problem]:
-    if not plan.gpu.colab_type:
+    kaggle = plan.recipe.hardware.gpu == "2xT4"
+    if not (kaggle or (plan.gpu.colab_type and plan.recipe.processes == 1)):
         return
-    most, output = plan.minutes[1], plan.recipe.output
-    if most > COLAB_MINUTES:
+    most, host = plan.minutes[1], "Kaggle" if kaggle else "Colab"
+    if most > RUNTIME_MINUTES:
         message = (
-            f"Training may take {most / 60:,.0f} hours, and a Colab runtime lasts 12 at most, a free one often "
+            f"Training may take {most / 60:,.0f} hours, and a {host} runtime lasts 12 at most, a free one often "
             "far less. Use fewer rows or a faster GPU, or expect to Run all again after each disconnect."
         )
         yield Problem("warning", "data.max_rows", message)
-    if most > 30 and output.storage == "runtime":
+    if most > 30 and plan.recipe.output.storage == "runtime":
         message = (
-            "This run may pass 30 minutes. If Colab disconnects, its disk is wiped, checkpoints included."
+            f"This run may pass 30 minutes. If {host} disconnects, its disk is wiped, checkpoints included."
         )
-        yield Problem(
-            "warning", "output.storage", message, (Fix("Keep them on Drive", {"output.storage": "drive"}),)
-        )
+        place, storage = ("the Hub", "hub") if kaggle else ("Drive", "drive")
+        fix = Fix(f"Keep them on {place}", {"output.storage": storage})
+        yield Problem("warning", "output.storage", message, (fix,))

@@ -276,3 +276,11 @@ def test_a_private_adapter_is_fetched_with_the_notebooks_secret(hub, enter_platf
     enter_platform("colab", {"HF_TOKEN": "hf_ada"})
     check_file_access("ada/adapter", "adapter_config.json")
     assert (fetch_adapter("ada/adapter") / "adapter_model.safetensors").read_text() == "weights"
+
+
+def test_the_download_counts_only_on_the_disk_that_it_goes_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(RuntimeError, match="GB free"):
+        check_disk_space(tmp_path / "out", 1, download=1e18)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "/dev/cache")
+    check_disk_space(tmp_path / "out", 1, download=1e18)

@@ -1,5 +1,6 @@
 """What is planned and refused for each method, and for several GPUs."""
 
+import json
 import zipfile
 
 import pytest
@@ -112,3 +113,18 @@ def test_the_command_line_writes_a_script_and_a_bundle(tmp_path):
     with zipfile.ZipFile(tmp_path / "job.zip") as bundle:
         assert {"train.py", "requirements.txt", "accelerate.yaml", "README.md"} < set(bundle.namelist())
         assert "trl==" in bundle.read("requirements.txt").decode()
+
+
+def test_a_long_run_on_kaggle_is_offered_storage_that_kaggle_has():
+    recipe = recipe_of(TWO, {"data.max_rows": "all"})
+    [warning] = [problem for problem in check(recipe).problems if problem.key == "output.storage"]
+    assert "Kaggle" in warning.message
+    assert not check(recipe.override(warning.fixes[0].changes)).errors
+
+
+def test_the_data_command_reads_rows_as_the_method_will(tmp_path, capsys):
+    assert main(["data", write_rows(tmp_path / "rows.jsonl", sums(1)), "method=grpo"]) == 0
+    assert json.loads(capsys.readouterr().out) == {
+        "prompt": [{"role": "user", "content": "What is 0 + 1?"}],
+        "answer": "1",
+    }
