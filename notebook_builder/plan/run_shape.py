@@ -30,7 +30,7 @@ class RunShape:
     processes: int = 1
     sharded: bool = False  # by FSDP; otherwise each process has a whole copy
     sgd_momentum: bool = False
-    adapter_bytes: int = 4  # of a trained weight: the notebook keeps them in fp32, where other tools take bf16
+    adapter_bytes: int = 4  # of a trained weight: fp32 here, where other tools take bf16
     answer_length: int = 0  # grpo, rloo and T5: how much of `length` is the answer; 0 where it is not known
 
     @property
