@@ -57,6 +57,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "kto": ("pairs", {"method": "kto", **PAIRS, "optimizer.learning_rate": 5e-4}),
     "grpo-rule": ("prompts", {"method": "grpo", **ONE_SENTENCE}),
     "rloo-rule": ("prompts", {"method": "rloo", **ONE_SENTENCE}),
+    "rloo-rule-penalty": ("prompts", {"method": "rloo", **ONE_SENTENCE, "generation.beta": 0.05}),
 }
 
 

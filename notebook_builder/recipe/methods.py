@@ -208,7 +208,6 @@ class GenerationOptions(Section):
         expert=True,
         low=0,
         high=100,
-        by_method={"rloo": 0.05},
         passes_to="trainer",
     )
     num_iterations: int = option(

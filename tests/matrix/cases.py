@@ -48,7 +48,7 @@ REWARDED = {
 }
 ARGUMENTS = "training.lr_scheduler_kwargs"
 DIMENSIONS = {
-    "method": offered("method", grpo=REWARDED, rloo=REWARDED),
+    "method": offered("method", grpo=REWARDED, rloo=REWARDED | {"generation.beta": 0.05}),
     "family": {family: {} for family in ALL_FAMILIES},
     "quantization": offered("quantization.mode")
     | {"fp4": {"quantization.bnb_4bit_quant_type": "fp4", "quantization.bnb_4bit_use_double_quant": False}},

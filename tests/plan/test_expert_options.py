@@ -205,9 +205,11 @@ def test_another_tokenizer_must_have_the_models_tokens(tmp_path):
     assert "never learnt it" in errors(tokenizer_kwargs={"eos_token": "<new>"})[0]
 
 
-def test_a_server_for_strangers_does_not_look_at_its_disk(adapter, tmp_path):
+def test_a_server_for_strangers_does_not_look_at_its_disk(adapter, tmp_path, monkeypatch):
     folder, model = adapter(), look_up_model(MODEL)
     make_tiny_tokenizer(folder, "qwen3")
+    monkeypatch.chdir(tmp_path)
+    folder = "./first/adapter"  # Messages shorten a long path.
 
     def told(place):
         recipe = Recipe(model={"tokenizer": place})
