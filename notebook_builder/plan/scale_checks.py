@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..catalog.gpus import look_up_gpu
-from ..recipe import OPTIONS, Fix, Problem
+from ..recipe import OPTIONS, REINFORCEMENT, Fix, Problem
 from .choose import decide
 from .plan import Plan
 
-GENERATING = ("grpo", "rloo")
 SHARING_KEYS = (
     "ddp_timeout",
     "ddp_find_unused_parameters",
@@ -107,7 +106,7 @@ def _check_batches(plan: Plan) -> Iterator[Problem]:
             )
             yield refuse("dispatch_batches", message, Fix("Split batches", {"hardware.split_batches": True}))
     if hardware.split_batches:
-        if recipe.method in (*GENERATING, "kto"):
+        if recipe.method in (*REINFORCEMENT, "kto"):
             message = (
                 f"TRL lays out the batches of {recipe.method.upper()} for each GPU, so they cannot be split."
             )
@@ -138,7 +137,7 @@ def _check_uneven(plan: Plan, together: int) -> Iterator[Problem]:
     """A process that is left without a last batch lets the others wait until the timeout."""
     key, rows = "hardware.even_batches", plan.data.selection.training_count
     counted = plan.data.lengths_are_final and not (plan.decision.run.packing or plan.workload.split)
-    if rows is None or not counted or plan.recipe.method in (*GENERATING, "kto"):
+    if rows is None or not counted or plan.recipe.method in (*REINFORCEMENT, "kto"):
         message = (
             "The batches cannot be counted here. The run stops at its start unless each GPU gets as many."
         )
@@ -165,7 +164,7 @@ def _check_sharding(plan: Plan) -> Iterator[Problem]:
 
 def _obstacles_to_sharding(plan: Plan) -> Iterator[tuple[str, str, tuple[str, dict[str, Any]] | None]]:
     recipe, model, lora = plan.recipe, plan.model, plan.lora
-    if recipe.method in GENERATING:
+    if recipe.method in REINFORCEMENT:
         yield "method", "This method generates, and FSDP would gather the whole model for every token.", None
     if model.seq2seq:
         yield "model.id", "FSDP is offered for decoder-only models, and this is an encoder-decoder.", None
