@@ -13,10 +13,10 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig, TrainerCallba
 from trl import SFTConfig, SFTTrainer
 
 from notebook_builder import Recipe
-from notebook_builder.helpers.hardware import choose_precision
-from notebook_builder.helpers.measuring import measure_model
-from notebook_builder.helpers.shipped_tokenizer import load_shipped_tokenizer
-from notebook_builder.helpers.tokens import RowEncoder, encode_rows
+from notebook_builder.helpers.metrics.measuring import measure_model
+from notebook_builder.helpers.platform.hardware import choose_precision
+from notebook_builder.helpers.tokens.encoders import RowEncoder, encode_rows
+from notebook_builder.helpers.tokens.shipped_tokenizer import load_shipped_tokenizer
 
 
 class StepClock(TrainerCallback):

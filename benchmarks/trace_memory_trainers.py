@@ -8,8 +8,8 @@ import transformers
 import trl
 from datasets import Dataset
 
-from notebook_builder.helpers.columns import kto_dataset, pair_dataset, scoring_dataset
-from notebook_builder.helpers.hardware import trainable_in_float32
+from notebook_builder.helpers.platform.hardware import trainable_in_float32
+from notebook_builder.helpers.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
 from notebook_builder.plan.memory import RunShape
 
 ROWS_IN_A_PACK = 4

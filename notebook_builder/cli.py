@@ -12,7 +12,7 @@ from typing import Any
 from .api import build, build_bundle, build_script, check
 from .data.records import Needs
 from .data.source import load_source
-from .helpers.rows import add_system_prompt, sample_rows
+from .helpers.reading.rows import add_system_prompt, sample_rows
 from .layout import import_page
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import read_document

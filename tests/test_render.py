@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from notebook_builder import Recipe, build, check
 from notebook_builder.catalog.stack import pinned_packages
-from notebook_builder.helpers.carrying import unpack_rows
+from notebook_builder.helpers.reading.embedded_data import unpack_rows
 from notebook_builder.render.cells import render_cells
 from notebook_builder.render.literals import markdown_text, python_literal
 from tests.support.samples import chat, pairs, recipe_of, write_rows

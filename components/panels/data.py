@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
-from notebook_builder.helpers.tokens import ANSWERS
+from notebook_builder.helpers.tokens.encoders import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..helpers.rows import add_system_prompt
-from ..helpers.tokens import ANSWERS, IGNORED, LostMessageError, RowEncoder, Seq2SeqEncoder
+from ..helpers.reading.rows import add_system_prompt
+from ..helpers.tokens.encoders import ANSWERS, IGNORED, LostMessageError, RowEncoder, Seq2SeqEncoder
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from ..helpers import shapes
-from ..helpers.recognition import MissingAnswerError, ShapeError, recognise_shape
+from ..helpers.reading import shapes
+from ..helpers.reading.recognition import MissingAnswerError, ShapeError, recognise_shape
 from ..recipe import REINFORCEMENT, DataOptions, Fix, Problem, Recipe
 
 Shape = Literal["messages", "text", "preference", "labels", "prompts"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from ..helpers.carrying import pack_rows
-from ..helpers.rows import add_system_prompt, count_held_out, sample_rows
-from ..helpers.tokens import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
+from ..helpers.reading.embedded_data import pack_rows
+from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
+from ..helpers.tokens.encoders import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
 from ..recipe import REINFORCEMENT, DataOptions, ModelOptions, Problem, Recipe
 from .lengths import Lengths, count_characters, measure_rows
 from .row_checks import check_rows

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..catalog.recent import Recent
-from ..helpers.files import FileError, Table, read_records
+from ..helpers.reading.files import FileError, Table, read_records
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
 from .records import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..helpers.tokens import RowEncoder, Seq2SeqEncoder
+from ..helpers.tokens.encoders import RowEncoder, Seq2SeqEncoder
 from ..recipe import Fix, Problem
 from .lengths import Lengths, messages_of
 from .row_checks import list_numbers

@@ -13,7 +13,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..catalog.hub_models import hub_file
-from ..helpers.tokens import TRAINING_DAY, use_chatml, use_no_template
+from ..helpers.tokens.encoders import TRAINING_DAY, use_chatml, use_no_template
 
 
 class _GenerationTag(Extension):
@@ -46,7 +46,7 @@ def _compile(template: str) -> jinja2.Template:
 
 @dataclass(eq=False)
 class LightTokenizer:
-    """The part of transformers' tokenizer interface that helpers.tokens uses."""
+    """The part of transformers' tokenizer interface that helpers.tokens.encoders uses."""
 
     backend: Any
     special_tokens: dict[str, str]

@@ -1,1 +1,1 @@
-"""Plain Python that notebooks carry as it is. A helper imports nothing of this package."""
+"""Plain Python that notebooks carry. Helpers import each other, and nothing else of this package."""

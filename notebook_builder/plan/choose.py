@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..data.report import DataReport
-from ..helpers.batching import CUT_TO_FIT, choose_batching
+from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
 from ..recipe import REINFORCEMENT, WITH_REFERENCE, Recipe
 from .memory import MemoryEstimate, RunShape, estimate_memory
 
@@ -140,7 +140,7 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
 
 
 def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Any:
-    """What helpers.hardware.choose_precision will pick on this GPU."""
+    """What helpers.platform.hardware.choose_precision will pick on this GPU."""
     if recipe.precision != "auto":
         return recipe.precision
     return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"

@@ -18,7 +18,7 @@ __all__ = ["MemoryEstimate", "RunShape", "estimate_memory"]
 
 LOSS_TILE_TOKENS, LOSS_TILE_WORDS = 4096, 32768
 T5_WORDS = 32128
-JUDGED_BATCH = 4, 1024  # helpers.reward_model scores 4,096 tokens at once
+JUDGED_BATCH = 4, 1024  # helpers.training.reward_model scores 4,096 tokens at once
 CUDA_CONTEXT_GIB = 0.4
 NCCL_GIB = 0.3  # its kernels and buffers, with several GPUs
 # The allocator's slack, as a share of what is allocated. Weights are placed once, and waste little.

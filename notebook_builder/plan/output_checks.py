@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from ..helpers.ollama import OLLAMA_ROUTES
+from ..helpers.export.ollama import OLLAMA_ROUTES
 from ..recipe import Fix, Problem
 from ..recipe.outputs import HUB_NAME
 from ..recipe.problems import quote

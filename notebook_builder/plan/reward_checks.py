@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from ..catalog.reward_models import RewardModelFacts
 from ..data.records import ANSWER_REWARDS, Source, count_of, list_numbers
-from ..helpers import rewards
-from ..helpers.recognition import list_columns
+from ..helpers.reading.recognition import list_columns
+from ..helpers.training import rewards
 from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RecipeError, RewardOptions
 from .reward_code import check_reward_code
 

@@ -100,7 +100,7 @@ def _bindings(tree: ast.Module) -> Iterator[tuple[str, str, int]]:
 def _taken_names() -> dict[str, set[str]]:
     """The names of a notebook and its helpers, each with what may be imported under it."""
     names, imports = {*NOTEBOOK_NAMES.split(), *vars(builtins)}, []
-    for path in (*(PACKAGE / "helpers").glob("*.py"), *TEMPLATES.rglob("*.jinja")):
+    for path in (*(PACKAGE / "helpers").rglob("*.py"), *TEMPLATES.rglob("*.jinja")):
         text = path.read_text(encoding="utf-8")
         names.update(re.findall(r"^(?:def|class) (\w+)", text, re.M))
         for targets in re.findall(r"^(?:for )?(\w+(?:, \w+)*)(?:(?:: [^=\n]+)? = | in .*:$)", text, re.M):

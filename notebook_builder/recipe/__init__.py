@@ -1,6 +1,7 @@
 """The options, and how recipes are loaded, saved and overridden."""
 
 from .inputs import DataOptions, HardwareOptions, ModelOptions
+from .logging_options import LoggingOptions
 from .methods import REINFORCEMENT, WITH_REFERENCE, GenerationOptions, PreferenceOptions, RewardOptions
 from .option import Option
 from .outputs import OutputOptions
@@ -8,7 +9,6 @@ from .problems import Fix, Problem, RecipeError
 from .recipe import OPTIONS, SECTIONS, Recipe, parse_recipe
 from .training import TrainingOptions
 from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
-from .watching import LoggingOptions
 
 __all__ = [
     "OPTIONS",

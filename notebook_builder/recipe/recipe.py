@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError
 
 from .documents import dump_yaml, literal_of, parse_document, parse_yaml, read_document
 from .inputs import DataOptions, HardwareOptions, ModelOptions
+from .logging_options import LoggingOptions
 from .mappings import Literals, read_mapping
 from .methods import GenerationOptions, Method, PreferenceOptions, RewardOptions, TopOptions
 from .old_names import OLD_KEYS, translate_old_names
@@ -19,7 +20,6 @@ from .outputs import OutputOptions
 from .problems import Problem, RecipeError, quote
 from .training import TrainingOptions
 from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
-from .watching import LoggingOptions
 
 Overrides = Iterable[str] | Mapping[str, Any]
 

@@ -29,8 +29,8 @@ def names_used(tree: ast.AST) -> set[str]:
 def _file_of_each_name() -> dict[str, str]:
     """By pattern, so that only the files in use are parsed."""
     return {
-        name: path.stem
-        for path in sorted(HELPERS.glob("*.py"))
+        name: path.relative_to(HELPERS).with_suffix("").as_posix()
+        for path in sorted(HELPERS.rglob("*.py"))
         for name in findall(r"^(?:def|class) ([A-Za-z]\w*)", path.read_text(encoding="utf-8"), MULTILINE)
     }
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..catalog.stack import pinned_packages
 from ..data.records import Needs, Source, shape_arguments
 from ..data.report import EVALUATION_ROWS
-from ..helpers import shapes
+from ..helpers.reading import shapes
 from ..plan.plan import Plan
 from ..recipe import REINFORCEMENT, WITH_REFERENCE
 from .literals import Written

@@ -11,7 +11,7 @@ from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.data import viewer
 from notebook_builder.data.records import row_function
 from notebook_builder.data.source import load_source
-from notebook_builder.helpers.shapes import convert_records
+from notebook_builder.helpers.reading.shapes import convert_records
 from notebook_builder.recipe import DataOptions
 from tests.data.rows import chat, pairs, said
 from tests.support.hub import StandInHub

@@ -5,7 +5,7 @@ import pytest
 from notebook_builder import Recipe
 from notebook_builder.data.records import row_function, shape_arguments
 from notebook_builder.data.report import report_data
-from notebook_builder.helpers.recognition import recognise_shape
+from notebook_builder.helpers.reading.recognition import recognise_shape
 from tests.data.rows import chat, jsonl, said
 from tests.support.tiny_models import make_tiny_tokenizer
 

@@ -205,5 +205,5 @@ def test_what_cannot_be_read_is_named(load, content, words):
     ids=range(5),
 )
 def test_a_file_over_a_limit_is_refused(load, monkeypatch, limit, content):
-    monkeypatch.setattr(f"notebook_builder.helpers.files.{limit}", 1)
+    monkeypatch.setattr(f"notebook_builder.helpers.reading.files.{limit}", 1)
     assert "the limit" in said(load(content), "error")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants, hf_hub_download, snapshot_download
 
-from notebook_builder.helpers.access import (
+from notebook_builder.helpers.platform.access import (
     check_dataset_access,
     check_disk_space,
     check_file_access,
@@ -239,7 +239,7 @@ import builtins
 builtins.get_ipython = lambda: "<google.colab._shell.Shell>"  # how huggingface_hub recognises Colab
 import huggingface_hub.utils._runtime
 del builtins.get_ipython
-from notebook_builder.helpers.access import check_dataset_access, check_model_access
+from notebook_builder.helpers.platform.access import check_dataset_access, check_model_access
 from datasets import load_dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -262,7 +262,7 @@ huggingface_hub.get_token()
 
 
 def test_a_private_adapter_is_fetched_with_the_notebooks_secret(hub, enter_platform, tmp_path):
-    from notebook_builder.helpers.adapters import fetch_adapter
+    from notebook_builder.helpers.training.adapters import fetch_adapter
 
     (folder := tmp_path / "adapter").mkdir()
     (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')

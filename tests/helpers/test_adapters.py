@@ -10,14 +10,14 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from notebook_builder.catalog.adapters import look_up_adapter
-from notebook_builder.helpers.adapters import (
+from notebook_builder.helpers.export.merging import merge_adapter
+from notebook_builder.helpers.training.adapters import (
     continue_adapter,
     fetch_adapter,
     fingerprint_adapter,
     only_top_layers,
     remember_start,
 )
-from notebook_builder.helpers.merging import merge_adapter
 from notebook_builder.recipe import OPTIONS
 from tests.helpers.test_merging import TOKENS, edit_json, edit_tensors, load, logits, save_adapter
 from tests.support.tiny_models import make_tiny_model

@@ -6,8 +6,8 @@ import pytest
 import torch
 from transformers.integrations import sdpa_attention
 
-from notebook_builder.helpers import hardware
-from notebook_builder.helpers.measuring import _in_batches
+from notebook_builder.helpers.metrics.measuring import _in_batches
+from notebook_builder.helpers.platform import hardware
 from tests.support.tiny_models import make_tiny_model
 
 pytestmark = pytest.mark.model

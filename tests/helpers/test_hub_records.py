@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from datasets import Dataset
 
-from notebook_builder.helpers import hub_records
+from notebook_builder.helpers.reading import hub_records
 
 pytestmark = pytest.mark.model
 

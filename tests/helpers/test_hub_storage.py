@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from notebook_builder.helpers.access import check_write_access
-from notebook_builder.helpers.hub_storage import download_run, push_folder, upload_checkpoint
+from notebook_builder.helpers.export.hub_storage import download_run, push_folder, upload_checkpoint
+from notebook_builder.helpers.platform.access import check_write_access
 from tests.helpers.hub_fixtures import hub_fixture  # noqa: F401
 from tests.support.tiny_models import make_tiny_model
 

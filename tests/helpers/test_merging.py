@@ -18,8 +18,8 @@ from transformers import (
     GPT2Model,
 )
 
-from notebook_builder.helpers import merging
-from notebook_builder.helpers.merging import merge_adapter
+from notebook_builder.helpers.export import merging
+from notebook_builder.helpers.export.merging import merge_adapter
 from tests.support.tiny_models import make_tiny_model, make_tiny_tokenizer
 
 pytestmark = [pytest.mark.model, pytest.mark.filterwarnings("ignore::UserWarning")]

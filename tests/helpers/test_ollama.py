@@ -13,8 +13,12 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Regex, pre_tokenizers
 from transformers import AutoTokenizer
 
-from notebook_builder.helpers.gguf_export import GGUF_ARCHITECTURES, name_gguf_pre_tokenizer, write_gguf
-from notebook_builder.helpers.ollama import OLLAMA_ROUTES, derive_ollama_template, write_ollama_folder
+from notebook_builder.helpers.export.gguf_export import (
+    GGUF_ARCHITECTURES,
+    name_gguf_pre_tokenizer,
+    write_gguf,
+)
+from notebook_builder.helpers.export.ollama import OLLAMA_ROUTES, derive_ollama_template, write_ollama_folder
 from tests.support.tiny_models import WORD_PATTERN, make_tiny_model, make_tiny_tokenizer
 
 pytestmark = pytest.mark.model
@@ -36,7 +40,7 @@ def export(folder, family, system=None):
 
 
 def test_the_form_can_read_the_routes_without_torch():
-    script = "import sys, notebook_builder.helpers.ollama; sys.exit('torch' in sys.modules)"
+    script = "import sys, notebook_builder.helpers.export.ollama; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert {name for name, route in OLLAMA_ROUTES.items() if route == "gguf"} == set(GGUF_ARCHITECTURES)
 

@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from notebook_builder.helpers import gguf_export
-from notebook_builder.helpers.gguf_export import write_gguf
-from notebook_builder.helpers.ollama import OLLAMA_ROUTES, write_ollama_folder
+from notebook_builder.helpers.export import gguf_export
+from notebook_builder.helpers.export.gguf_export import write_gguf
+from notebook_builder.helpers.export.ollama import OLLAMA_ROUTES, write_ollama_folder
 from tests.support.ollama import find_ollama, serve_ollama
 from tests.support.tiny_models import CORPUS, FAMILIES, chat_template, make_tiny_model, make_tiny_tokenizer
 

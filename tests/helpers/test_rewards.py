@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from notebook_builder.helpers.rewards import (
+from notebook_builder.helpers.training.rewards import (
     exact_match_reward,
     final_number,
     final_number_reward,

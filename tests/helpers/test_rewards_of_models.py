@@ -9,8 +9,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from notebook_builder import Recipe, check
 from notebook_builder.catalog.reward_models import look_up_reward_model
-from notebook_builder.helpers import reward_model
-from notebook_builder.helpers.reward_model import load_reward_model
+from notebook_builder.helpers.training import reward_model
+from notebook_builder.helpers.training.reward_model import load_reward_model
 from tests.support.hub import StandInHub
 from tests.support.tiny_models import make_tiny_model
 

@@ -2,10 +2,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from notebook_builder.helpers.results import judge_run
-from notebook_builder.helpers.rows import hold_out
-from notebook_builder.helpers.runs import Run, check_output_folder, identify_run
-from notebook_builder.helpers.runtime import prepare_runtime
+from notebook_builder.helpers.metrics.results import judge_run
+from notebook_builder.helpers.platform.runtime import prepare_runtime
+from notebook_builder.helpers.reading.rows import hold_out
+from notebook_builder.helpers.training.runs import Run, check_output_folder, identify_run
 
 
 def texts(values):

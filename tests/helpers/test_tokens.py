@@ -6,7 +6,7 @@ import pytest
 
 from notebook_builder import Recipe, check
 from notebook_builder.data.tokenizer import load_tokenizer
-from notebook_builder.helpers.tokens import (
+from notebook_builder.helpers.tokens.encoders import (
     TRAINING_DAY,
     LostMessageError,
     RowEncoder,
@@ -58,7 +58,7 @@ def labels_built_by_trainer(folder, tokenizer, rows, **settings):
 @pytest.mark.model
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_preview_equals_the_trainers_labels(family, tmp_path, monkeypatch):
-    from notebook_builder.helpers.shipped_tokenizer import load_shipped_tokenizer
+    from notebook_builder.helpers.tokens.shipped_tokenizer import load_shipped_tokenizer
 
     # TRL prints today's date where a template asks for one.
     monkeypatch.setattr(
@@ -103,7 +103,7 @@ def test_the_preview_equals_the_trainers_labels(family, tmp_path, monkeypatch):
 def test_a_real_tokenizer_splits_numbers_alike_in_the_preview_and_the_notebook(tmp_path):
     from transformers import AutoTokenizer
 
-    from notebook_builder.helpers.shipped_tokenizer import load_shipped_tokenizer
+    from notebook_builder.helpers.tokens.shipped_tokenizer import load_shipped_tokenizer
 
     model, row = (
         "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from notebook_builder.helpers.access import prepare_trackers
+from notebook_builder.helpers.platform.access import prepare_trackers
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.support.hub import StandInHub
 from tests.support.tiny_models import make_tiny_model
@@ -22,7 +22,7 @@ TRACKER_VARIABLES = ("WANDB_", "COMET_", "MLFLOW_", "TRACKIO_", "AZUREML_")
 TRAINING = """
 import json, sys
 from pathlib import Path
-from notebook_builder.helpers.access import prepare_trackers
+from notebook_builder.helpers.platform.access import prepare_trackers
 
 model, output, *trackers = sys.argv[1:]
 prepare_trackers(trackers, output)

@@ -17,10 +17,10 @@ from transformers import (
 )
 
 from notebook_builder import check
-from notebook_builder.helpers.adapters import remember_start
-from notebook_builder.helpers.gguf_export import write_gguf
-from notebook_builder.helpers.merging import merge_adapter
-from notebook_builder.helpers.ollama import derive_ollama_template, write_ollama_folder
+from notebook_builder.helpers.export.gguf_export import write_gguf
+from notebook_builder.helpers.export.merging import merge_adapter
+from notebook_builder.helpers.export.ollama import derive_ollama_template, write_ollama_folder
+from notebook_builder.helpers.training.adapters import remember_start
 from tests.helpers.test_merging import TOKENS, load, logits, save_adapter
 from tests.matrix.cases import (
     DIMENSIONS,

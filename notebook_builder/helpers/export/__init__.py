@@ -1,0 +1,1 @@
+"""What leaves a run: the card, the archive, the merged model and uploads."""

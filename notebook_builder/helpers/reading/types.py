@@ -1,0 +1,36 @@
+"""The shapes of data, as a file holds it and as TRL takes it."""
+
+from typing import TypedDict
+
+Record = dict[str, object]  # One line of a file or a data set, by column.
+
+
+class Function(TypedDict):
+    name: str
+    arguments: dict[str, object]
+
+
+class ToolCall(TypedDict, total=False):
+    id: str
+    type: str
+    function: Function
+
+
+class Message(TypedDict, total=False):
+    role: str
+    content: str
+    tool_calls: "list[ToolCall]"
+
+
+class Row(TypedDict, total=False):
+    """A chat has messages, and plain text has text. The other kinds open with a prompt."""
+
+    messages: list[Message]
+    tools: list[Record]
+    text: str
+    prompt: list[Message]
+    chosen: list[Message]
+    rejected: list[Message]
+    completion: list[Message]
+    label: bool
+    answer: str
