@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from notebook_builder.catalog.hub_models import reading_folders
@@ -110,6 +110,16 @@ def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
         return next(iter(files.items()))
     ending, render = FORMATS[main_download(plan) if what == "main" else what]
     return file_name(order.recipe, ending), render(plan).content
+
+
+def build_to_publish(order: Order) -> tuple[bytes, dict[str, bytes]]:
+    """A notebook that Kaggle takes too, and by file name the rows that had to leave it for that."""
+    plan = _plan(order)
+    if plan.errors:
+        raise RecipeError(plan.errors)
+    notebook = render_notebook(replace(plan, data=plan.data.for_kaggle(plan.recipe)))
+    # Rows that were a second download anyway stay private, as the page has promised.
+    return notebook.content, {} if plan.data.selection.second_file else notebook.files
 
 
 def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from notebook_builder.catalog.datasets import find_dataset
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
+from notebook_builder.helpers.adapter_zip import names_a_zip
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import quote
@@ -54,11 +55,15 @@ class Places:
         return recipe.override(paths) if paths else recipe
 
     def folders(self, recipe: Recipe) -> dict[str, str]:
-        """The models that are folders of this machine, by key."""
+        """The models that are folders or zip files of this machine, by key."""
         found = {
             key: self._local(recipe.get(key)) for key in ("model.id", *COMPANION_KEYS) if recipe.get(key)
         }
-        return {key: str(path) for key, path in found.items() if path and path.is_dir()}
+        return {
+            key: str(path)
+            for key, path in found.items()
+            if path and (path.is_dir() or names_a_zip(path.name))
+        }
 
     def _local(self, place: str) -> Path | None:
         with contextlib.suppress(OSError, RuntimeError, ValueError):

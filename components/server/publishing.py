@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from time import time
 from typing import Any
 
+from notebook_builder.data.kaggle_size import KAGGLE_NOTEBOOK_BYTES
 from notebook_builder.recipe import RecipeError
 from notebook_builder.recipe.outputs import HUB_NAME
 from notebook_builder.recipe.problems import quote
@@ -18,7 +19,9 @@ def token_of(session: Mapping[str, Any]) -> str:
     return signed_in["access_token"]
 
 
-def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
+def publish(
+    token: str, name: str, notebook: bytes, rows: Mapping[str, bytes] | None = None
+) -> dict[str, str]:
     """Makes a new public repository, so nothing of the visitor's is overwritten or made public unasked."""
     from httpx2 import HTTPError
     from huggingface_hub import HfApi
@@ -29,6 +32,8 @@ def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
     try:
         repository = hub.create_repo(f"{hub.whoami()['name']}/{name}", private=False).repo_id
         hub.upload_file(path_or_fileobj=notebook, path_in_repo="notebook.ipynb", repo_id=repository)
+        for file, content in (rows or {}).items():
+            hub.upload_file(path_or_fileobj=content, path_in_repo=file, repo_id=repository)
     except (HTTPError, OSError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 0)
         causes = {
@@ -38,4 +43,11 @@ def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
         }
         raise RecipeError.about("", causes.get(status, "The Hub did not take it. Try again later.")) from None
     page = f"{hub.endpoint}/{repository}"
-    return {"Open in Colab": f"{page}/colab", "Open in Kaggle": f"{page}/kaggle", "See it on the Hub": page}
+    links = {
+        "Download its rows, which the notebook asks for": f"{page}/resolve/main/{file}?download=true"
+        for file in rows or ()
+    }
+    links["Open in Colab"] = f"{page}/colab"
+    if len(notebook) < KAGGLE_NOTEBOOK_BYTES:
+        links["Open in Kaggle"] = f"{page}/kaggle"
+    return links | {"See it on the Hub": page}

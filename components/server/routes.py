@@ -86,8 +86,8 @@ class Routes:
 
     async def publish(self, request: Request) -> Any:
         token, form = token_of(request.session), await _read_form(request)
-        _, notebook = await self._run(request, form, jobs.build)
-        return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, notebook))
+        built = await self._run(request, form, jobs.build_to_publish)
+        return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, *built))
 
     async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
         recipe = await self._service.read_form(request.headers[VISITOR], form.values)

@@ -1,12 +1,15 @@
-"""Finds out about an earlier adapter, from its folder or from the Hub."""
+"""Finds out about an earlier adapter, from its folder, its zip file or the Hub."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+from ..helpers.adapter_zip import names_a_zip, unzip_adapter
 from ..recipe import Fix, LoraOptions, Problem
 from ..recipe.problems import quote
 from .hub_models import Repository, fetch_file, fetch_repository, hub_file, is_folder
@@ -31,7 +34,7 @@ class AdapterFacts:
     lora: LoraOptions | None = None  # None: its config could not be seen
     base_model: str | None = None
     task_type: str | None = None
-    is_folder: bool = False
+    is_folder: bool = False  # A zip file too.
     has_tokenizer: bool = False  # The notebook then uses it in place of the model's.
     problems: tuple[Problem, ...] = ()
 
@@ -45,17 +48,50 @@ def look_up_adapter(place: str) -> AdapterFacts:
             return replace(_from_folder(folder), is_folder=True)
         except OSError as error:
             return _refused(str(folder), f"The folder {quote(str(folder))} cannot be read: {error.strerror}.")
+    if names_a_zip(text) and "://" not in text:
+        return _from_zip(text)
     if address := _HUB_ADDRESS.fullmatch(text):
         text = address[1]
     if "/" in text and HUB_ID.fullmatch(text) and "--" not in text and ".." not in text:
         return _from_hub(text)
     if "://" in text:
         return _refused(text, f"{quote(text)} is an address. Give a Hub id such as owner/name, or a folder.")
-    if text.endswith((*WEIGHTS, CONFIG, ".zip")):
-        message = f"{quote(text)} is a file. Name the folder that holds {CONFIG}; unpack a zip first."
+    if text.endswith((*WEIGHTS, CONFIG)):
+        message = f"{quote(text)} is one of an adapter's files. Name the folder that holds it, or its zip."
         return _refused(text, message)
     cause = f"There is no folder {quote(text)} here, so it must be there where the notebook runs."
     return replace(_unseen(text, "notice", cause), is_folder=True)
+
+
+def unzipped_folder(place: str) -> Path | None:
+    """Where a zipped adapter of this machine is unpacked. Raises RuntimeError for a zip that will not do."""
+    path = os.path.expanduser(place.strip())
+    # Asking for its folder first keeps a stranger's text from the disk.
+    if not (names_a_zip(path) and is_folder(os.path.dirname(path) or ".") and os.path.isfile(path)):
+        return None
+    try:
+        status = os.stat(path)
+        folder = _unzip_once(os.path.abspath(path), status.st_size, status.st_mtime_ns)
+        return folder if folder.is_dir() else Path(unzip_adapter(path))
+    except OSError as error:
+        raise RuntimeError(f"{quote(place)} cannot be unpacked: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=8)
+def _unzip_once(path: str, _size: int, _modified: int) -> Path:
+    return Path(unzip_adapter(path))
+
+
+def _from_zip(text: str) -> AdapterFacts:
+    try:
+        folder = unzipped_folder(text)
+    except RuntimeError as error:
+        return _refused(text, str(error))
+    if folder is None:
+        cause = f"There is no file {quote(text)} here. Upload it to where the notebook runs, before Run all."
+        return replace(_unseen(text, "notice", cause), is_folder=True)
+    file, names = Path(text).expanduser().resolve(), {path.name for path in folder.iterdir()}
+    return replace(_read(str(file), folder / CONFIG, names), is_folder=True)
 
 
 def _from_folder(folder: Path) -> AdapterFacts:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ..helpers.adapter_zip import names_a_zip
 from ..recipe import Problem
 from ..recipe.problems import quote
+from .adapters import unzipped_folder
 from .hub_models import Answers, Failure, Repository, fetch_file, fetch_repository, hub_file, is_folder
 from .model_facts import facts_from_config, size_from_name
 from .model_problems import HUB_ID
@@ -37,6 +39,8 @@ def look_up_reward_model(place: str) -> RewardModelFacts:
             return replace(_read(folder), is_folder=True)
         except OSError as error:
             return _noting(folder, "error", f"The folder {quote(folder)} cannot be read: {error.strerror}.")
+    if names_a_zip(text) and "://" not in text:
+        return _from_zip(text)
     if address := _HUB_ADDRESS.fullmatch(text):
         text = address[1]
     if not text or "://" in text:
@@ -56,6 +60,18 @@ def look_up_reward_model(place: str) -> RewardModelFacts:
     if found == "unreachable" and not hub_file(text, "main", "adapter_config.json"):
         return _unseen(text, "warning", f"The Hub could not be asked about {quote(text)}.")
     return _read(text)
+
+
+def _from_zip(text: str) -> RewardModelFacts:
+    try:
+        folder = unzipped_folder(text)
+    except RuntimeError as error:
+        return _noting(text, "error", str(error))
+    if folder is None:
+        cause = f"There is no file {quote(text)} here. Upload it to where the notebook runs, before Run all."
+        return replace(_unseen(text, "notice", cause), is_folder=True)
+    file = str(Path(text).expanduser().resolve())
+    return replace(_from_adapter(file, _json(str(folder), "adapter_config.json") or {}), is_folder=True)
 
 
 def _read(place: str) -> RewardModelFacts:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from ..catalog.adapters import unzipped_folder
 from ..helpers.carrying import pack_rows
 from ..helpers.rows import add_system_prompt, count_held_out, sample_rows
 from ..helpers.tokens import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
 from ..recipe import REINFORCEMENT, DataOptions, ModelOptions, Problem, Recipe
+from .kaggle_size import fits_kaggle
 from .lengths import Lengths, count_characters, measure_rows
 from .row_checks import check_rows
 from .source import Needs, Source, load_source
@@ -31,6 +33,7 @@ class Selection:
     numbers: list[int]
     evaluation_rows: list[dict[str, Any]]
     problems: tuple[Problem, ...]
+    embeds: bool = True  # False: the rows go into the second file, however few they are.
 
     @property
     def count(self) -> int | None:
@@ -59,9 +62,14 @@ class Selection:
     @property
     def second_file(self) -> str | None:
         """The name of the file that carries rows too large for the notebook."""
-        if self.packed and len(self.packed[0]) > EMBED_BYTES:
+        if self.packed and (not self.embeds or len(self.packed[0]) > EMBED_BYTES):
             return f"data-{self.packed[1][:10]}.json.gz"
         return None
+
+    def in_second_file(self) -> "Selection":
+        apart = replace(self, embeds=False)
+        vars(apart)["packed"] = self.packed  # Compressed once.
+        return apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +89,13 @@ class DataReport:
     @property
     def lengths_are_final(self) -> bool:
         return bool(self.lengths and self.lengths.sequences and self.selection.train.kind == "file")
+
+    def for_kaggle(self, recipe: Recipe) -> "DataReport":
+        """With the rows in the second file, if Kaggle might refuse a notebook that held them."""
+        packed = self.selection.packed
+        if packed and not fits_kaggle(recipe, len(packed[0])):
+            return replace(self, selection=self.selection.in_second_file())
+        return self
 
     def guess_lengths(self) -> list[int]:
         """Without the tokenizer: about 3.5 characters a token, and 30 tokens of template."""
@@ -154,13 +169,18 @@ def report_data(
         notice = Problem("notice", "model.tokenizer" if model.tokenizer else "model.id", message)
         report = replace(report, problems=(*report.problems, notice))
     reserved = recipe.generation.max_completion_length if recipe.method in REINFORCEMENT else 0
-    return replace(report, method=recipe.method, completion_length=reserved)
+    report = replace(report, method=recipe.method, completion_length=reserved)
+    return report.for_kaggle(recipe) if recipe.on_kaggle else report
 
 
 def _find_tokenizer(model_id: str, model: ModelOptions) -> LightTokenizer | None:
     if model.tokenizer:
         return load_tokenizer(model_id, model.revision, model.tokenizer)
-    with_adapter = load_tokenizer(model_id, model.revision, model.adapter) if model.adapter else None
+    try:
+        adapter = str(unzipped_folder(model.adapter) or model.adapter)
+    except RuntimeError:  # The adapter's own check says what is wrong with the zip.
+        adapter = ""
+    with_adapter = load_tokenizer(model_id, model.revision, adapter) if adapter else None
     return with_adapter or load_tokenizer(model_id, model.revision)
 
 

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from ..catalog.adapters import KEY, START_AFRESH, AdapterFacts
 from ..catalog.model_problems import HUB_ID, use_model
+from ..helpers.adapter_zip import names_a_zip
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .parameters import loaded_shape, select_trainable
@@ -78,7 +79,12 @@ def _place(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
             "error", "output.output_dir", message, (Fix(f"Use {other}", {"output.output_dir": other}),)
         )
     if adapter.is_folder and adapter.lora and not plan.gpu.is_cpu:
-        yield Problem("notice", KEY, "This is a folder, so the notebook runs only where that folder is.")
+        message = "This is a folder, so the notebook runs only where that folder is."
+        if names_a_zip(adapter.id):
+            message = (
+                f"The notebook looks for {quote(plan.recipe.model.adapter)}. Upload it there before Run all."
+            )
+        yield Problem("notice", KEY, message)
 
 
 def _reference(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
+from ..data.kaggle_size import fits_kaggle
 from ..helpers.ollama import OLLAMA_ROUTES
 from ..recipe import Fix, Problem
 from ..recipe.outputs import HUB_NAME
@@ -12,10 +14,13 @@ from .plan import Plan
 
 MY_DRIVE = "/content/drive/MyDrive"
 FREE_DRIVE_GIGABYTES = 15
+ONE_T4 = {"hardware.gpu": "T4", "hardware.num_gpus": "auto"}
 
 
 def check_outputs(plan: Plan) -> Iterator[Problem]:
     output, model = plan.recipe.output, plan.model
+    yield from _check_kaggle_size(plan)
+    yield from _check_kaggle_disk(plan)
     if (output.push_to_hub or output.storage == "hub") and not re.fullmatch(
         f"(?:{HUB_NAME}/)?{HUB_NAME}", plan.repository
     ):
@@ -57,6 +62,46 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
     elif output.ollama and (obstacle := _ollama_obstacle(plan)):
         merge_only = Fix("Save only the merged model", {"output.ollama": False, "output.merge": True})
         yield Problem("error", "output.ollama", obstacle, (merge_only,))
+
+
+def _check_kaggle_size(plan: Plan) -> Iterator[Problem]:
+    recipe = plan.recipe
+    if recipe.on_kaggle and not fits_kaggle(recipe):
+        longest = max(recipe.changes(), key=lambda key: len(str(recipe.get(key))))
+        message = "This text is too long: Kaggle refuses a notebook of 1 MB. Shorten it, or plan for Colab."
+        yield Problem("error", longest, message, (Fix("Plan for Colab's T4", ONE_T4),))
+
+
+def _check_kaggle_disk(plan: Plan) -> Iterator[Problem]:
+    output = plan.recipe.output
+    if plan.merges_on_temporary_disk and _fits_disk(plan):
+        message = (
+            "Kaggle's output folder has no room for the merged model beside the Ollama folder. The merged "
+            "model goes on the temporary disk, and is not kept."
+        )
+        yield Problem("notice", "output.ollama", message)
+    if _fits_disk(plan):
+        return
+    smaller = [
+        Fix("Save only the Ollama folder", {"output.merge": False}),
+        Fix("Save only the merged model", {"output.ollama": False}),
+    ]
+    fixes = smaller if output.merge and output.ollama else []
+    fixes.append(Fix("Save only the adapter", {"output.merge": False, "output.ollama": False}))
+    fixes = [fix for fix in fixes if _fits_disk(replace(plan, recipe=plan.recipe.override(fix.changes)))]
+    if not fixes:
+        elsewhere = {"output.output_dir": f"/tmp/{PurePosixPath(output.output_dir).name}"}
+        fixes = [Fix("Work in /tmp, and push the adapter", elsewhere | {"output.push_to_hub": True})]
+    needs = f"The checkpoints take {plan.checkpoint_gigabytes:.1f} GB"
+    if plan.export_gigabytes:
+        needs += f" and the exported model {plan.export_gigabytes:.1f} GB"
+    key = "output.merge" if output.merge else "output.ollama" if output.ollama else "output.output_dir"
+    message = f"{needs}, and Kaggle's output folder holds {plan.disk_gigabytes} GB."
+    yield Problem("error" if plan.model.known else "warning", key, message, tuple(fixes))
+
+
+def _fits_disk(plan: Plan) -> bool:
+    return plan.checkpoint_gigabytes + plan.export_gigabytes <= plan.disk_gigabytes
 
 
 def _ollama_obstacle(plan: Plan) -> str | None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 
 from ..catalog.adapters import AdapterFacts
@@ -11,11 +11,14 @@ from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataReport
+from ..helpers.ollama import OLLAMA_ROUTES
 from ..recipe import REINFORCEMENT, LoraOptions, Problem, Recipe
 from .choose import Choice, Decision, Workload
 from .duration import estimate_minutes
 from .memory import MemoryEstimate
 from .parameters import trainable_parameters
+
+KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
 
 
 @dataclass(frozen=True)
@@ -123,11 +126,43 @@ class Plan:
         return Choice(times, f"the held-out loss is measured {times} times along the way")
 
     @property
-    def export_gigabytes(self) -> float:
-        """Of the 16-bit merged model, and the 8-bit file for Ollama."""
+    def checkpoint_gigabytes(self) -> float:
+        """Three checkpoints at once, each with fp32 weights and two values of Adam's for each."""
+        return round(3 * 12 * self.trainable_parameters / 1e9, 2)
+
+    @property
+    def merged_gigabytes(self) -> float:
         output = self.recipe.output
-        bytes_a_weight = 3.1 if output.ollama else 2 if output.merge else 0
-        return round(self.model.total_parameters * bytes_a_weight / 1e9, 1)
+        return round(2 * self.model.total_parameters / 1e9, 1) if output.merge or output.ollama else 0.0
+
+    @property
+    def _ollama_gigabytes(self) -> float:
+        """What the Ollama folder adds to the merged model beside it."""
+        output = self.recipe.output
+        if not output.ollama:
+            return 0.0
+        if OLLAMA_ROUTES.get(self.model.model_type) == "safetensors":  # Links to it, but Drive has no links.
+            return self.merged_gigabytes if output.storage == "drive" else 0.0
+        return round(1.1 * self.model.total_parameters / 1e9, 1)
+
+    @property
+    def disk_gigabytes(self) -> float:
+        """What the output folder can hold, where that is known before the notebook runs."""
+        folder = PurePosixPath("/kaggle/working", self.recipe.output.output_dir)
+        limited = self.recipe.on_kaggle and folder.is_relative_to("/kaggle/working")
+        return KAGGLE_DISK_GIGABYTES if limited else math.inf
+
+    @property
+    def merges_on_temporary_disk(self) -> bool:
+        """The merged model is only a step towards the GGUF file, and there is no room for both."""
+        needed = self.checkpoint_gigabytes + self.merged_gigabytes + self._ollama_gigabytes
+        return bool(self._ollama_gigabytes) and not self.recipe.output.merge and needed > self.disk_gigabytes
+
+    @property
+    def export_gigabytes(self) -> float:
+        """What the merged model and the Ollama folder take of the output folder."""
+        merged = 0.0 if self.merges_on_temporary_disk else self.merged_gigabytes
+        return round(merged + self._ollama_gigabytes, 1)
 
     @property
     def repository(self) -> str:

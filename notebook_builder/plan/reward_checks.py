@@ -154,7 +154,7 @@ def _check_model(chosen: RewardOptions, judge: RewardModelFacts | None) -> Itera
         yield Problem("error", key, f"{fault} Name the one to reward: {list_columns(judge.labels)}.", fixes)
     if judge.is_folder and not judge.problems:
         yield Problem(
-            "notice", "rewards.model_id", "This is a folder, so the notebook runs only where it is."
+            "notice", "rewards.model_id", "This is on your disk, so the notebook runs only where it is."
         )
 
 

@@ -24,9 +24,9 @@ class ModelOptions(Section):
     adapter: str = option(
         "",
         "Start from an adapter",
-        "An earlier run's adapter for this model, as a Hub id or a folder. It is trained further, and is the "
-        "reference that preference and reinforcement training keep near.",
-        pattern=(f"|{PLACE}", "a Hub id or a folder"),
+        "An earlier run's adapter for this model, as a Hub id, a folder or its adapter.zip. It is trained "
+        "further, and is the reference that preference and reinforcement training keep near.",
+        pattern=(f"|{PLACE}", "a Hub id, a folder or a zip file"),
     )
     revision: str = option(
         "main",

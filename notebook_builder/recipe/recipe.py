@@ -90,6 +90,10 @@ class Recipe(BaseModel):
         return None
 
     @property
+    def on_kaggle(self) -> bool:
+        return self.hardware.gpu == "2xT4"
+
+    @property
     def processes(self) -> int:
         """How many train together: one for each GPU of each machine."""
         return self.gpus_per_node * self.hardware.num_nodes

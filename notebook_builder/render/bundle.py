@@ -2,10 +2,9 @@
 
 import io
 import zipfile
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..data.report import Selection
 from ..plan.plan import Plan
 from .cells import render_file
 from .saving import save_together
@@ -33,19 +32,9 @@ class Bundle:
         return save_together(path, self.content, {})
 
 
-class _RowsInAFile(Selection):
-    """However few they are."""
-
-    @property
-    def second_file(self) -> str | None:
-        return f"data-{self.packed[1][:10]}.json.gz" if self.packed else None
-
-
 def render_bundle(plan: Plan) -> Bundle:
     """Raises RecipeError for a plan that only a notebook can run."""
-    selection = plan.data.selection
-    apart = _RowsInAFile(**{field.name: getattr(selection, field.name) for field in fields(selection)})
-    vars(apart)["packed"] = selection.packed  # Compressed once.
+    apart = plan.data.selection.in_second_file()
     script = render_script(replace(plan, data=replace(plan.data, selection=apart)))
     texts = {
         "README.md": render_file("bundle_readme", script.plan),

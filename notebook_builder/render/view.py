@@ -69,7 +69,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, A
         "training": recipe.training,
         "script": script,
         "launches": launches,  # A notebook that hands its training to several processes.
-        "kaggle": recipe.hardware.gpu == "2xT4" and not script,
+        "kaggle": recipe.on_kaggle and not script,
         "quantized": quantized,
         "precision": recipe.precision,
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
@@ -78,8 +78,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, A
         "merging": recipe.output.merge or recipe.output.ollama,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
-        # Three checkpoints at once, each with fp32 weights and two values of Adam's for each.
-        "checkpoint_gigabytes": round(3 * 12 * plan.trainable_parameters / 1e9, 2),
+        "checkpoint_gigabytes": plan.checkpoint_gigabytes,
         "trainer_settings": "training" if plan.provisional else "TRAINING",
         "groups": groups,
         "given": {setting.name for setting in groups["TRAINING"]},

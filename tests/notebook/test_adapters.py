@@ -1,9 +1,13 @@
 """Notebooks that go on from an earlier adapter, or whose start rewrites the base weights."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
-from notebook_builder import build
+from notebook_builder import Recipe, build, check
 from tests.notebook.test_methods import SHORT_ANSWERS, one_step_then_the_rest
+from tests.support.kernel import CellError
 from tests.support.samples import pairs, preferences, recipe_of, sums, write_rows
 
 pytestmark = pytest.mark.model
@@ -95,3 +99,29 @@ def test_a_start_that_rewrites_the_base_is_resumed_saved_and_merged(notebook, ke
 
     assert "finished already" in kernel.run_all(until="evaluate")
     assert report()["after"]["loss"] == pytest.approx(after["loss"], rel=1e-3)
+
+
+def test_training_goes_on_from_a_zip_that_is_uploaded_to_the_runtime(
+    supervised, notebook, kernel, report, tmp_path
+):
+    folder, _, loss = supervised
+    path = notebook({"model.adapter": "adapter (1).zip"}, family="llama3_2")
+    with pytest.raises(CellError, match=r"no file .*adapter \(1\).zip. Upload it"):
+        kernel.run_all(path)
+    content = Path(shutil.make_archive(str(tmp_path / "made"), "zip", folder.parent, "adapter")).read_bytes()
+    (tmp_path / "adapter (1).zip").write_bytes(content[: len(content) // 2])
+    with pytest.raises(CellError, match="cut short"):
+        kernel.run_all()
+    (tmp_path / "adapter (1).zip").write_bytes(content)
+    kernel.run_all()
+    assert report()["before"]["loss"] == pytest.approx(loss, rel=1e-4)
+    assert "finished already" in kernel.run_all(until="train")
+
+    kernel.edit("settings", "adapter (1).zip", "out/adapter.zip")
+    with pytest.raises(CellError, match="Set another OUTPUT_DIR"):
+        kernel.run_all()
+    # The form takes the tokenizer from the zip too: the model's own template is not ChatML.
+    again = {"model.adapter": str(tmp_path / "out/adapter.zip"), "output.output_dir": "next"}
+    plan = check(Recipe.load(path).override(again))
+    assert not plan.errors
+    assert "<|im_start|>" in plan.data.encoder.tokenizer.chat_template

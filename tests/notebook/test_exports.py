@@ -6,10 +6,17 @@ import sys
 
 import pytest
 
+from notebook_builder.plan.plan import Plan
+from tests.support.kernel import Kernel
 from tests.support.samples import chat
 
 pytestmark = pytest.mark.model
 
+KAGGLE_DISK = """
+import shutil
+real_usage = shutil.disk_usage
+shutil.disk_usage = lambda path: real_usage(path)._replace(free=19.5 * 2**30)
+"""
 WITHOUT_PEFT = """
 import json, sys
 sys.modules["peft"] = None
@@ -70,3 +77,20 @@ def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, k
     merged, base = load_file(shard)[name], load_file(f"{tiny('qwen3')}/model.safetensors")[name]
     assert (merged.dtype, merged.shape) == (base.dtype, base.shape)
     assert 0 < (merged - base).norm() < base.norm()
+
+
+def test_on_kaggle_the_merged_model_makes_way_for_the_ollama_folder(
+    notebook, hub_environment, tmp_path, monkeypatch
+):
+    # A tiny model is planned for as if it had 8 billion weights.
+    monkeypatch.setattr(Plan, "merged_gigabytes", 16.4)
+    monkeypatch.setattr(Plan, "_ollama_gigabytes", 9.0)
+    path = notebook({"hardware.gpu": "2xT4", "output.ollama": True, "training.max_steps": 2})
+    with Kernel(tmp_path, hub_environment | {"PIP_NO_DEPS": "1", "GLOO_SOCKET_IFNAME": "lo"}) as kernel:
+        kernel.load(path)
+        kernel.edit("settings", "/tmp/merged", str(tmp_path / "temporary/merged"))
+        kernel.execute(KAGGLE_DISK)
+        kernel.run_all()
+    assert (tmp_path / "out/ollama/model-q8_0.gguf").read_bytes().startswith(b"GGUF")
+    assert list(tmp_path.glob("temporary/merged/*.safetensors"))
+    assert not (tmp_path / "out/merged").exists()

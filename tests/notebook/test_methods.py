@@ -98,7 +98,9 @@ def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp
     row, expected = kernel.value("row"), kernel.value(scores)
 
     changes = {"method": "grpo", **SHORT_ANSWERS, "rewards.use": ["model"], "training.max_steps": 2}
-    kernel.run_all(notebook(changes | {"rewards.model_id": str(tmp_path / "judge/adapter")}, rows=sums(40)))
+    kernel.run_all(
+        notebook(changes | {"rewards.model_id": str(tmp_path / "judge/adapter.zip")}, rows=sums(40))
+    )
     asked = (
         f"next(iter(rewards))(prompts={[row['prompt']] * 2}, completions={[row['chosen'], row['rejected']]})"
     )

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -320,6 +321,25 @@ def test_saving_to_the_hub_names_each_refusal(space, hub):
     assert "will not do" in save("hf_bob", "ann/first")["message"]
     assert "does not allow" in save("hf_reader", "first")["message"]
     assert "no longer accepts" in save("hf_revoked", "first")["message"]
+
+
+@pytest.mark.parametrize(("rows", "published"), [(1200, True), (3000, False)])
+def test_a_notebook_with_a_kaggle_button_is_under_a_megabyte(space, hub, rows, published):
+    """Rows that the download would have carried go beside it. Larger ones are never published."""
+    hub.add_user("cy", "hf_cy")
+    generator = random.Random(0)
+    lines = [f"Question {n},{generator.randbytes(700).hex()}" for n in range(rows)]
+    form = upload(space, "large.csv", "\n".join(["prompt,response", *lines]).encode())
+    cookie = {"Cookie": f"session={session_cookie('hf_cy')}"}
+    links = post(space, "publish", headers=cookie, text=f"rows-{rows}", **form).json()
+    files = hub.files(f"cy/rows-{rows}")
+    assert "Open in Kaggle" in links
+    assert len(files["notebook.ipynb"]) < 1_000_000
+    beside = [name for name in files if name.endswith(".json.gz")]
+    assert len(beside) == published
+    if published:
+        content = httpx.get(next(iter(links.values())), follow_redirects=True).content
+        assert hashlib.sha256(gzip.decompress(content)).hexdigest().encode() in files["notebook.ipynb"]
 
 
 def test_an_upload_is_parsed_once(space, tmp_path_factory):
