@@ -44,7 +44,7 @@ def publish(
         raise RecipeError.about("", causes.get(status, "The Hub did not take it. Try again later.")) from None
     page = f"{hub.endpoint}/{repository}"
     links = {
-        "Download its rows, which the notebook asks for": f"{page}/resolve/main/{file}?download=true"
+        f"Download {file}, the rows that it asks for": f"{page}/resolve/main/{file}?download=true"
         for file in rows or ()
     }
     links["Open in Colab"] = f"{page}/colab"

@@ -1,7 +1,6 @@
 """Finds out about an earlier adapter, from its folder, its zip file or the Hub."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -65,21 +64,22 @@ def look_up_adapter(place: str) -> AdapterFacts:
 
 def unzipped_folder(place: str) -> Path | None:
     """Where a zipped adapter of this machine is unpacked. Raises RuntimeError for a zip that will not do."""
-    path = os.path.expanduser(place.strip())
+    named = Path(place.strip())
     # Asking for its folder first keeps a stranger's text from the disk.
-    if not (names_a_zip(path) and is_folder(os.path.dirname(path) or ".") and os.path.isfile(path)):
+    if not (names_a_zip(place) and is_folder(str(named.parent))):
         return None
     try:
-        status = os.stat(path)
-        folder = _unzip_once(os.path.abspath(path), status.st_size, status.st_mtime_ns)
-        return folder if folder.is_dir() else Path(unzip_adapter(path))
+        if not (file := named.expanduser().resolve()).is_file():
+            return None
+        folder = _unzip_once(file, file.stat().st_size, file.stat().st_mtime_ns)
+        return folder if folder.is_dir() else Path(unzip_adapter(file))
     except OSError as error:
         raise RuntimeError(f"{quote(place)} cannot be unpacked: {error.strerror}.") from None
 
 
 @lru_cache(maxsize=8)
-def _unzip_once(path: str, _size: int, _modified: int) -> Path:
-    return Path(unzip_adapter(path))
+def _unzip_once(file: Path, _size: int, _modified: int) -> Path:
+    return Path(unzip_adapter(file))
 
 
 def _from_zip(text: str) -> AdapterFacts:

@@ -16,8 +16,7 @@ def unzip_adapter(place: str | Path, output_folder: Path | None = None) -> str:
     """The folder that a zipped adapter is unpacked to. A folder or a Hub id comes back as it is."""
     from huggingface_hub import constants
 
-    file = Path(os.path.expanduser(str(place).strip()))
-    if not names_a_zip(str(place)) or file.is_dir():
+    if not names_a_zip(str(place)) or (file := Path(str(place).strip()).expanduser()).is_dir():
         return str(place)
     if not file.is_file():
         raise RuntimeError(
