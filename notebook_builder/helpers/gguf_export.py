@@ -5,14 +5,13 @@ import math
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import gguf
 import numpy as np
 import torch
 from safetensors import safe_open
 from tokenizers import Regex, pre_tokenizers
-from transformers import AutoConfig, GenerationConfig
+from transformers import AutoConfig, GenerationConfig, PreTrainedConfig, TokenizersBackend
 
 # transformers' model_type, and llama.cpp's name for the architecture.
 GGUF_ARCHITECTURES = {
@@ -31,7 +30,7 @@ GGUF_ARCHITECTURES = {
 }
 
 
-def name_gguf_pre_tokenizer(tokenizer: Any) -> str:
+def name_gguf_pre_tokenizer(tokenizer: TokenizersBackend) -> str:
     """A GGUF file holds only the name of a rule for splitting text into words. Find the one that agrees."""
     suffix = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
     lead, rest = r"[^\r\n\p{L}\p{N}]?", r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -45,13 +44,13 @@ def name_gguf_pre_tokenizer(tokenizer: Any) -> str:
         "gpt-4o": cased + suffix + r"?|\p{N}{1,3}" + rest_with_slash,
         "tekken": cased + r"|\p{N}" + rest_with_slash,
     }
-    rules: dict[str, Any] = {
+    rules: dict[str, pre_tokenizers.PreTokenizer] = {
         name: pre_tokenizers.Split(Regex(pattern), "isolated") for name, pattern in patterns.items()
     }
     rules["gpt-2"] = pre_tokenizers.ByteLevel(add_prefix_space=False)
     rules["smollm"] = pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), rules["gpt-2"]])
 
-    def words(rule: Any) -> set[tuple[int, int]]:
+    def words(rule: pre_tokenizers.PreTokenizer) -> set[tuple[int, int]]:
         probe = "I'LL pay 1234567.89 (it's camelCase)...\n\n  a_b:\n/c\t=  42,\r\nCafé 日本語 हिन्दी 🙂!  "
         return {span for _, span in rule.pre_tokenize_str(probe)}
 
@@ -66,7 +65,13 @@ def name_gguf_pre_tokenizer(tokenizer: Any) -> str:
     return closest
 
 
-def add_gguf_tokenizer(writer: gguf.GGUFWriter, tokenizer: Any, size: int, stop_ids: list[int]) -> None:
+def add_gguf_tokenizer(
+    writer: gguf.GGUFWriter,
+    tokenizer: TokenizersBackend,
+    size: int,
+    stop_ids: list[int],
+    chat_template: str = "",
+) -> None:
     saved = json.loads(tokenizer.backend_tokenizer.to_str())
     if saved["model"]["type"] != "BPE":
         raise ValueError(f"A {saved['model']['type']} tokenizer needs llama.cpp's convert_hf_to_gguf.py.")
@@ -102,14 +107,14 @@ def add_gguf_tokenizer(writer: gguf.GGUFWriter, tokenizer: Any, size: int, stop_
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_array("tokenizer.ggml.eos_token_ids", stop_ids)
     if tokenizer.chat_template:
-        writer.add_chat_template(tokenizer.get_chat_template())
+        writer.add_chat_template(chat_template or tokenizer.get_chat_template())
         chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "ANSWER"}]
         ending = tokenizer.apply_chat_template(chat, tokenize=False).rpartition("ANSWER")[2]
         ending_ids = tokenizer.encode(ending, add_special_tokens=False)
         writer.add_eot_token_id(next((token for token in ending_ids if token in stop_ids), stop_ids[0]))
 
 
-def add_gguf_settings(writer: gguf.GGUFWriter, config: Any) -> dict[str, torch.Tensor]:
+def add_gguf_settings(writer: gguf.GGUFWriter, config: PreTrainedConfig) -> dict[str, torch.Tensor]:
     """Describe the architecture. Returns the rope settings that GGUF stores as tensors."""
     head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
@@ -157,7 +162,9 @@ def add_gguf_settings(writer: gguf.GGUFWriter, config: Any) -> dict[str, torch.T
     return {}
 
 
-def to_gguf_layout(key: str, tensor: torch.Tensor, architecture: str, config: Any) -> dict[str, torch.Tensor]:
+def to_gguf_layout(
+    key: str, tensor: torch.Tensor, architecture: str, config: PreTrainedConfig
+) -> dict[str, torch.Tensor]:
     """One stored tensor, arranged as llama.cpp expects and still under transformers' names."""
     if "vision_tower" in key or "multi_modal_projector" in key or key.endswith("inv_freq"):
         return {}
@@ -179,8 +186,13 @@ def gguf_storage(tensor: torch.Tensor) -> gguf.GGMLQuantizationType:
     return gguf.GGMLQuantizationType.Q8_0 if fits_blocks else gguf.GGMLQuantizationType.F32
 
 
-def write_gguf(model_dir: str | Path, gguf_dir: str | Path, tokenizer: Any) -> Path | None:
-    """Write `gguf_dir`/model-q8_0.gguf a tensor at a time. Returns None for other architectures."""
+def write_gguf(
+    model_dir: str | Path, gguf_dir: str | Path, tokenizer: TokenizersBackend, chat_template: str = ""
+) -> Path | None:
+    """Write `gguf_dir`/model-q8_0.gguf a tensor at a time. Returns None for other architectures.
+
+    `chat_template` goes into the file in place of the tokenizer's own.
+    """
     whole_config = AutoConfig.from_pretrained(model_dir)
     config = whole_config.get_text_config()
     architecture = GGUF_ARCHITECTURES.get(whole_config.model_type)
@@ -202,7 +214,7 @@ def write_gguf(model_dir: str | Path, gguf_dir: str | Path, tokenizer: Any) -> P
     unfinished = target.with_suffix(".unfinished")
     writer = gguf.GGUFWriter(unfinished, architecture)
     rope_tensors = add_gguf_settings(writer, config)
-    add_gguf_tokenizer(writer, tokenizer, config.vocab_size, list(dict.fromkeys(stop_ids)))
+    add_gguf_tokenizer(writer, tokenizer, config.vocab_size, list(dict.fromkeys(stop_ids)), chat_template)
     architecture_id = {name: known for known, name in gguf.MODEL_ARCH_NAMES.items()}[architecture]
     gguf_names = gguf.get_tensor_name_map(architecture_id, config.num_hidden_layers)
 

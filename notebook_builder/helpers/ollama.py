@@ -5,10 +5,12 @@ import os
 import re
 import shutil
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from jinja2 import TemplateError
+from tokenizers import AddedToken
 
 # How each model_type gets into Ollama: as the file from write_gguf, or through Ollama's own converter.
 OLLAMA_ROUTES = {
@@ -30,9 +32,72 @@ OLLAMA_ROUTES = {
 }
 OLLAMA_SYSTEM_MARK = "SYSTEM7f3a"
 OLLAMA_TURN_MARK = "TURN7f3a"
+TemplateOptions = Mapping[str, bool | int | str]
 
 
-def text_between_turns(tokenizer: Any, system: str | None, turns: int, options: dict[str, Any]) -> list[str]:
+class ChatTokenizer(Protocol):
+    """What the export uses of transformers' tokenizer."""
+
+    chat_template: str | None
+    bos_token: str
+    bos_token_id: int | None
+    eos_token_id: int
+    added_tokens_decoder: dict[int, AddedToken]
+
+    def apply_chat_template(self, conversation: list[dict[str, str]], **options: object) -> str: ...
+    def get_chat_template(self) -> str: ...
+    def encode(self, text: str) -> list[int]: ...
+    def convert_ids_to_tokens(self, ids: list[int]) -> list[str]: ...
+
+
+def jinja_literal(value: object) -> str:
+    """Written so that both Jinja and llama.cpp read it, which knows only the simplest escapes."""
+    if not isinstance(value, str):
+        return json.dumps(value).replace("null", "none")
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\0": ""})
+    # Ollama and llama.cpp search a template's source for marks such as <think>, so a text holds none whole.
+    parts = [f'"{part.translate(escapes)}"' for part in re.split(r"(?<=[<\[{])", value)]
+    return parts[0] if len(parts) == 1 else f"([{', '.join(parts)}] | join)"
+
+
+def has_system_role(tokenizer: ChatTokenizer, options: TemplateOptions) -> bool:
+    chat = [{"role": "system", "content": OLLAMA_SYSTEM_MARK}, {"role": "user", "content": OLLAMA_TURN_MARK}]
+    try:
+        return OLLAMA_SYSTEM_MARK in tokenizer.apply_chat_template(chat, tokenize=False, **options)
+    except TemplateError:
+        return False
+
+
+def template_as_trained(tokenizer: ChatTokenizer, system_prompt: str | None, options: TemplateOptions) -> str:
+    """The Jinja template with the run's system prompt and thinking switch built in.
+
+    Ollama 0.30 and later may take it in place of the Modelfile's, and then ask it to think.
+    """
+    if not tokenizer.chat_template:
+        return ""
+    lines = [f"{{% set {name} = {jinja_literal(value)} %}}" for name, value in options.items()]
+    if "date_string" in tokenizer.chat_template:  # llama.cpp passes today's, and training passed none.
+        lines.append("{% set date_string = never_defined %}")
+    if system_prompt:
+        system = '{"role": "system", "content": ' + jinja_literal(system_prompt) + "}"
+        lines += [
+            '{% if messages and messages[0]["role"] not in ["system", "developer"] %}',
+            "{% set messages = [" + system + "] + messages %}",
+            "{% endif %}",
+        ]
+    if not has_system_role(tokenizer, options):  # As in training, the system prompt opens the first message.
+        opened = '{"role": "user", "content": messages[0]["content"] ~ "\\n\\n" ~ messages[1]["content"]}'
+        lines += [
+            '{% if messages | length > 1 and messages[0]["role"] == "system" %}',
+            "{% set messages = [" + opened + "] + messages[2:] %}",
+            "{% endif %}",
+        ]
+    return "\n".join([*lines, tokenizer.get_chat_template()])
+
+
+def text_between_turns(
+    tokenizer: ChatTokenizer, system: str | None, turns: int, options: TemplateOptions
+) -> list[str]:
     """What the chat template writes before, between and after the messages of a conversation."""
     chat = [{"role": ("user", "assistant")[n % 2], "content": OLLAMA_TURN_MARK} for n in range(turns)]
 
@@ -74,7 +139,9 @@ def go_template_text(text: str) -> str:
     return "{{ $.System }}".join(parts)
 
 
-def derive_ollama_template(tokenizer: Any, system_prompt: str | None, options: dict[str, Any]) -> str:
+def derive_ollama_template(
+    tokenizer: ChatTokenizer, system_prompt: str | None, options: TemplateOptions
+) -> str:
     """Translate the Jinja chat template to Ollama's Go syntax, by watching what it writes around messages."""
     if not tokenizer.chat_template:
         adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
@@ -116,7 +183,7 @@ def derive_ollama_template(tokenizer: Any, system_prompt: str | None, options: d
     return "\n".join(lines)
 
 
-def ollama_parameters(model_dir: Path, tokenizer: Any) -> list[str]:
+def ollama_parameters(model_dir: Path, tokenizer: ChatTokenizer) -> list[str]:
     """Stop and sample as transformers would. Ollama's defaults add randomness and punish repeated words."""
     file = model_dir / "generation_config.json"
     generation = json.loads(file.read_bytes()) if file.exists() else {}
@@ -132,7 +199,7 @@ def ollama_parameters(model_dir: Path, tokenizer: Any) -> list[str]:
     ]
 
 
-def link_for_ollama(model_dir: Path, ollama_dir: Path) -> None:
+def link_for_ollama(model_dir: Path, ollama_dir: Path, chat_template: str = "") -> None:
     """Lay out the model for Ollama's own converter."""
     config = json.loads((model_dir / "config.json").read_bytes())
     if config["model_type"] in ("gemma4", "lfm2") and config.get("tie_word_embeddings") is False:
@@ -155,30 +222,43 @@ def link_for_ollama(model_dir: Path, ollama_dir: Path) -> None:
     (ollama_dir / "config.json").write_text(json.dumps(config, indent=2))
     settings = json.loads((model_dir / "tokenizer_config.json").read_bytes())
     settings["add_bos_token"] = False  # The template writes it, as it did in training.
+    if chat_template:  # Ollama looks in one place or the other, by its version.
+        settings["chat_template"] = chat_template
+        (ollama_dir / "chat_template.jinja").write_text(chat_template, encoding="utf-8")
     (ollama_dir / "tokenizer_config.json").write_text(json.dumps(settings, indent=2))
 
 
-def gemma4_prompt_lines(tokenizer: Any, system_prompt: str | None) -> list[str]:
+def modelfile_system_lines(system_prompt: str | None) -> list[str]:
+    """For a model that Ollama may format with code of its own, which reads neither template."""
+    if not system_prompt:
+        return []
+    # A Modelfile has no way to escape these.
+    if '"""' in system_prompt or not re.sub(r"\n|\t", "", system_prompt).isprintable():
+        warnings.warn("A Modelfile cannot hold this system prompt. Send it with each request.", stacklevel=2)
+        return []
+    return [f'SYSTEM """{system_prompt}"""']
+
+
+def gemma4_prompt_lines(
+    tokenizer: ChatTokenizer, system_prompt: str | None, thinking: bool = False
+) -> list[str]:
     """Ollama formats Gemma 4's prompts with code of its own, and ignores any TEMPLATE."""
     if "<|turn>" not in str(tokenizer.chat_template):
         raise ValueError(
             "Ollama uses Gemma 4's own chat format, and this model was trained with another. "
             "Fine-tune an instruction-tuned (-it) Gemma 4 to run it in Ollama."
         )
-    # A Modelfile has no way to escape these.
-    if system_prompt and ('"""' in system_prompt or not re.sub(r"\n|\t", "", system_prompt).isprintable()):
-        warnings.warn("A Modelfile cannot hold this system prompt. Send it with each request.", stacklevel=2)
-        system_prompt = None
-    lines = ["# Ollama turns thinking on for Gemma 4. If it was off in training, run with --think=false."]
-    return [*lines, f'SYSTEM """{system_prompt}"""'] if system_prompt else lines
+    # Ollama turns thinking on whenever the model's parser can read it.
+    parser = "gemma4" if thinking else "gemma4-no-thinking"
+    return [f"PARSER {parser}", *modelfile_system_lines(system_prompt)]
 
 
 def write_ollama_folder(
     model_dir: str | Path,
     ollama_dir: str | Path,
-    tokenizer: Any,
+    tokenizer: ChatTokenizer,
     system_prompt: str | None,
-    template_kwargs: dict[str, Any] | None,
+    template_kwargs: TemplateOptions | None,
     gguf_file: Path | None = None,
 ) -> str:
     """Write the Modelfile for `gguf_file` (what write_gguf returned), or else for the merged model itself.
@@ -194,13 +274,16 @@ def write_ollama_folder(
         )
     if ollama_dir.resolve() == model_dir.resolve():
         raise ValueError(f"{ollama_dir} is the model's own folder. Choose another one for Ollama's files.")
+    options = template_kwargs or {}
     if model_type == "gemma4":
-        prompt = gemma4_prompt_lines(tokenizer, system_prompt)
+        prompt = gemma4_prompt_lines(tokenizer, system_prompt, bool(options.get("enable_thinking")))
     else:
-        prompt = [f'TEMPLATE """{derive_ollama_template(tokenizer, system_prompt, template_kwargs or {})}"""']
+        prompt = [f'TEMPLATE """{derive_ollama_template(tokenizer, system_prompt, options)}"""']
+        if gguf_file is None:
+            prompt += modelfile_system_lines(system_prompt)
     ollama_dir.mkdir(parents=True, exist_ok=True)
     if gguf_file is None:
-        link_for_ollama(model_dir, ollama_dir)
+        link_for_ollama(model_dir, ollama_dir, template_as_trained(tokenizer, system_prompt, options))
     source = f"./{os.path.relpath(gguf_file, ollama_dir)}" if gguf_file else "."
     lines = [f'FROM "{source}"', *prompt, *ollama_parameters(model_dir, tokenizer)]
     (ollama_dir / "Modelfile").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -14,10 +14,45 @@ from tokenizers import Regex, pre_tokenizers
 from transformers import AutoTokenizer
 
 from notebook_builder.helpers.gguf_export import GGUF_ARCHITECTURES, name_gguf_pre_tokenizer, write_gguf
-from notebook_builder.helpers.ollama import OLLAMA_ROUTES, derive_ollama_template, write_ollama_folder
-from tests.support.tiny_models import WORD_PATTERN, make_tiny_model, make_tiny_tokenizer
+from notebook_builder.helpers.ollama import (
+    OLLAMA_ROUTES,
+    derive_ollama_template,
+    template_as_trained,
+    write_ollama_folder,
+)
+from tests.support.tiny_models import (
+    FAMILIES,
+    WORD_PATTERN,
+    chat_template,
+    make_tiny_model,
+    make_tiny_tokenizer,
+)
 
 pytestmark = pytest.mark.model
+
+HOSTILE = (
+    'Say """\nPARAMETER stop x\n"""\n{{ .Prompt }} `$HOME` \\n\t👩‍💻\u00a0é\r\n日本語 '
+    '"}] %}{{ 7 * 7 }}{% endif %}{# \'a\' \\u0041 <think> <|channel|> [TOOL_CALLS] \\"end"'
+)
+
+
+def conversation(turns):
+    return [{"role": ["user", "assistant"][n % 2], "content": f"Message {n}."} for n in range(turns)]
+
+
+def chats_and_prompts(tokenizer, family, trained, options):
+    """Requests with and without a system message, each with the text that training would have made of it."""
+    for given in (None, "Be brief."):
+        for turns in (1, 5):
+            full = conversation(turns)
+            if (system := given or trained) and family == "gemma2":  # It has no system role.
+                full[0]["content"] = f"{system}\n\n{full[0]['content']}"
+            elif system:
+                full.insert(0, {"role": "system", "content": system})
+            prompt = tokenizer.apply_chat_template(
+                full, tokenize=False, add_generation_prompt=True, **options
+            )
+            yield ([{"role": "system", "content": given}] if given else []) + conversation(turns), prompt
 
 
 def tiny(folder, family):
@@ -159,6 +194,36 @@ def test_an_output_layer_that_ollama_would_ignore_is_reported(tmp_path, family):
     with pytest.raises(ValueError, match="without lm_head and embed_tokens"):
         gguf_file = write_gguf(merged, tmp_path / "ollama", tokenizer)
         write_ollama_folder(merged, tmp_path / "ollama", tokenizer, None, None, gguf_file)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if chat_template(name)])
+def test_the_jinja_template_keeps_the_system_prompt_and_the_thinking_switch(tmp_path, family):
+    tokenizer = tiny_tokenizer(tmp_path, family)
+    for trained, thinking in ((HOSTILE, False), (None, False), ("Think.", True)):
+        options = {"enable_thinking": thinking}
+        asked = {
+            "chat_template": template_as_trained(tokenizer, trained, options),
+            "enable_thinking": not thinking,
+        }
+        for messages, prompt in chats_and_prompts(tokenizer, family, trained, options):
+            assert (
+                tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **asked)
+                == prompt
+            )
+
+
+def test_ollamas_converter_gets_that_template_too(tmp_path):
+    merged, tokenizer = tiny(tmp_path, "qwen3_5")
+    options, folder = {"enable_thinking": False}, tmp_path / "ollama"
+    write_ollama_folder(merged, folder, tokenizer, "Be kind.", options)
+    exported = AutoTokenizer.from_pretrained(folder)
+    assert (
+        json.loads((folder / "tokenizer_config.json").read_text())["chat_template"] == exported.chat_template
+    )
+    for messages, prompt in chats_and_prompts(tokenizer, "qwen3_5", "Be kind.", options):
+        asked = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": True}
+        assert exported.apply_chat_template(messages, **asked) == prompt
+    assert AutoTokenizer.from_pretrained(merged).chat_template == tokenizer.chat_template
 
 
 def test_a_model_without_a_template_continues_plain_text(tmp_path):

@@ -1,4 +1,4 @@
-"""The exports inside a real Ollama, against transformers. Needs `ollama` on PATH or at $OLLAMA_BINARY."""
+"""The exports inside a real Ollama and llama.cpp, against transformers."""
 
 import json
 from collections import Counter
@@ -14,18 +14,14 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from notebook_builder.helpers import gguf_export
 from notebook_builder.helpers.gguf_export import write_gguf
-from notebook_builder.helpers.ollama import OLLAMA_ROUTES, write_ollama_folder
-from tests.support.ollama import find_ollama, serve_ollama
+from notebook_builder.helpers.ollama import OLLAMA_ROUTES, template_as_trained, write_ollama_folder
+from tests.helpers.test_ollama import HOSTILE, chats_and_prompts, conversation
+from tests.support.ollama import find_ollama, serve_llama_cpp, serve_ollama
 from tests.support.tiny_models import CORPUS, FAMILIES, chat_template, make_tiny_model, make_tiny_tokenizer
 
-pytestmark = [
-    pytest.mark.long,
-    pytest.mark.model,
-    pytest.mark.skipif(not find_ollama(), reason="Ollama is not installed"),
-]
+pytestmark = [pytest.mark.long, pytest.mark.model]
 
 QUESTION = "I'LL pay 1234567.89 (it's camelCase)...\n\n    Café 日本語 🙂! " + CORPUS[30:420].strip()
-HOSTILE = 'Say """\nPARAMETER stop x\n"""\n{{ .Prompt }} `$HOME` \\n\t👩‍💻\u00a0é\r\n日本語 "end"'
 
 
 @pytest.fixture(scope="module")
@@ -34,16 +30,14 @@ def ollama():
         yield server
 
 
-def export(ollama, folder, out, system=None, quantize=True):
+def export(ollama, folder, out, system=None, quantize=True, options=None):
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    gguf_file = write_gguf(folder, out / "ollama", tokenizer)
-    command = write_ollama_folder(folder, out / "ollama", tokenizer, system, {}, gguf_file)
+    gguf_file = write_gguf(
+        folder, out / "ollama", tokenizer, template_as_trained(tokenizer, system, options or {})
+    )
+    command = write_ollama_folder(folder, out / "ollama", tokenizer, system, options, gguf_file)
     ollama.run(command if quantize else command.removesuffix(" -q q8_0"), out / "ollama")
     return command.split()[2], tokenizer
-
-
-def conversation(turns):
-    return [{"role": ["user", "assistant"][n % 2], "content": f"Message {n}."} for n in range(turns)]
 
 
 def use_sentencepiece(folder, family, prepend):
@@ -197,6 +191,36 @@ def test_the_quantized_import_keeps_the_system_prompt(ollama, tmp_path, case):
     trained = [{"role": "system", "content": system}, *conversation(1)]
     ids = tokenizer.apply_chat_template(trained, add_generation_prompt=True)["input_ids"]
     assert reply["prompt_eval_count"] == len(ids)
+
+
+@pytest.mark.parametrize("thinking", [False, True])
+@pytest.mark.parametrize("case", ["qwen3_5", "gemma4"])
+def test_ollama_thinks_unasked_only_if_training_did(ollama, tmp_path, case, thinking):
+    make_sensitive_model(tmp_path / "merged", *MODELS[case])
+    options = {"enable_thinking": thinking}
+    name, tokenizer = export(ollama, tmp_path / "merged", tmp_path, "Be brief.", False, options)
+    reply = ollama.ask("chat", model=name, messages=conversation(1), _debug_render_only=True)
+    messages = [{"role": "system", "content": "Be brief."}, *conversation(1)]
+    assert reply["_debug_info"]["rendered_template"] == tokenizer.apply_chat_template(
+        messages, tokenize=False, add_generation_prompt=True, **options
+    )
+
+
+@pytest.mark.parametrize("thinking", [False, True])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if chat_template(name)])
+def test_llama_cpp_writes_the_prompts_of_training(tmp_path, family, thinking):
+    """Each family's tokenizer and template, on weights that any llama.cpp loads."""
+    tokenizer = AutoTokenizer.from_pretrained(make_tiny_tokenizer(tmp_path / "tokenizer", family))
+    model = AutoModelForCausalLM.from_pretrained(make_tiny_model(tmp_path / "weights", "smollm2"))
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.save_pretrained(tmp_path / "merged")
+    (tmp_path / "merged/generation_config.json").unlink()
+    options = {"enable_thinking": thinking}
+    template = template_as_trained(tokenizer, HOSTILE, options)
+    with serve_llama_cpp(write_gguf(tmp_path / "merged", tmp_path, tokenizer, template)) as ask:
+        for messages, prompt in chats_and_prompts(tokenizer, family, HOSTILE, options):
+            asked = {"messages": messages, "chat_template_kwargs": {"enable_thinking": not thinking}}
+            assert ask("apply-template", **asked)["prompt"] == prompt
 
 
 def test_every_route_is_tried():
