@@ -1,43 +1,105 @@
 """Fail first: check tokens, access and disk space before anything large is downloaded."""
 
+import fnmatch
 import functools
 import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils import _http as hub_http
 
 HUB_OUTAGES = (httpx2.HTTPError, hub_errors.OfflineModeIsEnabled)
+TOKEN_ADVICE = (
+    "Create one at https://huggingface.co/settings/tokens, add it as HF_TOKEN (Colab: Secrets, the key icon; "
+    "Kaggle: Add-ons > Secrets; elsewhere: an environment variable), then run again."
+)
 
 
 def hosted_platform() -> str | None:
-    # Kaggle first: its image is built on Colab's.
-    if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
+    if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:  # First, since Kaggle's image is built on Colab's.
         return "kaggle"
-    if "COLAB_RELEASE_TAG" in os.environ or "google.colab" in sys.modules:
-        return "colab"
-    return None
+    return "colab" if "COLAB_RELEASE_TAG" in os.environ or "google.colab" in sys.modules else None
 
 
 def read_notebook_secret(name: str) -> str | None:
-    """Colab may show a dialog here, so this is called only for a secret that is needed."""
-    try:
+    with suppress(Exception):  # Missing, withheld, or Colab's dialog went unanswered and timed out.
         if hosted_platform() == "kaggle":
-            from kaggle_secrets import UserSecretsClient
-
-            return UserSecretsClient().get_secret(name).strip() or None
+            return import_module("kaggle_secrets").UserSecretsClient().get_secret(name).strip() or None
         if hosted_platform() == "colab":
-            from google.colab import userdata
-
-            return userdata.get(name).strip() or None
-    except Exception:  # missing, withheld or timed out: each platform has errors of its own
-        return None
+            return import_module("google.colab.userdata").get(name).strip() or None
     return None
+
+
+class RetryRefusals(httpx2.Auth):
+    """Drops a bad token and waits out a 429. The libraries wait only for files, and hide some failures."""
+
+    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response, None]:
+        for tries_left in (2, 1, 0):
+            response = yield request
+            from_hub = str(request.url).startswith(huggingface_hub.constants.ENDPOINT)
+            if from_hub and response.status_code == 401 and request.headers.pop("authorization", ""):
+                print("Your Hugging Face token is invalid or expired, so it is not used.")
+                huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN = True
+            elif not from_hub or response.status_code != 429:
+                return
+            elif tries_left:
+                limit = hub_http.parse_ratelimit_headers(response.headers)
+                wait = limit.reset_in_seconds if limit else hub_http._parse_retry_after(response.headers)
+                print(f"The Hub limits requests. Waiting {wait or 10} seconds.")
+                time.sleep((wait or 10) + 1)
+        raise RuntimeError(f"The Hub still limits requests. A free token lifts the limit. {TOKEN_ADVICE}")
+
+
+def connect_to_hub() -> None:
+    """Make every library send your token, if there is one, and none of them ask Colab for it again."""
+    client = functools.partial(httpx2.Client, auth=RetryRefusals(), follow_redirects=True, timeout=None)
+    hub_http.set_client_factory(lambda: client(event_hooks={"request": [hub_http.hf_request_event_hook]}))
+    token = os.environ["HF_TOKEN"] = read_notebook_secret("HF_TOKEN") or os.getenv("HF_TOKEN", "").strip()
+    found = token or Path(huggingface_hub.constants.HF_TOKEN_PATH).is_file() or not hosted_platform()
+    usable = found and token.isascii() and token.isprintable()  # No header can carry other characters.
+    huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN = not usable
+
+
+def pin_revision(model_id: str, revision: str | None) -> str | None:
+    """Stop now if the model cannot be had. The result knows its commit, so a cached file needs no request."""
+    if Path(model_id).is_dir():
+        return revision
+    page = f"https://huggingface.co/{model_id}"
+    try:
+        config = huggingface_hub.hf_hub_download(model_id, "config.json", revision=revision)
+        return huggingface_hub.ResolvedRevision(Path(config).parent.name, revision, model_id)
+    except hub_errors.GatedRepoError:
+        problem = f"is gated. It needs a token of an account that was approved at {page}. {TOKEN_ADVICE}"
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
+        problem = f"is neither a folder here nor at {page}. A private one needs a token. {TOKEN_ADVICE}"
+    except hub_errors.RevisionNotFoundError:
+        problem = f"has no revision '{revision}'. Choose a branch, tag or commit from {page}."
+    except hub_errors.RemoteEntryNotFoundError:
+        problem = f"has no config.json. If {page} is an adapter or GGUF files, name their base model."
+    except (hub_errors.LocalEntryNotFoundError, httpx2.HTTPError) as error:
+        problem = f"could not be reached. On Kaggle, turn on Internet.\n{error.__cause__ or error}"
+    raise RuntimeError(f"The model {model_id} {problem}") from None
+
+
+def count_bytes_to_download(model_id: str, revision: str | None) -> int:
+    sizes: dict[str, int] = {}
+    if not Path(model_id).is_dir():
+        with suppress(httpx2.HTTPError, hub_errors.OfflineModeIsEnabled):  # Then the cached copy is used.
+            info = huggingface_hub.model_info(model_id, revision=revision, files_metadata=True, timeout=30)
+            sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+    # Many repositories hold the weights in several formats; transformers fetches one.
+    weights = fnmatch.filter(sizes, "model[.-]*safetensors") or fnmatch.filter(sizes, "pytorch_model*")
+    cached = functools.partial(huggingface_hub.try_to_load_from_cache, model_id, revision=revision)
+    return sum(sizes[name] for name in weights if not cached(name))
 
 
 def find_secret(name: str) -> str | None:
@@ -99,29 +161,32 @@ def hub_refusal(ask: Callable[[str | bool], object], token: str | bool) -> str |
 
 
 def gain_hub_access(ask: Callable[[str | bool], object], what: str, page: str) -> None:
-    """Ask without a token, and look for one only when refused."""
-    refusal = hub_refusal(ask, False)
+    """Settle on a token that the Hub accepts, or on none. Else say which of the causes it is."""
+    saved = saved_hub_token()
+    refusal = hub_refusal(ask, saved or False)
     if not refusal:
-        token = saved_hub_token()
-        # An expired token would get even an open download refused.
-        use_hub_token(token if token and not hub_refusal(ask, token) else None)
+        use_hub_token(saved)
         return
-    advice = {
-        "gated": f"{what} is gated, and no token was found. Accept its terms at {page}.",
-        "unseen": f"{what} does not exist, or is private and no token was found. Check the name at {page}.",
-    }[refusal] + f" {how_to_add_hub_token('read')}"
-    for token in hub_tokens_to_try():
-        refusal = hub_refusal(ask, token)
-        if not refusal:
-            use_hub_token(token)
-            return
+    if refusal == "token" and not hub_refusal(ask, False):
+        use_hub_token(None)  # An expired token would get even an open download refused.
+        return
+    secret = read_notebook_secret("HF_TOKEN")
+    if secret and secret != saved and not (refusal := hub_refusal(ask, secret)):
+        use_hub_token(secret)
+        return
+    if not (saved or secret):
         advice = {
-            "token": f"{what} needs a token, and yours is invalid or expired. {how_to_add_hub_token('read')}",
-            "gated": f"{what} is gated, and your token is not approved for it. Ask for access at {page} and "
-            "run again once it is granted. A fine-grained token also needs the permission for gated repos.",
-            "unseen": f"{what} does not exist, or your token may not see it. Check the name at {page}.",
-        }[refusal]
-    raise RuntimeError(advice)
+            "gated": f"{what} is gated, and no token was found. Accept its terms at {page}.",
+            "unseen": f"{what} does not exist, or is private and no token was found. Check its name: {page}.",
+        }
+        raise RuntimeError(f"{advice[refusal]} {how_to_add_hub_token('read')}")
+    advice = {
+        "token": f"{what} needs a token, and yours is invalid or expired. {how_to_add_hub_token('read')}",
+        "gated": f"{what} is gated, and your token is not approved for it. Ask for access at {page} and "
+        "run again once it is granted. A fine-grained token also needs the permission for gated repos.",
+        "unseen": f"{what} does not exist, or your token may not see it. Check the name at {page}.",
+    }
+    raise RuntimeError(advice[refusal])
 
 
 def describe_hub_outage(what: str, error: Exception) -> str:
@@ -143,43 +208,22 @@ def model_is_cached(model_id: str, revision: str | None) -> bool:
     return all(cached_model_file(model_id, name, revision) for name in ["config.json", *weights])
 
 
-def count_bytes_to_download(model_id: str, revision: str | None) -> int:
-    info = huggingface_hub.model_info(model_id, revision=revision, files_metadata=True, timeout=30)
-    sizes = {file.rfilename: file.size for file in info.siblings or [] if "/" not in file.rfilename}
-    # Many repositories hold the weights in several formats; transformers fetches one.
-    weights = [name for name in sizes if name.startswith("model") and name.endswith(".safetensors")]
-    weights = weights or [name for name in sizes if name.startswith("pytorch_model")]
-    total = 0
-    for name in weights:
-        if not cached_model_file(model_id, name, info.sha):
-            url = huggingface_hub.hf_hub_url(model_id, name, revision=revision)
-            total += (
-                sizes[name] or huggingface_hub.get_hf_file_metadata(url).size or 0
-            )  # mirrors list no size
-    return total
-
-
 def check_model_access(model_id: str, revision: str | None = None) -> int:
-    """Stop now if the model cannot be had. Returns the bytes of weights still to download."""
+    """For a model that needs a token: tells the causes of a refusal apart. Returns the bytes to download."""
     if Path(model_id).is_dir():
         return 0
     what, page = f"The model {model_id}", f"https://huggingface.co/{model_id}"
     try:
         url = huggingface_hub.hf_hub_url(model_id, "config.json", revision=revision)
         gain_hub_access(lambda token: huggingface_hub.get_hf_file_metadata(url, token=token), what, page)
-        return count_bytes_to_download(model_id, revision)
-    except hub_errors.HFValidationError:
-        problem = f"{model_id!r} is neither a folder here nor a Hub id such as owner/name."
-    except hub_errors.RevisionNotFoundError:
-        problem = f"{what} has no revision {revision!r}. Choose a branch, tag or commit from {page}."
-    except hub_errors.RemoteEntryNotFoundError:
-        problem = f"{what} has no config.json. If {page} is an adapter or GGUF files, name their base model."
+    except (hub_errors.HFValidationError, hub_errors.RevisionNotFoundError, hub_errors.EntryNotFoundError):
+        pin_revision(model_id, revision)  # It raises, in plain words.
     except HUB_OUTAGES as error:
-        if model_is_cached(model_id, revision):
-            print(f"The Hub is out of reach, so the copy of {model_id} on this disk is used.")
-            return 0
-        problem = describe_hub_outage(f"the model {model_id}", error)
-    raise RuntimeError(problem) from None
+        if not model_is_cached(model_id, revision):
+            raise RuntimeError(describe_hub_outage(f"the model {model_id}", error)) from None
+        print(f"The Hub is out of reach, so the copy of {model_id} on this disk is used.")
+        return 0
+    return count_bytes_to_download(model_id, revision)
 
 
 def check_file_access(place: str, name: str) -> None:
@@ -289,9 +333,9 @@ def nearest_existing(folder: str | Path) -> Path:
 def check_disk_space(folder: str | Path, needed_bytes: float, download: float = 0) -> None:
     """The download counts only where it goes to the same disk. On Kaggle it does not."""
     place, cache = nearest_existing(folder), nearest_existing(huggingface_hub.constants.HF_HUB_CACHE)
-    needed_bytes += download * (place.stat().st_dev == cache.stat().st_dev)
-    free = shutil.disk_usage(place).free
-    if free < needed_bytes:
+    if place.stat().st_dev == cache.stat().st_dev:
+        needed_bytes += download
+    if (free := shutil.disk_usage(place).free) < needed_bytes:
         raise RuntimeError(
             f"{folder} needs {needed_bytes / 1e9:.2f} GB, but its disk has {free / 1e9:.2f} GB free. "
             "Delete files there (on Google Drive, empty the trash too) or choose a smaller model."

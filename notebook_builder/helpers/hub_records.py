@@ -11,10 +11,15 @@ MOST_CHARACTERS_TO_SAMPLE = 500_000_000
 
 def read_hub_records(dataset: dict[str, Any], limit: int | None, seed: int) -> list[dict[str, Any]]:
     """A random sample, since many data sets are sorted and their first rows would be all alike."""
-    return _sample_stream(datasets.load_dataset(**dataset, streaming=True), limit, seed)
+    try:
+        stream = datasets.load_dataset(**dataset, streaming=True)
+    except datasets.exceptions.DatasetNotFoundError as error:
+        advice = "If it is private or gated, add a token from https://huggingface.co/settings/tokens"
+        raise RuntimeError(f"{error} {advice} as the secret or variable HF_TOKEN.") from None
+    return _sample_stream(stream, limit, seed)
 
 
-def _sample_stream(stream: Any, limit: int | None, seed: int) -> list[dict[str, Any]]:
+def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: int) -> list[dict[str, Any]]:
     if limit is None:
         return list(stream)
     chance, seen, characters = random.Random(seed), 0, 0

@@ -1,12 +1,10 @@
 """Loading a tokenizer so that it splits text as it did when the model was trained."""
 
-from typing import Any
-
-from transformers import AutoTokenizer, TokenizersBackend
+from transformers import AutoTokenizer, PreTrainedTokenizerBase, TokenizersBackend
 from transformers.utils import cached_file
 
 
-def load_shipped_tokenizer(model_id: str, revision: str, **options: Any) -> Any:
+def load_shipped_tokenizer(model_id: str, revision: str, **options: object) -> PreTrainedTokenizerBase:
     """The model's tokenizer.json as it is. AutoTokenizer rebuilds some, and then splits numbers otherwise."""
     if cached_file(
         model_id, "tokenizer.json", revision=revision, _raise_exceptions_for_missing_entries=False

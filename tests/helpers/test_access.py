@@ -14,9 +14,12 @@ from notebook_builder.helpers.access import (
     check_file_access,
     check_model_access,
     check_write_access,
+    connect_to_hub,
+    count_bytes_to_download,
     find_secret,
     hosted_platform,
     mount_drive,
+    pin_revision,
 )
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.support.hosted import StandInPlatform
@@ -284,3 +287,55 @@ def test_the_download_counts_only_on_the_disk_that_it_goes_to(tmp_path, monkeypa
         check_disk_space(tmp_path / "out", 1, download=1e18)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "/dev/cache")
     check_disk_space(tmp_path / "out", 1, download=1e18)
+
+
+@pytest.mark.parametrize("name", ["colab", "kaggle"])
+def test_connecting_sends_the_secret_for_an_open_model(name, hub, enter_platform):
+    enter_platform(name, {"HF_TOKEN": "hf_bob"})
+    connect_to_hub()
+    assert count_bytes_to_download("org/open", pin_revision("org/open", "main")) == 3500
+    assert {request.token for request in hub.requests} == {"hf_bob"}
+
+
+def test_connecting_keeps_a_login(hub, enter_platform):
+    enter_platform("colab")
+    Path(constants.HF_TOKEN_PATH).parent.mkdir(exist_ok=True)
+    Path(constants.HF_TOKEN_PATH).write_text("hf_ada")
+    connect_to_hub()
+    assert pin_revision("ada/own", "main").resolved == hub.repo("ada/own").refs["main"]
+
+
+def test_an_expired_token_is_still_named_where_one_is_needed():
+    os.environ["HF_TOKEN"] = "hf_expired"
+    connect_to_hub()
+    assert "invalid or expired" in refusal(check_model_access, "org/gated")
+    assert "invalid or expired" in refusal(check_write_access, "new", True)
+    assert check_model_access("org/open") == 3500
+
+
+@pytest.mark.parametrize(
+    ("headers", "waits"), [({"RateLimit": '"api";r=0;t=240'}, 241), ({"Retry-After": "30"}, 31), ({}, 11)]
+)
+def test_a_429_is_waited_out_for_as_long_as_it_says(hub, monkeypatch, headers, waits):
+    slept = []
+    monkeypatch.setattr("time.sleep", slept.append)
+    os.environ["HF_TOKEN"] = "hf_ada"
+    connect_to_hub()
+    hub.fail(429, "repos/create", times=2, headers=headers)
+    assert check_write_access("new", True) == "ada/new"
+    assert slept == [waits, waits]
+
+
+def test_a_pinned_model_is_found_on_the_disk_when_the_hub_is_out_of_reach(hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    connect_to_hub()
+    commit = pin_revision("org/open", "main").resolved
+    hub.stop()
+    assert pin_revision("org/open", "main").resolved == commit
+    assert count_bytes_to_download("org/open", "main") == 0
+    assert "could not be reached" in refusal(pin_revision, "org/gated", "main")
+
+
+def test_pinning_names_a_closed_or_misspelt_model():
+    assert "is gated" in refusal(pin_revision, "org/gated", "main")
+    assert "A private one needs a token" in refusal(pin_revision, "ada/own", "main")

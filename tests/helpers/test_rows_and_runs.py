@@ -82,7 +82,7 @@ def test_a_failed_install_and_a_stale_import_say_what_to_do(monkeypatch):
     with pytest.raises(RuntimeError, match=r"install failed: pyarrow should be 0\.1"):
         prepare_runtime("pyarrow==0.1")
     monkeypatch.setattr(tokenizers, "__version__", "0.1")
-    with pytest.raises(RuntimeError, match=r"tokenizers 0\.1 was loaded before.*Restart session"):
+    with pytest.raises(RuntimeError, match=r"tokenizers was loaded before.*Restart session"):
         prepare_runtime("")
 
 

@@ -27,6 +27,7 @@ class ForcedFailure:
     status: int
     pattern: str
     times: float
+    headers: dict
 
 
 class StandInHub:
@@ -100,6 +101,7 @@ class StandInHub:
         monkeypatch.setattr(hf_api.api, "endpoint", self.url)
         # A client reads the proxy variables when it is made, so this test gets its own.
         monkeypatch.setattr(_http, "_GLOBAL_CLIENT", None)
+        monkeypatch.setattr(_http, "_GLOBAL_CLIENT_FACTORY", _http.default_client_factory)
         if datasets := sys.modules.get("datasets"):
             for name, value in {
                 "HF_ENDPOINT": self.url,
@@ -143,9 +145,13 @@ class StandInHub:
         """Path to content, on the main branch."""
         return {path: blob.content for path, blob in self.repo(id, kind).at("main")[1].items()}
 
-    def fail(self, status, path="", times=float("inf")):
+    def fail(self, status, path="", times=float("inf"), headers=None):
         """Answer `status` to the next `times` requests whose path holds the regular expression `path`."""
-        self._failures.append(ForcedFailure(status, path, times))
+        self._failures.append(ForcedFailure(status, path, times, headers or {}))
+
+    def limit(self, seconds, path="", times=float("inf")):
+        """Answer as the Hub does to an address that has used up its requests for the next `seconds`."""
+        self.fail(429, path, times, {"RateLimit": f'"api";r=0;t={seconds}'})
 
     def recover(self):
         self._failures.clear()
@@ -161,7 +167,9 @@ class StandInHub:
                 for failure in self._failures:
                     if failure.times > 0 and re.search(failure.pattern, request.path):
                         failure.times -= 1
-                        raise Refusal(failure.status, "A failure that the test asked for")
+                        forced = Refusal(failure.status, "A failure that the test asked for")
+                        forced.headers |= failure.headers
+                        raise forced
                 response = self._routes.answer(request)
             except Refusal as refusal:
                 response = Response(refusal.body, refusal.status, refusal.headers)
