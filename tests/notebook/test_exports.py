@@ -4,12 +4,21 @@ import json
 import subprocess
 import sys
 
+import gguf
 import pytest
 
+from notebook_builder.plan.plan import Plan
+from tests.support.kernel import Kernel
+from tests.support.ollama import serve_llama_cpp
 from tests.support.samples import chat
 
 pytestmark = pytest.mark.model
 
+KAGGLE_DISK = """
+import shutil
+real_usage = shutil.disk_usage
+shutil.disk_usage = lambda path: real_usage(path)._replace(free=19.5 * 2**30)
+"""
 WITHOUT_PEFT = """
 import json, sys
 sys.modules["peft"] = None
@@ -48,6 +57,33 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     assert "3 of 3" in kernel.run("merge")
 
 
+@pytest.mark.parametrize("engine", ["jinja", pytest.param("llama.cpp", marks=pytest.mark.long)])
+def test_the_gguf_file_prompts_as_training_did_when_asked_to_think(notebook, kernel, tmp_path, engine):
+    changes = {"output.ollama": True, "data.system_prompt": 'Be "brief". {{ 1 }}', "training.max_steps": 40}
+    rows = [chat(f"Colour {n}?", "the blue") for n in range(30)]
+    kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, rows=rows))
+    trained, file = (
+        kernel.value("tokenizer.decode(inputs['input_ids'][0])"),
+        tmp_path / "out/ollama/model-q8_0.gguf",
+    )
+    messages = [{"role": "user", "content": kernel.value("prompt")}]
+    if engine == "jinja":
+        template = gguf.GGUFReader(file).fields["tokenizer.chat_template"].contents()
+        asked = {
+            "chat_template": template,
+            "enable_thinking": True,
+            "add_generation_prompt": True,
+            "tokenize": False,
+        }
+        assert kernel.value(f"tokenizer.apply_chat_template({messages!r}, **{asked!r})") == trained
+        return
+    request = {"messages": messages, "chat_template_kwargs": {"enable_thinking": True}, "temperature": 0}
+    with serve_llama_cpp(file) as ask:
+        assert ask("apply-template", **request)["prompt"] == trained
+        [choice] = ask("v1/chat/completions", max_tokens=20, **request)["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("the blue", "stop")
+
+
 def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, kernel, hub, tiny, tmp_path):
     from safetensors.torch import load_file
     from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
@@ -70,3 +106,20 @@ def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, k
     merged, base = load_file(shard)[name], load_file(f"{tiny('qwen3')}/model.safetensors")[name]
     assert (merged.dtype, merged.shape) == (base.dtype, base.shape)
     assert 0 < (merged - base).norm() < base.norm()
+
+
+def test_on_kaggle_the_merged_model_makes_way_for_the_ollama_folder(
+    notebook, hub_environment, tmp_path, monkeypatch
+):
+    # A tiny model is planned for as if it had 8 billion weights.
+    monkeypatch.setattr(Plan, "merged_gigabytes", 16.4)
+    monkeypatch.setattr(Plan, "_ollama_gigabytes", 9.0)
+    path = notebook({"hardware.gpu": "2xT4", "output.ollama": True, "training.max_steps": 2})
+    with Kernel(tmp_path, hub_environment | {"PIP_NO_DEPS": "1", "GLOO_SOCKET_IFNAME": "lo"}) as kernel:
+        kernel.load(path)
+        kernel.edit("settings", "/tmp/merged", str(tmp_path / "temporary/merged"))
+        kernel.execute(KAGGLE_DISK)
+        kernel.run_all()
+    assert (tmp_path / "out/ollama/model-q8_0.gguf").read_bytes().startswith(b"GGUF")
+    assert list(tmp_path.glob("temporary/merged/*.safetensors"))
+    assert not (tmp_path / "out/merged").exists()

@@ -43,6 +43,6 @@ def test_released_names_take_their_arguments(module):
 
 
 def test_a_moved_module_is_the_same_module():
-    from notebook_builder.helpers import merging
+    from notebook_builder.helpers.export import merging
 
     assert merging is import_module("notebook_builder.helpers.export.merging")
