@@ -1,13 +1,20 @@
-"""From a Plan to cells, by the templates.
+"""From a Plan to cells, by its task's template.
 
-In a template, `#%% markdown ID`, `#%% code ID` or `#%% hidden ID Title` starts a cell. A line
-`#%% paste` becomes the helpers that its own cell uses, and `#%% paste rest` those that the others use.
+In a template, a line that starts with `#%%` starts a cell:
+
+    #%% markdown ID
+    #%% code ID
+    #%% hidden ID Title     Collapsed. A first line `#%% paste` becomes the helpers that the cell itself uses.
+    #%% helpers ID Title    Collapsed, with the helpers that the code below it uses, up to the next such cell.
+                            Under it may stand the modules that it is limited to, such as `training.runs`.
 """
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import dropwhile, takewhile
 
 import jinja2
 
@@ -15,6 +22,8 @@ from ..layout import TEMPLATES
 from ..plan.plan import Plan
 from .literals import (
     Written,
+    block_inline,
+    block_lines,
     comment,
     keyword_arguments,
     markdown_text,
@@ -23,23 +32,10 @@ from .literals import (
     python_name,
     refuse_unwritten,
 )
-from .pasting import helpers_among, names_used, paste_helpers
-from .view import template_variables
+from .pasting import Piece, as_source, helpers_among, names_used, only_of, pieces_needed
+from .view import metric_name, template_variables
 
-SECTIONS = (
-    "summary",
-    "install",
-    "settings",
-    "checks",
-    "data",
-    "tokens",
-    "rewards",
-    "model",
-    "train",
-    "evaluate",
-    "save",
-    "use",
-)
+PASTE = "#%% paste"
 
 
 @dataclass(frozen=True)
@@ -69,6 +65,9 @@ def _environment() -> jinja2.Environment:
         comment=comment,
         code=own_code,
         written=Written,
+        metric=metric_name,
+        lines=block_lines,
+        inline=block_inline,
     )
     return environment
 
@@ -97,24 +96,35 @@ def indent_code(source: str) -> str:
 def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> list[Cell]:
     """`with_data=False` leaves out the rows that travel inside the notebook, for a preview."""
     variables = template_variables(plan, with_data, script)
-    text = "\n".join(_environment().get_template(f"{name}.jinja").render(variables) for name in SECTIONS)
-    parts = re.split(r"^#%% (markdown|code|hidden) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
+    text = _environment().get_template(variables["task"].template).render(variables)
+    parts = re.split(r"^#%% (markdown|code|hidden|helpers) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]
-    used = {
-        cell.id: _helpers_used(cell.source) for cell in cells if cell.kind != "markdown" and cell.id != "rows"
-    }
-    own = {cell.id for cell in cells if "#%% paste" in cell.source.split("\n")}
-    rest = frozenset().union(*(names for cell_id, names in used.items() if cell_id not in own))
-
-    def pasted(cell: Cell) -> str:
-        def helpers(marker: re.Match[str]) -> str:
-            return paste_helpers(rest if marker[1] else used[cell.id])
-
-        return re.sub(r"^#%% paste( rest)?$", helpers, cell.source, flags=re.MULTILINE)
-
-    return [replace(cell, source=pasted(cell)) for cell in cells]
+    return [cell for cell in _with_helpers(cells) if cell.source]
 
 
-@lru_cache(maxsize=128)
-def _helpers_used(source: str) -> frozenset[str]:
+def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
+    """Each definition stands once, in a helpers cell above the first code that needs it."""
+    pasted: frozenset[Piece] = frozenset()
+    for at, cell in enumerate(cells):
+        if cell.kind == "helpers":
+            below = dropwhile(lambda other: other.kind == "helpers", cells[at:])
+            served = takewhile(lambda other: other.kind != "helpers", below)
+            needed = pieces_needed(frozenset().union(*map(_helpers_used, served)))
+            if modules := tuple(f"helpers.{name}" for name in cell.source.split()):
+                needed = only_of(modules, needed)
+            cell = replace(cell, kind="hidden", source=as_source(needed - pasted))
+            pasted |= needed
+        elif cell.source.startswith(PASTE):
+            needed = pieces_needed(_helpers_used(cell))
+            cell = replace(cell, source=as_source(needed - pasted) + cell.source.removeprefix(PASTE))
+            pasted |= needed
+        yield cell
+
+
+def _helpers_used(cell: Cell) -> frozenset[str]:
+    return frozenset() if cell.kind == "markdown" or cell.id == "rows" else _helpers_in(cell.source)
+
+
+@lru_cache(maxsize=256)
+def _helpers_in(source: str) -> frozenset[str]:
     return helpers_among(names_used(ast.parse(re.sub(r"^%.*", "", source, flags=re.MULTILINE))))

@@ -1,8 +1,8 @@
 """How a value gets into a notebook: as a Python literal, as escaped prose, or as the code that it is."""
 
 import re
+import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "$": "&#36;"}
 
@@ -11,7 +11,7 @@ class Written(str):
     """Text that is ready for a cell. Templates can print nothing else."""
 
 
-def python_literal(value: Any) -> Written:
+def python_literal(value: object) -> Written:
     """Always on one line: repr escapes every kind of line break."""
     if isinstance(value, str):
         text = repr(str(value))
@@ -32,7 +32,7 @@ def python_name(name: str) -> Written:
     return Written(name)
 
 
-def keyword_arguments(values: Mapping[str, Any]) -> Written:
+def keyword_arguments(values: Mapping[str, object]) -> Written:
     return Written(
         ", ".join(f"{python_name(name)}={python_literal(value)}" for name, value in values.items())
     )
@@ -43,7 +43,7 @@ def own_code(source: str) -> Written:
     return Written(re.sub(r"\r\n?", "\n", source).strip("\n"))
 
 
-def one_line(value: Any) -> str:
+def one_line(value: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(value))
 
 
@@ -51,12 +51,21 @@ def comment(text: str) -> Written:
     return Written(f"  # {one_line(text)}" if text else "")
 
 
-def markdown_text(value: Any) -> Written:
+def markdown_text(value: object) -> Written:
     escaped = re.sub(r"[\\`*_\[\]#|~{}]", r"\\\g<0>", one_line(value))
     return Written(re.sub("[<>&$]", lambda match: _ENTITIES[match[0]], escaped))
 
 
-def refuse_unwritten(value: Any) -> Written:
+def block_lines(block: str, indent: int = 0) -> Written:
+    """A task's block, whose values have passed their filters, as whole lines."""
+    return Written(textwrap.indent(block, " " * indent))
+
+
+def block_inline(block: str) -> Written:
+    return Written(block.strip("\n"))
+
+
+def refuse_unwritten(value: object) -> Written:
     if not isinstance(value, Written):
         raise TypeError(f"A template printed {value!r} without the py or md filter.")
     return value

@@ -1,88 +1,173 @@
-"""Copies into a notebook the helper definitions that its cells use, and no others."""
+"""Copies into a notebook the helper definitions that its cells use, following the helpers' own imports."""
 
 import ast
-from collections.abc import Iterable
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from re import MULTILINE, findall
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import NamedTuple
 
-from ..layout import PACKAGE
+HELPERS = Path(__file__).parents[1] / "helpers"
+LINE_LENGTH = 110
 
-HELPERS = PACKAGE / "helpers"
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Definition:
+    """A function, class or constant at the top of a helper."""
+
+    module: str  # Such as helpers.tokens.encoders.
+    line: int
     source: str
     uses: frozenset[str]
-    line: int
-    is_import: bool = False
+
+
+class Import(NamedTuple):
+    """`from module import name`, or with no module, `import name`."""
+
+    module: str
+    name: str  # With its `as`, if it has one.
+
+    @property
+    def is_helper(self) -> bool:
+        return self.module.startswith("helpers.")
+
+
+Piece = Definition | Import
 
 
 def names_used(tree: ast.AST) -> set[str]:
-    return {
-        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    }
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
 @cache
-def _file_of_each_name() -> dict[str, str]:
-    """By pattern, so that only the files in use are parsed."""
+def helper_modules() -> dict[str, str]:
+    """The source of each, by name."""
     return {
-        name: path.relative_to(HELPERS).with_suffix("").as_posix()
+        ".".join(path.relative_to(HELPERS.parent).with_suffix("").parts): path.read_text(encoding="utf-8")
         for path in sorted(HELPERS.rglob("*.py"))
-        for name in findall(r"^(?:def|class) ([A-Za-z]\w*)", path.read_text(encoding="utf-8"), MULTILINE)
     }
 
 
 @cache
-def definitions_in(file: str) -> dict[str, Definition]:
-    source = (HELPERS / f"{file}.py").read_text(encoding="utf-8")
-    lines = source.split("\n")
-    found: dict[str, Definition] = {}
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                prefix = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
-                name = alias.asname or alias.name.partition(".")[0]
-                line = f"{prefix}import {ast.unparse(alias)}"
-                earlier = found[name].source + "\n" if name in found else ""  # import a.b beside import a.c
-                found[name] = Definition(earlier + line, frozenset(), node.lineno, is_import=True)
-            continue
-        start = (
-            min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))]) - 1
-        )
-        while start and lines[start - 1].startswith("#"):
-            start -= 1
-        definition = Definition("\n".join(lines[start : node.end_lineno]), frozenset(names_used(node)), start)
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            found[node.name] = definition
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            stored = (part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name))
-            found |= {part.id: definition for part in stored}
-    return found
+def _module_of_each_name() -> dict[str, str]:
+    """The names that a template may use. By pattern, so that only the modules in use are parsed."""
+    pattern = re.compile(r"^(?:(?:def|class) ([A-Za-z]\w*)|([A-Z][A-Z_]+)(?: = |: ))", re.MULTILINE)
+    return {"".join(found): module for module, source in helper_modules().items() for found in pattern.findall(source)}
 
 
 def helpers_among(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(_file_of_each_name().keys() & set(names))
+    return frozenset(_module_of_each_name().keys() & set(names))
 
 
-@lru_cache(maxsize=64)
-def paste_helpers(names: frozenset[str]) -> str:
-    imports, blocks = set(), []
-    for file in sorted({_file_of_each_name()[name] for name in names}):
-        available = definitions_in(file)
-        waiting = [name for name in names if _file_of_each_name()[name] == file]
-        needed: set[Definition] = set()
-        while waiting:
-            if (definition := available[waiting.pop()]) not in needed:
-                needed.add(definition)
-                waiting += definition.uses & available.keys()
-        imports |= {line for part in needed if part.is_import for line in part.source.split("\n")}
-        blocks += [part.source for part in sorted(needed, key=lambda part: part.line) if not part.is_import]
-    return (
-        "\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line)))
-        + "\n\n\n"
-        + "\n\n\n".join(blocks)
+@cache
+def pieces_in(module: str) -> dict[str, list[Piece]]:
+    """What each top-level name of a helper stands for. `import a.b` beside `import a.c` makes two."""
+    source, found = helper_modules()[module], defaultdict[str, list[Piece]](list)
+    lines = source.split("\n")
+    for node in ast.parse(source).body:
+        # A notebook has every library, so it also imports what the app needs only for types.
+        for statement in node.body if isinstance(node, ast.If) else [node]:
+            for name, imported in _imports_of(statement, module):
+                found[name].append(imported)
+        if names := _names_defined(node):
+            start = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1
+            while lines[start - 1].startswith("#"):
+                start -= 1
+            text = "\n".join(lines[start : node.end_lineno])
+            definition = Definition(module, start, text, frozenset(names_used(node)))
+            found |= {name: [definition] for name in names}
+    return dict(found)
+
+
+def _imports_of(node: ast.stmt, module: str) -> Iterator[tuple[str, Import]]:
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            yield alias.asname or alias.name.partition(".")[0], Import("", ast.unparse(alias))
+    elif isinstance(node, ast.ImportFrom):
+        origin = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+        for alias in node.names:
+            yield alias.asname or alias.name, Import(origin, ast.unparse(alias))
+
+
+def _names_defined(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return [node.name]
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
+    return [part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
+
+
+@lru_cache(maxsize=256)
+def pieces_needed(names: frozenset[str]) -> frozenset[Piece]:
+    """The definitions of these names, with all that they refer to."""
+    return _with_all_they_use([(_module_of_each_name()[name], name) for name in names])
+
+
+@lru_cache(maxsize=256)
+def only_of(modules: tuple[str, ...], pieces: frozenset[Piece]) -> frozenset[Piece]:
+    """Those of the pieces that these modules or folders define, with all that they refer to."""
+    own = {piece for piece in pieces if isinstance(piece, Definition) and piece.module.startswith(modules)}
+    uses = [(piece.module, name) for piece in own for name in piece.uses & pieces_in(piece.module).keys()]
+    return _with_all_they_use(uses) | own
+
+
+def _with_all_they_use(waiting: list[tuple[str, str]]) -> frozenset[Piece]:
+    """`waiting` holds pairs of a module and a name in it."""
+    needed: set[Piece] = set()
+    while waiting:
+        module, name = waiting.pop()
+        for piece in pieces_in(module)[name]:
+            if isinstance(piece, Import) and piece.is_helper:
+                waiting.append((piece.module, piece.name))
+            elif piece not in needed:
+                needed.add(piece)
+                if isinstance(piece, Definition):
+                    waiting += [(module, used) for used in piece.uses & pieces_in(module).keys()]
+    return frozenset(needed)
+
+
+@cache
+def _depth(module: str) -> int:
+    """A helper is deeper than any that it imports."""
+    pieces = (piece for group in pieces_in(module).values() for piece in group)
+    imported = {piece.module for piece in pieces if isinstance(piece, Import) and piece.is_helper}
+    return 1 + max(map(_depth, imported), default=0)
+
+
+@lru_cache(maxsize=256)
+def as_source(pieces: frozenset[Piece]) -> str:
+    """Laid out as a module: imports, constants, then each definition after those that it needs."""
+    definitions = sorted(
+        (piece for piece in pieces if isinstance(piece, Definition)),
+        key=lambda definition: (_depth(definition.module), definition.module, definition.line),
     )
+    text, previous_is_block = _import_lines([piece for piece in pieces if isinstance(piece, Import)]), False
+    for at, definition in enumerate(definitions):
+        is_block = bool(re.search(r"^(def|class) ", definition.source, re.MULTILINE))
+        blank_lines = 2 if is_block or previous_is_block else 0 if at else 1
+        text, previous_is_block = text + "\n" * (1 + blank_lines) + definition.source, is_block
+    return text.lstrip("\n")
+
+
+def _import_lines(imports: list[Import]) -> str:
+    """The standard library first, as isort has it."""
+    names = defaultdict[str, list[str]](list)
+    for module, name in sorted(imports):
+        names[module].append(name)
+    lines = [(name, f"import {name}") for name in names.pop("", [])]
+    for module, imported in names.items():
+        line = f"from {module} import {', '.join(imported)}"
+        if len(line) > LINE_LENGTH:
+            line = "\n".join([f"from {module} import (", *(f"    {name}," for name in imported), ")"])
+        lines.append((module, line))
+    groups = defaultdict[bool, list[str]](list)
+    for module, line in lines:
+        groups[re.split(r"\W", module)[0] not in sys.stdlib_module_names].append(line)
+    return "\n\n".join("\n".join(groups[third_party]) for third_party in sorted(groups))
+
+
+def paste_helpers(names: frozenset[str]) -> str:
+    return as_source(pieces_needed(names))

@@ -104,7 +104,7 @@ def _plain(markdown: str) -> str:
 
 def _reworded(cell: Cell) -> str:
     source = cell.source
-    if cell.id in ("helpers", "check-install"):  # These hold no text of the user's.
+    if cell.id.endswith("-helpers") or cell.id == "check-install":  # These hold no text of the user's.
         for pattern, words in FOR_A_SCRIPT.items():
             source = re.sub(pattern, words, source)
     return source

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ..plan.parameters import exclude_modules_for
 from ..plan.plan import Plan
-from ..recipe import OPTIONS, REINFORCEMENT
+from ..recipe import OPTIONS
 
 # Where these are auto, the notebook decides: by the clock, the data or the max length.
 LEFT_TO_THE_NOTEBOOK = ("training.save_steps", "training.eval_steps", "generation.vllm_max_model_length")
@@ -22,10 +22,6 @@ def setting_groups(plan: Plan, quantized: bool) -> dict[str, list[Setting]]:
         groups["QUANTIZATION"] = _quantization(plan)
     if not recipe.model.adapter:
         groups["LORA"] = _lora(plan)
-    if recipe.method in REINFORCEMENT:
-        groups["REWARD_WEIGHTS"] = [
-            Setting(name, recipe.get(f"rewards.{name}_weight")) for name in recipe.rewards.use
-        ]
     return groups | {"TRAINING": _training(plan)}
 
 

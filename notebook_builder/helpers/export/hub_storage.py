@@ -7,6 +7,8 @@ from pathlib import Path
 
 import huggingface_hub
 
+from ..training.runs import SEAL
+
 # What a model is made of. Nothing else is published, so rows and sample answers stay with you.
 PUBLISHED_FILES = (
     r".+\.(safetensors|safetensors\.index\.json|jinja|model|tiktoken)|(\w+_)?config\.json"
@@ -30,6 +32,12 @@ def choose_hub_checkpoints(newest: Path) -> set[Path]:
     steps = {path: path.name.removeprefix("checkpoint-") for path in newest.parent.glob("checkpoint-*")}
     by_step = sorted((path for path in steps if steps[path].isdigit()), key=lambda path: int(steps[path]))
     return set(by_step[: by_step.index(newest) + 1][-2:])
+
+
+def worth_uploading(folder: Path) -> list[Path]:
+    """What belongs on the Hub beside a checkpoint. None of it holds rows."""
+    checkpoints = [seal.parent for seal in folder.glob(f"earlier/*/checkpoint-*/{SEAL}")]
+    return [path.resolve() for path in (folder / "run.json", *folder.glob("earlier/*/run.json"), *checkpoints)]
 
 
 def upload_checkpoint(
@@ -121,6 +129,6 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None =
         raise RuntimeError(
             f"The upload to {repo_id} failed. The model is still in {folder}: run this cell again. {error}"
         ) from None
-    if left_out := sorted(present.keys() - files.keys() - {"README.md", "progress.json"}):
+    if left_out := sorted(present.keys() - files.keys() - {"README.md", SEAL}):
         print(f"Not part of the model, so not uploaded: {', '.join(left_out)}")
     return f"{huggingface_hub.constants.ENDPOINT}/{repo_id}"

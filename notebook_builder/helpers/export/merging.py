@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -21,6 +20,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
+    PreTrainedModel,
 )
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import (
@@ -78,7 +78,7 @@ def fetch_unquantized_base(base: str | Path, revision: str | None) -> tuple[Path
 class AdapterMerger:
     """Applies a saved adapter to one base tensor at a time. PEFT does the arithmetic, on an empty model."""
 
-    def __init__(self, empty_model: Any, adapter_dir: Path) -> None:
+    def __init__(self, empty_model: PreTrainedModel, adapter_dir: Path) -> None:
         config = PeftConfig.from_pretrained(str(adapter_dir))
         start = str(getattr(config, "init_lora_weights", True))
         if config.peft_type != "LORA" or config.lora_bias:
@@ -140,7 +140,7 @@ class AdapterMerger:
                 tensor = self.merge_layer(layer_path, layer, leaf, tensor)
         return tensor.to(dtype)
 
-    def merge_layer(self, path: str, layer: Any, leaf: str, tensor: torch.Tensor) -> torch.Tensor:
+    def merge_layer(self, path: str, layer: BaseTunerLayer, leaf: str, tensor: torch.Tensor) -> torch.Tensor:
         layer = copy.deepcopy(layer)  # The copy takes the real weights with it when this call ends.
         for own_name, empty in list(layer.named_parameters()):
             if own_name.startswith(("base_layer.", "trainable_tokens_original")):
@@ -158,7 +158,7 @@ class AdapterMerger:
         return merged
 
 
-def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str, Any]) -> Any:
+def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str, object]) -> PreTrainedModel:
     """The kind of model that the adapter was trained on, with no weights."""
     config = AutoConfig.from_pretrained(folder)
     loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
@@ -178,7 +178,7 @@ def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str,
 
 
 def stream_merged_tensors(
-    folder: Path, files: list[Path], adapter_dir: Path, config_changes: dict[str, Any]
+    folder: Path, files: list[Path], adapter_dir: Path, config_changes: dict[str, object]
 ) -> Iterator[tuple[str, torch.Tensor]]:
     """Yield the base's tensors, merged, under their stored names. Notes what the config must now say."""
     empty_model = build_empty_model(folder, adapter_dir, config_changes)
@@ -284,7 +284,7 @@ def merge_adapter(
     revision: str | None,
     adapter_dir: str | Path,
     merged_dir: str | Path,
-    model_arguments: dict[str, Any] | None = None,
+    model_arguments: dict[str, object] | None = None,
 ) -> Path:
     """Write base + adapter to `merged_dir` as an ordinary 16-bit model, laid out as the base is.
 

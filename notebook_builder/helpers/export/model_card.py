@@ -2,116 +2,42 @@
 
 import json
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+import pandas
 from huggingface_hub import ModelCard, ModelCardData, hf_hub_download
+
+from ..training.files import writing
+
+
+def card_header(base: str, revision: str, **fields: object) -> ModelCardData:
+    """With the base model's licence."""
+    licence, local = {}, Path(base).is_dir()
+    with suppress(Exception):  # No card, or the Hub is out of reach: not worth the run.
+        card = Path(base, "README.md") if local else hf_hub_download(base, "README.md", revision=revision)
+        licence = {key: value for key, value in ModelCard.load(card).data.to_dict().items() if "license" in key}
+    return ModelCardData(**licence, base_model=None if local else base, library_name="peft", **fields)
+
+
+def fenced(language: str, text: str) -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def write_model_card(
-    folder: Path,
-    adapter: str,
-    about: dict[str, Any],
-    settings: dict[str, Any],
-    report: dict[str, Any],
-    chat: dict[str, Any] | None,
+    folder: Path, header: ModelCardData, scores: pandas.DataFrame, usage: str, recipe: Mapping[str, object]
 ) -> None:
-    """`about` has base_model, revision, datasets, rows, method and loader. `chat` is None without a template."""
-    base = about["base_model"]
-    licence = _licence_of(base, about["revision"])
-    header = ModelCardData(
-        base_model=None if Path(base).is_dir() else base,
-        datasets=about["datasets"],
-        license=licence.get("license"),
-        license_name=licence.get("license_name"),
-        license_link=licence.get("license_link"),
-        library_name="peft",
-        pipeline_tag="text-classification" if about["method"] == "reward" else "text-generation",
-        tags=["lora", about["method"], "trl"],
-    )
-    results = [
-        f"| {name} | {report['before'][name]:.3f} | {report['after'][name]:.3f} |"
-        for name in ("loss", "accuracy", "reward_accuracy", "reward", "exact_match", "stop_rate")
-        if report["after"].get(name) is not None
-    ]
-    data = ", ".join(map(_as_code, about["datasets"])) or "a data set of its author's own"
+    results = [f"| {' | '.join(line)} |" for line in (scores.columns, ["---"] * 3, *scores.to_numpy())]
+    name = re.sub(r"[^\w .-]", " ", folder.resolve().name)
     sections = [
-        f"---\n{header.to_yaml()}\n---",
-        f"# {_as_code(Path(adapter).name if Path(adapter).name != 'adapter' else folder.name)}",
-        f"A LoRA adapter for {_as_code(base)}, trained with {about['method']} for {report['steps']:,} steps on "
-        f"{about['rows']:,} rows of {data}. "
-        f"The base model's licence ({licence.get('license', 'see its page')}) and the data's terms apply.",
-        "## Results on held-out rows",
-        "\n".join(["| | Before | After |", "|---|---|---|", *results])
-        if results
-        else "No rows were held out.",
-        "## Use",
-        _fenced("python", _usage(adapter, about, chat)),
-        "## Recipe",
-        _fenced("json", json.dumps({**settings, "versions": report["versions"]}, indent=2, default=str)),
+        f"---\n{header.to_yaml()}\n---\n\n# {name}",
+        f"A LoRA adapter. The base model's licence ({header.license or 'see its page'}) and the data's terms apply.",
+        "## Results on held-out rows\n\n" + ("No rows were held out." if scores.empty else "\n".join(results)),
+        "## Use\n\n" + fenced("python", usage),
+        "## Recipe\n\n" + fenced("json", json.dumps(recipe, indent=2)),
     ]
     for place in (folder, folder / "adapter"):
-        (place / "README.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-
-
-def _licence_of(base: str, revision: str) -> dict[str, Any]:
-    try:
-        card = (
-            Path(base, "README.md")
-            if Path(base).is_dir()
-            else hf_hub_download(base, "README.md", revision=revision)
-        )
-        return ModelCard.load(card).data.to_dict()
-    except Exception:  # No card, or the Hub is out of reach: not worth the run.
-        return {}
-
-
-def _usage(adapter: str, about: dict[str, Any], chat: dict[str, Any] | None) -> str:
-    loader, scores = about["loader"], about["method"] == "reward"
-    inputs = 'inputs = tokenizer("Once", return_tensors="pt")'
-    if chat is not None:
-        system = [{"role": "system", "content": chat["system_prompt"]}] if chat["system_prompt"] else []
-        messages = [
-            *system,
-            {"role": "user", "content": "Hello"},
-            *[{"role": "assistant", "content": "Hi"}] * scores,
-        ]
-        options = {"add_generation_prompt": not scores, "return_tensors": "pt", **chat["template_kwargs"]}
-        hidden = "# It was trained with a system message from its data. Put that first.\n"
-        inputs = hidden * (chat["has_system"] and not system) + (
-            f"messages = {messages!r}\n"
-            f"inputs = tokenizer.apply_chat_template(messages, {', '.join(f'{k}={v!r}' for k, v in options.items())})"
-        )
-    answer = "output[0]" if "Seq2Seq" in loader else 'output[0, inputs["input_ids"].shape[1] :]'
-    prepare = "base.generation_config = GenerationConfig.from_pretrained(adapter)  # Holds the stop tokens."
-    use = (
-        "output = model.generate(**inputs.to(model.device), max_new_tokens=100)\n"
-        f"print(tokenizer.decode({answer}, skip_special_tokens=True))"
-    )
-    if scores:
-        prepare = "base.config.get_text_config().pad_token_id = tokenizer.pad_token_id"
-        use = "print(model(**inputs.to(model.device)).logits.item())"
-    place = f"{about['base_model']!r}, revision={about['revision']!r}{', num_labels=1' * scores}"
-    return f"""from peft import PeftModel
-from transformers import {loader}, AutoTokenizer{", GenerationConfig" * (not scores)}
-
-adapter = {adapter!r}
-tokenizer = AutoTokenizer.from_pretrained(adapter)
-base = {loader}.from_pretrained({place}, device_map="auto")
-{prepare}
-model = PeftModel.from_pretrained(base, adapter)
-
-{inputs}
-{use}"""
-
-
-def _backticks(text: str, least: int) -> str:
-    return "`" * max(least, *(len(run) + 1 for run in re.findall("`*", text)))
-
-
-def _as_code(text: str) -> str:
-    return f"{_backticks(text, 1)} {text} {_backticks(text, 1)}"
-
-
-def _fenced(language: str, text: str) -> str:
-    return f"{_backticks(text, 3)}{language}\n{text}\n{_backticks(text, 3)}"
+        with writing(place / "README.md") as card:
+            card.write_text("\n\n".join(sections) + "\n", encoding="utf-8")

@@ -8,10 +8,11 @@ import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from .types import Row
 
 
-def pack_rows(parts: dict[str, list[dict[str, Any]]]) -> tuple[bytes, str]:
+def pack_rows(parts: dict[str, list[Row]]) -> tuple[bytes, str]:
     """Gzipped JSON with a fixed header, and the checksum of the JSON."""
     plain = json.dumps(parts, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
     packed = io.BytesIO()
@@ -20,11 +21,11 @@ def pack_rows(parts: dict[str, list[dict[str, Any]]]) -> tuple[bytes, str]:
     return packed.getvalue(), hashlib.sha256(plain).hexdigest()
 
 
-def unpack_rows(text: str) -> dict[str, list[dict[str, Any]]]:
+def unpack_rows(text: str) -> dict[str, list[Row]]:
     return json.loads(gzip.decompress(base64.b64decode(text)))
 
 
-def find_rows(name: str, checksum: str, on_colab: bool) -> dict[str, list[dict[str, Any]]]:
+def find_rows(name: str, checksum: str, on_colab: bool) -> dict[str, list[Row]]:
     """Read the data file that came with this notebook: beside it, on Drive, or by upload."""
     for path in _places_of(name, on_colab):
         try:

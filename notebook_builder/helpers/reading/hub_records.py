@@ -2,14 +2,15 @@
 
 import random
 from collections.abc import Callable
-from typing import Any
 
 import datasets
+
+from .types import Record
 
 MOST_CHARACTERS_TO_SAMPLE = 500_000_000
 
 
-def read_hub_records(dataset: dict[str, Any], limit: int | None, seed: int) -> list[dict[str, Any]]:
+def read_hub_records(dataset: dict[str, str], limit: int | None, seed: int) -> list[Record]:
     """A random sample, since many data sets are sorted and their first rows would be all alike."""
     try:
         stream = datasets.load_dataset(**dataset, streaming=True)
@@ -19,11 +20,11 @@ def read_hub_records(dataset: dict[str, Any], limit: int | None, seed: int) -> l
     return _sample_stream(stream, limit, seed)
 
 
-def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: int) -> list[dict[str, Any]]:
+def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: int) -> list[Record]:
     if limit is None:
         return list(stream)
     chance, seen, characters = random.Random(seed), 0, 0
-    sample: list[dict[str, Any]] = []
+    sample: list[Record] = []
     for shard in chance.sample(range(stream.num_shards), stream.num_shards):
         for batch in stream.shard(stream.num_shards, shard).iter(1000):
             for values in zip(*batch.values(), strict=True):
@@ -41,8 +42,8 @@ def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: in
 
 
 def read_unseen_hub_records(
-    dataset: dict[str, Any], limit: int | None, seed: int, choose_split: Callable[[list[str]], str | None]
-) -> list[dict[str, Any]]:
+    dataset: dict[str, str], limit: int | None, seed: int, choose_split: Callable[[list[str]], str | None]
+) -> list[Record]:
     """For a data set that the app could not look at: finds the split, and names the classes."""
     splits = datasets.load_dataset(dataset["path"], dataset.get("name"), streaming=True)
     split = dataset.get("split") or choose_split(list(splits))

@@ -5,22 +5,22 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
 from peft.tuners.tuners_utils import _maybe_include_all_linear_layers, check_target_module_exists
 from peft.utils import load_peft_weights
 from peft.utils.transformers_weight_conversion import convert_peft_config_for_transformers
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
+from transformers import PreTrainedModel
 
 ADAPTER_WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 
 
-def only_top_layers(model: Any, config: LoraConfig, count: int) -> LoraConfig:
+def only_top_layers(model: PreTrainedModel, config: LoraConfig, count: int) -> LoraConfig:
     """The same config with its targets named one by one: those in the last `count` layers of each stack."""
 
     def is_on_top(name: str) -> bool:
@@ -52,7 +52,7 @@ class AdapterStart:
     def __init__(self, weights: dict[str, torch.Tensor]) -> None:
         self.weights = weights
 
-    def save(self, model: Any, folder: str | Path) -> None:
+    def save(self, model: PeftModel, folder: str | Path) -> None:
         """Write an ordinary adapter, of twice the rank, that fits the untouched base model."""
         model.save_pretrained(folder, selected_adapters=["default"], save_embedding_layers=False)
         self.convert(folder)
@@ -71,7 +71,7 @@ class AdapterStart:
         config |= {"r": 2 * config["r"], "init_lora_weights": True}
         config_file.write_text(json.dumps(config, indent=2, sort_keys=True))
 
-    def load(self, model: Any, folder: str | Path) -> None:
+    def load(self, model: PeftModel, folder: str | Path) -> None:
         """Read what `save` wrote back into the live model."""
         weights = load_file(Path(folder, ADAPTER_WEIGHT_FILES[0]))
         for a, b in pair_lora_matrices(weights):
@@ -79,7 +79,7 @@ class AdapterStart:
         set_peft_model_state_dict(model, weights)
 
 
-def remember_start(model: Any) -> AdapterStart:
+def remember_start(model: PeftModel) -> AdapterStart:
     """Call it right after get_peft_model has run PiSSA or OLoRA."""
     weights = get_peft_model_state_dict(model, save_embedding_layers=False)
     pairs, rank = pair_lora_matrices(weights), model.peft_config["default"].r
@@ -107,7 +107,7 @@ def fetch_adapter(adapter: str | Path) -> Path:
                 f"The adapter {adapter} is no folder here, and the Hub did not give it. {error}"
             ) from None
     if not (folder / "adapter_config.json").is_file():
-        inner = f" Name {folder / 'adapter'}." * (folder / "adapter" / "adapter_config.json").is_file()
+        inner = f" Name {folder / 'adapter'}." if (folder / "adapter/adapter_config.json").is_file() else ""
         raise RuntimeError(f"{adapter} has no adapter_config.json, so it is not an adapter.{inner}")
     try:
         config = dict(json.loads((folder / "adapter_config.json").read_bytes()))
@@ -153,7 +153,7 @@ def find_tokenizer(adapter: str | Path, model_id: str, revision: str) -> tuple[s
     return (str(folder), "main") if whole else (model_id, revision)
 
 
-def continue_adapter(model: Any, adapter: str | Path, task_type: str) -> Any:
+def continue_adapter(model: PreTrainedModel, adapter: str | Path, task_type: str) -> PeftModel:
     """The model with an earlier adapter on it, ready to train. A reward model gets a new head if need be."""
     folder = fetch_adapter(adapter)
     config, stored = LoraConfig.from_pretrained(str(folder)), load_peft_weights(str(folder), device="cpu")

@@ -8,12 +8,20 @@ import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import torch
+from accelerate.utils import gather_object
 from datasets import disable_progress_bars
 from torch import distributed
+from transformers import Trainer
 from transformers.utils.logging import disable_progress_bar
+
+from ..platform.hosts import hosted_platform
+from .identity import INCIDENTAL, identify_run
+from .runs import Run, read_mark
+
+Returned = TypeVar("Returned")
 
 # What each process of a notebook runs: the pickled function. Its result or its error goes into a file.
 WORKER = """
@@ -49,7 +57,7 @@ def join_processes(timeout_seconds: int) -> None:
 
 def _need_gpus(count: int) -> None:
     if torch.cuda.is_available() and torch.cuda.device_count() < count:
-        advice = " Choose Settings > Accelerator > GPU T4 x2." * ("KAGGLE_KERNEL_RUN_TYPE" in os.environ)
+        advice = " Choose Settings > Accelerator > GPU T4 x2." if hosted_platform() == "kaggle" else ""
         raise RuntimeError(f"This needs {count} GPUs, and there are {torch.cuda.device_count()}.{advice}")
 
 
@@ -59,29 +67,33 @@ def leave_processes() -> None:
         distributed.destroy_process_group()
 
 
-def open_together(open_run: Callable[[], Any]) -> Any:
+def identify_shared_run(trainer: Trainer, *others: object, overflows: bool = False) -> str:
+    """The same for any number of processes that take as many rows a step."""
+    args = trainer.args
+    processes = 1 if args.accelerator_config.split_batches else args.world_size
+    step = args.per_device_train_batch_size * args.gradient_accumulation_steps * processes
+    sharing = r"per_device_\w+_batch_size|gradient_accumulation_steps|steps_per_generation|average_tokens_\w+"
+    return identify_run(trainer, step, *others, overflows=overflows, ignoring=f"{INCIDENTAL}|{sharing}")
+
+
+def open_together(run: Run, identity: str) -> None:
     """The first process opens the run's folder, which all of them must see."""
-    if not distributed.is_initialized():
-        return open_run()
-    distributed.barrier()
-    shared = [open_run() if is_main() else None]
-    distributed.broadcast_object_list(shared)
-    run: Any = shared[0]
-    marker = run.folder / "run.json"
-    if not (marker.exists() and run.identity in marker.read_text(encoding="utf-8")):
+    if is_main():
+        run.open(identity)
+    vars(run).update(gather_object([vars(run)])[0])
+    if read_mark(run.folder / "run.json").get("identity") != run.identity:
         raise RuntimeError(f"{run.folder} is not on a disk that all machines share. Set another OUTPUT_DIR.")
-    return run
 
 
-def share_step(settings: dict[str, Any], planned: int) -> dict[str, Any]:
+def share_step(settings: dict[str, object], planned: int) -> dict[str, object]:
     """The settings for the processes that there are, with as many rows a step as `planned` ones would take."""
     found = distributed.get_world_size() if distributed.is_initialized() else 1
     if found == planned:
         return settings
-    batch, accumulation = settings["per_device_train_batch_size"], settings["gradient_accumulation_steps"]
-    if settings.get("accelerator_config", {}).get("split_batches"):
+    batch = cast(int, settings["per_device_train_batch_size"])
+    if cast(dict[str, bool], settings.get("accelerator_config", {})).get("split_batches"):
         return settings  # The batch counts over all processes already.
-    step = batch * accumulation * planned
+    step = batch * cast(int, settings["gradient_accumulation_steps"]) * planned
     if step % found:
         raise RuntimeError(
             f"A step has {step} rows, which do not divide among {found} processes. Start a number that "
@@ -93,7 +105,7 @@ def share_step(settings: dict[str, Any], planned: int) -> dict[str, Any]:
     return settings | changes
 
 
-def launch(function: Callable[[], Any], processes: int) -> Any:
+def launch(function: Callable[[], Returned], processes: int) -> Returned:
     """Run a function of this notebook in fresh processes, and return what the first one returns."""
     import cloudpickle
 
@@ -105,7 +117,7 @@ def launch(function: Callable[[], Any], processes: int) -> Any:
         (folder / "worker.py").write_text(WORKER, encoding="utf-8")
         flags = f"--multi_gpu --num_processes {processes} --num_machines 1 --main_process_port 0"
         flags += " --mixed_precision no --dynamo_backend no"
-        command = [sys.executable, "-m", "accelerate.commands.launch", *flags.split(), folder / "worker.py"]
+        command = [sys.executable, "-m", "accelerate.commands.launch", *flags.split(), str(folder / "worker.py")]
         if status := _show_output(command):
             errors = sorted(folder.glob("error-*"), key=lambda path: path.stat().st_mtime_ns)
             killed = f"A process was killed (status {status}), perhaps for lack of RAM. Run all again."
@@ -113,7 +125,7 @@ def launch(function: Callable[[], Any], processes: int) -> Any:
         return cloudpickle.loads((folder / "result-0").read_bytes())
 
 
-def _show_output(command: list[Any]) -> int:
+def _show_output(command: list[str]) -> int:
     environment = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with subprocess.Popen(

@@ -1,10 +1,11 @@
 """Record a few training steps with torch.profiler, to find what is slow."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerState, TrainingArguments
+
+from .callbacks import Bookkeeping
 
 
 def profile_steps(folder: str | Path, steps: int) -> TrainerCallback:
@@ -12,28 +13,28 @@ def profile_steps(folder: str | Path, steps: int) -> TrainerCallback:
     return StepProfiler(Path(folder) / "profile", steps)
 
 
-class StepProfiler(TrainerCallback):
+class StepProfiler(Bookkeeping):
     def __init__(self, folder: Path, steps: int) -> None:
         self.folder, self.steps = folder, steps
         self.done = 0
-        self.profiler: Any = None
+        self.profiler: torch.profiler.profile | None = None
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_begin(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
         if self.done == 1 and state.is_world_process_zero:
             self.profiler = torch.profiler.profile()
             self.profiler.start()
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
         self.done += 1
         if self.done > self.steps:
             self.finish(args)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_end(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
         self.finish(args)
         if self.done < 2 and state.is_world_process_zero:
             print("Nothing was profiled: the first step is left out, and there was no second.")
 
-    def finish(self, args: Any) -> None:
+    def finish(self, args: TrainingArguments) -> None:
         if self.profiler is None:
             return
         profiler, self.profiler = self.profiler, None

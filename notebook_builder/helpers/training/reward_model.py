@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, TokenizersBackend
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
 from transformers.utils import cached_file
+
+from ..reading.types import Message
+from .rewards import Completion
 
 JUDGED_TOKENS = 4096  # In one batch, which must fit beside the model in training.
 
@@ -16,7 +18,7 @@ def _judge_has(source: str, filename: str) -> bool:
     return bool(cached_file(source, filename, _raise_exceptions_for_missing_entries=False))
 
 
-def _load_judge(source: str, dtype: Any) -> tuple[Any, Any]:
+def _load_judge(source: str, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if not _judge_has(source, "adapter_config.json"):
         judge, loading = AutoModelForSequenceClassification.from_pretrained(
             source, dtype=dtype, output_loading_info=True
@@ -48,7 +50,7 @@ def _label_position(source: str, labels: dict[int, str], label: str) -> int | No
     return found[0]
 
 
-def _judge_limit(config: Any, tokenizer: Any) -> int:
+def _judge_limit(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> int:
     positions = getattr(config, "max_position_embeddings", None) or JUDGED_TOKENS
     if "roberta" in config.model_type:  # It counts positions from 2.
         positions -= 2
@@ -56,7 +58,7 @@ def _judge_limit(config: Any, tokenizer: Any) -> int:
 
 
 def load_reward_model(
-    source: str, label: str = "", device: Any = "cpu", dtype: Any = torch.float32
+    source: str, label: str = "", device: str = "cpu", dtype: torch.dtype = torch.float32
 ) -> Callable[..., list[float]]:
     """A reward model scores the prompt with its answer. A classifier gives the probability of `label`."""
     source = str(Path(source).expanduser()) if source.startswith("~") else source
@@ -71,7 +73,7 @@ def load_reward_model(
     tokenizer.padding_side = "right"
     tokenizer.truncation_side = "left" if chat else "right"  # A chat loses its start, and keeps its answer.
 
-    def encode(prompt: Any, completion: Any) -> Any:
+    def encode(prompt: str | list[Message], completion: Completion) -> BatchEncoding:
         prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         answer = completion if isinstance(completion, str) else completion[-1].get("content") or ""
         answer = answer.rpartition("</think>")[2].strip()
@@ -84,7 +86,7 @@ def load_reward_model(
         encoded = tokenizer(*texts, add_special_tokens=not chat, truncation=True, max_length=limit)
         return encoded if encoded["input_ids"] else tokenizer(tokenizer.pad_token)
 
-    def model_reward(prompts: list[Any], completions: list[Any], **columns: Any) -> list[float]:
+    def model_reward(prompts: list[str | list[Message]], completions: list[Completion], **columns: object) -> list[float]:
         encoded = [encode(*pair) for pair in zip(prompts, completions, strict=True)]
         size = JUDGED_TOKENS // max((len(one["input_ids"]) for one in encoded), default=1)
         scores: list[float] = []

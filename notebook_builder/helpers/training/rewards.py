@@ -2,9 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+
+from ..reading.types import Message
+
+Completion = str | list[Message]
 
 # A minus after a word, number or bracket is a dash or a subtraction. Commas must group three digits.
 WRITTEN_NUMBER = re.compile(
@@ -16,14 +19,14 @@ WRITTEN_NUMBER = re.compile(
 )
 
 
-def judged_text(completion: Any) -> str:
+def judged_text(completion: Completion) -> str:
     """What follows the model's thinking. Thinking that never ends leaves nothing to judge."""
     text = completion if isinstance(completion, str) else completion[-1].get("content") or ""
     text = text.rpartition("</think>")[2].strip()
     return "" if text.startswith("<think>") else text
 
 
-def exact_match_reward(completions: list[Any], answer: list[str], **columns: Any) -> list[float]:
+def exact_match_reward(completions: Sequence[Completion], answer: list[str], **columns: object) -> list[float]:
     """1 for the right answer, whatever its case and spacing."""
     return [
         float(judged_text(written).casefold().split() == judged_text(right).casefold().split() != [])
@@ -74,7 +77,7 @@ def final_number(text: str) -> tuple[Fraction, ...]:
     return (value, value / 100) if last["percent"] else (value,)
 
 
-def final_number_reward(completions: list[Any], answer: list[str], **columns: Any) -> list[float]:
+def final_number_reward(completions: Sequence[Completion], answer: list[str], **columns: object) -> list[float]:
     """1 for ending on the same number as the right answer, however it is written."""
     scores = []
     for written, right in zip(completions, answer, strict=True):
@@ -84,7 +87,7 @@ def final_number_reward(completions: list[Any], answer: list[str], **columns: An
     return scores
 
 
-def valid_json_reward(completions: list[Any], **columns: Any) -> list[float]:
+def valid_json_reward(completions: Sequence[Completion], **columns: object) -> list[float]:
     """1 for a JSON object or list with nothing around it, not even a code fence."""
 
     def is_valid(text: str) -> bool:
@@ -100,7 +103,7 @@ def regex_reward(pattern: str) -> Callable[..., list[float]]:
     """1 where the pattern is found. A dot matches line breaks too."""
     compiled = re.compile(pattern, re.DOTALL)
 
-    def regex_match_reward(completions: list[Any], **columns: Any) -> list[float]:
+    def regex_match_reward(completions: Sequence[Completion], **columns: object) -> list[float]:
         return [float(bool(compiled.search(judged_text(completion)))) for completion in completions]
 
     return regex_match_reward
@@ -109,7 +112,7 @@ def regex_reward(pattern: str) -> Callable[..., list[float]]:
 def length_reward(target_characters: int) -> Callable[..., list[float]]:
     """1 at the target, a half at half or twice that. It never levels off, so nearer is always better."""
 
-    def target_length_reward(completions: list[Any], **columns: Any) -> list[float]:
+    def target_length_reward(completions: Sequence[Completion], **columns: object) -> list[float]:
         sizes = [len(judged_text(completion)) for completion in completions]
         return [min(size, target_characters) / max(size, target_characters) for size in sizes]
 

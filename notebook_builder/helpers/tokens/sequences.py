@@ -1,0 +1,69 @@
+"""Rows as the sequences that supervised training reads: encoded, cut to length and shown in colour."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from ..reading.types import Row
+from .encoders import IGNORED, Encoder, Tokens
+
+COLOURS = {"context": "\033[90m", "trained": "\033[32m", "stop": "\033[1;31m"}
+
+
+def encode_each(rows: list[Row], encoder: Encoder) -> Iterator[tuple[Row, list[Tokens]]]:
+    refused = Counter[str]()
+    for row in rows:
+        try:
+            yield row, encoder(row)
+        except ValueError as error:
+            refused[str(error)] += 1
+    for reason, count in refused.items():
+        print(f"Left out {count:,} of {len(rows):,} rows: {reason}.")
+    if rows and refused.total() == len(rows):
+        raise RuntimeError(f"No row suits this model: {next(iter(refused))}.")
+
+
+def encode_rows(rows: list[Row], encoder: Encoder) -> list[Tokens]:
+    sequences = [sequence for _, group in encode_each(rows, encoder) for sequence in group]
+    if endless := sum(set(encoder.stop_ids).isdisjoint(sequence["labels"]) for sequence in sequences):
+        print(f"⚠️ {endless:,} sequences train no stop token. If that is most, answers will not stop.")
+    return sequences
+
+
+def cut_sequence(sequence: Tokens, max_length: int, split: bool = False) -> list[Tokens]:
+    """The start of a sequence, or with `split` all of it in pieces. A piece with nothing to train is left out."""
+    ids, labels = sequence["input_ids"], sequence["labels"]
+    parts = [slice(start, start + max_length) for start in range(0, len(ids) if split else 1, max_length)]
+    return [{"input_ids": ids[at], "labels": labels[at]} for at in parts if set(labels[at][1:]) - {IGNORED}]
+
+
+def shorten_sequences(sequences: list[Tokens], max_length: int, name: str) -> list[Tokens]:
+    kept = [piece for sequence in sequences for piece in cut_sequence(sequence, max_length)]
+    print(f"{name}: {len(kept):,} sequences, {sum(len(piece['labels']) for piece in kept):,} tokens.")
+    if long := sum(len(sequence["labels"]) > max_length for sequence in sequences):
+        empty = len(sequences) - len(kept)
+        print(f"  Over {max_length:,} tokens: {long - empty:,} are cut and lose their stop token,", end=" ")
+        print(f"and {empty:,} are left out because no answer remains.")
+    if sequences and not kept:
+        raise RuntimeError(f"The prompts alone fill max_length={max_length}. Raise it in the settings.")
+    return kept
+
+
+def split_sequences(sequences: list[Tokens], max_length: int, name: str) -> list[Tokens]:
+    pieces = [piece for sequence in sequences for piece in cut_sequence(sequence, max_length, split=True)]
+    print(f"{name}: {len(pieces):,} sequences, {sum(len(piece['labels']) for piece in pieces):,} tokens.")
+    if long := sum(len(sequence["labels"]) > max_length for sequence in sequences):
+        print(f"  {long:,} texts over {max_length:,} tokens are split into pieces.")
+    return pieces
+
+
+def split_by_role(sequence: Tokens, encoder: Encoder) -> list[tuple[str, str]]:
+    """A sequence as stretches of text, each marked "context", "trained" or "stop"."""
+    roles = {IGNORED: "context"} | dict.fromkeys(encoder.stop_ids, "stop")
+    tokens = zip(sequence["input_ids"], sequence["labels"], strict=True)
+    stretches = groupby(tokens, key=lambda token: roles.get(token[1], "trained"))
+    return [(role, encoder.tokenizer.decode([token for token, _ in stretch])) for role, stretch in stretches]
+
+
+def colour_sequence(sequence: Tokens, encoder: Encoder) -> str:
+    return "".join(f"{COLOURS[role]}{text}\033[0m" for role, text in split_by_role(sequence, encoder))

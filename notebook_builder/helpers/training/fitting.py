@@ -1,0 +1,106 @@
+"""Trying the worst batch before training, and stepping down until it fits the GPU."""
+
+import gc
+from collections.abc import Callable, Mapping
+
+import torch
+from accelerate.utils import gather_object
+from transformers import Trainer
+
+from ..platform.hardware import ran_out_of_memory
+
+Trial = Callable[[Trainer, int], torch.Tensor]  # The loss of the worst batch of a size.
+
+
+def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
+    """Try the worst batch now, and step down until it fits. The rows per step stay the same."""
+    args = trainer.args
+    sharing = args.world_size if args.accelerator_config.split_batches else 1
+    while not all(gather_object([_fits(trainer, trial, args.per_device_train_batch_size // sharing)])):
+        batch = args.per_device_train_batch_size
+        step = batch * args.gradient_accumulation_steps
+        sizes = range(least_batch * sharing, batch // 2 + 1, sharing)
+        if smaller := max((size for size in sizes if step % size == 0), default=0):
+            args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
+            args.gradient_accumulation_steps, trainer._train_batch_size = step // smaller, smaller
+            print(f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps.")
+        elif not args.activation_checkpointing:
+            args.activation_checkpointing = True
+            print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
+        else:
+            raise RuntimeError(
+                f"The longest row does not fit on this GPU, even at batch {batch}. In the settings, lower "
+                "the max length or the rank r, or choose a smaller model. Then Run all."
+            )
+
+
+def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
+    args, model, fits = trainer.args, trainer.model.train(), True
+    if args.activation_checkpointing:
+        for_torch = dict(args.activation_checkpointing_kwargs or {})
+        own = {name: for_torch.pop(name) for name in ("every_n_layers", "offload") if name in for_torch}
+        model.activation_checkpointing_enable(activation_checkpointing_kwargs=for_torch or None, **own)
+    # Hold the room that the optimizer's state and the step's earlier gradients will take.
+    state_bytes = 2 if "8bit" in args.optim else 0 if args.optim in ("sgd", "adafactor") else 8
+    state = []
+    try:
+        for weight in (weight for weight in model.parameters() if weight.requires_grad):
+            weight.grad = torch.zeros_like(weight)
+            state.append(weight.new_empty(state_bytes * weight.numel(), dtype=torch.uint8))
+        with torch.autocast(args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16):
+            loss = trial(trainer, size)
+        loss.backward()
+    except RuntimeError as error:
+        if not ran_out_of_memory(error):
+            raise
+        fits = False
+    model.zero_grad()
+    loss = state = None
+    gc.collect()
+    torch.cuda.empty_cache()
+    return fits
+
+
+def longest_rows(trainer: Trainer, size: int) -> torch.Tensor:
+    row = max(trainer.train_dataset, key=lambda row: len(row["input_ids"]))
+    batch = trainer._prepare_inputs(trainer.data_collator([{**row, "labels": row["input_ids"]}] * size))
+    return trainer.model(**batch, fused_lm_head=True, use_cache=False).loss
+
+
+def longest_of_both_parts(trainer: Trainer, size: int) -> torch.Tensor:
+    """For an encoder-decoder model."""
+    row = {name: max(trainer.train_dataset[name], key=len) for name in ("input_ids", "labels")}
+    return trainer.model(**trainer._prepare_inputs(trainer.data_collator([row] * size)), use_cache=False).loss
+
+
+def _filled_batch(trainer: Trainer, rows: int, length: int) -> Mapping[str, torch.Tensor]:
+    ids = torch.ones(rows, length, dtype=torch.long, device=trainer.args.device)
+    mask = torch.ones_like(ids)
+    mask[0, -1] = 0  # A batch with padding takes more.
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+def answers_of_length(length: int, sequences: int = 1) -> Trial:
+    """For a trainer that passes `sequences` of up to `length` tokens for each row of a batch."""
+
+    def trial(trainer: Trainer, size: int) -> torch.Tensor:
+        batch = _filled_batch(trainer, sequences * size, length)
+        return trainer.model(**batch, labels=batch["input_ids"], fused_lm_head=True, use_cache=False).loss
+
+    return trial
+
+
+def scored_pairs(length: int) -> Trial:
+    def trial(trainer: Trainer, size: int) -> torch.Tensor:
+        return trainer.model(**_filled_batch(trainer, 2 * size, length), use_cache=False).logits.sum()
+
+    return trial
+
+
+def fit_groups_in_memory(trainer: Trainer, trial: Trial) -> None:
+    """For rewards: as many answers are generated at once as before, and those to a prompt share a batch."""
+    args, planned = trainer.args, trainer.args.per_device_train_batch_size
+    fit_in_memory(trainer, trial)
+    if (batch := args.per_device_train_batch_size) != planned:
+        args.steps_per_generation = args.steps_per_generation * planned // batch
+        args.per_device_eval_batch_size = max(batch // trainer.num_generations_eval, 1) * trainer.num_generations_eval

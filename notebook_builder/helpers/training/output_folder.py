@@ -1,0 +1,52 @@
+"""The output folder: what a run keeps in it, and that one notebook at a time may use it."""
+
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+
+RUN_FILES = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
+LEASE_SECONDS = 60
+CLAIM: list[BaseFileLock] = []  # A lock lasts only while something refers to it.
+IN_USE = "{} is in use by another notebook. End that one's runtime, or set another OUTPUT_DIR."
+
+
+def files_of_run(folder: Path) -> list[Path]:
+    """run.json comes last, so that a move that was cut short is finished the next time."""
+    return [path for name in [*RUN_FILES.split(), "samples.json", "run.json"] for path in folder.glob(name)]
+
+
+def check_output_folder(folder: Path, model_id: str) -> None:
+    """A run moves what an earlier one left, so the folder must hold neither the model nor files like those."""
+    if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
+        raise RuntimeError(f"{file} is a file, and a folder is needed. Set another OUTPUT_DIR.")
+    if Path(model_id).is_dir() and Path(model_id).resolve().is_relative_to(folder.resolve()):
+        raise RuntimeError(f"The model is inside {folder}, which a run rearranges. Set another OUTPUT_DIR.")
+    if not (folder / "run.json").exists() and (taken := files_of_run(folder)):
+        raise RuntimeError(f"{taken[0]} is not from this notebook, and is in the way. Set another OUTPUT_DIR.")
+
+
+def claim_folder(folder: Path) -> None:
+    """The folder is this process's until it claims another, or ends in any way."""
+    CLAIM[:] = [FileLock(folder.resolve() / ".lock", thread_local=False, is_singleton=True)]
+    try:
+        CLAIM[0].acquire(blocking=False)
+    except Timeout:
+        raise RuntimeError(IN_USE.format(folder)) from None
+
+
+def release_claim() -> None:
+    if CLAIM:
+        CLAIM.pop().release(force=True)
+
+
+def claim_drive_folder(folder: Path) -> None:
+    """Drive has no locks between runtimes. This claim is renewed while the runtime lives, and else runs out."""
+    path = folder.resolve() / ".lease"
+    release_claim()
+    CLAIM[:] = [SoftFileLease(path, lease_duration=LEASE_SECONDS, thread_local=False, is_singleton=True)]
+    if path.exists() and not CLAIM[0].is_locked:
+        print(f"Another runtime has used {folder}. Seeing for up to {LEASE_SECONDS} seconds if it still lives.")
+    try:
+        CLAIM[0].acquire(timeout=1.25 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 30)
+    except Timeout:
+        raise RuntimeError(IN_USE.format(folder)) from None
