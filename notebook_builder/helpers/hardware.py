@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -149,7 +150,9 @@ def fit_in_memory(trainer: Any) -> None:
         least = 2 if "KL_completion_ids" in trainer.train_dataset.column_names else 1  # KTO needs two.
         sizes = range(least * _sharing(args), batch // 2 + 1, _sharing(args))
         if smaller := max((size for size in sizes if step % size == 0), default=0):
-            args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
+            args.per_device_train_batch_size = smaller
+            answers = getattr(trainer, "num_generations_eval", 1)  # Those to one prompt must share a batch.
+            args.per_device_eval_batch_size = max(smaller // answers, 1) * answers
             args.gradient_accumulation_steps = step // smaller
             trainer._train_batch_size = smaller
             if hasattr(args, "generation_batch_size"):
@@ -176,7 +179,11 @@ def _worst_batch_fits(trainer: Any) -> bool:
     try:
         _run_worst_batch(trainer)
         fits = True
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:  # cuBLAS and Triton have their own words for running out.
+        if not (
+            isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|ALLOC_FAILED", str(error))
+        ):
+            raise
         fits = False
     trainer.model.zero_grad()
     gc.collect()

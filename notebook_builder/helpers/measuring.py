@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -233,10 +234,15 @@ def _in_batches(
         try:
             results.update(zip(batch, compute([items[index] for index in batch]), strict=True))
             waiting = waiting[len(batch) :]
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
+            continue
+        except RuntimeError as error:  # cuBLAS and Triton have their own words for running out.
+            full = isinstance(error, torch.OutOfMemoryError) or re.search(
+                "out of memory|ALLOC_FAILED", str(error)
+            )
+            if not full or len(batch) == 1:
                 raise
-            budget = len(batch) * sizes[batch[0]] // 2
+        budget = len(batch) * sizes[batch[0]] // 2
+        torch.cuda.empty_cache()  # They cannot use what torch keeps.
     return [results[index] for index in range(len(items))]
 
 

@@ -1,5 +1,6 @@
 """The GPU's branches, as far as a CPU can show them."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -7,10 +8,21 @@ import torch
 from transformers.integrations import sdpa_attention
 
 from notebook_builder.helpers import hardware
-from notebook_builder.helpers.measuring import _in_batches
+from notebook_builder.helpers.measuring import _in_batches, compare_merged, measure_model
 from tests.support.tiny_models import make_tiny_model
 
 pytestmark = pytest.mark.model
+
+# From what takes memory outside torch's allocator: cuBLAS's handle, and kernels loaded on their first call.
+OTHERS_OUT_OF_MEMORY = [
+    pytest.param(
+        RuntimeError,
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        id="cublas",
+    ),
+    pytest.param(RuntimeError, "Triton Error [CUDA]: out of memory", id="triton"),
+    pytest.param(torch.AcceleratorError, "CUDA error: out of memory", id="runtime"),
+]
 
 
 @pytest.mark.parametrize(
@@ -57,14 +69,14 @@ def trainer(tmp_path):
     return SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), peft_config=LoraConfig())
 
 
-def limit_memory(trainer, tokens):
+def limit_memory(trainer, tokens, error=torch.OutOfMemoryError):
     """Batches over `tokens` run out of memory; checkpointing doubles the room. Returns the batch sizes seen."""
     seen = []
 
     def check(_, inputs):
         seen.append(len(inputs[0]))
         if inputs[0].numel() > tokens * (2 if trainer.model.is_gradient_checkpointing else 1):
-            raise torch.OutOfMemoryError
+            raise error
 
     trainer.model.get_input_embeddings().register_forward_pre_hook(check)
     return seen
@@ -101,3 +113,72 @@ def test_measuring_steps_down_too():
         return [2 * item for item in batch]
 
     assert _in_batches([*range(9)], [10, 30, 20] * 3, 1000, double) == [*range(0, 18, 2)]
+
+
+@pytest.mark.parametrize(("kind", "message"), OTHERS_OUT_OF_MEMORY)
+def test_the_trial_steps_down_whichever_library_runs_out(kind, message, trainer):
+    limit_memory(trainer, 160, kind(message))
+    hardware.fit_in_memory(trainer)
+    assert (trainer.args.per_device_train_batch_size, trainer.args.gradient_accumulation_steps) == (3, 4)
+
+
+@pytest.mark.parametrize(("kind", "message"), OTHERS_OUT_OF_MEMORY)
+def test_measuring_hands_back_the_cache_that_another_library_needs(kind, message, monkeypatch):
+    cache = ["what torch keeps from earlier batches"]
+    monkeypatch.setattr(torch.cuda, "empty_cache", cache.clear)
+
+    def double(batch):
+        if cache:
+            raise kind(message)
+        return [2 * item for item in batch]
+
+    assert _in_batches([*range(9)], [10] * 9, 1000, double) == [*range(0, 18, 2)]
+
+
+def test_other_errors_are_not_taken_for_lack_of_memory(trainer):
+    error = torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
+    seen = limit_memory(trainer, 160, error)
+    with pytest.raises(torch.AcceleratorError):
+        hardware.fit_in_memory(trainer)
+    assert seen == [6]
+
+    def fail(batch):
+        seen.append(len(batch))
+        raise error
+
+    with pytest.raises(torch.AcceleratorError):
+        _in_batches([*range(9)], [10] * 9, 1000, fail)
+    assert seen == [6, 9]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "share", "bits"), [(torch.float16, 1, 8), (torch.float16, 2, 4), (torch.float32, 1, 8)]
+)
+def test_a_merged_model_too_large_for_the_gpu_is_shrunk(dtype, share, bits, tmp_path, monkeypatch, capsys):
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(make_tiny_model(tmp_path / "base", "qwen3"), dtype=dtype)
+    if dtype == torch.float32:  # Its values may be beyond float16, which 8-bit layers compute in.
+        model.model.layers[0].post_attention_layernorm.weight.data *= 1e6
+    copy.deepcopy(model).bfloat16().save_pretrained(tmp_path / "merged")
+    card = SimpleNamespace(total_memory=model.get_memory_footprint() / share)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    encoder, ids = SimpleNamespace(tokenizer=SimpleNamespace(pad_token_id=0)), [*range(5, 25)]
+    losses = []
+
+    def load(folder, **options):
+        loaded = AutoModelForCausalLM.from_pretrained(folder, **options | {"device_map": "cpu"})
+        for layer in loaded.modules():
+            layer.support_avx512bf16_for_cpu = False
+        return loaded
+
+    def measure(model):
+        measured = measure_model(model, encoder, [], [{"input_ids": ids, "labels": ids}], dtype)
+        losses.append(measured["loss"])
+        return measured
+
+    compare_merged(
+        tmp_path / "merged", SimpleNamespace(from_pretrained=load), measure, measure(model), "cuda", dtype
+    )
+    assert losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert f"compared in {bits} bits" in capsys.readouterr().out
