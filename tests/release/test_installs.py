@@ -6,16 +6,19 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import nbformat
 import pytest
+import yaml
 from playwright.sync_api import sync_playwright
 
 from notebook_builder.recipe.presets import PRESETS, SAMPLES
-from scripts.environments import copy_checkout, installed_versions, make_environment, pip_install
+from scripts.environments import copy_checkout, find_python, installed_versions, make_environment, pip_install
 from tests.page.app import launch_browser, settle
 
 pytestmark = [pytest.mark.long, pytest.mark.browser]
@@ -43,11 +46,12 @@ def python(tmp_path):
 
 
 @contextmanager
-def serving(command, folder):
+def serving(command, folder, more_variables=()):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     address, variables = f"http://127.0.0.1:{port}/", OFFLINE | {"GRADIO_SERVER_PORT": str(port)}
+    variables.update(more_variables)
     with subprocess.Popen(command, cwd=folder, env=variables) as process:
         try:
             deadline = time.monotonic() + 300
@@ -117,3 +121,36 @@ def test_as_a_space_with_only_its_requirements(checkout, python):
     pip_install(python, "--requirement", checkout / "requirements.txt")
     assert not {"torch", "lora-notebook"} & set(installed_versions(python))
     assert_the_page_gives_a_notebook([python, "app.py"], checkout)
+
+
+def test_as_a_zerogpu_space_it_reports_its_start_and_asks_for_no_gpu(checkout, tmp_path):
+    """The real `spaces` package, against a stand-in for ZeroGPU's scheduler."""
+    settings = next(yaml.safe_load_all((checkout / "README.md").read_text(encoding="utf-8")))
+    assert settings["python_version"] in ("3.10", "3.12")  # What ZeroGPU offers.
+    python = make_environment(tmp_path / "venv", find_python(settings["python_version"]))
+    added_by_the_builder = [f"gradio[oauth,mcp]=={settings['sdk_version']}", "spaces"]
+    pip_install(python, "--requirement", checkout / "requirements.txt", *added_by_the_builder)
+    assert "torch" not in installed_versions(python)
+    asked = []
+
+    class Scheduler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Scheduler) as scheduler:
+        threading.Thread(target=scheduler.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{scheduler.server_port}"
+        variables = {
+            "SPACES_ZERO_GPU": "true",
+            "SPACES_ZERO_DEVICE_API_URL": address,
+            "NO_PROXY": "127.0.0.1",
+        }
+        with serving([python, settings["app_file"]], checkout, variables) as page:
+            request = {"json": {}, "headers": {"X-Visitor": "ann"}, "timeout": 180, "trust_env": False}
+            built = httpx.post(f"{page}page/notebook", **request)
+        scheduler.shutdown()
+    assert built.content == (tmp_path / "from-checkout/default.ipynb").read_bytes()
+    assert asked == ["/startup-report"]
+    shutil.rmtree(tmp_path / "venv")
