@@ -114,7 +114,7 @@ class Supervisor(TrainerCallback):
         trainer.add_callback(self)
         counter = trainer.model.register_forward_pre_hook(self._count_tokens, with_kwargs=True)
         # Accelerate casts to float16 only on a GPU, and the trained weights are float32.
-        by_hand = trainer.args.fp16 and trainer.args.device.type == "cpu"
+        by_hand = trainer.args.fp16 and not trainer.accelerator.native_amp
         try:
             with torch.autocast("cpu", torch.float16, cache_enabled=False) if by_hand else nullcontext():
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))

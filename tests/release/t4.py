@@ -7,12 +7,23 @@ from unittest import mock
 
 import torch
 from accelerate import Accelerator
+from bitsandbytes.autograd import _functions as quantized_products
+from transformers.integrations import moe
 from trl.kernels import chunked_logprob
+from trl.trainer import utils as trl_utils
 
 POINTERS = {torch.float16: "*fp16", torch.float32: "*fp32", torch.int64: "*i64", torch.int8: "*i8"}
 NUMBERS = {int: "i32", float: "fp32"}
 SHARED_MEMORY = 64 * 1024
+T4_BANDWIDTH = 320e9
+# Those that models call, of the operators that autocast widens on CUDA and leaves alone on a CPU.
+WIDENED_ON_CUDA = (
+    *("exp", "expm1", "log", "log1p", "reciprocal", "rsqrt", "pow.Tensor_Scalar", "softplus", "layer_norm"),
+    *("softmax.int", "log_softmax.int", "cumsum", "sum", "sum.dim_IntList", "linalg_vector_norm"),
+)
 launches = {}
+attention_calls = []
+_autocast_rules = torch.library.Library("aten", "IMPL")  # The rules last as long as this does.
 
 
 @contextmanager
@@ -70,6 +81,48 @@ def enable_scaler():
             self.native_amp, self.scaler = True, WatchedScaler()
 
     Accelerator.__init__ = as_on_cuda
+
+
+def take_cuda_branches():
+    """Where a library chooses by the device and both ways run on a CPU, it now chooses as on a T4."""
+    trl_utils._use_triton = lambda _: (
+        True
+    )  # The loss head gathers the trained positions, and scores only those.
+    quantized_products.MatMul8bitFp = quantized_products.MatMul8bitLt
+    moe._can_use_grouped_mm = lambda *_: False
+    moe._DEVICE_STRATEGIES["cpu"] = lambda _: (T4_BANDWIDTH, False)
+    for name in WIDENED_ON_CUDA:
+        _autocast_rules.impl(name, _in_float32(name), "AutocastCPU")
+    _note_attention()
+
+
+def _in_float32(name):
+    packet, _, overload = name.partition(".")
+    operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+
+    def widened(*arguments, **options):
+        wide = [part.float() if getattr(part, "dtype", None) == torch.float16 else part for part in arguments]
+        with torch.autocast("cpu", enabled=False):
+            return operator(*wide, **options)
+
+    return widened
+
+
+def _note_attention():
+    """Notes whether each call suits the memory-efficient kernel. A T4's only other one is quadratic."""
+    plain = torch.nn.functional.scaled_dot_product_attention
+
+    def noted(query, key, value, attn_mask=None, **options):
+        parts = [part for part in (query, key, value, attn_mask) if part is not None]
+        suits = (
+            query.shape[:2] == key.shape[:2] == value.shape[:2]
+            and all(part.dtype != torch.bfloat16 and part.stride(-1) == 1 for part in parts)
+            and query.shape[-1] % 8 == value.shape[-1] % 8 == 0
+        )
+        attention_calls.append(suits or key.shape[2] == 1)  # One key costs nothing in any kernel.
+        return plain(query, key, value, attn_mask=attn_mask, **options)
+
+    torch.nn.functional.scaled_dot_product_attention = noted
 
 
 def note_launches():
