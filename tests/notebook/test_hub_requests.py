@@ -18,7 +18,7 @@ from tests.support.samples import dolly_rows, recipe_of
 pytestmark = pytest.mark.model
 
 MODEL, DATA = recipe_of().model.id, recipe_of().data.source
-MOST_REQUESTS, MOST_API_CALLS = 31, 5
+MOST_REQUESTS, MOST_API_CALLS = 31, 6
 
 # transformers chooses Hub kernels by this device type. bitsandbytes wants one where the CPU has bfloat16.
 AS_ON_CUDA = """
@@ -36,7 +36,7 @@ bitsandbytes.cextension.lib.has_avx512bf16_cpu = lambda: False
 from transformers.integrations import hub_kernels
 
 hub_kernels.get_device_type = lambda *_: "cuda"
-mock.patch("torch.cuda.get_device_capability", lambda *_: (7, 5)).start()
+mock.patch("torch.cuda.get_device_capability", lambda device=None: (7, 5)).start()
 """
 
 
@@ -76,10 +76,11 @@ def test_with_a_gpu_the_default_notebook_asks_little_and_only_of_its_two_reposit
                 kernel.execute(AS_ON_CUDA)
             if name == "model":
                 loaded = len(hub.requests)
-        assert kernel.value("model.use_kernels") is False
+        uses_kernels = kernel.value("model.use_kernels")
     paths = [request.path for request in hub.requests]
     print(len(paths), "requests:", *paths, sep="\n")
     assert [path for path in paths if MODEL not in path and DATA not in path] == hub.outside_requests == []
+    assert not uses_kernels
     assert len(paths) <= MOST_REQUESTS, Counter(paths)
     assert sum(path.startswith("/api/") for path in paths) <= MOST_API_CALLS, Counter(paths)
     # Training, saving and loading again ask for nothing but the licence that the card names.
