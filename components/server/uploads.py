@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterable
 from pathlib import Path
 
-from notebook_builder.helpers.reading.files import MOST_FILE_BYTES
+from notebook_builder.helpers.reading.table import MOST_FILE_BYTES
 from notebook_builder.recipe import RecipeError
 
 KEEP_SECONDS = 3600

@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from ..catalog.datasets import CatalogDataset, find_dataset
 from ..catalog.recent import Recent
-from ..helpers.reading.recognition import choose_split, list_columns
+from ..helpers.reading.column_finder import list_columns
+from ..helpers.reading.splits import choose_split
 from ..recipe import DataOptions, Fix
 from .records import SHAPE_OPTIONS, Needs, RowMapping, Source, with_mapping, with_rows
 from .viewer import KEEP_SECONDS, RETRY_SECONDS, Answer, ask_viewer, viewer_endpoint

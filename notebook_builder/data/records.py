@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ..helpers.reading import shapes
-from ..helpers.reading.recognition import MissingAnswerError, ShapeError, recognise_shape
+from ..helpers.reading.column_finder import ShapeError
+from ..helpers.reading.recognition import recognise_shape
+from ..helpers.reading.reward_columns import MissingAnswerError
 from ..recipe import REINFORCEMENT, DataOptions, Fix, Problem, Recipe
 
 Shape = Literal["messages", "text", "preference", "labels", "prompts"]

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..catalog.recent import Recent
-from ..helpers.reading.files import FileError, Table, read_records
+from ..helpers.reading.files import read_records
+from ..helpers.reading.table import FileError, Table
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
 from .records import (

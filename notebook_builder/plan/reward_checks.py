@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..catalog.reward_models import RewardModelFacts
 from ..data.records import ANSWER_REWARDS, Source, count_of, list_numbers
-from ..helpers.reading.recognition import list_columns
+from ..helpers.reading.column_finder import list_columns
 from ..helpers.training import rewards
 from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RecipeError, RewardOptions
 from .reward_code import check_reward_code

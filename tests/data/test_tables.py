@@ -196,14 +196,14 @@ def test_what_cannot_be_read_is_named(load, content, words):
 @pytest.mark.parametrize(
     ("limit", "content"),
     [
-        ("MOST_FILE_BYTES", PLAIN),
-        ("MOST_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
-        ("MOST_UNPACKED_BYTES", zipped(table=PLAIN)),
-        ("MOST_RECORDS", PLAIN),
-        ("MOST_COLUMNS", PLAIN),
+        ("unpacking.MOST_FILE_BYTES", PLAIN),
+        ("table.MOST_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
+        ("table.MOST_UNPACKED_BYTES", zipped(table=PLAIN)),
+        ("table.MOST_RECORDS", PLAIN),
+        ("files.MOST_COLUMNS", PLAIN),
     ],
     ids=range(5),
 )
 def test_a_file_over_a_limit_is_refused(load, monkeypatch, limit, content):
-    monkeypatch.setattr(f"notebook_builder.helpers.reading.files.{limit}", 1)
+    monkeypatch.setattr(f"notebook_builder.helpers.reading.{limit}", 1)
     assert "the limit" in said(load(content), "error")

@@ -1,0 +1,69 @@
+"""A record's cells as text, as nested values, or as good-or-bad labels."""
+
+import ast
+import json
+import re
+from typing import Any
+
+LABEL_WORDS = {
+    **dict.fromkeys(("true", "1", "1.0", "yes", "good", "desirable"), True),
+    **dict.fromkeys(("false", "0", "0.0", "-1", "no", "bad", "undesirable"), False),
+}
+
+
+def cell_text(value: Any) -> str:
+    """Text stays as it is, and anything else is written out."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:  # NaN is how pandas writes an empty cell.
+        return ""
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def fill_template(record: dict, template: str) -> str:
+    """Each {column} of the template takes that column's text; {{ and }} are plain braces."""
+    cells = []
+
+    def fill(match: re.Match) -> str:
+        if match[1] is None:
+            return match[0][0]
+        cells.append(cell_text(record.get(match[1])))
+        return cells[-1]
+
+    prompt = re.sub(r"\{\{|\}\}|\{([^{}]+)\}", fill, template)
+    if not "".join(cells).strip():
+        raise ValueError("the prompt is empty")
+    return prompt
+
+
+def parse_nested(value: Any, what: str) -> Any:
+    """A list or object that was saved as text, in JSON or as Python prints it."""
+    if not isinstance(value, str):
+        return value
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            # The round trip refuses what JSON or UTF-8 cannot hold.
+            return json.loads(
+                json.dumps(parse(value.strip() or "null"), ensure_ascii=False).encode().decode()
+            )
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    raise ValueError(f"{what} are not valid JSON")
+
+
+def without_nulls(value: Any) -> Any:
+    """Arrow gives every object the fields of all the others, as None."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def is_good(label: Any) -> bool:
+    word = cell_text(label).strip().lower()
+    if word not in LABEL_WORDS:
+        raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")
+    return LABEL_WORDS[word]

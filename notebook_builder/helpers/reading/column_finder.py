@@ -1,0 +1,138 @@
+"""Finding a table's columns by their usual names and by what they hold."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+USUAL_COLUMNS = {
+    "chat": "messages conversations conversation chat dialog dialogue contents turns",
+    "prompt": "prompt prompts question questions instruction instructions query problem user human request q "
+    "user_message user_input user_prompt prompt_text question_text "
+    "frage pregunta pergunta domanda vraag 问题",
+    "context": "input inputs input_text context passage",
+    "response": "response responses completion completions answer answers output outputs reply assistant a "
+    "solution bot gpt output_text response_text answer_text assistant_message assistant_response "
+    "expected_output ideal antwort réponse reponse respuesta resposta risposta antwoord 回答 答案",
+    "text": "text texts content document body article sentence",
+    "outcome": "label labels category class intent sentiment target targets target_text summary translation",
+    "truth": "final_answer ground_truth correct_answer expected_answer reference_answer answer gold reference",
+    "system": "system system_prompt system_message system_instruction",
+    "tools": "tools functions",
+    "history": "history",
+    "chosen": "chosen chosen_response response_chosen preferred preferred_output accepted",
+    "rejected": "rejected rejected_response response_rejected non_preferred_output dispreferred",
+    "label": "label kto_tag is_good good desirable",
+    "extra": "reasoning thinking rationale explanation choices options image images audio video",
+}
+GOOD_OR_BAD = r"true|false|-?1|0|[01]\.0|yes|no|good|bad|(un)?desirable"
+
+
+class ShapeError(ValueError):
+    """`option` is the one to set. `choices` maps each likely reading to the options that select it."""
+
+    def __init__(self, message: str, option: str, choices: dict[str, dict[str, str]] | None = None) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, choices or {}
+
+
+def fold_name(name: str) -> str:
+    """'User Message', 'userMessage' and 'user_message' are one name."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def list_columns(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+    return ", ".join(repr(name[:60]) for name in names[:30]) + more
+
+
+class ColumnFinder:
+    def __init__(self, columns: Sequence[str], sample: Iterable[dict]) -> None:
+        self.columns, self.sample = list(columns), list(sample)
+
+    def values(self, column: str) -> list[Any]:
+        return [record[column] for record in self.sample if record.get(column) not in (None, "", [])]
+
+    def usual(self, *parts: str, besides: Sequence[str] = ()) -> list[str]:
+        names = [fold_name(name) for part in parts for name in USUAL_COLUMNS[part].split()]
+        found = [column for column in self.columns if fold_name(column) in names and column not in besides]
+        found.sort(key=lambda column: names.index(fold_name(column)))
+        return [column for column in found if self.values(column)] or found
+
+    def first(self, part: str, besides: Sequence[str] = ()) -> str:
+        return next(iter(self.usual(part, besides=besides)), "")
+
+    def spelled(self, name: str, option: str) -> str:
+        """The column that the user means by `name`."""
+        alike = [column for column in self.columns if fold_name(column) == fold_name(name)]
+        if name in self.columns or len(alike) == 1:
+            return name if name in self.columns else alike[0]
+        braces = " Write {{ and }} for plain braces." if option == "prompt_template" else ""
+        message = (
+            f"There is no column {name!r:.80}. Set data.{option} from these: {list_columns(self.columns)}."
+        )
+        raise ShapeError(message + braces, option)
+
+    def only(self, found: list[str], option: str) -> str:
+        if len(found) == 1:
+            return found[0]
+        part = option.removesuffix("_column")
+        choices = {f"Take the {part} from {column}": {option: column} for column in found}
+        if found:
+            raise ShapeError(
+                f"The {part} could be any of {list_columns(found)}. Set data.{option}.", option, choices
+            )
+        raise ShapeError(
+            f"No column has a usual name for the {part}. The columns are {list_columns(self.columns)}. Set "
+            "data.prompt_column and data.response_column, or build the prompt with data.prompt_template.",
+            option,
+        )
+
+    def holds_chats(self, column: str) -> bool:
+        values = self.values(column)
+        if not values:
+            return fold_name(column) in USUAL_COLUMNS["chat"].split()
+        opening = r"""\s*(\{'messages': )?\[\s*'?\{.*?["'](role|from|speaker)["']\s*:"""
+        return 2 * sum(bool(re.match(opening, str(value), re.I | re.S)) for value in values) >= len(values)
+
+    def holds_verdicts(self, column: str) -> bool:
+        values = self.values(column)
+        verdicts = sum(bool(re.fullmatch(GOOD_OR_BAD, str(value).strip(), re.I)) for value in values)
+        return verdicts >= 0.9 * len(values) and bool(values or not self.sample)
+
+    def history(self, besides: Sequence[str]) -> str:
+        """The column of earlier turns as [prompt, answer] pairs."""
+        column = self.first("history", besides)
+        return column if all(re.match(r"\s*\[\s*[\[\]]", str(value)) for value in self.values(column)) else ""
+
+    def ends_with_answer(self, column: str) -> bool:
+        roles = r"""["'](?:role|from|speaker)["']\s*:\s*["'](\w+)"""
+        last = ["".join(re.findall(roles, str(value).lower())[-1:]) for value in self.values(column)]
+        answered = not last or bool({*last} & {"assistant", "gpt", "chatgpt", "model", "bot", "ai"})
+        return self.holds_chats(column) and answered
+
+    def opens_with_prompt(self, column: str) -> bool:
+        asks = r"""["'](role|from|speaker)["']\s*:\s*["'](user|human)"""
+        values = self.values(column)
+        return self.holds_chats(column) and (not values or any(re.search(asks, str(v), re.I) for v in values))
+
+
+def chat_columns(find: ColumnFinder) -> list[str]:
+    """Columns of whole conversations: those with a usual name, or else any."""
+    named = [column for column in find.usual("chat") if find.holds_chats(column)]
+    if named or find.usual("response", "chosen"):
+        return named[:1]
+    return [column for column in find.columns if find.holds_chats(column)]
+
+
+def match_opening(find: ColumnFinder, prompt: str, taken: list[str], guessing: bool = True) -> dict[str, str]:
+    """The columns of the prompt. Beside a column that the user named, no other is taken."""
+    if prompt:
+        return {"prompt": prompt}
+    chats = [column for column in find.usual("chat", besides=taken) if find.holds_chats(column)]
+    ranks = [find.usual(part, besides=taken) for part in ("prompt", "context", "text")]
+    found = next(filter(None, [ranks[0], chats[:1], *ranks[1:]]), [])
+    prompt = "".join(found[:1]) if guessing else find.only(found, "prompt_column")
+    if not prompt or find.holds_chats(prompt):
+        return {"prompt": prompt}
+    taken = [*taken, prompt]
+    return {"prompt": prompt, "context": find.first("context", taken), "history": find.history(taken)}

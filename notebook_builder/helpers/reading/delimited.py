@@ -1,0 +1,79 @@
+"""CSV, TSV and their like: finding the separator, and splitting lines into cells."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from .grid import count_filled, count_header_words, find_header
+from .table import MOST_UNPACKED_BYTES, FileError, Table
+
+
+def detect_delimiter(lines: list[str], suffix: str) -> str:
+    """The separator under which the rows best match a header; empty for prose."""
+    head = list(islice((line for line in lines if line.strip()), 500))
+    scores = []
+    for delimiter in "\t,;|":
+        grid = [
+            cells for _, cells in islice(split_lines(head, delimiter, Table()), 60) if count_filled(cells)
+        ]
+        at = find_header(grid) if grid else 0
+        if grid and count_filled(grid[at]) > 1:
+            fit = sum(len(cells) == len(grid[at]) for cells in grid[at:]) / len(grid)
+            scores.append((count_header_words(grid[at]), fit, delimiter, grid[at], len(grid)))
+    named_table = suffix in (".csv", ".tsv", ".tab", ".xls", ".xlsx")
+    words, fit, delimiter, header, height = max(
+        scores, key=lambda s: (s[0] > 1, s[1]), default=(0, 0, "", [], 0)
+    )
+    if words > 1 and (named_table or fit > 0.3):
+        return delimiter
+    one_column = "\x1f"  # A separator that never occurs, so commas stay in the text.
+    if head and re.fullmatch(r"(?i)text|content|messages|conversations", head[0].strip(' "\n')):
+        return one_column if named_table or suffix not in (".txt", ".md") else ""
+    if named_table:
+        return delimiter or one_column
+    plain_names = all(re.fullmatch(r"\s*([\w-]+( [\w-]+)?)?\s*", cell) for cell in header)
+    return delimiter if fit >= 0.9 and plain_names and (height > 2 or delimiter != ",") else ""
+
+
+def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tuple[int, list[str]]]:
+    """Rows of cells, each with its first line. A stray quote costs one line, not the rest of the file."""
+    csv.field_size_limit(MOST_UNPACKED_BYTES)
+    first = next((line for line in lines if delimiter in line.strip()), "")
+    spaced = delimiter != "\t" and first.count(delimiter + " ") == first.count(delimiter) > 0
+    spaced = spaced and (
+        count_header_words(first.split(delimiter)) > 0 or len(first.split()) <= first.count(delimiter) + 1
+    )
+    done = rescanned = 0
+    while done < len(lines):
+        offset = done
+        rest = map(lines.__getitem__, range(offset, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+        try:
+            for cells in reader:
+                yield done + 1, cells
+                done = offset + reader.line_num
+        except csv.Error:
+            rescanned += offset + reader.line_num - done
+            if rescanned > 20 * len(lines) + 250_000:
+                raise FileError(
+                    f"Quotes are left open all over it, as on line {done + 1}. Export it again."
+                ) from None
+            done += 1
+            if loose := split_loosely(lines[done - 1].removesuffix("\n"), delimiter):
+                yield done, loose
+            else:
+                table.reject(done, "a quote is opened and not closed")
+
+
+def split_loosely(line: str, delimiter: str) -> list[str]:
+    """Cells of a line whose quotes break the rules: "Hi" she said, or \\" for a quote."""
+    end = f"(?:{re.escape(delimiter)})"
+    cells = []
+    pattern = rf' *"((?:\\"(?!{end})|""|[^"])*+)" *{end}|(.*?){end}'
+    for match in re.finditer(pattern, line + delimiter):
+        quoted, plain = match.groups()
+        if quoted is None and plain.startswith('"') and plain.count('"') % 2 and delimiter != "\t":
+            return []
+        cells.append(plain if quoted is None else re.sub(r'["\\]"', '"', quoted))
+    return cells

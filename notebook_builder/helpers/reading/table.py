@@ -1,0 +1,48 @@
+"""The records of a file, what was skipped in reading it, and the limits on its size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+MOST_FILE_BYTES = 500_000_000
+MOST_UNPACKED_BYTES = 1_000_000_000
+MOST_RECORDS = 5_000_000
+MOST_COLUMNS = 20_000
+READABLE_FORMATS = "Save the data as CSV, TSV, JSON, JSON Lines, .xlsx, Parquet or plain text."
+
+
+class FileError(ValueError):
+    """`option` is the one that could mend it."""
+
+    def __init__(self, message: str, option: str = "source") -> None:
+        super().__init__(message)
+        self.option = option
+
+
+@dataclass
+class Table:
+    columns: list[str] = field(default_factory=list)
+    records: list[dict] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # Where each record starts, as an editor counts.
+    unit: str = "line"
+    notes: list[str] = field(default_factory=list)  # What was skipped or assumed.
+    broken: dict[str, list[int]] = field(default_factory=dict)  # Numbers of unreadable lines, by reason.
+    sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
+    progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
+
+    def add(self, number: int, record: dict) -> None:
+        self.records.append(record)
+        self.numbers.append(number)
+        if len(self.records) > MOST_RECORDS:
+            raise FileError(f"It has more than {MOST_RECORDS:,} rows, the limit. Use a part of it.")
+        if self.progress and len(self.records) % 5000 == 0:
+            self.progress(len(self.records))
+
+    def reject(self, number: int, reason: str) -> None:
+        self.broken.setdefault(reason, []).append(number)
+
+
+def check_unpacked_size(size: int) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise FileError(
+            f"Unpacked, it is over {MOST_UNPACKED_BYTES / 1e6:,.0f} MB, the limit. Use a part of it."
+        )

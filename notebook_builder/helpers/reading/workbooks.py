@@ -1,0 +1,83 @@
+"""Excel workbooks: choosing a sheet, and reading its rows."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+from .grid import count_filled, count_header_words, find_header, read_grid
+from .number_formats import show_cell
+from .table import FileError, Table
+
+
+def read_workbook(content: bytes, sheet: str, table: Table) -> None:
+    import warnings
+
+    import openpyxl
+
+    table.unit = "row"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            page = choose_sheet(book.worksheets, sheet, table)
+            read_grid(sheet_rows(page, table), table)
+    except FileError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+        raise FileError(f"It is a damaged workbook ({error!s:.200}). Save it again as .xlsx.") from error
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        pages = (archive.open(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet"))
+        if any(map(has_unsolved_formula, pages)):
+            table.notes.append(
+                "Some formulas have no saved result and read as empty. Open the workbook and save it."
+            )
+
+
+def has_unsolved_formula(page: IO[bytes]) -> bool:
+    return bool(
+        re.search(rb'<c (?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>', page.read(1_000_000))
+    )
+
+
+def choose_sheet(pages: list[Any], wanted: str, table: Table) -> Any:
+    if wanted:
+        for page in pages:
+            if page.title.strip().casefold() == wanted.strip().casefold():
+                return page
+        titles = ", ".join(repr(page.title) for page in pages)
+        raise FileError(f"It has no sheet {wanted!r:.60}. Set data.sheet to one of {titles}.", "sheet")
+    scores = {}
+    for page in pages:
+        head = list(islice((cells for _, cells in sheet_rows(page, Table()) if count_filled(cells)), 60))
+        if head:
+            header = head[find_header(head)]
+            named = min(count_header_words(header), 2) if len(head) > 1 else 0
+            scores[page] = (
+                page.sheet_state == "visible",
+                named,
+                count_filled(header) > 1,
+                0 if named else len(head),
+            )
+    chosen = max(scores, key=scores.__getitem__, default=pages[0])
+    table.sheets = [page.title for page in scores if page is not chosen]
+    if table.sheets:
+        others = ", ".join(map(repr, table.sheets))
+        table.notes.append(
+            f"The sheet {chosen.title!r} was read, and not {others}. data.sheet chooses another."
+        )
+    return chosen
+
+
+def sheet_rows(page: Any, table: Table) -> Iterator[tuple[int, list[str]]]:
+    page.reset_dimensions()  # Some programs store a wrong size.
+    failed = []
+    for number, cells in enumerate(page.iter_rows(), 1):
+        if any(cell.data_type == "e" for cell in cells):
+            failed.append(number)
+        yield number, ["" if cell.value is None else show_cell(cell) for cell in cells]
+    if failed:
+        table.notes.append(
+            f"Rows with an error such as #N/A in a cell: {len(failed):,}, first row {failed[0]}."
+        )
