@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from ..helpers.reading import shapes
 from ..helpers.reading.column_finder import ShapeError
 from ..helpers.reading.recognition import recognise_shape
 from ..helpers.reading.reward_columns import MissingAnswerError
+from ..helpers.reading.types import Record, Row
 from ..recipe import REINFORCEMENT, DataOptions, Fix, Problem, Recipe
 
 Shape = Literal["messages", "text", "preference", "labels", "prompts"]
-RowMapping = tuple[str, Mapping[str, Any]]  # A function of helpers/shapes.py, and its keyword arguments.
+RowMapping = tuple[str, Mapping[str, Any]]  # A function of reading/shapes.py, and its keyword arguments.
 Progress = Callable[[int], object]  # Told the number of rows read so far.
 
 SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template")
@@ -25,10 +26,18 @@ _SHAPES: dict[str, Shape] = {
     "from_prompts": "prompts",
 }
 ANSWER_REWARDS = ("exact_match", "final_number")
+WANTED_SHAPES: dict[str, tuple[Shape, ...]] = {
+    "sft": ("messages", "text"),
+    "dpo": ("preference",),
+    "reward": ("preference",),
+    "kto": ("labels", "preference"),
+    "grpo": ("prompts",),
+    "rloo": ("prompts",),
+}
 
 
 class Needs(NamedTuple):
-    """What a method needs of its data, as recognise_shape takes it."""
+    """What a method needs of its data."""
 
     method: str = "sft"
     needs_answer: bool = False
@@ -38,6 +47,12 @@ class Needs(NamedTuple):
     def of(cls, recipe: Recipe) -> "Needs":
         rewards = recipe.rewards.use if recipe.method in REINFORCEMENT else ()
         return cls(recipe.method, any(name in rewards for name in ANSWER_REWARDS), "custom" in rewards)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As recognise_shape takes them."""
+        wanted = WANTED_SHAPES[self.method]
+        return {"wanted": wanted, "needs_answer": self.needs_answer, "keep_columns": self.keep_columns}
 
     @property
     def split_word(self) -> str:
@@ -52,8 +67,8 @@ def shape_arguments(recipe: Recipe) -> dict[str, Any]:
     """The keyword arguments with which a notebook calls recognise_shape, less those at their default."""
     changes = recipe.changes()
     chosen = {name: changes[f"data.{name}"] for name in SHAPE_OPTIONS if f"data.{name}" in changes}
-    needs = Needs.of(recipe)._asdict()
-    return chosen | {name: value for name, value in needs.items() if value != getattr(SUPERVISED, name)}
+    needs = Needs.of(recipe).arguments
+    return chosen | {name: value for name, value in needs.items() if value != SUPERVISED.arguments[name]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +116,7 @@ def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def row_function(mapping: RowMapping) -> Callable[[dict], dict]:
+def row_function(mapping: RowMapping) -> Callable[[Record], Row]:
     return partial(getattr(shapes, mapping[0]), **mapping[1])
 
 
@@ -111,7 +126,9 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, 
     notes: list[str] = []
     try:
         chosen = {name: getattr(options, name) for name in SHAPE_OPTIONS}
-        mapping = recognise_shape(source.columns, sample, note=notes.append, **chosen, **needs._asdict())
+        mapping: RowMapping = recognise_shape(
+            source.columns, sample, note=notes.append, **chosen, **needs.arguments
+        )
     except MissingAnswerError:  # The prompts can still be shown. The check of the rewards names the lack.
         return with_mapping(source, records, options, needs._replace(needs_answer=False))
     except ShapeError as error:
@@ -154,7 +171,11 @@ def with_rows(
         rows, positions = shapes.convert_records(records, row_function(source.mapping))
         left_out |= {reason: [numbers[at - 1] for at in places] for reason, places in positions.items()}
         gone = {at for places in positions.values() for at in places}
-        source = replace(source, rows=rows, numbers=[n for at, n in enumerate(numbers, 1) if at not in gone])
+        source = replace(
+            source,
+            rows=cast(list[dict], rows),
+            numbers=[n for at, n in enumerate(numbers, 1) if at not in gone],
+        )
     source = replace(source, dropped=sum(map(len, left_out.values())))
 
     reasons = sorted(left_out.items(), key=lambda item: -len(item[1]))

@@ -3,7 +3,8 @@
 import ast
 import json
 import re
-from typing import Any
+
+from .types import Record
 
 LABEL_WORDS = {
     **dict.fromkeys(("true", "1", "1.0", "yes", "good", "desirable"), True),
@@ -11,7 +12,7 @@ LABEL_WORDS = {
 }
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: object) -> str:
     """Text stays as it is, and anything else is written out."""
     if isinstance(value, str):
         return value
@@ -24,11 +25,11 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
-def fill_template(record: dict, template: str) -> str:
+def fill_template(record: Record, template: str) -> str:
     """Each {column} of the template takes that column's text; {{ and }} are plain braces."""
     cells = []
 
-    def fill(match: re.Match) -> str:
+    def fill(match: re.Match[str]) -> str:
         if match[1] is None:
             return match[0][0]
         cells.append(cell_text(record.get(match[1])))
@@ -40,7 +41,7 @@ def fill_template(record: dict, template: str) -> str:
     return prompt
 
 
-def parse_nested(value: Any, what: str) -> Any:
+def parse_nested(value: object, what: str) -> object:
     """A list or object that was saved as text, in JSON or as Python prints it."""
     if not isinstance(value, str):
         return value
@@ -55,14 +56,14 @@ def parse_nested(value: Any, what: str) -> Any:
     raise ValueError(f"{what} are not valid JSON")
 
 
-def without_nulls(value: Any) -> Any:
+def without_nulls(value: object) -> object:
     """Arrow gives every object the fields of all the others, as None."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def is_good(label: Any) -> bool:
+def is_good(label: object) -> bool:
     word = cell_text(label).strip().lower()
     if word not in LABEL_WORDS:
         raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+
+from .types import Record
 
 USUAL_COLUMNS = {
     "chat": "messages conversations conversation chat dialog dialogue contents turns",
@@ -46,10 +47,10 @@ def list_columns(names: Sequence[str]) -> str:
 
 
 class ColumnFinder:
-    def __init__(self, columns: Sequence[str], sample: Iterable[dict]) -> None:
+    def __init__(self, columns: Sequence[str], sample: Iterable[Record]) -> None:
         self.columns, self.sample = list(columns), list(sample)
 
-    def values(self, column: str) -> list[Any]:
+    def values(self, column: str) -> list[object]:
         return [record[column] for record in self.sample if record.get(column) not in (None, "", [])]
 
     def usual(self, *parts: str, besides: Sequence[str] = ()) -> list[str]:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from itertools import islice
 
@@ -95,6 +96,21 @@ def guess_legacy_encoding(sample: bytes) -> str:
         raise FileError("Its encoding is unknown. Set data.encoding, or save it as UTF-8.", "encoding")
     # cp949 extends euc_kr, but so widely that it would pass for any East Asian text.
     return best.encoding.replace("euc_kr", "cp949") if best else "cp1252"
+
+
+def reject_damaged_records(text: str, table: Table) -> None:
+    """Leave out the records that hold a byte which is not UTF-8, or half of a JSON surrogate pair."""
+    half_pair = r"\\u[dD]([89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))"
+    if is_whole_text(text) and not re.search(half_pair, text):
+        return
+    found = list(zip(table.numbers, table.records, strict=True))
+    table.numbers, table.records = [], []
+    for number, record in found:
+        if is_whole_text(json.dumps(record, ensure_ascii=False)):
+            table.add(number, record)
+        else:
+            table.reject(number, "a character is damaged or in another encoding")
+    table.columns = [column for column in table.columns if is_whole_text(column)]
 
 
 def is_whole_text(text: str) -> bool:

@@ -1,13 +1,12 @@
 """Read a data file as people save it. The content decides the format, and text stays text."""
 
-import json
 import re
 import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from .decoding import decode_text, is_whole_text
+from .decoding import decode_text, reject_damaged_records
 from .delimited import detect_delimiter, split_lines
 from .grid import read_grid
 from .json_records import read_json
@@ -67,13 +66,4 @@ def read_text(text: str, suffix: str, delimiter: str, table: Table) -> None:
             read_grid(split_lines(lines, delimiter, table), table)
         else:
             read_paragraphs(lines, table)
-    half_pair = r"\\u[dD]([89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))"
-    if re.search(half_pair, text) or not is_whole_text(text):
-        found = list(zip(table.numbers, table.records, strict=True))
-        table.numbers, table.records = [], []
-        for number, record in found:
-            if is_whole_text(json.dumps(record, ensure_ascii=False)):
-                table.add(number, record)
-            else:
-                table.reject(number, "a character is damaged or in another encoding")
-        table.columns = [column for column in table.columns if is_whole_text(column)]
+    reject_damaged_records(text, table)

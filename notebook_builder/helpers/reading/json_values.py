@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 from .table import FileError, Table
 
@@ -28,7 +27,7 @@ def parse_spelled_number(spelling: str) -> float:
     return number
 
 
-def scan_json(text: str, table: Table) -> Iterator[tuple[int, Any]]:
+def scan_json(text: str, table: Table) -> Iterator[tuple[int, object]]:
     """Each item of an array, or each of a run of values, with its line. A broken one costs only itself."""
     decode = json.JSONDecoder(parse_float=parse_spelled_number, strict=False).raw_decode
     gap = re.compile(r"(?:[\s,\ufeff\x1e]+|//[^\n]*)*")
@@ -92,8 +91,8 @@ def next_json_value(text: str, at: int, in_array: bool) -> int:
     return match.start() if match else len(text)
 
 
-def check_nesting(value: Any) -> None:
-    level = [value]
+def check_nesting(value: object) -> None:
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(MOST_NESTING):
         inside = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
         if not (level := [item for item in inside if isinstance(item, dict | list)]):

@@ -1,9 +1,10 @@
 """Messages as data sets spell them, rewritten as chat templates take them."""
 
 import re
-from typing import Any
+from typing import cast
 
 from .cells import cell_text, parse_nested
+from .types import Message, Record, Row, ToolCall
 
 ROLE_NAMES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -14,16 +15,16 @@ ROLE_NAMES = {
 KEPT_MESSAGE_FIELDS = ("name", "tool_call_id", "reasoning_content", "thinking")
 
 
-def make_exchange(prompt: str, answer: str, system: str) -> dict:
+def make_exchange(prompt: str, answer: str, system: str) -> Row:
     if not prompt.strip() or not answer.strip():
         raise ValueError("the answer is empty" if prompt.strip() else "the prompt is empty")
-    opening = [{"role": "system", "content": system}] if system.strip() else []
+    opening: list[Message] = [{"role": "system", "content": system}] if system.strip() else []
     return {
         "messages": [*opening, {"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
     }
 
 
-def join_text_parts(content: Any) -> str:
+def join_text_parts(content: object) -> str:
     if not isinstance(content, list):
         return cell_text(content)
     texts = []
@@ -35,19 +36,20 @@ def join_text_parts(content: Any) -> str:
     return "".join(texts)
 
 
-def to_tool_call(call: Any) -> dict:
-    function = call.get("function") or call if isinstance(call, dict) else None
+def to_tool_call(call: object) -> ToolCall:
+    call = call if isinstance(call, dict) else {}
+    function = call.get("function") or call
     if not isinstance(function, dict) or not function.get("name"):
         raise ValueError("a tool call has no name")
     # Templates write the arguments as JSON themselves, so a string would be escaped twice.
     arguments = parse_nested(function.get("arguments"), "a tool call's arguments") or {}
     if not isinstance(arguments, dict):
         raise ValueError("a tool call's arguments are not a JSON object")
-    call_id = {"id": cell_text(call["id"])} if call.get("id") else {}
+    call_id: ToolCall = {"id": cell_text(call["id"])} if call.get("id") else {}
     return {**call_id, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
 
 
-def to_message(turn: Any) -> dict:
+def to_message(turn: object) -> Message:
     if isinstance(turn, str) and turn.startswith("{"):  # Parquet may hold each message as JSON text.
         turn = parse_nested(turn, "the messages")
     if not isinstance(turn, dict):
@@ -63,7 +65,7 @@ def to_message(turn: Any) -> dict:
     calls = turn.get("tool_calls") or turn.get("function_call")
     if speaker == "function_call":
         content, calls = "", content
-    message: dict[str, Any] = {"role": ROLE_NAMES[speaker]}
+    message: Message = {"role": ROLE_NAMES[speaker]}
     message["content"] = cell_text(content) if is_tool_result(message, content) else join_text_parts(content)
     if calls := parse_nested(calls, "the tool calls"):
         message["tool_calls"] = [
@@ -71,16 +73,18 @@ def to_message(turn: Any) -> dict:
         ]
     elif message["role"] in ("user", "assistant") and not message["content"].strip():
         raise ValueError("the prompt is empty" if message["role"] == "user" else "the answer is empty")
-    return message | {key: cell_text(turn[key]) for key in KEPT_MESSAGE_FIELDS if turn.get(key)}
+    return cast(
+        Message, message | {key: cell_text(turn[key]) for key in KEPT_MESSAGE_FIELDS if turn.get(key)}
+    )
 
 
-def is_tool_result(message: dict, content: Any) -> bool:
+def is_tool_result(message: Message, content: object) -> bool:
     """A tool may return a list of anything, which is not a list of text parts."""
     parts = isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
     return message["role"] == "tool" and not (parts and content)
 
 
-def to_messages(turns: Any, system: Any = None) -> list[dict]:
+def to_messages(turns: object, system: object = None) -> list[Message]:
     turns = parse_nested(turns, "the messages")
     turns = turns.get("messages", turns) if isinstance(turns, dict) else turns
     if not turns or not isinstance(turns, list):
@@ -91,7 +95,17 @@ def to_messages(turns: Any, system: Any = None) -> list[dict]:
     return messages
 
 
-def to_turns(value: Any, role: str, system: Any = None) -> list[dict]:
+def to_tools(listed: object) -> list[Record]:
+    tools: list[Record] = []
+    for entry in listed if isinstance(listed, list) else [listed]:
+        tool = parse_nested(entry, "the tools")
+        if not isinstance(tool, dict):
+            raise ValueError("the tools are not a list of objects")
+        tools.append(tool if "function" in tool else {"type": "function", "function": tool})
+    return tools
+
+
+def to_turns(value: object, role: str, system: object = None) -> list[Message]:
     """A cell that holds either messages or the text of one."""
     if isinstance(value, str) and re.match(r"""\s*\[\s*\{\s*["'](role|from|content)["']""", value):
         value = parse_nested(value, "the messages")

@@ -3,12 +3,20 @@
 import datetime
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import Any
+from typing import Protocol
 
 
-def show_cell(cell: Any) -> str:
+class SheetCell(Protocol):
+    value: str | float | datetime.date | datetime.time | datetime.timedelta | None
+    number_format: str | None
+    data_type: str
+
+
+def show_cell(cell: SheetCell) -> str:
     """A cell's value as the spreadsheet shows it."""
     value = cell.value
+    if value is None:
+        return ""
     if isinstance(value, str):
         return re.sub(r"(_x000D_|\r)\n?", "\n", value)
     if isinstance(value, bool):
@@ -46,7 +54,7 @@ def show_number(value: float, styles: list[str]) -> str:
     return ("-" if value < 0 and not own_sign else "") + shown.strip()
 
 
-def show_date(value: Any, style: str) -> str:
+def show_date(value: datetime.date | datetime.time, style: str) -> str:
     # These two built-in styles follow the reader's country, so no one spelling is theirs.
     style = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}.get(style, style)
     pieces = re.findall(r'"[^"]*"|\\.|AM/PM|y+|m+|d+|h+|s+|.', style, re.I)

@@ -2,18 +2,13 @@
 
 import io
 import json
-from typing import Any
 
+from .cells import without_nulls
 from .table import FileError, Table, check_unpacked_size
 
 
 def read_parquet(content: bytes, table: Table) -> None:
     import pyarrow.parquet
-
-    def tidy(value: Any) -> Any:  # Arrow gives every object the fields of all the others, as None.
-        if isinstance(value, dict):
-            return {key: tidy(item) for key, item in value.items() if item is not None}
-        return [tidy(item) for item in value] if isinstance(value, list) else value
 
     table.unit, size = "row", 0
     try:
@@ -33,7 +28,7 @@ def read_parquet(content: bytes, table: Table) -> None:
                 ).to_pylist()
                 if isinstance(features.get(name), dict) and (classes := features[name].get("names")):
                     cells = list(map(dict(enumerate(classes)).get, cells))
-                columns.append(tidy(cells) if column.type.num_fields else cells)
+                columns.append(list(map(without_nulls, cells)) if column.type.num_fields else cells)
             for cells in zip(*columns, strict=True):
                 table.add(len(table.records) + 1, dict(zip(table.columns, cells, strict=True)))
     except FileError:

@@ -2,30 +2,31 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from .column_finder import USUAL_COLUMNS, ColumnFinder, ShapeError, list_columns
 from .preference_columns import match_judged
 from .reward_columns import match_prompts, name_kept_columns, note_answer
 from .supervised_columns import find_response, likely_shape, match_columns
+from .types import Record
 
 
 def recognise_shape(
     columns: Sequence[str],
-    sample_records: Iterable[dict],
+    sample_records: Iterable[Record],
     *,
     format: str = "auto",
     prompt_column: str = "",
     response_column: str = "",
     prompt_template: str = "",
-    method: str = "sft",
+    wanted: Sequence[str] = ("messages", "text"),
     needs_answer: bool = False,
     keep_columns: bool = False,
     note: Callable[[str], object] = print,
-) -> tuple[str, dict[str, Any]]:
+) -> tuple[str, dict[str, object]]:
     """The name of the from_... function that reads these records, and its keyword arguments.
 
-    `needs_answer` and `keep_columns` say what the rewards of grpo and rloo need besides the prompts.
+    `wanted` holds the shapes that can be trained on: messages, text, preference, labels or prompts.
+    `needs_answer` and `keep_columns` say what rewards need besides the prompts.
     `note` is told of every choice between two readings, and of unused columns that seem to matter.
     """
     find = ColumnFinder(columns, sample_records)
@@ -40,9 +41,8 @@ def recognise_shape(
         raise ShapeError(message, "prompt_template", {"Use the template": {"format": "auto"}})
 
     template, named = spell_template(find, prompt_template, response)
-    rewarded = method in ("grpo", "rloo") or format == "prompts"
-    shape = format if format != "auto" or rewarded else shape_for_method(find, method, response)
-    arguments: dict[str, Any]
+    rewarded = "prompts" in wanted or format == "prompts"
+    shape = format if format != "auto" or rewarded else judged_shape(find, wanted, response)
     if rewarded:
         function, arguments = (
             "from_prompts",
@@ -61,34 +61,34 @@ def recognise_shape(
         optional["tools_column"] = "tools"
     used = [*named, *arguments.values()]
     arguments |= {key: column for key, part in optional.items() if (column := find.first(part, used))}
-    used, opening = list(arguments.values()), {"template": template} if template else {}
+    used = list(arguments.values())
+    keywords: dict[str, object] = {"template": template, **arguments} if template else {**arguments}
     if rewarded:
         note_answer(find, arguments, response, needs_answer, note)
-        arguments |= {"needs_answer": True} if needs_answer else {}
-    if rewarded and keep_columns:
-        arguments |= {"keep": kept} if (kept := name_kept_columns(find, used, note)) else {}
-    else:
+    if rewarded and needs_answer:
+        keywords["needs_answer"] = True
+    if not (rewarded and keep_columns):
         note_unused(find, function, [*named, *used], note)
-    return function, opening | arguments
+    elif kept := name_kept_columns(find, used, note):
+        keywords["keep"] = kept
+    return function, keywords
 
 
-def shape_for_method(find: ColumnFinder, method: str, response: str) -> str:
-    """The shape that a preference method needs, if the columns allow it."""
-    if method == "sft":
-        return "auto"
+def judged_shape(find: ColumnFinder, wanted: Sequence[str], response: str) -> str:
+    """Labels or pairs, where they are wanted and the columns allow it. Otherwise auto."""
     label = find.first("label", [response])
     answered = response or find.usual("response", "chat")
     pairs = find.usual("rejected") and (response or find.usual("chosen"))
-    if method == "kto" and label and answered and (not pairs or find.holds_verdicts(label)):
+    if "labels" in wanted and label and answered and (not pairs or find.holds_verdicts(label)):
         return "labels"
-    return "preference" if pairs else "auto"
+    return "preference" if "preference" in wanted and pairs else "auto"
 
 
 def spell_template(find: ColumnFinder, template: str, response: str) -> tuple[str, list[str]]:
     """The template with its columns spelt as the data spells them, and those columns."""
     used: list[str] = []
 
-    def respell(match: re.Match) -> str:
+    def respell(match: re.Match[str]) -> str:
         if match[1] is None:
             return match[0]
         used.append(find.spelled(match[1], "prompt_template"))

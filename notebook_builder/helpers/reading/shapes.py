@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import cast
 
 from .cells import cell_text, fill_template, is_good, parse_nested, without_nulls
-from .messages import make_exchange, to_messages, to_turns
+from .messages import make_exchange, to_messages, to_tools, to_turns
 from .openings import before_answer, earlier_turns, opening_turns, split_exchange
+from .types import Record, Row
 
 
 def convert_records(
-    records: Iterable[Any], to_row: Callable[[Any], dict]
-) -> tuple[list[dict], dict[str, list[int]]]:
+    records: Iterable[Record], to_row: Callable[[Record], Row]
+) -> tuple[list[Row], dict[str, list[int]]]:
     """The good rows, and for each reason the positions (from 1) of the records that were left out."""
     converted = []
     left_out: dict[str, list[int]] = {}
@@ -23,26 +24,26 @@ def convert_records(
     return converted, left_out
 
 
-def from_columns(record: dict, prompt: str, response: str, system: str | None = None) -> dict:
-    return make_exchange(*(cell_text(record.get(column)) for column in (prompt, response, system)))
+def from_columns(record: Record, prompt: str, response: str, system: str | None = None) -> Row:
+    return make_exchange(*(cell_text(column and record.get(column)) for column in (prompt, response, system)))
 
 
 def from_alpaca(
-    record: dict, instruction: str, context: str | None, response: str, system: str | None = None
-) -> dict:
-    parts = (cell_text(record.get(instruction)), cell_text(record.get(context)))
+    record: Record, instruction: str, context: str | None, response: str, system: str | None = None
+) -> Row:
+    parts = (cell_text(record.get(instruction)), cell_text(context and record.get(context)))
     prompt = "\n\n".join(part for part in parts if part.strip())
-    return make_exchange(prompt, cell_text(record.get(response)), cell_text(record.get(system)))
+    return make_exchange(prompt, cell_text(record.get(response)), cell_text(system and record.get(system)))
 
 
-def from_template(record: dict, template: str, response: str, system: str | None = None) -> dict:
+def from_template(record: Record, template: str, response: str, system: str | None = None) -> Row:
     prompt = fill_template(record, template)
-    return make_exchange(prompt, cell_text(record.get(response)), cell_text(record.get(system)))
+    return make_exchange(prompt, cell_text(record.get(response)), cell_text(system and record.get(system)))
 
 
 def from_classes(
-    record: dict, template: str, response: str, classes: Sequence[str], system: str | None = None
-) -> dict:
+    record: Record, template: str, response: str, classes: Sequence[str], system: str | None = None
+) -> Row:
     """The Hub stores a class as its number. The model should learn its name."""
     number = record.get(response)
     if not isinstance(number, int) or not 0 <= number < len(classes):
@@ -50,7 +51,7 @@ def from_classes(
     return from_template({**record, response: classes[number]}, template, response, system)
 
 
-def from_text(record: dict, column: str) -> dict:
+def from_text(record: Record, column: str) -> Row:
     text = cell_text(record.get(column))
     if not text.strip():
         raise ValueError("the text is empty")
@@ -58,52 +59,51 @@ def from_text(record: dict, column: str) -> dict:
 
 
 def from_messages(
-    record: dict,
+    record: Record,
     column: str,
     tools_column: str | None = None,
     system: str | None = None,
     drop_nulls: bool = False,
-) -> dict:
+) -> Row:
     """OpenAI and ShareGPT conversations."""
-    record = without_nulls(record) if drop_nulls else record
-    messages = to_messages(record.get(column), record.get(system))
+    if drop_nulls:
+        record = {name: without_nulls(cell) for name, cell in record.items()}
+    messages = to_messages(record.get(column), system and record.get(system))
     if not any(message["role"] == "assistant" for message in messages):
         raise ValueError("there is no assistant message")
-    tools = parse_nested(record.get(tools_column), "the tools")
+    tools = parse_nested(tools_column and record.get(tools_column), "the tools")
     if not tools:
         return {"messages": messages}
-    tools = [parse_nested(tool, "the tools") for tool in (tools if isinstance(tools, list) else [tools])]
-    if not all(isinstance(tool, dict) for tool in tools):
-        raise ValueError("the tools are not a list of objects")
-    tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in tools]
-    return {"messages": messages, "tools": tools}
+    return {"messages": messages, "tools": to_tools(tools)}
 
 
 def from_turns(
-    record: dict, prompt: str, response: str, tools_column: str | None = None, system: str | None = None
-) -> dict:
+    record: Record, prompt: str, response: str, tools_column: str | None = None, system: str | None = None
+) -> Row:
     """The conversation so far in one column, and its continuation in another."""
-    turns = to_turns(record.get(prompt), "user", record.get(system)) + to_turns(
+    turns = to_turns(record.get(prompt), "user", system and record.get(system)) + to_turns(
         record.get(response), "assistant"
     )
-    return from_messages({"turns": turns, "tools": record.get(tools_column)}, "turns", "tools")
+    return from_messages(
+        {"turns": turns, "tools": tools_column and record.get(tools_column)}, "turns", "tools"
+    )
 
 
 def from_history(
-    record: dict,
+    record: Record,
     history: str,
     instruction: str,
     response: str,
     context: str | None = None,
     system: str | None = None,
-) -> dict:
+) -> Row:
     """Alpaca rows whose earlier turns are [prompt, answer] pairs."""
     earlier = earlier_turns(record, history)
     last = from_alpaca(record, instruction, context, response, system)["messages"]
     return {"messages": last[:-2] + earlier + last[-2:]}
 
 
-def from_preference(record: dict, chosen: str, rejected: str, **opening: str) -> dict:
+def from_preference(record: Record, chosen: str, rejected: str, **opening: str) -> Row:
     better, worse = to_turns(record.get(chosen), "assistant"), to_turns(record.get(rejected), "assistant")
     shared = 0  # Both sides often repeat the prompt.
     while shared < min(len(better), len(worse)) - 1 and better[shared] == worse[shared]:
@@ -113,20 +113,21 @@ def from_preference(record: dict, chosen: str, rejected: str, **opening: str) ->
     if better[shared]["role"] != "assistant" or worse[shared]["role"] != "assistant":
         raise ValueError("the two sides have different prompts")
     if shared:
-        prompt = to_messages(better[:shared], record.get(opening.get("system")))
+        system = opening.get("system")
+        prompt = to_messages(better[:shared], system and record.get(system))
     else:
         prompt = before_answer(opening_turns(record, **opening))
     return {"prompt": prompt, "chosen": better[shared:], "rejected": worse[shared:]}
 
 
-def from_labels(record: dict, response: str, label: str, **opening: str) -> dict:
+def from_labels(record: Record, response: str, label: str, **opening: str) -> Row:
     good = is_good(record.get(label))
     prompt, completion = split_exchange(record, response, opening)
     return {"prompt": prompt, "completion": completion, "label": good}
 
 
 def from_prompts(
-    record: dict,
+    record: Record,
     answer: str | None = None,
     classes: Sequence[str] = (),
     label: str | None = None,
@@ -134,9 +135,9 @@ def from_prompts(
     needs_answer: bool = False,
     keep: dict[str, str] | None = None,
     **opening: str,
-) -> dict:
+) -> Row:
     """A prompt to be rewarded for, its right answer, and as text the columns to `keep`, under their new names."""
-    truth = record.get(answer)
+    truth = answer and record.get(answer)
     if classes:
         truth = classes[truth] if isinstance(truth, int) and 0 <= truth < len(classes) else ""
     if answer and answer == opening.get("prompt"):  # One conversation, which may end with its answer.
@@ -149,11 +150,11 @@ def from_prompts(
     else:
         prompt, said = before_answer(opening_turns(record, **opening)), [{"content": cell_text(truth)}]
     calls = any("tool_calls" in turn or turn.get("role") == "tool" for turn in prompt + said)
-    if calls or parse_nested(record.get(tools_column), "the tools"):
+    if calls or parse_nested(tools_column and record.get(tools_column), "the tools"):
         raise ValueError("it uses tools, which training with rewards cannot pass to the model")
     bad = label is not None and not is_good(record.get(label))
     text = said[-1]["content"] if said and not bad else ""
     if needs_answer and not text.strip():
         raise ValueError("the answer is labelled bad" if bad else "the answer is empty")
     others = {name: cell_text(record.get(column)) for column, name in (keep or {}).items()}
-    return {"prompt": prompt, **({"answer": text} if answer else {}), **others}
+    return cast(Row, {"prompt": prompt, **({"answer": text} if answer else {}), **others})

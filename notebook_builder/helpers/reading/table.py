@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from .types import Record
+
 MOST_FILE_BYTES = 500_000_000
 MOST_UNPACKED_BYTES = 1_000_000_000
 MOST_RECORDS = 5_000_000
@@ -21,7 +23,7 @@ class FileError(ValueError):
 @dataclass
 class Table:
     columns: list[str] = field(default_factory=list)
-    records: list[dict] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # Where each record starts, as an editor counts.
     unit: str = "line"
     notes: list[str] = field(default_factory=list)  # What was skipped or assumed.
@@ -29,7 +31,7 @@ class Table:
     sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
     progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
 
-    def add(self, number: int, record: dict) -> None:
+    def add(self, number: int, record: Record) -> None:
         self.records.append(record)
         self.numbers.append(number)
         if len(self.records) > MOST_RECORDS:

@@ -2,19 +2,29 @@
 
 import io
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Protocol
 
 from .grid import count_filled, count_header_words, find_header, read_grid
-from .number_formats import show_cell
+from .number_formats import SheetCell, show_cell
 from .table import FileError, Table
 
 
-def read_workbook(content: bytes, sheet: str, table: Table) -> None:
-    import warnings
+class Sheet(Protocol):
+    """What is used of openpyxl's worksheet. Importing the class would slow the reading of other formats."""
 
+    title: str
+    sheet_state: str
+
+    def reset_dimensions(self) -> None: ...
+
+    def iter_rows(self) -> Iterator[tuple[SheetCell, ...]]: ...
+
+
+def read_workbook(content: bytes, sheet: str, table: Table) -> None:
     import openpyxl
 
     table.unit = "row"
@@ -41,7 +51,7 @@ def has_unsolved_formula(page: IO[bytes]) -> bool:
     )
 
 
-def choose_sheet(pages: list[Any], wanted: str, table: Table) -> Any:
+def choose_sheet(pages: list[Sheet], wanted: str, table: Table) -> Sheet:
     if wanted:
         for page in pages:
             if page.title.strip().casefold() == wanted.strip().casefold():
@@ -70,13 +80,13 @@ def choose_sheet(pages: list[Any], wanted: str, table: Table) -> Any:
     return chosen
 
 
-def sheet_rows(page: Any, table: Table) -> Iterator[tuple[int, list[str]]]:
+def sheet_rows(page: Sheet, table: Table) -> Iterator[tuple[int, list[str]]]:
     page.reset_dimensions()  # Some programs store a wrong size.
     failed = []
     for number, cells in enumerate(page.iter_rows(), 1):
         if any(cell.data_type == "e" for cell in cells):
             failed.append(number)
-        yield number, ["" if cell.value is None else show_cell(cell) for cell in cells]
+        yield number, [show_cell(cell) for cell in cells]
     if failed:
         table.notes.append(
             f"Rows with an error such as #N/A in a cell: {len(failed):,}, first row {failed[0]}."
