@@ -2,10 +2,10 @@
 
 from ..helpers.reading.decoding import (
     FOREIGN_FORMATS,
-    LEGACY_ENCODINGS,
+    LIKELY_ENCODINGS,
     decode_text,
     detect_encoding,
-    guess_legacy_encoding,
+    guess_encoding,
     is_whole_text,
 )
 from ..helpers.reading.delimited import detect_delimiter, split_lines, split_loosely
@@ -83,3 +83,9 @@ __all__ = [
     "unpack_file",
     "unwrap_json",
 ]
+
+LEGACY_ENCODINGS = " ".join(name for name in LIKELY_ENCODINGS.split() if not name.startswith("utf"))
+
+
+def guess_legacy_encoding(sample: bytes) -> str:
+    return guess_encoding(sample)

@@ -8,8 +8,10 @@ from itertools import islice
 
 from .table import READABLE_FORMATS, FileError, Table
 
-LEGACY_ENCODINGS = (
-    "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp874 cp932 euc_kr gb18030 cp950 mac_roman"
+# What spreadsheets save as. With every encoding to choose from, a short file passes for a rare one.
+LIKELY_ENCODINGS = (
+    "utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be mac_roman "
+    "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 cp932 cp949 gb18030 cp950"
 )
 FOREIGN_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
@@ -47,55 +49,45 @@ def decode_text(content: bytes, encoding: str, table: Table) -> str:
 
 
 def detect_encoding(content: bytes, table: Table) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    head = content[:4000].rstrip(b"\x00")
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) / 20, 10 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head)) > len(head) / 50 + 1:
-        raise FileError(f"It is not a text file. {READABLE_FORMATS}")
-    try:
-        content.decode()
+    if is_mostly_utf8(content):
         return "utf-8"
-    except UnicodeDecodeError:
-        lines = (line for line in io.BytesIO(content) if not line.isascii())
-        sample = b"".join(islice(lines, 2000))[:1_000_000]
-    as_utf8 = sample.decode(errors="replace")
-    damaged = as_utf8.count("\ufffd")
-    if content.startswith(codecs.BOM_UTF8) or len(re.findall(r"[^\x00-\x7f]", as_utf8)) >= 2 * damaged:
-        return "utf-8"  # With a few damaged lines, which are reported.
-    encoding = guess_legacy_encoding(sample)
-    words = re.findall(r"\w{0,12}[^\x00-\x7f]+\w{0,12}", sample[:5000].decode(encoding, "ignore"))
-    table.notes.append(
-        f"It is not UTF-8, and was read as {encoding}, which gives {' '.join(words[:5])[:80]!r}. "
-        "If those letters are wrong, set data.encoding."
-    )
+    encoding = guess_encoding(content)
+    if not encoding.startswith("utf"):
+        sample = non_ascii_lines(content)[:5000].decode(encoding, "ignore")
+        words = re.findall(r"\w{0,12}[^\x00-\x7f]+\w{0,12}", sample)
+        table.notes.append(
+            f"It is not UTF-8, and was read as {encoding}, which gives {' '.join(words[:5])[:80]!r}. "
+            "If those letters are wrong, set data.encoding."
+        )
     return encoding
 
 
-def guess_legacy_encoding(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
+def is_mostly_utf8(content: bytes) -> bool:
+    """A few damaged lines cost only themselves, so they must not decide how the others are read."""
+    head = content[:4000].rstrip(b"\x00")
+    if head.count(0) > len(head) / 20:  # English in UTF-16 is valid UTF-8 too.
+        return False
+    sample = non_ascii_lines(content).decode(errors="replace")
+    foreign = len(sample) - len(sample.encode("ascii", "ignore"))
+    return content.startswith(codecs.BOM_UTF8) or foreign >= 2 * sample.count("\ufffd")
 
-    # Statistics mislead on a few accents, so Western text that looks right is taken as it is.
-    western = sample.decode("cp1252", "replace")
-    accents = len(re.findall(r"[^\x00-\x7f]", western))
-    if not re.search("[áíú]", western) and len(re.findall("[a-z]ý", western)) > accents / 10:
-        return "cp1254"  # The Turkish ı.
-    if len(re.findall("[a-z]þi|[a-z]õ(?![a-z]*[äõ]|e)", western)) > accents / 30:
-        return "cp1250"  # The Romanian ţ and the Hungarian ő.
-    odd = re.findall(
-        r"[\ufffdðþýÐÞÝ]|[À-ÿ]{4}|[a-z][À-Þ]|[A-Za-z][^\x00-\x7fÀ-ÿ’–—…œ\xa0´][a-z]|[¡-¿ƒˆ†‡‰]{2}", western
-    )
-    if len(odd) <= accents / 50 and "\ufffd" not in western:
-        return "cp1252"
-    best = from_bytes(sample, cp_isolation=LEGACY_ENCODINGS.split()).best()
-    if best is None and "\ufffd" in western:
-        raise FileError("Its encoding is unknown. Set data.encoding, or save it as UTF-8.", "encoding")
-    # cp949 extends euc_kr, but so widely that it would pass for any East Asian text.
-    return best.encoding.replace("euc_kr", "cp949") if best else "cp1252"
+
+def non_ascii_lines(content: bytes) -> bytes:
+    lines = (line for line in io.BytesIO(content) if not line.isascii())
+    return b"".join(islice(lines, 2000))[:1_000_000]
+
+
+def guess_encoding(content: bytes) -> str:
+    import chardet
+
+    # chardet reads only the opening, so it is shown the text from just before the first byte that tells.
+    first = re.search(rb"[\x00\x80-\xff]", content)
+    start = max(0, first.start() - 100) if first else 0
+    sample = content[start : start + 200_000].rstrip(b"\x00\x1a")
+    guess = chardet.detect(sample, prefer_superset=True, include_encodings=LIKELY_ENCODINGS.split())
+    if guess["encoding"] is None:
+        raise FileError(f"It is not a text file. {READABLE_FORMATS}")
+    return codecs.lookup(guess["encoding"]).name
 
 
 def reject_damaged_records(text: str, table: Table) -> None:
