@@ -68,6 +68,7 @@ def test_a_table_reads_the_same_however_it_is_saved_and_named(load, way, name):
         ("cp1251", "Где мой заказ?", "Он придёт в понедельник утром, спасибо за ожидание"),
         ("cp1253", "Πού είναι η παραγγελία μου;", "Θα φτάσει τη Δευτέρα το πρωί"),
         ("cp1254", "Siparişim nerede?", "Pazartesi sabahı kapınızda olacağını düşünüyoruz"),
+        ("cp1257", "Kur yra užsakymas?", "Ačiū už kantrybę"),
         ("cp932", "注文はどこですか", "月曜日の朝に届きます。お待ちください。"),
         ("gb18030", "我的订单在哪里？", "您的订单将在星期一上午送到，请耐心等待。"),
         ("cp949", "제 주문은 어디에 있나요?", "월요일 아침에 도착합니다. 감사합니다."),
@@ -78,6 +79,17 @@ def test_older_encodings_are_found_and_named(load, encoding, prompt, answer):
     source = load(f'question,answer\n"{prompt}","{answer}"\n'.encode(encoding))
     assert pairs(source) == [(prompt, answer)]
     assert [problem.key for problem in source.problems] == ["data.encoding"]
+
+
+def test_an_older_encoding_is_found_after_many_english_rows(load):
+    last = ("Где мой заказ?", "Он придёт в понедельник утром")
+    content = "question,answer\n" + "Where is my order?,On its way\n" * 10_000 + f"{','.join(last)}\n" * 20
+    assert pairs(load(content.encode("cp1251")))[-1] == last
+
+
+@pytest.mark.parametrize("text", ["\x1b[32mgreen\x1b[0m", "~{<:Ky2;S{#~}", "padded\x00", "caf\ufffd"])
+def test_utf8_is_never_taken_for_something_else(load, text):
+    assert pairs(load(f"question,answer\n{text},b\n")) == [(text, "b")]
 
 
 def test_the_encoding_and_separator_can_be_set(load):

@@ -67,9 +67,11 @@ def is_mostly_utf8(content: bytes) -> bool:
     head = content[:4000].rstrip(b"\x00")
     if head.count(0) > len(head) / 20:  # English in UTF-16 is valid UTF-8 too.
         return False
-    sample = non_ascii_lines(content).decode(errors="replace")
-    foreign = len(sample) - len(sample.encode("ascii", "ignore"))
-    return content.startswith(codecs.BOM_UTF8) or foreign >= 2 * sample.count("\ufffd")
+    sample = non_ascii_lines(content)
+    readable = sample.decode(errors="ignore")
+    damaged = len(sample.decode(errors="replace")) - len(readable)
+    intact = len(readable) - len(readable.encode("ascii", "ignore"))
+    return content.startswith(codecs.BOM_UTF8) or intact >= damaged
 
 
 def non_ascii_lines(content: bytes) -> bytes:
@@ -83,7 +85,7 @@ def guess_encoding(content: bytes) -> str:
     # chardet reads only the opening, so it is shown the text from just before the first byte that tells.
     first = re.search(rb"[\x00\x80-\xff]", content)
     start = max(0, first.start() - 100) if first else 0
-    sample = content[start : start + 200_000].rstrip(b"\x00\x1a")
+    sample = content[start : start + 200_000].rstrip(b"\x1a")  # DOS ends a text file with this byte.
     guess = chardet.detect(sample, prefer_superset=True, include_encodings=LIKELY_ENCODINGS.split())
     if guess["encoding"] is None:
         raise FileError(f"It is not a text file. {READABLE_FORMATS}")

@@ -31,13 +31,13 @@ def find_header(grid: list[list[str]]) -> int:
             return at
     reach = [max(at for at, cell in enumerate(cells, 1) if cell.strip()) for cells in grid]
     usual_reach = sorted(reach)[len(grid) // 2]
-    several = 2 * sum(count_filled(cells) > 1 for cells in grid) >= len(grid)
+    least_filled = 2 if 2 * sum(count_filled(cells) > 1 for cells in grid) >= len(grid) else 1
     for at, cells in enumerate(grid[:30]):
         remark = cells[0].startswith("# ") or (
             cells[0].strip().endswith(":") and not cells[-1].strip().endswith(":")
         )
         if (
-            count_filled(cells) > several
+            count_filled(cells) >= least_filled
             and (count_header_words(cells) or reach[at] >= usual_reach)
             and not remark
         ):

@@ -16,7 +16,7 @@ def read_json(text: str, table: Table) -> None:
         head, table.unit = list(enumerate(inside, 1)), "row"
     first = head[0][1] if head else None
     header = first if isinstance(first, list) and all(isinstance(name, str) for name in first) else None
-    for number, value in chain(head[bool(header) :], found):
+    for number, value in chain(head[1:] if header else head, found):
         if isinstance(value, dict):
             table.add(number, value)
         elif header and isinstance(value, list) and len(value) == len(header):

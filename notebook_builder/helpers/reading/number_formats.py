@@ -34,7 +34,7 @@ def show_cell(cell: SheetCell) -> str:
 
 def show_number(value: float, styles: list[str]) -> str:
     own_sign = value < 0 and len(styles) > 1
-    pieces = re.findall(r'"[^"]*"|\\.|[#0?][#0?,]*(?:\.[#0?]*)?|.', styles[own_sign])
+    pieces = re.findall(r'"[^"]*"|\\.|[#0?][#0?,]*(?:\.[#0?]*)?|.', styles[1] if own_sign else styles[0])
     masks = [piece for piece in pieces if piece[0] in "#0?"]
     if not masks or {"/", "E", "e"} & set(pieces) or masks[0].endswith(","):
         return f"{value:.15g}" if isinstance(value, float) else str(value)
