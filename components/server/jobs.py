@@ -3,15 +3,15 @@
 import contextlib
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from notebook_builder.catalog.hub_models import reading_folders
 from notebook_builder.catalog.model_facts import ModelFacts
-from notebook_builder.catalog.recent import Recent
 from notebook_builder.data.report import DataReport
 from notebook_builder.plan.plan import Plan
 from notebook_builder.plan.planner import Companions, gather_facts, make_plan
@@ -72,8 +72,12 @@ class _HubFacts:
 
 
 _askers = ThreadPoolExecutor(16)
-_hub_facts: Recent[_HubFacts] = Recent(8)
 _reading = threading.Lock()  # An edit made while a file is parsed waits for it, and does not parse it again.
+
+
+@lru_cache(maxsize=8)
+def _hub_facts(subject: Hashable, reads_folders: bool) -> _HubFacts:
+    return _HubFacts()
 
 
 def _plan(order: Order) -> Plan:
@@ -85,7 +89,7 @@ def _facts(order: Order) -> Facts:
     recipe = order.located
     if not order.reads_files:
         subject = (recipe.method, recipe.model, recipe.data, recipe.rewards, recipe.generation)
-        return _hub_facts.get((subject, order.reads_folders), _HubFacts).get(recipe)
+        return _hub_facts(subject, order.reads_folders).get(recipe)
     with _reading:
         try:
             facts = gather_facts(recipe, report_progress)

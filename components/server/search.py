@@ -1,10 +1,12 @@
 """Suggestions for the model and data set boxes: the catalog's, and the Hub's."""
 
+from threading import Lock
 from typing import Any
+
+from cachetools import TLRUCache, cached
 
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.catalog.models import catalog_models
-from notebook_builder.catalog.recent import Recent
 
 TIMEOUT_SECONDS = 3
 DATASET_USES = {
@@ -16,8 +18,6 @@ DATASET_USES = {
     "reward": ("preference",),
 }
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
-
-_found: Recent[Suggestions] = Recent(512, lambda found: 600 if found else 30)
 
 
 def catalog_suggestions() -> dict[str, Suggestions]:
@@ -32,12 +32,9 @@ def datasets_by_method() -> dict[str, Suggestions]:
     }
 
 
+@cached(TLRUCache(512, lambda _, found, now: now + (600 if found else 30)), lock=Lock())
 def search_hub(models: bool, text: str) -> Suggestions:
     """The most downloaded that match. Empty when the Hub does not answer."""
-    return _found.get((models, text), lambda: _ask(models, text))
-
-
-def _ask(models: bool, text: str) -> Suggestions:
     # The client's own listing has no time limit, and waits out a 429.
     from huggingface_hub import constants, get_session
 

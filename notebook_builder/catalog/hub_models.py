@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from threading import Lock
+from typing import Literal, TypeVar
 
-from .recent import Recent
+from cachetools import TLRUCache, cached
 
 TIMEOUT_SECONDS = 5
 MAX_FILE_BYTES = 64 * 2**20  # about twice Gemma's tokenizer.json, the largest in common use
@@ -33,21 +34,20 @@ class Repository:
     stored_parameters: int | None = None
 
 
-class Answers(Generic[Answer]):
-    """The latest answers from the Hub. Good ones are kept for an hour, failures for half a minute."""
-
-    def __init__(self, is_good: Callable[[Answer], bool], limit: int = 256) -> None:
-        self._kept = Recent[Answer](limit, lambda kept: REFRESH_SECONDS if is_good(kept) else RETRY_SECONDS)
-
-    def recall(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
-        return self._kept.get((_endpoint(), _offline(), question), ask)
-
-
-_files: Answers[Path | Failure] = Answers(
-    lambda found: found.is_file() if isinstance(found, Path) else found in ("no file", "too large")
-)
 # When a Hub last timed out, so that the wait is not repeated for every file.
 _timed_out_at: dict[str, float] = {}
+
+
+def answer_cache(is_good: Callable[[Answer], bool], limit: int = 256) -> TLRUCache[Hashable, Answer]:
+    """For the latest answers from the Hub. Good ones are kept for an hour, failures for half a minute."""
+    return TLRUCache(
+        limit, lambda _, answer, now: now + (REFRESH_SECONDS if is_good(answer) else RETRY_SECONDS)
+    )
+
+
+def hub_key(*question: Hashable) -> tuple[Hashable, ...]:
+    """An answer holds only for the Hub that gave it."""
+    return _endpoint(), _offline(), *question
 
 
 def hub_file(id_or_folder: str, revision: str, filename: str) -> Path | None:
@@ -77,7 +77,11 @@ def is_folder(text: str) -> bool:
 
 
 def fetch_file(model_id: str, revision: str, filename: str) -> Path | Failure:
-    return _files.recall((model_id, revision, filename), lambda: _download(model_id, revision, filename))
+    found = _download(model_id, revision, filename)
+    if isinstance(found, Path) and not found.is_file():  # The Hub's cache on disk has been emptied since.
+        _download.cache_clear()
+        return _download(model_id, revision, filename)
+    return found
 
 
 def fetch_repository(model_id: str, revision: str) -> Repository | Failure:
@@ -102,6 +106,9 @@ def fetch_repository(model_id: str, revision: str) -> Repository | Failure:
     )
 
 
+@cached(
+    answer_cache(lambda found: isinstance(found, Path) or found in ("no file", "too large")), hub_key, Lock()
+)
 def _download(model_id: str, revision: str, filename: str) -> Path | Failure:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 

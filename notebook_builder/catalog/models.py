@@ -7,11 +7,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any, Literal
+
+from cachetools import cached
 
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
-from .hub_models import Answers, Failure, Repository, fetch_file, fetch_repository, hub_file, is_folder
+from .hub_models import (
+    Failure,
+    Repository,
+    answer_cache,
+    fetch_file,
+    fetch_repository,
+    hub_file,
+    hub_key,
+    is_folder,
+)
 from .model_facts import ModelFacts, facts_from_config, guess_facts, size_from_name
 from .model_problems import (
     HUB_ID,
@@ -32,7 +44,6 @@ _HUB_ADDRESS = re.compile(
     r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+(?:/[^/?#]+)?).*", re.I
 )
 _FORMAT_SUFFIX = re.compile(r"[-_.](unsloth|bnb|gguf|gptq|awq|fp8|mlx|exl\d|int[48]|[48]bit)\b.*", re.I)
-_hub_facts: Answers[ModelFacts] = Answers(lambda facts: facts.known)
 
 
 @cache
@@ -75,7 +86,7 @@ def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:
             "config.json, or an id such as Qwen/Qwen3-8B."
         )
         return _unread(text, refusal(message, _nearest_in_catalog(text)))
-    return _hub_facts.recall((text, revision), lambda: _ask_hub(text, revision))
+    return _ask_hub(text, revision)
 
 
 def _folder_facts(folder: Path) -> ModelFacts:
@@ -96,6 +107,7 @@ def _read_folder(folder: Path, listing: tuple[tuple[str, int, int], ...]) -> Mod
     return replace(facts, is_folder=True, download_gib=0.0)
 
 
+@cached(answer_cache(lambda facts: facts.known), hub_key, Lock())
 def _ask_hub(model_id: str, revision: str) -> ModelFacts:
     answer = fetch_repository(model_id, revision)
     # Some mirrors serve files and no API, so it is the answer about config.json that counts.

@@ -4,11 +4,23 @@ import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Lock
 from typing import Any, Literal
+
+from cachetools import cached
 
 from ..recipe import Problem
 from ..recipe.problems import quote
-from .hub_models import Answers, Failure, Repository, fetch_file, fetch_repository, hub_file, is_folder
+from .hub_models import (
+    Failure,
+    Repository,
+    answer_cache,
+    fetch_file,
+    fetch_repository,
+    hub_file,
+    hub_key,
+    is_folder,
+)
 from .model_facts import facts_from_config, size_from_name
 from .model_problems import HUB_ID
 from .models import MAX_CONFIG_BYTES, look_up_model
@@ -16,7 +28,6 @@ from .models import MAX_CONFIG_BYTES, look_up_model
 KEY = "rewards.model_id"
 UNKNOWN_SIZE = 1_500_000_000
 _HUB_ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+).*", re.I)
-_listings: Answers[Repository | Failure] = Answers(lambda answer: isinstance(answer, Repository))
 
 
 @dataclass(frozen=True)
@@ -99,9 +110,14 @@ def _json(place: str, filename: str) -> dict[str, Any] | None:
         return {}
 
 
+@cached(answer_cache(lambda answer: isinstance(answer, Repository)), hub_key, Lock())
+def _listing(model_id: str) -> Repository | Failure:
+    return fetch_repository(model_id, "main")
+
+
 def _parameters(place: str, config: dict[str, Any]) -> int:
     if not is_folder(place):
-        listing = _listings.recall(place, lambda: fetch_repository(place, "main"))
+        listing = _listing(place)
         if isinstance(listing, Repository) and listing.stored_parameters:
             return listing.stored_parameters
     # Read as a decoder, an encoder comes out a little too large, which is the safe side.

@@ -1,12 +1,15 @@
 """A Hub data set as a Source: its configs, splits, size and first rows, or what the catalog knows of it."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
 from urllib.parse import unquote
 
+from cachetools import TLRUCache, cached
+
 from ..catalog.datasets import CatalogDataset, find_dataset
-from ..catalog.recent import Recent
 from ..helpers.reading.column_finder import list_columns
 from ..helpers.reading.splits import choose_split
 from ..recipe import DataOptions, Fix
@@ -22,7 +25,9 @@ HUB_PAGE = re.compile(
 MOST_FIXES = 6
 WHOLE_ROWS = 20  # Asked for when the first rows come with their long cells cut.
 
-_sources: Recent[Source] = Recent(32, lambda source: KEEP_SECONDS if source.rows else RETRY_SECONDS)
+_sources: TLRUCache[Hashable, Source] = TLRUCache(
+    32, lambda _, source, now: now + (KEEP_SECONDS if source.rows else RETRY_SECONDS)
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,12 @@ def load_hub_source(address: HubAddress, options: DataOptions, needs: Needs, eva
         shares_training,
         *(getattr(options, n) for n in SHAPE_OPTIONS),
     )
-    return _sources.get(key, lambda: _Lookup(address, options, needs, evaluation, shares_training).source())
+    return _look_up(key, _Lookup(address, options, needs, evaluation, shares_training))
+
+
+@cached(_sources, key=lambda key, _: key, lock=Lock())
+def _look_up(key: Hashable, lookup: "_Lookup") -> Source:
+    return lookup.source()
 
 
 @dataclass(frozen=True)

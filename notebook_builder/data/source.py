@@ -3,12 +3,16 @@
 import gc
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
 
-from ..catalog.recent import Recent
+from cachetools import LRUCache, cached
+
 from ..helpers.reading.files import read_records
 from ..helpers.reading.table import FileError, Table
 from ..recipe import DataOptions, Fix
@@ -28,9 +32,17 @@ __all__ = ["Needs", "Source", "load_source"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
 
-_tables: Recent[Table | FileError] = Recent(4)
-_sources: Recent[Source] = Recent(6)
-_unread: Recent[Source] = Recent(32)
+
+class _File(NamedTuple):
+    """One version of a file, read in one way."""
+
+    path: Path  # As the user wrote it, for messages.
+    absolute_path: Path
+    size: int
+    modified_ns: int
+    sheet: str
+    encoding: str
+    delimiter: str
 
 
 def load_source(
@@ -43,14 +55,15 @@ def load_source(
     """The training data, or the evaluation data. Whatever is wrong with it is in `problems`."""
     key, place = ("data.eval_source", options.eval_source) if evaluation else ("data.source", options.source)
     if options.read_in_notebook:
-        return _unread.get(("private", key, place), lambda: _private(place, key))
+        return _private(place, key)
     path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     try:
         status = path.stat() if place else None
     except (OSError, ValueError):
         status = None
     if status:
-        version = (
+        file = _File(
+            path,
             path.absolute(),
             status.st_size,
             status.st_mtime_ns,
@@ -58,18 +71,22 @@ def load_source(
             options.encoding,
             options.delimiter,
         )
-        choices = tuple(getattr(options, name) for name in SHAPE_OPTIONS)
-
-        def load() -> Source:
-            with _without_collector():
-                return _from_table(
-                    _tables.get(version, lambda: _read(path, options, progress)), path, key, options, needs
-                )
-
-        return _sources.get((key, version, choices, needs), load)
+        return _load_file(file, key, options, needs, progress)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
         return load_hub_source(address, options, needs, evaluation)
-    return _unread.get(("missing", key, place), lambda: _missing(place, key))
+    return _missing(place, key)
+
+
+def _source_key(file: _File, key: str, options: DataOptions, needs: Needs, _: Progress | None) -> Hashable:
+    return file, key, needs, *(getattr(options, name) for name in SHAPE_OPTIONS)
+
+
+@cached(LRUCache(6), key=_source_key, lock=Lock())
+def _load_file(
+    file: _File, key: str, options: DataOptions, needs: Needs, progress: Progress | None
+) -> Source:
+    with _without_collector():
+        return _from_table(_read(file, progress), file.path, key, options, needs)
 
 
 @contextmanager
@@ -84,6 +101,7 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
+@lru_cache(maxsize=16)  # Later caches know a Source by its identity.
 def _private(place: str, key: str) -> Source:
     source = Source("private", place, key)
     if "://" in place or parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
@@ -99,6 +117,7 @@ def _private(place: str, key: str) -> Source:
     )
 
 
+@lru_cache(maxsize=16)
 def _missing(place: str, key: str) -> Source:
     source = Source("file", place, key)
     if "://" in place:
@@ -114,14 +133,11 @@ def _missing(place: str, key: str) -> Source:
     return source.noting("error", "This is neither a file nor a Hub id, which has the form owner/name.")
 
 
-def _read(path: Path, options: DataOptions, progress: Progress | None) -> Table | FileError:
+@cached(LRUCache(4), key=lambda file, _: file, lock=Lock())
+def _read(file: _File, progress: Progress | None) -> Table | FileError:
     try:
         return read_records(
-            path,
-            sheet=options.sheet,
-            encoding=options.encoding,
-            delimiter=options.delimiter,
-            progress=progress,
+            file.path, sheet=file.sheet, encoding=file.encoding, delimiter=file.delimiter, progress=progress
         )
     except FileError as error:
         return FileError(str(error), error.option)  # Without the traceback, which holds the file's content.
@@ -134,13 +150,10 @@ def _from_table(table: Table | FileError, path: Path, key: str, options: DataOpt
             return source.noting("error", str(table))
         option = f"data.{table.option}"
         default = DataOptions.options()[table.option].default
-        changed = getattr(options, table.option) != default
-        return source.noting(
-            "error",
-            str(table),
-            option,
-            *[Fix(f"Find the {table.option} unaided", {option: default})] * changed,
-        )
+        fixes = []
+        if getattr(options, table.option) != default:
+            fixes.append(Fix(f"Find the {table.option} unaided", {option: default}))
+        return source.noting("error", str(table), option, *fixes)
 
     source = replace(source, columns=tuple(table.columns), unit=table.unit)
     for note in table.notes:

@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any
 from urllib.parse import urlencode
 
-from ..catalog.recent import Recent
+from cachetools import TLRUCache, cached
 
 PUBLIC_HUB = "https://huggingface.co"
 PUBLIC_VIEWER = "https://datasets-server.huggingface.co"
@@ -27,7 +29,9 @@ class Answer:
         return self.status == 200
 
 
-_answers: Recent[Answer] = Recent(64, lambda answer: KEEP_SECONDS if answer.ok else RETRY_SECONDS)
+_answers: TLRUCache[Hashable, Answer] = TLRUCache(
+    64, lambda _, answer, now: now + (KEEP_SECONDS if answer.ok else RETRY_SECONDS)
+)
 
 
 def viewer_endpoint() -> str | None:
@@ -43,25 +47,21 @@ def viewer_endpoint() -> str | None:
 def ask_viewer(route: str, **query: str | int) -> Answer:
     if not (endpoint := viewer_endpoint()):
         return Answer()
-    url = f"{endpoint}/{route}?{urlencode(query)}"
-    return _answers.get(url, lambda: _request(url))
+    return _request(f"{endpoint}/{route}?{urlencode(query)}")
 
 
+@cached(_answers, lock=Lock())
 def _request(url: str) -> Answer:
-    from http.client import HTTPException
-    from urllib.error import HTTPError
-    from urllib.request import Request, build_opener
+    import httpx2
 
+    headers = {"User-Agent": "lora-notebook"}
     try:
-        try:
-            request = Request(url, headers={"User-Agent": "lora-notebook"})
-            response = build_opener().open(request, timeout=TIMEOUT_SECONDS)
-        except HTTPError as refusal:
-            response = refusal
-        with response:
-            body = json.loads(response.read(MOST_BYTES))
-    except (OSError, HTTPException, ValueError, RecursionError):
+        with httpx2.stream(
+            "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
+        ) as response:
+            body = json.loads(next(response.iter_bytes(MOST_BYTES), b""))
+    except Exception:  # Refused, slow, garbled or badly configured: the app works without the viewer.
         return Answer()
     if not isinstance(body, dict):
         return Answer()
-    return Answer(response.status, body, response.headers.get("X-Error-Code", ""))
+    return Answer(response.status_code, body, response.headers.get("X-Error-Code", ""))

@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
+from cachetools import cached
 
-from notebook_builder.catalog import hub_models
+from notebook_builder.catalog import hub_models, models
 from notebook_builder.catalog.models import catalog_configs, hub_file, look_up_model
 from tests.support.hub import StandInHub
 
@@ -252,13 +254,15 @@ def test_offline_makes_no_request_and_guesses_from_the_name(hub, monkeypatch, na
     assert "could not be asked" in only_problem(model).message
 
 
-def test_a_failure_is_remembered_briefly(hub, monkeypatch):
+def test_a_failure_is_remembered_briefly(hub):
     hub.put("org/tuned", {"config.json": CONFIG} | WEIGHTS)
     hub.fail(503)
     assert not look_up_model("org/tuned").known
     hub.recover()
     assert not look_up_model("org/tuned").known
-    monkeypatch.setattr(hub_models, "RETRY_SECONDS", 0)
+    later = time.monotonic() + hub_models.RETRY_SECONDS + 1
+    for remembered in (models._ask_hub, hub_models._download):
+        remembered.cache.expire(later)
     assert look_up_model("org/tuned").known
 
 
@@ -278,8 +282,17 @@ def test_hub_file(hub, monkeypatch):
     assert len(hub.requests) == asked
 
 
+def test_a_file_that_was_deleted_from_the_disk_is_fetched_again(hub):
+    hub.put("org/tuned", {"tokenizer.json": "small"})
+    hub_file("org/tuned", "main", "tokenizer.json").unlink()
+    assert hub_file("org/tuned", "main", "tokenizer.json").read_text() == "small"
+
+
 def test_answers_are_bounded():
-    answers, asked = hub_models.Answers(lambda answer: True, limit=2), []
+    asked = []
+    ask = cached(hub_models.answer_cache(lambda answer: True, limit=2))(
+        lambda question: asked.append(question)
+    )
     for question in "abca":
-        answers.recall(question, lambda question=question: asked.append(question))
+        ask(question)
     assert asked == list("abca")

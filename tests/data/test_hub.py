@@ -1,14 +1,13 @@
 import datetime
 import json
 import time
-from collections import OrderedDict
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.data import viewer
+from notebook_builder.data.hub import _sources
 from notebook_builder.data.records import row_function
 from notebook_builder.data.source import load_source
 from notebook_builder.helpers.reading.shapes import convert_records
@@ -22,8 +21,8 @@ ROWS = [{"question": f"q{n}", "answer": f"a{n}"} for n in range(150)]
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     # A port can come round again, so each test starts with nothing remembered.
-    for cache in ("notebook_builder.data.viewer._answers", "notebook_builder.data.hub._sources"):
-        monkeypatch.setattr(f"{cache}._entries", OrderedDict())
+    viewer._answers.clear()
+    _sources.clear()
     with StandInHub() as hub:
         for name, value in hub.environment(tmp_path).items():
             monkeypatch.setenv(name, value)
@@ -107,12 +106,13 @@ def test_a_closed_data_set_is_left_to_the_notebook(hub, access):
     assert "private, gated or misspelt" in said(source, "warning")
 
 
-def test_a_failure_is_remembered_only_briefly(hub, monkeypatch):
+def test_a_failure_is_remembered_only_briefly(hub):
     hub.add_dataset("org/set", {"train": ROWS})
     hub.fail(500, times=1)
     assert "out of reach" in said(load(), "notice") and load() is load()
     later = time.monotonic() + viewer.RETRY_SECONDS + 1
-    monkeypatch.setattr("notebook_builder.catalog.recent.time", SimpleNamespace(monotonic=lambda: later))
+    viewer._answers.expire(later)
+    _sources.expire(later)
     assert load().total == 150
 
 
