@@ -8,14 +8,15 @@ from typing import Any
 
 import torch
 from datasets import Dataset
+from notebook_builder.helpers.metrics.measuring import measure_model
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
 from notebook_builder import Recipe
-from notebook_builder.helpers.metrics.measuring import measure_model
 from notebook_builder.helpers.platform.hardware import choose_precision
-from notebook_builder.helpers.tokens.encoders import RowEncoder, encode_rows
+from notebook_builder.helpers.tokens.encoders import RowEncoder
+from notebook_builder.helpers.tokens.sequences import encode_rows
 from notebook_builder.helpers.tokens.shipped_tokenizer import load_shipped_tokenizer
 
 

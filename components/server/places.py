@@ -10,7 +10,7 @@ from notebook_builder.catalog.datasets import find_dataset
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
-from notebook_builder.helpers.adapter_zip import names_a_zip
+from notebook_builder.helpers.training.adapter_zip import names_a_zip
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import quote

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from ..catalog.adapters import KEY, START_AFRESH, AdapterFacts
 from ..catalog.model_problems import HUB_ID, use_model
-from ..helpers.adapter_zip import names_a_zip
+from ..helpers.training.adapter_zip import names_a_zip
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .parameters import loaded_shape, select_trainable

@@ -40,7 +40,9 @@ Piece = Definition | Import
 
 
 def names_used(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    return {
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
 
 
 @cache
@@ -56,7 +58,11 @@ def helper_modules() -> dict[str, str]:
 def _module_of_each_name() -> dict[str, str]:
     """The names that a template may use. By pattern, so that only the modules in use are parsed."""
     pattern = re.compile(r"^(?:(?:def|class) ([A-Za-z]\w*)|([A-Z][A-Z_]+)(?: = |: ))", re.MULTILINE)
-    return {"".join(found): module for module, source in helper_modules().items() for found in pattern.findall(source)}
+    return {
+        "".join(found): module
+        for module, source in helper_modules().items()
+        for found in pattern.findall(source)
+    }
 
 
 def helpers_among(names: Iterable[str]) -> frozenset[str]:
@@ -96,7 +102,13 @@ def _imports_of(node: ast.stmt, module: str) -> Iterator[tuple[str, Import]]:
 def _names_defined(node: ast.stmt) -> list[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return [node.name]
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
+    targets = (
+        node.targets
+        if isinstance(node, ast.Assign)
+        else [node.target]
+        if isinstance(node, ast.AnnAssign)
+        else []
+    )
     return [part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
 
 

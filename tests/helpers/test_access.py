@@ -10,17 +10,13 @@ from huggingface_hub import constants, hf_hub_download, snapshot_download
 
 from notebook_builder.helpers.platform.access import (
     check_dataset_access,
-    check_disk_space,
     check_file_access,
     check_model_access,
     check_write_access,
-    connect_to_hub,
-    count_bytes_to_download,
-    find_secret,
-    hosted_platform,
-    mount_drive,
-    pin_revision,
 )
+from notebook_builder.helpers.platform.disk import check_disk_space
+from notebook_builder.helpers.platform.hosts import find_secret, hosted_platform, mount_drive
+from notebook_builder.helpers.platform.hub import connect_to_hub, count_bytes_to_download, pin_revision
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.support.hosted import StandInPlatform
 from tests.support.tiny_models import make_tiny_model

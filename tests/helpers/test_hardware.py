@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from notebook_builder.helpers.measuring import _in_batches, compare_merged, measure_model
 from transformers.integrations import sdpa_attention
 
-from notebook_builder.helpers import hardware
-from notebook_builder.helpers.measuring import _in_batches, compare_merged, measure_model
+from notebook_builder.helpers.platform import hardware
 from tests.support.tiny_models import make_tiny_model
 
 pytestmark = pytest.mark.model

@@ -1,11 +1,13 @@
 from unittest.mock import Mock
 
 import pytest
-
 from notebook_builder.helpers.metrics.results import judge_run
+
 from notebook_builder.helpers.platform.runtime import prepare_runtime
 from notebook_builder.helpers.reading.rows import hold_out
-from notebook_builder.helpers.training.runs import Run, check_output_folder, identify_run
+from notebook_builder.helpers.training.identity import identify_run
+from notebook_builder.helpers.training.output_folder import check_output_folder
+from notebook_builder.helpers.training.runs import Run
 
 
 def texts(values):

@@ -6,13 +6,8 @@ import pytest
 
 from notebook_builder import Recipe, check
 from notebook_builder.data.tokenizer import load_tokenizer
-from notebook_builder.helpers.tokens.encoders import (
-    TRAINING_DAY,
-    LostMessageError,
-    RowEncoder,
-    split_by_role,
-    use_chatml,
-)
+from notebook_builder.helpers.tokens.encoders import TRAINING_DAY, LostMessageError, RowEncoder, use_chatml
+from notebook_builder.helpers.tokens.sequences import split_by_role
 from tests.support.samples import chat, write_rows
 from tests.support.tiny_models import FAMILIES, make_tiny_model, make_tiny_tokenizer
 

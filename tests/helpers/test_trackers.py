@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from notebook_builder.helpers.platform.access import prepare_trackers
+from notebook_builder.helpers.platform.trackers import prepare_trackers
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.support.hub import StandInHub
 from tests.support.tiny_models import make_tiny_model

@@ -37,7 +37,9 @@ def choose_hub_checkpoints(newest: Path) -> set[Path]:
 def worth_uploading(folder: Path) -> list[Path]:
     """What belongs on the Hub beside a checkpoint. None of it holds rows."""
     checkpoints = [seal.parent for seal in folder.glob(f"earlier/*/checkpoint-*/{SEAL}")]
-    return [path.resolve() for path in (folder / "run.json", *folder.glob("earlier/*/run.json"), *checkpoints)]
+    return [
+        path.resolve() for path in (folder / "run.json", *folder.glob("earlier/*/run.json"), *checkpoints)
+    ]
 
 
 def upload_checkpoint(

@@ -24,7 +24,10 @@ def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAn
 
 
 def compare_with_adapter(
-    metrics: Sequence[Metric[Measured]], merged: Measured, adapter: Measured, loss: Metric[Measured] | None = None
+    metrics: Sequence[Metric[Measured]],
+    merged: Measured,
+    adapter: Measured,
+    loss: Metric[Measured] | None = None,
 ) -> None:
     """Warns if the merged model does clearly worse by `loss`."""
     for metric in metrics:

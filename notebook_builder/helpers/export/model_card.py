@@ -17,7 +17,9 @@ def card_header(base: str, revision: str, **fields: object) -> ModelCardData:
     licence, local = {}, Path(base).is_dir()
     with suppress(Exception):  # No card, or the Hub is out of reach: not worth the run.
         card = Path(base, "README.md") if local else hf_hub_download(base, "README.md", revision=revision)
-        licence = {key: value for key, value in ModelCard.load(card).data.to_dict().items() if "license" in key}
+        licence = {
+            key: value for key, value in ModelCard.load(card).data.to_dict().items() if "license" in key
+        }
     return ModelCardData(**licence, base_model=None if local else base, library_name="peft", **fields)
 
 
@@ -34,7 +36,8 @@ def write_model_card(
     sections = [
         f"---\n{header.to_yaml()}\n---\n\n# {name}",
         f"A LoRA adapter. The base model's licence ({header.license or 'see its page'}) and the data's terms apply.",
-        "## Results on held-out rows\n\n" + ("No rows were held out." if scores.empty else "\n".join(results)),
+        "## Results on held-out rows\n\n"
+        + ("No rows were held out." if scores.empty else "\n".join(results)),
         "## Use\n\n" + fenced("python", usage),
         "## Recipe\n\n" + fenced("json", json.dumps(recipe, indent=2)),
     ]

@@ -30,7 +30,9 @@ print(model(**inputs.to(model.device)).logits.item())"""
 TEXT_INPUTS = 'inputs = tokenizer("Once", return_tensors="pt")'
 
 
-def chat_inputs(system_prompt: str, trained_with: str, options: Mapping[str, object], answer: str = "") -> str:
+def chat_inputs(
+    system_prompt: str, trained_with: str, options: Mapping[str, object], answer: str = ""
+) -> str:
     """A system message that came with the rows is only mentioned, since rows are never published."""
     turns = {"system": system_prompt, "user": "Hello", "assistant": answer}
     messages = [{"role": role, "content": text} for role, text in turns.items() if text]

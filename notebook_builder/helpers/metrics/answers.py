@@ -16,7 +16,9 @@ LONG_ANSWER_CAP = 192
 GREEDY = {"do_sample": False, "repetition_penalty": 1.0, "num_beams": 1, "use_cache": True}
 
 
-def generate(model: PreTrainedModel, prompts: list[list[int]], cap: int, **sampling: object) -> list[list[int]]:
+def generate(
+    model: PreTrainedModel, prompts: list[list[int]], cap: int, **sampling: object
+) -> list[list[int]]:
     def compute(batch: list[int]) -> list[list[int]]:
         inputs = as_inputs([prompts[at] for at in batch], model, side="left")
         output = model.generate(**inputs, max_new_tokens=cap, **GREEDY | sampling)
@@ -59,8 +61,12 @@ def answer_rows(
     cases = judged[:200] if short else judged[:16] or cases[:4]
     cap = max((len(expected) for *_, expected in cases), default=0) + 8 if short else LONG_ANSWER_CAP
     answers = []
-    for (question, _, expected), output in zip(cases, write(model, [case[1] for case in cases], cap), strict=True):
+    for (question, _, expected), output in zip(
+        cases, write(model, [case[1] for case in cases], cap), strict=True
+    ):
         right, text = (encoder.tokenizer.decode(ids).strip() for ids in (expected, until_stop(output, model)))
         stops = until_stop(output, model) != output
-        answers.append(Answer(question, right, text, text == right if short else None, stops if judged else None))
+        answers.append(
+            Answer(question, right, text, text == right if short else None, stops if judged else None)
+        )
     return answers

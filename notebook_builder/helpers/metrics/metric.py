@@ -41,8 +41,14 @@ def mean_of(values: Iterable[float | None]) -> float | None:
 
 LOSS = Metric[Outcome]("loss", "Held-out loss", lambda outcome: outcome.loss, False, ".3f")
 EXACT_MATCH = Metric[Outcome](
-    "exact_match", "Exact matches", lambda outcome: mean_of(answer.matches for answer in outcome.answers), True
+    "exact_match",
+    "Exact matches",
+    lambda outcome: mean_of(answer.matches for answer in outcome.answers),
+    True,
 )
 STOP_RATE = Metric[Outcome](
-    "stop_rate", "Answers that stop in time", lambda outcome: mean_of(answer.stops for answer in outcome.answers), True
+    "stop_rate",
+    "Answers that stop in time",
+    lambda outcome: mean_of(answer.stops for answer in outcome.answers),
+    True,
 )

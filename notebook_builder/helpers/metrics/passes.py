@@ -48,7 +48,10 @@ def padded(lists: list[list[int]], filler: int, device: torch.device, side: str 
 
 def as_inputs(rows: list[list[int]], model: PreTrainedModel, side: str = "right") -> dict[str, torch.Tensor]:
     ids = padded(rows, model.generation_config.pad_token_id, model.device, side)
-    return {"input_ids": ids, "attention_mask": padded([[1] * len(row) for row in rows], 0, model.device, side)}
+    return {
+        "input_ids": ids,
+        "attention_mask": padded([[1] * len(row) for row in rows], 0, model.device, side),
+    }
 
 
 def check_finite(values: list[float]) -> list[float]:

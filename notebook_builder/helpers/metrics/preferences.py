@@ -27,7 +27,10 @@ PREFERS_BETTER = Metric[Ranking](
     "accuracy", "Prefers the better answer", lambda ranking: share_ahead(ranking.leads), True
 )
 MOVED_TO_BETTER = Metric[Ranking](
-    "reward_accuracy", "Moved towards the better answer", lambda ranking: share_ahead(ranking.gained_leads), True
+    "reward_accuracy",
+    "Moved towards the better answer",
+    lambda ranking: share_ahead(ranking.gained_leads),
+    True,
 )
 ANSWER_LOSS = Metric[Ranking](
     "answer_loss", "Loss on the good answers", lambda ranking: ranking.answer_loss, False, ".3f"

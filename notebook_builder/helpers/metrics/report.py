@@ -14,7 +14,9 @@ from .metric import Measured, Metric, Outcome
 LIBRARIES = ("torch", "transformers", "trl", "peft", "bitsandbytes", "datasets", "accelerate")
 
 
-def write_report(run: Run, metrics: Sequence[Metric[Measured]], before: Measured, after: Measured) -> dict[str, object]:
+def write_report(
+    run: Run, metrics: Sequence[Metric[Measured]], before: Measured, after: Measured
+) -> dict[str, object]:
     def scores(outcome: Measured) -> dict[str, object]:
         always = {"loss": None, "exact_match": None, "stop_rate": None, "answered": len(outcome.answers)}
         return always | {metric.name: metric.compute(outcome) for metric in metrics} | outcome.details
@@ -22,14 +24,14 @@ def write_report(run: Run, metrics: Sequence[Metric[Measured]], before: Measured
     report: dict[str, object] = {
         "before": scores(before),
         "after": scores(after),
-        "steps": run.progress['steps'],
-        "finished": run.progress['finished'],
+        "steps": run.progress["steps"],
+        "finished": run.progress["finished"],
         "resumed_from_step": run.resumed_from or None,
-        "train_seconds": run.progress['seconds'],
-        "tokens_per_second": run.progress['tokens'] / run.progress['seconds'],
+        "train_seconds": run.progress["seconds"],
+        "tokens_per_second": run.progress["tokens"] / run.progress["seconds"],
         "peak_memory_gib": max(run.peak_bytes, torch.cuda.max_memory_allocated()) / 2**30 or None,
         "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
-        "history": run.progress['history'],
+        "history": run.progress["history"],
     }
     write_json(run.folder / "report.json", report)
     return report

@@ -8,7 +8,9 @@ from .metric import Metric, Outcome, mean_of
 
 @dataclass
 class Rewarded(Outcome):
-    by_prompt: list[float] = field(default_factory=list)  # The weighted sum, averaged over a prompt's answers.
+    by_prompt: list[float] = field(
+        default_factory=list
+    )  # The weighted sum, averaged over a prompt's answers.
     by_function: dict[str, float] = field(default_factory=dict)
 
 

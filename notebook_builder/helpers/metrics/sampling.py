@@ -49,7 +49,9 @@ def reward_samples(
     for function, weight in rewards.items():
         scores = [float(score or 0) for score in function(**columns)]
         if len(scores) != len(rows) or not math.isfinite(sum(scores)):
-            raise RuntimeError(f"{function.__name__} must return a finite number for each of its completions.")
+            raise RuntimeError(
+                f"{function.__name__} must return a finite number for each of its completions."
+            )
         by_function[function.__name__] = fmean(scores)
         totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
     answers = [
@@ -57,4 +59,6 @@ def reward_samples(
         for row, text, ids, output in zip(rows, texts, written, outputs, strict=True)
     ]
     by_prompt = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
-    return Rewarded(None, answers, {"answered": len(examples), "rewards": by_function}, by_prompt, by_function)
+    return Rewarded(
+        None, answers, {"answered": len(examples), "rewards": by_function}, by_prompt, by_function
+    )

@@ -1,25 +1,16 @@
 """For gated and private repositories, and for uploads: finding a token that works, or why none does."""
 
-import fnmatch
-import functools
 import json
 import os
-import shutil
-import sys
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import _http as hub_http
 
 from .hosts import hosted_platform, how_to_add_secret, read_notebook_secret
 from .hub import count_bytes_to_download, pin_revision
-
 
 HUB_OUTAGES = (httpx2.HTTPError, hub_errors.OfflineModeIsEnabled)
 

@@ -1,21 +1,9 @@
 """Whether a disk has room for what a run will write."""
 
-import fnmatch
-import functools
-import json
-import os
 import shutil
-import sys
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
-import httpx2
 import huggingface_hub
-from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import _http as hub_http
 
 
 def nearest_existing(folder: str | Path) -> Path:

@@ -39,7 +39,9 @@ def choose_precision(wanted: str, overflows_in_float16: bool = False) -> torch.d
 
 def ran_out_of_memory(error: RuntimeError) -> bool:
     """cuBLAS and Triton have their own words for it."""
-    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|ALLOC_FAILED", str(error)))
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("out of memory|ALLOC_FAILED", str(error))
+    )
 
 
 def choose_attention(wanted: str) -> str | None:

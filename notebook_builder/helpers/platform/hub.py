@@ -2,14 +2,10 @@
 
 import fnmatch
 import functools
-import json
 import os
-import shutil
-import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import httpx2
@@ -18,7 +14,6 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub.utils import _http as hub_http
 
 from .hosts import hosted_platform, read_notebook_secret
-
 
 TOKEN_ADVICE = (
     "Create one at https://huggingface.co/settings/tokens, add it as HF_TOKEN (Colab: Secrets, the key icon; "

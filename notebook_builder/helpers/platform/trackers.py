@@ -1,21 +1,10 @@
 """Setting experiment trackers up, so that none waits for a login and all follow the output folder."""
 
-import fnmatch
 import functools
-import json
 import os
-import shutil
 import sys
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
-
-import httpx2
-import huggingface_hub
-from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import _http as hub_http
 
 from .hosts import find_secret, how_to_add_secret
 

@@ -157,12 +157,19 @@ class GroupBatching(Batching):
 def share_of_batch(settings: Mapping[str, object], processes: int) -> dict[str, object]:
     """With split batches, the batch that was asked for counts over all processes."""
     batch = settings["per_device_train_batch_size"]
-    return {**settings, "per_device_train_batch_size": max(1, batch // processes) if isinstance(batch, int) else batch}
+    return {
+        **settings,
+        "per_device_train_batch_size": max(1, batch // processes) if isinstance(batch, int) else batch,
+    }
 
 
 def batch_settings(settings: Mapping[str, object]) -> list[object]:
     """Those that the choice of length and batch depends on."""
-    return [value for name, value in settings.items() if re.search("max_length|packing|_batch_size|accumulation|checkpointing", name)]
+    return [
+        value
+        for name, value in settings.items()
+        if re.search("max_length|packing|_batch_size|accumulation|checkpointing", name)
+    ]
 
 
 def fill_in(settings: Mapping[str, object], chosen: Mapping[str, object]) -> dict[str, object]:

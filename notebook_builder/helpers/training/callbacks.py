@@ -47,21 +47,25 @@ class RecordProgress(Bookkeeping):
     def on_step_begin(self, *_: object, **__: object) -> None:
         self.step_began, self.step_tokens = time.monotonic(), 0
 
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         if args.device.type == "cuda":
             torch.cuda.synchronize()  # The clock must include what the GPU has queued.
         progress = self.run.progress
-        progress['steps'], progress['finished'] = state.global_step, control.should_training_stop
-        progress['seconds'] += time.monotonic() - self.step_began
-        progress['tokens'] += sum(gather_object([self.step_tokens]))
+        progress["steps"], progress["finished"] = state.global_step, control.should_training_stop
+        progress["seconds"] += time.monotonic() - self.step_began
+        progress["tokens"] += sum(gather_object([self.step_tokens]))
         control.should_log |= control.should_training_stop
 
     def on_train_end(self, *_: object, **__: object) -> None:
-        self.run.progress['finished'] = True
+        self.run.progress["finished"] = True
 
-    def on_log(self, _: object, state: TrainerState, *__: object, logs: Mapping[str, float], **___: object) -> None:
+    def on_log(
+        self, _: object, state: TrainerState, *__: object, logs: Mapping[str, float], **___: object
+    ) -> None:
         for name in logs.keys() & {self.watched, f"eval_{self.watched}"}:
-            self.run.progress['history'].append({"step": state.global_step, name: logs[name] or 0.0})
+            self.run.progress["history"].append({"step": state.global_step, name: logs[name] or 0.0})
 
 
 class RecordProgressOfBothParts(RecordProgress):
@@ -114,7 +118,12 @@ class SaveEvery(Bookkeeping):
 
 class StopOnBrokenLoss(Bookkeeping):
     def on_log(
-        self, args: TrainingArguments, state: TrainerState, *_: object, logs: Mapping[str, float], **__: object
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        *_: object,
+        logs: Mapping[str, float],
+        **__: object,
     ) -> None:
         if not math.isfinite(loss := logs.get("loss", logs.get("eval_loss", 0))):
             overflow = 'This model may overflow in float16: set PRECISION = "float32". Or the'
@@ -128,7 +137,12 @@ class RepeatableOrder(Bookkeeping):
     """Rows grouped by length would come in another order after a resume, and with more processes."""
 
     def on_epoch_begin(
-        self, args: TrainingArguments, state: TrainerState, *_: object, train_dataloader: DataLoader, **__: object
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        *_: object,
+        train_dataloader: DataLoader,
+        **__: object,
     ) -> None:
         if args.train_sampling_strategy == "group_by_length":
             batches = train_dataloader.batch_sampler
@@ -156,7 +170,9 @@ class TimeLimit(Bookkeeping):
         now = time.monotonic()
         self.longest_round, self.step_began = max(self.longest_round, now - self.step_began), now
 
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         now = time.monotonic()
         next_end = now + max(self.longest_round, now - self.step_began)
         late = next_end + self.longest_round - self.began >= 60 * self.minutes
@@ -165,7 +181,7 @@ class TimeLimit(Bookkeeping):
 
     def on_train_end(self, _: object, state: TrainerState, *__: object, **___: object) -> None:
         if self.ran_out:
-            self.run.progress['finished'] = False
+            self.run.progress["finished"] = False
             print(f"The time budget ended at step {state.global_step}. Run all again to go on from there.")
 
 
@@ -187,7 +203,7 @@ class StopEarly(TrainerCallback):
         since = [step for step in self.run.curve(f"eval_{self.metric.name}") if step > best]
         if len(since) >= self.patience and not control.should_training_stop:
             print(f"Stopping early: the held-out result has not improved since step {best}.")
-            self.run.progress['finished'] = control.should_training_stop = True
+            self.run.progress["finished"] = control.should_training_stop = True
             control.should_save |= args.save_strategy != "no"
 
 
@@ -203,7 +219,9 @@ class KeepBest(TrainerCallback):
         if self.run.resume_point and (file := self.run.resume_point / "best.safetensors").exists():
             self.weights = load_file(file)
 
-    def on_evaluate(self, _: object, state: TrainerState, *__: object, model: PeftModel, **___: object) -> None:
+    def on_evaluate(
+        self, _: object, state: TrainerState, *__: object, model: PeftModel, **___: object
+    ) -> None:
         if best_step(self.run, self.metric) == state.global_step:
             weights = get_peft_model_state_dict(model, save_embedding_layers=False)
             self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
@@ -228,7 +246,9 @@ class WarnOfEqualRewards(Bookkeeping):
 
     def on_log(self, *_: object, logs: Mapping[str, float], **__: object) -> None:
         if "frac_reward_zero_std" in logs:
-            self.logs_without_signal = self.logs_without_signal + 1 if logs["frac_reward_zero_std"] == 1 else 0
+            self.logs_without_signal = (
+                self.logs_without_signal + 1 if logs["frac_reward_zero_std"] == 1 else 0
+            )
             if self.logs_without_signal == 3:
                 print(
                     "⚠️ All the answers to each prompt keep getting the same reward, so nothing is being learned. "
@@ -239,7 +259,9 @@ class WarnOfEqualRewards(Bookkeeping):
 class CatchUpSchedule(Bookkeeping):
     """A checkpoint without the optimizer does not hold the learning rate's schedule either."""
 
-    def on_train_begin(self, _: object, state: TrainerState, *__: object, lr_scheduler: LRScheduler, **___: object) -> None:
+    def on_train_begin(
+        self, _: object, state: TrainerState, *__: object, lr_scheduler: LRScheduler, **___: object
+    ) -> None:
         with warnings.catch_warnings(action="ignore"):
             while lr_scheduler.last_epoch < state.global_step:
                 lr_scheduler.step()

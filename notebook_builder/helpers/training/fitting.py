@@ -23,7 +23,9 @@ def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
         if smaller := max((size for size in sizes if step % size == 0), default=0):
             args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
             args.gradient_accumulation_steps, trainer._train_batch_size = step // smaller, smaller
-            print(f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps.")
+            print(
+                f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps."
+            )
         elif not args.activation_checkpointing:
             args.activation_checkpointing = True
             print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
@@ -47,7 +49,9 @@ def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
         for weight in (weight for weight in model.parameters() if weight.requires_grad):
             weight.grad = torch.zeros_like(weight)
             state.append(weight.new_empty(state_bytes * weight.numel(), dtype=torch.uint8))
-        with torch.autocast(args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16):
+        with torch.autocast(
+            args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16
+        ):
             loss = trial(trainer, size)
         loss.backward()
     except RuntimeError as error:
@@ -103,4 +107,6 @@ def fit_groups_in_memory(trainer: Trainer, trial: Trial) -> None:
     fit_in_memory(trainer, trial)
     if (batch := args.per_device_train_batch_size) != planned:
         args.steps_per_generation = args.steps_per_generation * planned // batch
-        args.per_device_eval_batch_size = max(batch // trainer.num_generations_eval, 1) * trainer.num_generations_eval
+        args.per_device_eval_batch_size = (
+            max(batch // trainer.num_generations_eval, 1) * trainer.num_generations_eval
+        )

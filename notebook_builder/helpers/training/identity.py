@@ -33,14 +33,20 @@ def describe_value(value: object) -> object:
     return sorted(value) if isinstance(value, set) else re.sub(r" at 0x\w+", "", str(value))
 
 
-def identify_run(trainer: Trainer, *others: object, overflows: bool = False, ignoring: str = INCIDENTAL) -> str:
+def identify_run(
+    trainer: Trainer, *others: object, overflows: bool = False, ignoring: str = INCIDENTAL
+) -> str:
     model, args, tokenizer = trainer.model, trainer.args, trainer.processing_class
     types = {getattr(layer, "compute_dtype", None) or model.config.dtype for layer in model.modules()}
     types.add(torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32)
     callbacks = [each for each in trainer.callback_handler.callbacks if "transformers" not in each.__module__]
     parts = [
         [live_settings(trainer), model.config.to_dict(), type(trainer).__name__, trainer.optimizer, others],
-        model.get_input_embeddings().weight[:4096].signbit().sum(dim=1).tolist(),  # The same in any precision.
+        model.get_input_embeddings()
+        .weight[:4096]
+        .signbit()
+        .sum(dim=1)
+        .tolist(),  # The same in any precision.
         # A run in the GPU's own precision goes on in that of the next GPU.
         types != {choose_precision("auto", overflows)} and set(map(str, types)),
         [tokenizer.chat_template, tokenizer.pad_token, tokenizer.padding_side],
@@ -48,7 +54,9 @@ def identify_run(trainer: Trainer, *others: object, overflows: bool = False, ign
     ]
     essential = json.loads(
         json.dumps(parts, skipkeys=True, default=describe_value),
-        object_hook=lambda values: {key: values[key] for key in sorted(values) if not re.fullmatch(ignoring, key)},
+        object_hook=lambda values: {
+            key: values[key] for key in sorted(values) if not re.fullmatch(ignoring, key)
+        },
     )
     digest = hashlib.sha256(json.dumps(essential).encode())
     for dataset in filter(None, (trainer.train_dataset, trainer.eval_dataset)):

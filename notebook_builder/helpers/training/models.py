@@ -63,7 +63,11 @@ def keeping_float32(model: PeftModel) -> Iterator[None]:
 def add_biases_outside(model: PeftModel) -> None:
     """bitsandbytes would cast a trained bias back to 16 bits on every call."""
     for layer in model.modules():
-        if type(layer).__module__.startswith("bitsandbytes") and layer.bias is not None and layer.bias.requires_grad:
+        if (
+            type(layer).__module__.startswith("bitsandbytes")
+            and layer.bias is not None
+            and layer.bias.requires_grad
+        ):
             layer.forward = _with_bias_outside(layer)
 
 

@@ -22,7 +22,9 @@ def check_output_folder(folder: Path, model_id: str) -> None:
     if Path(model_id).is_dir() and Path(model_id).resolve().is_relative_to(folder.resolve()):
         raise RuntimeError(f"The model is inside {folder}, which a run rearranges. Set another OUTPUT_DIR.")
     if not (folder / "run.json").exists() and (taken := files_of_run(folder)):
-        raise RuntimeError(f"{taken[0]} is not from this notebook, and is in the way. Set another OUTPUT_DIR.")
+        raise RuntimeError(
+            f"{taken[0]} is not from this notebook, and is in the way. Set another OUTPUT_DIR."
+        )
 
 
 def claim_folder(folder: Path) -> None:
@@ -45,7 +47,9 @@ def claim_drive_folder(folder: Path) -> None:
     release_claim()
     CLAIM[:] = [SoftFileLease(path, lease_duration=LEASE_SECONDS, thread_local=False, is_singleton=True)]
     if path.exists() and not CLAIM[0].is_locked:
-        print(f"Another runtime has used {folder}. Seeing for up to {LEASE_SECONDS} seconds if it still lives.")
+        print(
+            f"Another runtime has used {folder}. Seeing for up to {LEASE_SECONDS} seconds if it still lives."
+        )
     try:
         CLAIM[0].acquire(timeout=1.25 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 30)
     except Timeout:

@@ -117,7 +117,13 @@ def launch(function: Callable[[], Returned], processes: int) -> Returned:
         (folder / "worker.py").write_text(WORKER, encoding="utf-8")
         flags = f"--multi_gpu --num_processes {processes} --num_machines 1 --main_process_port 0"
         flags += " --mixed_precision no --dynamo_backend no"
-        command = [sys.executable, "-m", "accelerate.commands.launch", *flags.split(), str(folder / "worker.py")]
+        command = [
+            sys.executable,
+            "-m",
+            "accelerate.commands.launch",
+            *flags.split(),
+            str(folder / "worker.py"),
+        ]
         if status := _show_output(command):
             errors = sorted(folder.glob("error-*"), key=lambda path: path.stat().st_mtime_ns)
             killed = f"A process was killed (status {status}), perhaps for lack of RAM. Run all again."

@@ -25,7 +25,7 @@ def prepare_to_resume(
     model, save_checkpoint = trainer.model, trainer._save_checkpoint
     if Path(trainer.args.output_dir) != run.folder:
         raise RuntimeError("To save elsewhere, change OUTPUT_DIR in the settings, then Run all.")
-    if run.resume_point and run.progress['finished']:
+    if run.resume_point and run.progress["finished"]:
         print("This run is finished already, so it is not trained again. Change a setting for a new one.")
         (load if run.resume_point == run.adapter else load_weights)(model, run.resume_point)
     elif run.resume_point:
@@ -45,7 +45,9 @@ def prepare_to_resume(
         trainer._load_scaler = lambda _: None  # The checkpoint may be from a GPU that used float16.
     elif not trainer.accelerator.native_amp:  # Accelerate casts to float16 only on a GPU.
         trainer.train = torch.autocast("cpu", torch.float16, cache_enabled=False)(trainer.train)
-    model.save_pretrained = partial(model.save_pretrained, selected_adapters=["default"], save_embedding_layers=False)
+    model.save_pretrained = partial(
+        model.save_pretrained, selected_adapters=["default"], save_embedding_layers=False
+    )
 
 
 def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], None] = lambda _: None) -> None:

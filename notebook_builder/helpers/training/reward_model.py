@@ -5,7 +5,15 @@ from pathlib import Path
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    BatchEncoding,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    TokenizersBackend,
+)
 from transformers.utils import cached_file
 
 from ..reading.types import Message
@@ -86,7 +94,9 @@ def load_reward_model(
         encoded = tokenizer(*texts, add_special_tokens=not chat, truncation=True, max_length=limit)
         return encoded if encoded["input_ids"] else tokenizer(tokenizer.pad_token)
 
-    def model_reward(prompts: list[str | list[Message]], completions: list[Completion], **columns: object) -> list[float]:
+    def model_reward(
+        prompts: list[str | list[Message]], completions: list[Completion], **columns: object
+    ) -> list[float]:
         encoded = [encode(*pair) for pair in zip(prompts, completions, strict=True)]
         size = JUDGED_TOKENS // max((len(one["input_ids"]) for one in encoded), default=1)
         scores: list[float] = []

@@ -26,7 +26,9 @@ def judged_text(completion: Completion) -> str:
     return "" if text.startswith("<think>") else text
 
 
-def exact_match_reward(completions: Sequence[Completion], answer: list[str], **columns: object) -> list[float]:
+def exact_match_reward(
+    completions: Sequence[Completion], answer: list[str], **columns: object
+) -> list[float]:
     """1 for the right answer, whatever its case and spacing."""
     return [
         float(judged_text(written).casefold().split() == judged_text(right).casefold().split() != [])
@@ -77,7 +79,9 @@ def final_number(text: str) -> tuple[Fraction, ...]:
     return (value, value / 100) if last["percent"] else (value,)
 
 
-def final_number_reward(completions: Sequence[Completion], answer: list[str], **columns: object) -> list[float]:
+def final_number_reward(
+    completions: Sequence[Completion], answer: list[str], **columns: object
+) -> list[float]:
     """1 for ending on the same number as the right answer, however it is written."""
     scores = []
     for written, right in zip(completions, answer, strict=True):

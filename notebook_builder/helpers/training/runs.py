@@ -63,15 +63,17 @@ class Run:
         if (found := read_mark(marker).get("identity")) != identity:
             if files_of_run(self.folder):
                 move_run(self.folder, kept := self.place_aside(found or "unknown"))
-                print(f"The settings, the data or the notebook changed, so this is a new run. The earlier one is in {kept}.")
+                print(
+                    f"The settings, the data or the notebook changed, so this is a new run. The earlier one is in {kept}."
+                )
             if (again := self.folder / "earlier" / identity).is_dir():
                 move_run(again, self.folder)
                 print("These settings and data were run before. Taking that run up again.")
             write_json(marker, {"identity": identity})
         for saved in [self.adapter, *self.checkpoints()]:
             progress = self.progress_in(saved)
-            if progress and (progress['finished'] or saved != self.adapter):
-                self.resume_point, self.progress, self.resumed_from = saved, progress, progress['steps']
+            if progress and (progress["finished"] or saved != self.adapter):
+                self.resume_point, self.progress, self.resumed_from = saved, progress, progress["steps"]
                 return
             if saved != self.adapter:
                 print(f"Passed over {saved.name}: it was not written to its end.")
@@ -80,7 +82,11 @@ class Run:
     def progress_in(self, saved: Path) -> Progress | None:
         """None unless the checkpoint or adapter is whole, and this run's."""
         seal = read_mark(saved / SEAL)
-        whole = self.owns(saved) and "checksums" in seal and seal["checksums"].items() <= checksums_in(saved).items()
+        whole = (
+            self.owns(saved)
+            and "checksums" in seal
+            and seal["checksums"].items() <= checksums_in(saved).items()
+        )
         return seal["progress"] if whole else None
 
     def curve(self, name: str) -> dict[int, float]:
