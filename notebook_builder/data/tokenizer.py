@@ -13,7 +13,8 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..catalog.hub_models import hub_file
-from ..helpers.tokens.encoders import TRAINING_DAY, use_chatml, use_no_template
+from ..helpers.tokens.chat_templates import CHATML, PLAIN, use_template
+from ..helpers.tokens.encoders import TRAINING_DAY
 
 
 class _GenerationTag(Extension):
@@ -75,7 +76,7 @@ class LightTokenizer:
         return {token.content: index for index, token in self.backend.get_added_tokens_decoder().items()}
 
     def apply_chat_template(self, messages: list[dict[str, Any]], tokenize: bool, **variables: Any) -> str:
-        template = _compile(variables.pop("chat_template", self.chat_template))
+        template = _compile(self.chat_template)
         return template.render(messages=messages, documents=None, **self.special_tokens, **variables)
 
     def unknown_characters(self, text: str) -> str:
@@ -89,9 +90,9 @@ class LightTokenizer:
         """As model.chat_template says: auto keeps the tokenizer's own, if it has one."""
         changed = replace(self)
         if name == "none":
-            use_no_template(changed)
+            use_template(changed, PLAIN)
         elif name == "chatml" or not self.chat_template:
-            use_chatml(changed)
+            use_template(changed, CHATML)
         return changed
 
     def with_arguments(self, arguments: Mapping[str, str]) -> "LightTokenizer":

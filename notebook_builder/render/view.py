@@ -1,85 +1,80 @@
 """A Plan arranged for the templates to print."""
 
 import base64
+import sys
 import textwrap
 from functools import partial
-from typing import Any, NamedTuple
 
+from .. import helpers
+from ..helpers.metrics.metric import Measured, Metric
+from ..helpers.tokens.batching import TokenBudget
 from ..catalog.stack import pinned_packages
 from ..data.records import Needs, Source, shape_arguments
 from ..data.report import EVALUATION_ROWS
 from ..helpers.reading import shapes
 from ..plan.plan import Plan
-from ..recipe import REINFORCEMENT, WITH_REFERENCE
 from .literals import Written
 from .settings import reason_for, setting_groups
 
 
-class Trainer(NamedTuple):
-    """What the libraries call the parts of one kind of training."""
-
-    name: str
-    config: str
-    loader: str = "AutoModelForCausalLM"
-    task: str = "CAUSAL_LM"
-    needs: str = ""  # The fields of which a row must have one, for keep_good_rows.
+# These give every row one prompt with one answer.
+SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
 
 
-TRAINERS = {
-    "sft": Trainer("SFTTrainer", "SFTConfig"),
-    "seq2seq": Trainer(
-        "Seq2SeqTrainer", "Seq2SeqTrainingArguments", "AutoModelForSeq2SeqLM", "SEQ_2_SEQ_LM", "messages"
-    ),
-    "dpo": Trainer("DPOTrainer", "DPOConfig", needs="chosen"),
-    "kto": Trainer("KTOTrainer", "KTOConfig", needs="completion chosen"),
-    "grpo": Trainer("GRPOTrainer", "GRPOConfig", needs="prompt"),
-    "rloo": Trainer("RLOOTrainer", "RLOOConfig", needs="prompt"),
-    "reward": Trainer(
-        "RewardTrainer", "RewardConfig", "AutoModelForSequenceClassification", "SEQ_CLS", "chosen"
-    ),
-}
+def _task(plan):
+    from types import SimpleNamespace as N
+    from ..helpers.metrics.metric import LOSS, EXACT_MATCH, STOP_RATE
+    from ..helpers.metrics.preferences import PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS
+    from ..helpers.metrics.rewarded import REWARD, REWARD_ERROR
+    k = "seq2seq" if plan.model.seq2seq else plan.recipe.method
+    m = {"sft": (LOSS, EXACT_MATCH, STOP_RATE), "dpo": (LOSS, PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS, EXACT_MATCH, STOP_RATE), "reward": (LOSS, PREFERS_BETTER), "grpo": (REWARD, REWARD_ERROR, STOP_RATE)}
+    u = {"seq2seq": "Seq2Seq", "reward": "Reward"}.get(k, k.upper())
+    return N(name=k, method=plan.recipe.method, trainer=u + "Trainer", config=u + ("TrainingArguments" if k == "seq2seq" else "Config"), template=f"tasks/{k}.jinja", loader={"seq2seq": "AutoModelForSeq2SeqLM", "reward": "AutoModelForSequenceClassification"}.get(k, "AutoModelForCausalLM"), adapter_type={"seq2seq": "SEQ_2_SEQ_LM", "reward": "SEQ_CLS"}.get(k, "CAUSAL_LM"), metrics=m[{"seq2seq": "sft", "kto": "dpo", "rloo": "grpo"}.get(k, k)])
 
 
-def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, Any]:
-    recipe = plan.recipe
-    launches = recipe.processes > 1 and not script
+def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, object]:
+    settings, selection = plan.recipe, plan.data.selection
+    sources = {"train": selection.train}
+    if selection.evaluation:
+        sources["evaluation"] = selection.evaluation
+    launches = settings.processes > 1 and not script
     quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
-    attention = plan.value("model.attn_implementation")
-    data, groups = _data_variables(plan, with_data), setting_groups(plan, quantized)
-    pins = pinned_packages(
-        [
-            *recipe.output.report_to,
-            *["gguf"] * recipe.output.ollama,
-            *["private_file"] * ("private" in data["kinds"]),
-            *["launch"] * launches,
-            *["vllm"] * recipe.applies("generation.vllm_mode"),
-        ]
-    )
-    on_drive = any(
-        source.kind == "private" and source.name.startswith("/content/drive/")
-        for source in data["sources"].values()
-    )
+    attention, fresh = plan.value("model.attn_implementation"), not settings.model.adapter
+    groups, private = setting_groups(plan, quantized), [s for s in sources.values() if s.kind == "private"]
+    extras = {
+        "gguf": settings.output.ollama,
+        "private_file": bool(private),
+        "drive": settings.output.storage == "drive",
+        "launch": launches,
+        "vllm": settings.applies("generation.vllm_mode"),
+    }
+    pins = pinned_packages([*settings.output.report_to, *(name for name in extras if extras[name])])
+    on_drive = extras["drive"] or any(source.name.startswith("/content/drive/") for source in private)
     return {
-        **data,
-        **_method_variables(plan),
+        **_data_variables(plan, sources, with_data),
+        **_budget_variables(plan),
         "plan": plan,
-        "recipe": recipe,
+        "task": _task(plan),
+        "settings": settings,
         "model": plan.model,
-        "output": recipe.output,
-        "training": recipe.training,
+        "output": settings.output,
+        "training": settings.training,
         "script": script,
         "launches": launches,  # A notebook that hands its training to several processes.
-        "kaggle": recipe.on_kaggle and not script,
+        "kaggle": settings.on_kaggle and not script,
         "quantized": quantized,
-        "precision": recipe.precision,
+        "precision": settings.precision,
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
-        "uses_drive": (recipe.output.storage == "drive" or on_drive) and not script,
-        "merging": recipe.output.merge or recipe.output.ollama,
+        "top_layers": fresh and settings.lora.top_layers != "all",
+        "rewrites_base": fresh and settings.lora.init_lora_weights in ("pissa", "olora"),
+        "saves_by_clock": settings.training.save_strategy == "steps" and settings.training.save_steps == "auto",
+        "uses_drive": on_drive and not script,
+        "merging": settings.output.merge or settings.output.ollama,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
-        "checkpoint_gigabytes": plan.checkpoint_gigabytes,
-        "trainer_settings": "training" if plan.provisional else "TRAINING",
+        "trainer_settings": "training" if plan.provisional or script else "TRAINING",
+        "show": "print_table" if script else "show_table",
         "groups": groups,
         "given": {setting.name for setting in groups["TRAINING"]},
         "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
@@ -88,39 +83,30 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, A
     }
 
 
-def _method_variables(plan: Plan) -> dict[str, Any]:
-    recipe = plan.recipe
-    kind, fresh = "seq2seq" if plan.model.seq2seq else recipe.method, not recipe.model.adapter
+def _budget_variables(plan: Plan) -> dict[str, object]:
+    budget = plan.decision.room
+    sharing = budget.get("split")
     return {
-        "kind": kind,
-        "trainer": TRAINERS[kind],
-        "supervised": recipe.method == "sft",
-        "compares": recipe.method in WITH_REFERENCE,
-        "rewards": recipe.rewards.use if recipe.method in REINFORCEMENT else (),
-        "top_layers": fresh and recipe.lora.top_layers != "all",
-        "rewrites_base": fresh and recipe.lora.init_lora_weights in ("pissa", "olora"),
+        "token_budget": {name: budget[name] for name in TokenBudget._fields if name in budget},
+        "rollout_tokens": budget.get("rollout"),
+        "asked_batching": f"share_of_batch(TRAINING, {sharing})" if sharing else "TRAINING",
     }
 
 
-def _data_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
+def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> dict[str, object]:
     selection = plan.data.selection
-    sources = {"train": selection.train} | (
-        {"evaluation": selection.evaluation} if selection.evaluation else {}
-    )
     embedded = []
     if with_data and selection.packed and not selection.second_file:
         text = base64.b64encode(selection.packed[0]).decode()
         embedded = [text[start : start + 4000] for start in range(0, len(text), 4000)]
+    functions = [source.mapping[0] if source.mapping else None for source in sources.values()]
     return {
         "selection": selection,
         "sources": sources,
         "kinds": {source.kind for source in sources.values()},
         "chat": selection.train.shape != "text",
-        # Only the notebook will know whether the rows are chats or plain text.
-        "maybe_text": selection.train.shape is None
-        and plan.recipe.method == "sft"
-        and not plan.model.seq2seq,
-        "unrecognised": any(source.mapping is None for source in sources.values()),
+        "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions),
+        "unrecognised": None in functions,
         "embedded": embedded,
         "evaluation_rows": EVALUATION_ROWS,
         "hub_arguments": _hub_arguments,
@@ -129,6 +115,16 @@ def _data_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         "column_options": shape_arguments(plan.recipe),
         "file_options": _changed(plan, "data", "sheet encoding delimiter"),
     }
+
+
+def metric_name(metric: Metric[Measured]) -> Written:
+    """The constant that a helper defines the metric as."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(helpers.__name__ + "."):
+            for constant, value in vars(module).items():
+                if value is metric:
+                    return Written(constant)
+    raise LookupError(f"No helper defines the metric {metric.name}.")
 
 
 def describe_minutes(minutes: tuple[float, float]) -> str:
@@ -140,7 +136,7 @@ def describe_minutes(minutes: tuple[float, float]) -> str:
     return f"{least / 60:,.1f} to {most / 60:,.1f} hours"
 
 
-def _changed(plan: Plan, group: str, names: str) -> dict[str, Any]:
+def _changed(plan: Plan, group: str, names: str) -> dict[str, object]:
     changes = {key: value for key, value in plan.recipe.changes().items() if plan.recipe.applies(key)}
     return {name: changes[key] for name in names.split() if (key := f"{group}.{name}") in changes}
 

@@ -184,3 +184,23 @@ def settle_autos(
     for name, reason in batching.reasons.items():
         print(f"{name} = {batching.values[name]}: {reason}")
     return {name: batching.values[name] for name in batching.reasons}
+
+
+def choose_batching(
+    settings: Mapping[str, object],
+    lengths: list[int],
+    room: Mapping[str, int],
+    split: bool = False,
+    count: int | None = None,
+) -> dict[str, tuple[int, str]]:
+    """A value and a reason for each "auto". This is the app's way in: a notebook names the parts that it needs.
+
+    `room` holds a TokenBudget's fields. It may also hold "rollout", for GroupBatching, and "split", the number of
+    processes that share one batch.
+    """
+    budget = TokenBudget(**{name: room[name] for name in TokenBudget._fields if name in room})  # type: ignore[arg-type]
+    asked = share_of_batch(settings, sharing := room.get("split", 1))
+    batching = GroupBatching(asked, budget, room["rollout"]) if "rollout" in room else Batching(asked, budget)
+    batching.choose(lengths, split, count)
+    batching.values["per_device_train_batch_size"] *= sharing
+    return {name: (batching.values[name], reason) for name, reason in batching.reasons.items()}
