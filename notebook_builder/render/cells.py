@@ -7,6 +7,7 @@ In a template, a line that starts with `#%%` starts a cell:
     #%% hidden ID Title     Collapsed. A first line `#%% paste` becomes the helpers that the cell itself uses.
     #%% helpers ID Title    Collapsed, with the helpers that the code below it uses, up to the next such cell.
                             Under it may stand the modules that it is limited to, such as `training.runs`.
+    #%% shown ID            The same, in view.
 """
 
 import ast
@@ -36,6 +37,7 @@ from .pasting import Piece, as_source, helpers_among, names_used, only_of, piece
 from .view import metric_name, template_variables
 
 PASTE = "#%% paste"
+FILLED = {"helpers": "hidden", "shown": "code"}  # The cells that helpers fill, and what they then are.
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,9 @@ def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> li
     """`with_data=False` leaves out the rows that travel inside the notebook, for a preview."""
     variables = template_variables(plan, with_data, script)
     text = _environment().get_template(variables["task"].template).render(variables)
-    parts = re.split(r"^#%% (markdown|code|hidden|helpers) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
+    parts = re.split(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[
+        1:
+    ]
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]
     return [cell for cell in _with_helpers(cells) if cell.source]
 
@@ -106,13 +110,13 @@ def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
     """Each definition stands once, in a helpers cell above the first code that needs it."""
     pasted: frozenset[Piece] = frozenset()
     for at, cell in enumerate(cells):
-        if cell.kind == "helpers":
-            below = dropwhile(lambda other: other.kind == "helpers", cells[at:])
-            served = takewhile(lambda other: other.kind != "helpers", below)
+        if cell.kind in FILLED:
+            below = dropwhile(lambda other: other.kind in FILLED, cells[at:])
+            served = takewhile(lambda other: other.kind not in FILLED, below)
             needed = pieces_needed(frozenset().union(*map(_helpers_used, served)))
             if modules := tuple(f"helpers.{name}" for name in cell.source.split()):
                 needed = only_of(modules, needed)
-            cell = replace(cell, kind="hidden", source=as_source(needed - pasted))
+            cell = replace(cell, kind=FILLED[cell.kind], source=as_source(needed - pasted))
             pasted |= needed
         elif cell.source.startswith(PASTE):
             needed = pieces_needed(_helpers_used(cell))

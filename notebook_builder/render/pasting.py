@@ -11,8 +11,9 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import NamedTuple
 
+from .untyping import LINE_LENGTH, without_annotations
+
 HELPERS = Path(__file__).parents[1] / "helpers"
-LINE_LENGTH = 110
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def helpers_among(names: Iterable[str]) -> frozenset[str]:
 @cache
 def pieces_in(module: str) -> dict[str, list[Piece]]:
     """What each top-level name of a helper stands for. `import a.b` beside `import a.c` makes two."""
-    source, found = helper_modules()[module], defaultdict[str, list[Piece]](list)
+    source, found = without_annotations(helper_modules()[module]), defaultdict[str, list[Piece]](list)
     lines = source.split("\n")
     for node in ast.parse(source).body:
         # A notebook has every library, so it also imports what the app needs only for types.

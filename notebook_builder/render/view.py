@@ -6,8 +6,7 @@ import textwrap
 from functools import partial
 
 from .. import helpers
-from ..helpers.metrics.metric import Measured, Metric
-from ..helpers.tokens.batching import TokenBudget
+from ..helpers.metrics.metric import Metric
 from ..catalog.stack import pinned_packages
 from ..data.records import Needs, Source, shape_arguments
 from ..data.report import EVALUATION_ROWS
@@ -52,7 +51,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     on_drive = extras["drive"] or any(source.name.startswith("/content/drive/") for source in private)
     return {
         **_data_variables(plan, sources, with_data),
-        **_budget_variables(plan),
+        "token_budget": plan.decision.room,
         "plan": plan,
         "task": _task(plan),
         "settings": settings,
@@ -83,16 +82,6 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     }
 
 
-def _budget_variables(plan: Plan) -> dict[str, object]:
-    budget = plan.decision.room
-    sharing = budget.get("split")
-    return {
-        "token_budget": {name: budget[name] for name in TokenBudget._fields if name in budget},
-        "rollout_tokens": budget.get("rollout"),
-        "asked_batching": f"share_of_batch(TRAINING, {sharing})" if sharing else "TRAINING",
-    }
-
-
 def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> dict[str, object]:
     selection = plan.data.selection
     embedded = []
@@ -117,7 +106,7 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
     }
 
 
-def metric_name(metric: Metric[Measured]) -> Written:
+def metric_name(metric: Metric) -> Written:
     """The constant that a helper defines the metric as."""
     for name, module in list(sys.modules.items()):
         if name.startswith(helpers.__name__ + "."):

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from transformers import BitsAndBytesConfig
 
-from ..metrics.metric import Measured, Metric
+from ..metrics.metric import Metric, Outcome
 
 
 def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAndBytesConfig | None:
@@ -24,17 +24,17 @@ def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAn
 
 
 def compare_with_adapter(
-    metrics: Sequence[Metric[Measured]],
-    merged: Measured,
-    adapter: Measured,
-    loss: Metric[Measured] | None = None,
+    metrics: Sequence[Metric],
+    merged: Outcome,
+    adapter: Outcome,
+    loss: Metric | None = None,
 ) -> None:
     """Warns if the merged model does clearly worse by `loss`."""
     for metric in metrics:
         if (score := metric.compute(adapter)) is not None:
             print(f"{metric.name}: {metric.compute(merged):.3f} merged, {score:.3f} with the adapter")
-    if samples := list(zip(merged.answers[:5], adapter.answers, strict=False)):
-        same = sum(ours.text == theirs.text for ours, theirs in samples)
+    if samples := list(zip(merged.samples[:5], adapter.samples, strict=False)):
+        same = sum(ours == theirs for ours, theirs in samples)
         print(f"{same} of {len(samples)} sample answers are the same to the letter.")
     if loss and (loss.compute(merged) or 0) > 1.1 * (loss.compute(adapter) or 0) + 0.05:
         print(

@@ -1,46 +1,39 @@
 """The README.md that goes with an adapter. It holds settings and measures, never rows."""
 
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import huggingface_hub
 import pandas
-from huggingface_hub import ModelCard, ModelCardData, hf_hub_download
+from huggingface_hub import ModelCardData
+from transformers.utils import cached_file
 
 from ..training.files import writing
+from ..training.identity import plain_value
 
 
 def card_header(base: str, revision: str, **fields: object) -> ModelCardData:
-    """With the base model's licence."""
-    licence, local = {}, Path(base).is_dir()
+    header = huggingface_hub.ModelCardData(base_model=None if Path(base).is_dir() else base, **fields)
     with suppress(Exception):  # No card, or the Hub is out of reach: not worth the run.
-        card = Path(base, "README.md") if local else hf_hub_download(base, "README.md", revision=revision)
-        licence = {
-            key: value for key, value in ModelCard.load(card).data.to_dict().items() if "license" in key
-        }
-    return ModelCardData(**licence, base_model=None if local else base, library_name="peft", **fields)
-
-
-def fenced(language: str, text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}{language}\n{text}\n{fence}"
+        card = huggingface_hub.ModelCard.load(cached_file(base, "README.md", revision=revision)).data
+        vars(header).update({key: value for key, value in card.to_dict().items() if "license" in key})
+    return header
 
 
 def write_model_card(
     folder: Path, header: ModelCardData, scores: pandas.DataFrame, usage: str, recipe: Mapping[str, object]
 ) -> None:
     results = [f"| {' | '.join(line)} |" for line in (scores.columns, ["---"] * 3, *scores.to_numpy())]
-    name = re.sub(r"[^\w .-]", " ", folder.resolve().name)
     sections = [
-        f"---\n{header.to_yaml()}\n---\n\n# {name}",
-        f"A LoRA adapter. The base model's licence ({header.license or 'see its page'}) and the data's terms apply.",
-        "## Results on held-out rows\n\n"
-        + ("No rows were held out." if scores.empty else "\n".join(results)),
-        "## Use\n\n" + fenced("python", usage),
-        "## Recipe\n\n" + fenced("json", json.dumps(recipe, indent=2)),
+        f"---\n{header.to_yaml()}\n---",
+        "A LoRA adapter. The licence of its base model and the terms of its data apply.",
+        "## Results on held-out rows",
+        "No rows were held out." if scores.empty else "\n".join(results),
+        f"## Use\n\n```python\n{usage}\n```",
+        f"## Recipe\n\n```json\n{json.dumps(recipe, indent=2, default=plain_value)}\n```\n",
     ]
     for place in (folder, folder / "adapter"):
         with writing(place / "README.md") as card:
-            card.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+            card.write_text("\n\n".join(sections), encoding="utf-8")

@@ -30,14 +30,10 @@ print(model(**inputs.to(model.device)).logits.item())"""
 TEXT_INPUTS = 'inputs = tokenizer("Once", return_tensors="pt")'
 
 
-def chat_inputs(
-    system_prompt: str, trained_with: str, options: Mapping[str, object], answer: str = ""
-) -> str:
+def chat_inputs(system_prompt: str, has_system: bool, options: Mapping[str, object], answer: str = "") -> str:
     """A system message that came with the rows is only mentioned, since rows are never published."""
-    turns = {"system": system_prompt, "user": "Hello", "assistant": answer}
+    note = "(the system message of the training data)" if has_system else ""
+    turns = {"system": system_prompt or note, "user": "Hello", "assistant": answer}
     messages = [{"role": role, "content": text} for role, text in turns.items() if text]
     arguments = {"add_generation_prompt": not answer, "return_tensors": "pt", **options}
-    code = f"messages = {messages!r}\ninputs = tokenizer.apply_chat_template(messages, **{arguments!r})"
-    if trained_with and not system_prompt:
-        return f"# It was trained with a system message from its data. Put that first.\n{code}"
-    return code
+    return f"messages = {messages!r}\ninputs = tokenizer.apply_chat_template(messages, **{arguments!r})"

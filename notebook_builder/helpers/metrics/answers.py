@@ -8,29 +8,30 @@ from transformers import PreTrainedModel
 
 from ..reading.types import Row
 from ..tokens.encoders import IGNORED, Encoder
-from .metric import Answer
-from .passes import as_inputs, in_batches
+from .passes import in_batches, padded
 
 SHORT_ANSWER = 64  # Up to this many tokens, answers are compared word for word.
 LONG_ANSWER_CAP = 192
 GREEDY = {"do_sample": False, "repetition_penalty": 1.0, "num_beams": 1, "use_cache": True}
 
 
-def generate(
+def generate_answers(
     model: PreTrainedModel, prompts: list[list[int]], cap: int, **sampling: object
 ) -> list[list[int]]:
     def compute(batch: list[int]) -> list[list[int]]:
-        inputs = as_inputs([prompts[at] for at in batch], model, side="left")
-        output = model.generate(**inputs, max_new_tokens=cap, **GREEDY | sampling)
-        return output[:, inputs["input_ids"].shape[1] :].tolist()
+        ids, mask = padded(model, [prompts[at] for at in batch], "left")
+        output = model.generate(input_ids=ids, attention_mask=mask, max_new_tokens=cap, **GREEDY | sampling)
+        return output[:, ids.shape[1] :].tolist()
 
     return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
 
 
 def generate_with_decoder(model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
     def compute(batch: list[int]) -> list[list[int]]:
-        inputs = as_inputs([prompts[at] for at in batch], model)
-        return model.generate(**inputs, max_new_tokens=cap, **GREEDY)[:, 1:].tolist()
+        ids, mask = padded(model, [prompts[at] for at in batch])
+        return model.generate(input_ids=ids, attention_mask=mask, max_new_tokens=cap, **GREEDY)[
+            :, 1:
+        ].tolist()
 
     return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
 
@@ -44,29 +45,25 @@ def answer_rows(
     encoder: Encoder,
     rows: list[Row],
     max_length: int,
-    write: Callable[[PreTrainedModel, list[list[int]], int], list[list[int]]] = generate,
-) -> list[Answer]:
-    """The model's last answer in many rows if answers are short, and otherwise in a few."""
-    cases = []
+    write: Callable[[PreTrainedModel, list[list[int]], int], list[list[int]]] = generate_answers,
+) -> tuple[list[tuple[str, str, str]], dict[str, list[float]]]:
+    """An Outcome's samples and values: for many rows if the answers are short, and otherwise for a few."""
+    cases, samples, stops = [], [], []
     for row in rows:
         with suppress(ValueError):  # The row was left out of training too.
             [sequence] = encoder(row, train_on="last")
             ids, start = sequence["input_ids"], sequence["labels"].count(IGNORED)
+            asked = [message["content"] for message in row["messages"] if message["role"] == "user"]
             if 0 < start < max_length:
-                asked = [message["content"] for message in row["messages"] if message["role"] == "user"]
                 cases.append(("".join(asked[-1:]), ids[:start], until_stop(ids[start:], model)))
     short = sum(len(expected) <= SHORT_ANSWER for *_, expected in cases) >= 0.9 * len(cases)
     # Whether an answer stops can be judged only where the expected one ends well within the cap.
     judged = [case for case in cases if len(case[2]) <= LONG_ANSWER_CAP // 2]
     cases = judged[:200] if short else judged[:16] or cases[:4]
     cap = max((len(expected) for *_, expected in cases), default=0) + 8 if short else LONG_ANSWER_CAP
-    answers = []
-    for (question, _, expected), output in zip(
-        cases, write(model, [case[1] for case in cases], cap), strict=True
-    ):
-        right, text = (encoder.tokenizer.decode(ids).strip() for ids in (expected, until_stop(output, model)))
-        stops = until_stop(output, model) != output
-        answers.append(
-            Answer(question, right, text, text == right if short else None, stops if judged else None)
-        )
-    return answers
+    outputs, decode = write(model, [prompt for _, prompt, _ in cases], cap), encoder.tokenizer.decode
+    for (question, _, expected), output in zip(cases, outputs, strict=True):
+        samples.append((question, decode(expected).strip(), decode(until_stop(output, model)).strip()))
+        stops.append(float(until_stop(output, model) != output))
+    matches = [float(expected == answer) for _, expected, answer in samples]
+    return samples, {"matches": matches if short else [], "stops": stops if judged else []}

@@ -1,8 +1,8 @@
 """Passing held-out rows through a model, in batches that fit."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
@@ -10,23 +10,16 @@ from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from ..platform.hardware import ran_out_of_memory
+from ..platform.hardware import OUT_OF_MEMORY
 from ..tokens.columns import split_at_answer
 from ..tokens.encoders import IGNORED, Tokens
 
 Result = TypeVar("Result")
 
 
-@contextmanager
-def evaluating(model: PreTrainedModel, dtype: torch.dtype) -> Iterator[None]:
-    model.eval()
-    with torch.no_grad(), torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32):
-        yield
-
-
 def in_batches(sizes: list[int], budget: int, compute: Callable[[list[int]], list[Result]]) -> list[Result]:
-    """`compute` gets the positions of items of like size and about `budget` tokens, fewer if memory runs out."""
-    waiting = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    """`compute` gets the positions of items of like size: about `budget` tokens, or fewer if memory runs out."""
+    waiting = sorted(range(len(sizes)), key=lambda at: -sizes[at])
     results: dict[int, Result] = {}
     while waiting:
         batch = waiting[: max(1, min(32, budget // sizes[waiting[0]]))]
@@ -34,31 +27,19 @@ def in_batches(sizes: list[int], budget: int, compute: Callable[[list[int]], lis
             results.update(zip(batch, compute(batch), strict=True))
             waiting = waiting[len(batch) :]
         except RuntimeError as error:
-            if len(batch) == 1 or not ran_out_of_memory(error):
+            if len(batch) == 1 or not re.search(OUT_OF_MEMORY, repr(error)):
                 raise
             budget = len(batch) * sizes[batch[0]] // 2
         torch.cuda.empty_cache()  # cuBLAS and Triton cannot use what torch keeps.
-    return [results[index] for index in range(len(sizes))]
+    return [results[at] for at in range(len(sizes))]
 
 
-def padded(lists: list[list[int]], filler: int, device: torch.device, side: str = "right") -> torch.Tensor:
-    tensors = [torch.tensor(values, device=device) for values in lists]
-    return pad_sequence(tensors, batch_first=True, padding_value=filler, padding_side=side)
-
-
-def as_inputs(rows: list[list[int]], model: PreTrainedModel, side: str = "right") -> dict[str, torch.Tensor]:
-    ids = padded(rows, model.generation_config.pad_token_id, model.device, side)
-    return {
-        "input_ids": ids,
-        "attention_mask": padded([[1] * len(row) for row in rows], 0, model.device, side),
-    }
-
-
-def check_finite(values: list[float]) -> list[float]:
-    if not math.isfinite(total := abs(sum(values))):
-        advice = 'In float16, set PRECISION = "float32". Else lower the learning rate. Then Run all.'
-        raise RuntimeError(f"The held-out loss is {total}: the numbers overflowed. {advice}")
-    return values
+def padded(
+    model: PreTrainedModel, rows: list[list[int]], side: str = "right"
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The rows as one tensor, and its attention mask."""
+    ids = pad_sequence([torch.tensor(row, device=model.device) for row in rows], True, IGNORED, side)
+    return ids.clamp(min=0), (ids != IGNORED).long()
 
 
 def log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
@@ -70,11 +51,11 @@ def log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]
         add_fused_lm_head(base)  # TRL's loss head, which never holds a whole batch's logits.
 
     def compute(batch: list[int]) -> list[float]:
-        inputs = as_inputs([sequences[at]["input_ids"] for at in batch], model)
-        labels = padded([sequences[at]["labels"] for at in batch], IGNORED, model.device)
-        return base(**inputs, labels=labels, fused_lm_head=True).log_probs.sum(dim=1).tolist()
+        ids, mask = padded(model, [sequences[at]["input_ids"] for at in batch])
+        labels = ids.where(padded(model, [sequences[at]["labels"] for at in batch])[1] == 1, IGNORED)
+        return base(ids, attention_mask=mask, labels=labels, fused_lm_head=True).log_probs.sum(1).tolist()
 
-    return check_finite(in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute))
+    return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
 
 
 def decoder_log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
@@ -82,14 +63,18 @@ def decoder_log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> lis
 
     def compute(batch: list[int]) -> list[float]:
         parts = [split_at_answer(sequences[at]) for at in batch]
-        labels = padded([part["labels"] for part in parts], IGNORED, model.device)
-        logits = model(**as_inputs([part["input_ids"] for part in parts], model), labels=labels).logits
-        losses = torch.nn.functional.cross_entropy(logits.float().transpose(1, 2), labels, reduction="none")
-        return (-losses.sum(dim=1)).tolist()
+        ids, mask = padded(model, [part["input_ids"] for part in parts])
+        written, real = padded(model, [part["labels"] for part in parts])
+        labels = written.where(real == 1, IGNORED)
+        logits = model(input_ids=ids, attention_mask=mask, labels=labels).logits.float().transpose(1, 2)
+        return (-torch.nn.functional.cross_entropy(logits, labels, reduction="none").sum(dim=1)).tolist()
 
-    return check_finite(in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute))
+    return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
 
 
 def mean_loss(log_probs: list[float], sequences: list[Tokens]) -> float | None:
+    if not math.isfinite(loss := -sum(log_probs)):
+        advice = 'In float16, set PRECISION = "float32". Else lower the learning rate. Then Run all.'
+        raise RuntimeError(f"The held-out loss is {abs(loss)}: the numbers overflowed. {advice}")
     trained = sum(label != IGNORED for sequence in sequences for label in sequence["labels"][1:])
-    return -sum(log_probs) / trained if trained else None
+    return loss / trained if trained else None

@@ -7,9 +7,9 @@ from transformers import PreTrainedModel
 from ..reading.types import Row
 from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example
-from .metric import Answer
-from .passes import check_finite, in_batches, log_probs_of, mean_loss, padded
-from .preferences import Ranking, logistic_loss
+from .metric import Outcome
+from .passes import in_batches, log_probs_of, mean_loss, padded
+from .preferences import logistic_loss
 
 
 def good_conversations(examples: list[Example]) -> list[Row]:
@@ -18,9 +18,9 @@ def good_conversations(examples: list[Example]) -> list[Row]:
 
 
 def rank_answers(
-    model: PreTrainedModel, examples: list[Example], beta: float, start: Ranking | None, answers: list[Answer]
-) -> Ranking:
-    """By how likely the model finds each answer. `start` is the ranking of the model before training."""
+    model: PreTrainedModel, examples: list[Example], beta: float, start: Outcome | None
+) -> Outcome:
+    """By how likely the model finds each answer. `start` is this outcome of the model before training."""
     sequences: list[Tokens] = []
     prompts, good, bad = [], list[int](), list[int]()
     for example in examples:
@@ -31,30 +31,35 @@ def rank_answers(
                 asked, said = example["prompt_ids"], example[key]
                 sequences.append({"input_ids": asked + said, "labels": [IGNORED] * len(asked) + said})
     log_probs = log_probs_of(model, sequences)
-    gains = [now - then for now, then in zip(log_probs, start.log_probs if start else log_probs, strict=True)]
+    mean_loss(log_probs, sequences)  # It raises if they overflowed.
+    gains = [
+        now - then
+        for now, then in zip(log_probs, start.values["log_probs"] if start else log_probs, strict=True)
+    ]
     everyone = [(better, worse) for better in good for worse in bad]
     pairs = [(better, worse) for better, worse in everyone if prompts[better] == prompts[worse]]
     # Answers to different prompts can be compared by what they gained, though not by how likely they are.
     gained_leads = [beta * (gains[better] - gains[worse]) for better, worse in pairs or everyone]
-    return Ranking(
-        logistic_loss(gained_leads),
-        answers,
-        leads=[log_probs[better] - log_probs[worse] for better, worse in pairs],
-        gained_leads=gained_leads,
-        answer_loss=mean_loss([log_probs[at] for at in good], [sequences[at] for at in good]),
-        log_probs=log_probs,
-    )
+    answer_loss = mean_loss([log_probs[at] for at in good], [sequences[at] for at in good])
+    values = {
+        "leads": [log_probs[better] - log_probs[worse] for better, worse in pairs],
+        "gained_leads": gained_leads,
+        "answer_loss": [] if answer_loss is None else [answer_loss],
+        "log_probs": log_probs,
+    }
+    return Outcome(logistic_loss(gained_leads), [], values)
 
 
-def rank_by_score(model: PreTrainedModel, examples: list[Example]) -> Ranking:
+def rank_by_score(model: PreTrainedModel, examples: list[Example]) -> Outcome:
     """By a reward model's score for each answer with its prompt."""
     texts = [row["prompt_ids"] + ids for row in examples for ids in (row["chosen_ids"], row["rejected_ids"])]
 
     def compute(batch: list[int]) -> list[float]:
-        ids = padded([texts[at] for at in batch], model.config.get_text_config().pad_token_id, model.device)
-        mask = padded([[1] * len(texts[at]) for at in batch], 0, model.device)
+        ids, mask = padded(model, [texts[at] for at in batch])
+        ids = ids.where(mask == 1, model.config.get_text_config().pad_token_id)
         return model(input_ids=ids, attention_mask=mask, use_cache=False).logits[:, 0].tolist()
 
-    scores = check_finite(in_batches([len(text) for text in texts], 2048, compute))
+    scores = in_batches([len(text) for text in texts], 2048, compute)
+    mean_loss(scores, [])  # It raises if they overflowed.
     leads = [better - worse for better, worse in zip(scores[::2], scores[1::2], strict=True)]
-    return Ranking(logistic_loss(leads), [], leads=leads)
+    return Outcome(logistic_loss(leads), [], {"leads": leads})

@@ -1,7 +1,7 @@
 """Writing down how a run went, and setting before beside after."""
 
 import importlib.metadata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas
 import torch
@@ -9,47 +9,42 @@ from IPython.display import display
 
 from ..training.files import write_json
 from ..training.runs import Run
-from .metric import Measured, Metric, Outcome
-
-LIBRARIES = ("torch", "transformers", "trl", "peft", "bitsandbytes", "datasets", "accelerate")
+from .metric import Metric, Outcome
 
 
 def write_report(
-    run: Run, metrics: Sequence[Metric[Measured]], before: Measured, after: Measured
+    run: Run,
+    metrics: Sequence[Metric],
+    before: Outcome,
+    after: Outcome,
+    details: Callable[[Outcome], Mapping[str, object]] = lambda _: {},
 ) -> dict[str, object]:
-    def scores(outcome: Measured) -> dict[str, object]:
-        always = {"loss": None, "exact_match": None, "stop_rate": None, "answered": len(outcome.answers)}
-        return always | {metric.name: metric.compute(outcome) for metric in metrics} | outcome.details
-
+    libraries = ("torch", "transformers", "trl", "peft", "bitsandbytes", "datasets", "accelerate")
     report: dict[str, object] = {
-        "before": scores(before),
-        "after": scores(after),
         "steps": run.progress["steps"],
         "finished": run.progress["finished"],
         "resumed_from_step": run.resumed_from or None,
         "train_seconds": run.progress["seconds"],
         "tokens_per_second": run.progress["tokens"] / run.progress["seconds"],
         "peak_memory_gib": max(run.peak_bytes, torch.cuda.max_memory_allocated()) / 2**30 or None,
-        "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
-        "history": run.progress["history"],
+        "versions": {name: importlib.metadata.version(name) for name in libraries},
     }
-    write_json(run.folder / "report.json", report)
+    for name, side in (("before", before), ("after", after)):
+        always = {"loss": None, "exact_match": None, "stop_rate": None, "answered": len(side.samples)}
+        report[name] = {**always, **{each.name: each.compute(side) for each in metrics}, **details(side)}
+    write_json(run.folder / "report.json", report | {"history": run.progress["history"]})
     return report
 
 
-def score_table(metrics: Sequence[Metric[Measured]], before: Measured, after: Measured) -> pandas.DataFrame:
-    lines = [
-        [metric.label, *(format(metric.compute(outcome), metric.style) for outcome in (before, after))]
-        for metric in metrics
-        if metric.compute(after) is not None
-    ]
+def score_table(metrics: Sequence[Metric], *sides: Outcome) -> pandas.DataFrame:
+    known = [each for each in metrics if each.compute(sides[-1]) is not None]
+    lines = [[each.label, *(format(each.compute(side), each.style) for side in sides)] for each in known]
     return pandas.DataFrame(lines, columns=["Measure", "Before", "After"])
 
 
 def sample_table(before: Outcome, after: Outcome) -> pandas.DataFrame:
-    pairs = zip(before.answers[:5], after.answers, strict=False)
-    lines = [[text[:500] for text in (new.prompt, new.expected, old.text, new.text)] for old, new in pairs]
-    return pandas.DataFrame(lines, columns=["Prompt", "Expected", "Before", "After"])
+    lines = [[*old, new[-1]] for old, new in zip(before.samples[:5], after.samples, strict=False)]
+    return pandas.DataFrame(lines, columns=["Prompt", "Expected", "Before", "After"]).map("{:.500}".format)
 
 
 def show_table(table: pandas.DataFrame) -> None:

@@ -1,33 +1,31 @@
 """The metrics of tasks that learn from rewards."""
 
-from dataclasses import dataclass, field
 from statistics import stdev
 
-from .metric import Metric, Outcome, mean_of
+from .metric import Metric, Outcome
+
+BY_FUNCTION = "reward of "  # Starts the name of each reward function's values in an outcome.
 
 
-@dataclass
-class Rewarded(Outcome):
-    by_prompt: list[float] = field(
-        default_factory=list
-    )  # The weighted sum, averaged over a prompt's answers.
-    by_function: dict[str, float] = field(default_factory=dict)
+def standard_error(outcome: Outcome) -> float | None:
+    by_prompt = outcome.values.get("rewards", [])
+    return stdev(by_prompt) / len(by_prompt) ** 0.5 if len(by_prompt) > 1 else None
 
 
-def standard_error(values: list[float]) -> float | None:
-    return stdev(values) / len(values) ** 0.5 if len(values) > 1 else None
+REWARD = Metric("reward", "Mean reward", lambda outcome: outcome.mean("rewards"), True, ".3f")
+REWARD_ERROR = Metric("reward_error", "Its standard error", standard_error, False, ".3f")
 
 
-REWARD = Metric[Rewarded]("reward", "Mean reward", lambda outcome: mean_of(outcome.by_prompt), True, ".3f")
-REWARD_ERROR = Metric[Rewarded](
-    "reward_error", "Its standard error", lambda outcome: standard_error(outcome.by_prompt), False, ".3f"
-)
+def each_reward(outcome: Outcome) -> list[Metric]:
+    """A metric for each reward function."""
+
+    def metric_of(name: str) -> Metric:
+        return Metric(name, name, lambda outcome: outcome.mean(BY_FUNCTION + name), True, ".3f")
+
+    return [
+        metric_of(name.removeprefix(BY_FUNCTION)) for name in outcome.values if name.startswith(BY_FUNCTION)
+    ]
 
 
-def each_reward(outcome: Rewarded) -> list[Metric[Rewarded]]:
-    """A metric for each reward function, where there are several."""
-
-    def metric_of(name: str) -> Metric[Rewarded]:
-        return Metric(name, name, lambda outcome: outcome.by_function[name], True, ".3f")
-
-    return [metric_of(name) for name in outcome.by_function if len(outcome.by_function) > 1]
+def reward_details(outcome: Outcome) -> dict[str, object]:
+    return {"rewards": {metric.name: metric.compute(outcome) for metric in each_reward(outcome)}}

@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from ..tokens.encoders import Encoder
 from ..tokens.examples import Example
-from .answers import generate, until_stop
-from .metric import Answer
-from .rewarded import Rewarded
+from .answers import generate_answers, until_stop
+from .metric import Outcome
+from .rewarded import BY_FUNCTION
 
 REWARDED_ANSWERS = 128
 SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": None, "repetition_penalty": 1.0}
@@ -24,16 +24,18 @@ def reward_samples(
     examples: list[Example],
     rewards: Mapping[Callable[..., Sequence[float | None]], float],
     settings: Mapping[str, object],
-) -> Rewarded:
+) -> Outcome:
     """`rewards` holds each function with its weight, and `settings` are the trainer's."""
     if not (examples := examples[:REWARDED_ANSWERS]):
-        return Rewarded(None, [])
+        return Outcome(None, [], {})
     rows = examples * min(cast(int, settings["num_generations"]), REWARDED_ANSWERS // len(examples))
     sampling = {name: settings.get(name, usual) for name, usual in SAMPLING.items()}
     with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(0)
         cap = cast(int, settings["max_completion_length"])
-        outputs = generate(model, [row["prompt_ids"] for row in rows], cap, do_sample=True, **sampling)
+        outputs = generate_answers(
+            model, [row["prompt_ids"] for row in rows], cap, do_sample=True, **sampling
+        )
     written = [until_stop(output, model) for output in outputs]
     texts = [encoder.tokenizer.decode(ids, skip_special_tokens=True) for ids in written]
     names = {name for row in rows for name in row} - {"prompt"}
@@ -45,20 +47,19 @@ def reward_samples(
         "trainer_state": None,
         **dict.fromkeys(("log_extra", "log_metric"), lambda *_, **__: None),
     }
-    totals, by_function = [0.0] * len(rows), {}
+    totals, values = [0.0] * len(rows), {}
     for function, weight in rewards.items():
         scores = [float(score or 0) for score in function(**columns)]
         if len(scores) != len(rows) or not math.isfinite(sum(scores)):
             raise RuntimeError(
                 f"{function.__name__} must return a finite number for each of its completions."
             )
-        by_function[function.__name__] = fmean(scores)
+        values[BY_FUNCTION + function.__name__] = scores
         totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
-    answers = [
-        Answer(row["prompt"][-1]["content"], row.get("answer", ""), text, None, ids != output)
-        for row, text, ids, output in zip(rows, texts, written, outputs, strict=True)
+    values["rewards"] = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
+    values["stops"] = [float(ids != output) for ids, output in zip(written, outputs, strict=True)]
+    samples = [
+        (row["prompt"][-1]["content"], row.get("answer", ""), text)
+        for row, text in zip(examples, texts, strict=False)
     ]
-    by_prompt = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
-    return Rewarded(
-        None, answers, {"answered": len(examples), "rewards": by_function}, by_prompt, by_function
-    )
+    return Outcome(None, samples, values)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ..training.runs import Run
 from .metric import STOP_RATE, Outcome
-from .preferences import Ranking
-from .rewarded import REWARD, REWARD_ERROR, Rewarded
+from .preferences import ANSWER_LOSS
+from .rewarded import REWARD, REWARD_ERROR
 
 
 def judge_losses(run: Run, before: Outcome, after: Outcome) -> Iterator[str]:
@@ -14,10 +14,8 @@ def judge_losses(run: Run, before: Outcome, after: Outcome) -> Iterator[str]:
     third = max(1, len(training) // 3)
     learned = sum(training[-third:]) < 0.98 * sum(training[:third])
     if held_out and learned and held_out[max(held_out)] > 1.05 * min(held_out.values()) + 0.01:
-        yield (
-            f"Overfitting: the held-out loss was lowest at step {min(held_out, key=held_out.__getitem__)} and rose "
-            "afterwards. Train for fewer epochs, keep the best checkpoint, or add data."
-        )
+        advice = "Train for fewer epochs, keep the best checkpoint, or add data."
+        yield f"Overfitting: the held-out loss rose after step {min(held_out, key=held_out.__getitem__)}. {advice}"
     if before.loss is not None and after.loss is not None:
         learned = after.loss < 0.98 * before.loss
     if (after.loss or 0) > 1.05 * (before.loss or 0) + 0.01:
@@ -28,16 +26,16 @@ def judge_losses(run: Run, before: Outcome, after: Outcome) -> Iterator[str]:
         yield "Many answers run on past the expected length. Train longer, and see that few rows are cut."
 
 
-def judge_preferences(run: Run, before: Ranking, after: Ranking) -> Iterator[str]:
+def judge_preferences(run: Run, before: Outcome, after: Outcome) -> Iterator[str]:
     yield from judge_losses(run, before, after)
-    if (after.answer_loss or 0) > 1.5 * (before.answer_loss or 0) + 0.1:
+    if (ANSWER_LOSS.compute(after) or 0) > 1.5 * (ANSWER_LOSS.compute(before) or 0) + 0.1:
         yield (
             "The good answers have become much less likely too, so read the samples. Lower the learning rate, "
             'raise beta, or with DPO add "sft" to loss_type.'
         )
 
 
-def judge_rewards(before: Rewarded, after: Rewarded) -> Iterator[str]:
+def judge_rewards(before: Outcome, after: Outcome) -> Iterator[str]:
     if (reward := REWARD.compute(after)) is None:
         return
     change = reward - (REWARD.compute(before) or 0)

@@ -11,8 +11,7 @@ from pathlib import Path
 
 def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = False) -> None:
     importlib.invalidate_caches()
-    for pin in packages.split():
-        name, _, wanted = pin.partition("==")
+    for name, wanted in (pin.split("==") for pin in packages.split()):
         found = next((package.version for package in importlib.metadata.distributions(name=name)), "missing")
         if found != wanted:
             advice = f"Run: pip install {packages}" if script else "See above. On Kaggle, turn on Internet."

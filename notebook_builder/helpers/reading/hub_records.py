@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import datasets
 
+from ..platform.hub import TOKEN_ADVICE
 from .types import Record
 
 MOST_CHARACTERS_TO_SAMPLE = 500_000_000
@@ -13,11 +14,9 @@ MOST_CHARACTERS_TO_SAMPLE = 500_000_000
 def read_hub_records(dataset: dict[str, str], limit: int | None, seed: int) -> list[Record]:
     """A random sample, since many data sets are sorted and their first rows would be all alike."""
     try:
-        stream = datasets.load_dataset(**dataset, streaming=True)
+        return _sample_stream(datasets.load_dataset(**dataset, streaming=True), limit, seed)
     except datasets.exceptions.DatasetNotFoundError as error:
-        advice = "If it is private or gated, add a token from https://huggingface.co/settings/tokens"
-        raise RuntimeError(f"{error} {advice} as the secret or variable HF_TOKEN.") from None
-    return _sample_stream(stream, limit, seed)
+        raise RuntimeError(f"{error} A private or gated one needs a token. {TOKEN_ADVICE}") from None
 
 
 def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: int) -> list[Record]:
@@ -34,9 +33,7 @@ def _sample_stream(stream: datasets.IterableDataset, limit: int | None, seed: in
                     sample[place : place + 1] = [dict(zip(batch, values, strict=True))]
             characters += len(str(batch))
             if characters > MOST_CHARACTERS_TO_SAMPLE and seen >= limit:
-                print(
-                    f"This data set is very large: the sample is from {seen:,} rows of randomly chosen files."
-                )
+                print(f"This data set is very large: the sample is from {seen:,} rows of random files.")
                 return sample
     return sample
 

@@ -19,9 +19,8 @@ def make_exchange(prompt: str, answer: str, system: str) -> Row:
     if not prompt.strip() or not answer.strip():
         raise ValueError("the answer is empty" if prompt.strip() else "the prompt is empty")
     opening: list[Message] = [{"role": "system", "content": system}] if system.strip() else []
-    return {
-        "messages": [*opening, {"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
-    }
+    turns: list[Message] = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+    return {"messages": opening + turns}
 
 
 def join_text_parts(content: object) -> str:

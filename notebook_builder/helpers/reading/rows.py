@@ -3,11 +3,13 @@
 import json
 import random
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .types import Message, Row
 
 Item = TypeVar("Item")
+Converted = TypeVar("Converted")
 
 
 def sample_rows(rows: list[Item], limit: int | None, seed: int) -> list[Item]:
@@ -21,10 +23,22 @@ def count_held_out(rows: int) -> int:
     return min(rows // 10, 200) if rows >= 20 else 0
 
 
-def hold_out(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
-    """Shuffle, and set 10% aside (200 at most). No row that is set aside stays among the training rows."""
+def hold_out_rows(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
+    """Shuffle, and set 10% aside (200 at most). No copy of such a row stays among the training rows."""
     rows = random.Random(seed).sample(rows, len(rows))
-    # Answers to one prompt stay together: training on one would give the others away.
+    copies = Counter(map(json.dumps, rows))
+    # Rows that occur once go first, so that the copies of repeated rows are not lost to training.
+    chosen = sorted(copies, key=copies.__getitem__)[: min(count_held_out(len(rows)), len(copies) // 2)]
+    if not chosen:
+        print("No rows are held out: that takes 20 rows, not all alike. There will be no before and after.")
+    if repeats := sum(copies[key] - 1 for key in chosen):
+        print(f"Left out {repeats:,} copies of held-out rows.")
+    return [row for row in rows if json.dumps(row) not in chosen], list(map(json.loads, chosen))
+
+
+def hold_out(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
+    """The same for rows that may share a prompt. They stay together, or one would give the others away."""
+    rows = random.Random(seed).sample(rows, len(rows))
     keys = [json.dumps(row.get("prompt", row), sort_keys=True) for row in rows]
     groups: dict[str, dict[str, Row]] = {}
     for key, row in zip(keys, rows, strict=True):
@@ -45,12 +59,23 @@ def hold_out(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
     return training, held_out
 
 
-def keep_good_rows(
-    rows: list[Row], left_out: dict[str, list[int]], needs: str = "messages text"
-) -> list[Row]:
-    """`needs` names the fields of which a row must have one, for the method to use it."""
-    for reason, positions in left_out.items():
-        print(f"Left out {len(positions):,} rows: {reason}.")
+def convert_each(items: Sequence[Item], convert: Callable[[Item], Converted]) -> list[Converted]:
+    """Leaves out those for which `convert` raises ValueError, and says why."""
+    converted, reasons = [], Counter[str]()
+    for item in items:
+        try:
+            converted.append(convert(item))
+        except ValueError as reason:
+            reasons[str(reason)] += 1
+    for text, count in reasons.items():
+        print(f"Left out {count:,} of {len(items):,} rows: {text}.")
+    if reasons and not converted:
+        raise RuntimeError(f"No row can be used: {next(iter(reasons))}.")
+    return converted
+
+
+def require_fields(rows: list[Row], needs: str = "messages text") -> list[Row]:
+    """`needs` names the fields of which a row must have one, for the task to use it."""
     if not rows:
         raise RuntimeError("No row can be used. Check the names of the columns.")
     if not rows[0].keys() & set(needs.split()):
@@ -81,15 +106,13 @@ def first_prompt(row: Row) -> str:
     return asked[0] if asked else row.get("text", "Hello")[:100]
 
 
-def ask_like(row: Row, prompt: str) -> list[Message]:
-    """A new conversation that opens as the row does, with its system message."""
-    opening = [message for message in _conversation(row)[:1] if message["role"] == "system"]
-    return [*opening, {"role": "user", "content": prompt}]
+def system_message(row: Row) -> list[Message]:
+    return [message for message in _conversation(row)[:1] if message["role"] == "system"]
 
 
 def usual_system_prompt(rows: list[Row]) -> str:
     """The system message of most rows, or "". The model does best with the one that it was trained with."""
-    openings = Counter("".join(message["content"] for message in ask_like(row, "")) for row in rows)
+    openings = Counter("".join(message["content"] for message in system_message(row)) for row in rows)
     [(text, count)] = openings.most_common(1)
     return text if 2 * count > len(rows) else ""
 
@@ -98,7 +121,8 @@ def add_system_prompt(rows: list[Row], system_prompt: str) -> list[Row]:
     """Start each conversation with the system prompt, unless it has its own."""
     changed = list(rows)
     for at, row in enumerate(rows):
-        if system_prompt and (turns := _conversation(row)) and turns[0]["role"] != "system":
+        turns = row.get("messages") or row.get("prompt")
+        if system_prompt and turns and turns[0]["role"] != "system":
             turns = [{"role": "system", "content": system_prompt}, *turns]
             changed[at] = {**row, "messages": turns} if "messages" in row else {**row, "prompt": turns}
     return changed

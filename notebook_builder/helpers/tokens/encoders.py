@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, Protocol, TypedDict
 
 from ..reading.types import Message, Record, Row
 
@@ -27,42 +27,45 @@ class LostMessageError(ValueError):
     """The chat template leaves part of a conversation out."""
 
 
-class Encoder:
+class Encoder(Protocol):
     """Turns a row into sequences of tokens, or raises ValueError with the reason why it cannot."""
+
+    tokenizer: PreTrainedTokenizerBase
+    stop_token: str
+    stop_ids: list[int]
+
+    def __call__(self, row: Row, train_on: str = "") -> list[Tokens]: ...
+
+
+class TextEncoder:
+    """Every token of plain text is trained, and an end token after them."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer, self.stop_token = tokenizer, tokenizer.eos_token
+        self.stop_ids: list[int] = [tokenizer.convert_tokens_to_ids(tokenizer.eos_token)]
+
+    def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
+        ids = self.tokenizer(row["text"])["input_ids"]
+        if ids[-1:] != self.stop_ids:
+            ids += self.stop_ids
+        return [{"input_ids": ids, "labels": list(ids)}]
+
+
+class ExchangeEncoder:
+    """For a prompt with one answer, under any chat template. The answer follows the very prompt it gets in use."""
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, train_on: str = "assistant", **template_kwargs: object
     ) -> None:
         self.tokenizer, self.train_on, self.template_kwargs = tokenizer, train_on, template_kwargs
-        self.stop_token = self.find_stop_token()
+        probe: list[Message] = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": PROBE}]
+        ending = self.render(probe).rpartition(PROBE)[2].lstrip() if tokenizer.chat_template else ""
+        markers = [
+            token for token in tokenizer.get_added_vocab() if token.strip() and ending.startswith(token)
+        ]
+        self.stop_token: str = max(markers, key=len, default=tokenizer.eos_token)
         stop_tokens = dict.fromkeys([self.stop_token, tokenizer.eos_token])
         self.stop_ids: list[int] = [tokenizer.convert_tokens_to_ids(token) for token in stop_tokens]
-
-    def find_stop_token(self) -> str:
-        return self.tokenizer.eos_token
-
-    def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
-        raise NotImplementedError
-
-
-class TextEncoder(Encoder):
-    """Every token of plain text is trained, and an end token after them."""
-
-    def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
-        ids = self.tokenizer(row["text"])["input_ids"]
-        if ids[-1:] != self.stop_ids[-1:]:
-            ids += self.stop_ids[-1:]
-        return [{"input_ids": ids, "labels": list(ids)}]
-
-
-class ExchangeEncoder(Encoder):
-    """For a prompt with one answer, under any chat template. The answer follows the very prompt it gets in use."""
-
-    def find_stop_token(self) -> str:
-        probe: list[Message] = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": PROBE}]
-        ending = self.render(probe).rpartition(PROBE)[2].lstrip()
-        markers = [token for token in self.tokenizer.get_added_vocab() if token.strip()]
-        return max(filter(ending.startswith, markers), key=len, default=self.tokenizer.eos_token)
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         messages = row["messages"]
@@ -70,16 +73,14 @@ class ExchangeEncoder(Encoder):
             raise ValueError("it is not one prompt with its answer. Build the notebook again for such data")
         prompt, text = self.render_turn(messages)
         self.check_nothing_lost(messages, text)
-        return [
-            self.label(text, [(0 if (train_on or self.train_on) == "everything" else len(prompt), len(text))])
-        ]
+        start = 0 if (train_on or self.train_on) == "everything" else len(prompt)
+        return [self.label(text, [(start, len(text))])]
 
     def render(self, messages: list[Message], tools: list[Record] | None = None, prompt: bool = False) -> str:
-        variables = {"tools": tools, "strftime_now": TRAINING_DAY.strftime, **self.template_kwargs}
+        given = {"strftime_now": TRAINING_DAY.strftime, "tools": tools, **self.template_kwargs}
+        apply = self.tokenizer.apply_chat_template
         try:
-            return self.tokenizer.apply_chat_template(
-                messages, add_generation_prompt=prompt, tokenize=False, **variables
-            )
+            return apply(messages, add_generation_prompt=prompt, tokenize=False, **given)
         except Exception as error:  # A template can raise anything.
             raise ValueError(f"the chat template refuses it ({error})") from None
 
@@ -101,11 +102,8 @@ class ExchangeEncoder(Encoder):
         for index, message in enumerate(messages):
             content, role = message["content"].strip(), message["role"]
             if content not in text and json.dumps(content, ensure_ascii=False)[1:-1] not in text:
-                probed: list[Message] = [
-                    *messages[:index],
-                    {**message, "content": PROBE},
-                    *messages[index + 1 :],
-                ]
+                probed = messages.copy()
+                probed[index] = {**message, "content": PROBE}
                 if PROBE not in self.render_turn(probed, tools)[1]:
                     raise LostMessageError(f"the chat template leaves out a message from the {role}")
 
@@ -178,18 +176,19 @@ class PromptEncoder(ChatEncoder):
         return [{"input_ids": ids, "labels": [IGNORED] * start + ids[start:]} for ids in wholes]
 
 
-class RowEncoder(PromptEncoder, TextEncoder):
+class RowEncoder(PromptEncoder):
     """For rows of any shape."""
 
-    def find_stop_token(self) -> str:
-        return super().find_stop_token() if self.tokenizer.chat_template else self.tokenizer.eos_token
-
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
-        return TextEncoder.__call__(self, row) if "text" in row else super().__call__(row, train_on)
+        return TextEncoder(self.tokenizer)(row) if "text" in row else super().__call__(row, train_on)
 
 
-class Seq2SeqEncoder(Encoder):
+class Seq2SeqEncoder:
     """For an encoder-decoder model, which has no chat template. It reads the context and writes the rest."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, train_on: str = "assistant") -> None:
+        self.tokenizer, self.train_on, self.stop_token = tokenizer, train_on, tokenizer.eos_token
+        self.stop_ids: list[int] = [tokenizer.convert_tokens_to_ids(tokenizer.eos_token)]
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         messages = row.get("messages", [])

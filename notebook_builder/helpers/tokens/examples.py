@@ -2,9 +2,10 @@
 
 from typing import Literal, cast
 
+from ..reading.rows import convert_each
 from ..reading.types import Row
 from .encoders import ANSWERS, IGNORED, Encoder
-from .sequences import colour_sequence, encode_each
+from .sequences import colour_sequence
 
 AnswerIds = Literal["chosen_ids", "rejected_ids", "completion_ids"]
 ANSWER_IDS: tuple[AnswerIds, ...] = ("chosen_ids", "rejected_ids", "completion_ids")
@@ -21,7 +22,7 @@ class Example(Row, total=False):
 
 def encode_examples(rows: list[Row], encoder: Encoder) -> list[Example]:
     examples = []
-    for row, sequences in encode_each(rows, encoder):
+    for row, sequences in convert_each(rows, lambda row: (row, encoder(row))):
         start = sequences[0]["labels"].count(IGNORED)
         example = cast(Example, {**row, "prompt_ids": sequences[0]["input_ids"][:start]})
         keys = [key for name, key in zip(ANSWERS, ANSWER_IDS, strict=True) if name in row]

@@ -1,30 +1,14 @@
 """Rows as the sequences that supervised training reads: encoded, cut to length and shown in colour."""
 
-from collections import Counter
-from collections.abc import Iterator
 from itertools import groupby
 
+from ..reading.rows import convert_each
 from ..reading.types import Row
 from .encoders import IGNORED, Encoder, Tokens
 
-COLOURS = {"context": "\033[90m", "trained": "\033[32m", "stop": "\033[1;31m"}
-
-
-def encode_each(rows: list[Row], encoder: Encoder) -> Iterator[tuple[Row, list[Tokens]]]:
-    refused = Counter[str]()
-    for row in rows:
-        try:
-            yield row, encoder(row)
-        except ValueError as error:
-            refused[str(error)] += 1
-    for reason, count in refused.items():
-        print(f"Left out {count:,} of {len(rows):,} rows: {reason}.")
-    if rows and refused.total() == len(rows):
-        raise RuntimeError(f"No row suits this model: {next(iter(refused))}.")
-
 
 def encode_rows(rows: list[Row], encoder: Encoder) -> list[Tokens]:
-    sequences = [sequence for _, group in encode_each(rows, encoder) for sequence in group]
+    sequences = [sequence for group in convert_each(rows, encoder) for sequence in group]
     if endless := sum(set(encoder.stop_ids).isdisjoint(sequence["labels"]) for sequence in sequences):
         print(f"⚠️ {endless:,} sequences train no stop token. If that is most, answers will not stop.")
     return sequences
@@ -66,4 +50,5 @@ def split_by_role(sequence: Tokens, encoder: Encoder) -> list[tuple[str, str]]:
 
 
 def colour_sequence(sequence: Tokens, encoder: Encoder) -> str:
-    return "".join(f"{COLOURS[role]}{text}\033[0m" for role, text in split_by_role(sequence, encoder))
+    colours = {"context": "\033[90m", "trained": "\033[32m", "stop": "\033[1;31m"}
+    return "".join(f"{colours[role]}{text}\033[0m" for role, text in split_by_role(sequence, encoder))

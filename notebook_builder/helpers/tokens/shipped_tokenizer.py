@@ -6,9 +6,8 @@ from transformers.utils import cached_file
 
 def load_shipped_tokenizer(model_id: str, revision: str, **options: object) -> PreTrainedTokenizerBase:
     """The model's tokenizer.json as it is. AutoTokenizer rebuilds some, and then splits numbers otherwise."""
-    if cached_file(
-        model_id, "tokenizer.json", revision=revision, _raise_exceptions_for_missing_entries=False
-    ):
+    quietly = {"_raise_exceptions_for_missing_entries": False}
+    if cached_file(model_id, "tokenizer.json", revision=revision, **quietly):
         shipped = TokenizersBackend.from_pretrained(model_id, revision=revision, **options)
         if shipped.eos_token:
             return shipped

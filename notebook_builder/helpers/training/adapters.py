@@ -73,10 +73,15 @@ class AdapterStart:
 
     def load(self, model: PeftModel, folder: str | Path) -> None:
         """Read what `save` wrote back into the live model."""
-        weights = load_file(Path(folder, ADAPTER_WEIGHT_FILES[0]))
+        set_peft_model_state_dict(model, self.read(Path(folder, ADAPTER_WEIGHT_FILES[0])))
+
+    def read(self, file: Path) -> dict[str, torch.Tensor]:
+        """The live model's weights, from a checkpoint's file or from a converted one."""
+        weights = load_file(file)
         for a, b in pair_lora_matrices(weights):
-            weights[a], weights[b] = torch.add(*weights[a].chunk(2)), weights[b].chunk(2, dim=1)[0]
-        set_peft_model_state_dict(model, weights)
+            if weights[a].shape != self.weights[a].shape:
+                weights[a], weights[b] = torch.add(*weights[a].chunk(2)), weights[b].chunk(2, dim=1)[0]
+        return weights
 
 
 def remember_start(model: PeftModel) -> AdapterStart:

@@ -1,6 +1,7 @@
 """The trainer's callbacks. A notebook carries those that its recipe chose."""
 
 import math
+import shutil
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -8,21 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from accelerate.utils import gather_object, wait_for_everyone
+from accelerate.utils import gather_object
 from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from ..metrics.metric import LOSS, Measured, Metric, Outcome
+from ..metrics.metric import LOSS, Metric
 from ..tokens.encoders import IGNORED
-from .files import naming_a_full_disk
+from .files import writing
+from .identity import Bookkeeping
 from .runs import Run
-
-
-class Bookkeeping(TrainerCallback):
-    """A callback that does not decide which model comes out, and so is no part of a run's identity."""
 
 
 @dataclass
@@ -78,17 +76,17 @@ class RecordProgressOfBothParts(RecordProgress):
 
 @dataclass
 class SealCheckpoints(Bookkeeping):
-    """Marks each checkpoint as whole, and deletes this run's older ones."""
+    """Marks each checkpoint as whole, and deletes this run's others but for the one before it."""
 
     run: Run
-    keep: int = 2
+    delete: Callable[[Path], None] = shutil.rmtree
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
-        wait_for_everyone()
         if args.should_save:
-            self.run.seal(self.run.folder / f"checkpoint-{state.global_step}")
-            for old in self.run.checkpoints()[self.keep :]:
-                self.run.discard(old)
+            self.run.seal(newest := self.run.folder / f"checkpoint-{state.global_step}")
+            found = self.run.checkpoints()
+            for other in set(found) - set(found[found.index(newest) :][:2]):
+                self.delete(other)
 
 
 @dataclass
@@ -185,7 +183,7 @@ class TimeLimit(Bookkeeping):
             print(f"The time budget ended at step {state.global_step}. Run all again to go on from there.")
 
 
-def best_step(run: Run, metric: Metric[Measured]) -> int:
+def best_step(run: Run, metric: Metric) -> int:
     held_out = run.curve(f"eval_{metric.name}")
     return (max if metric.higher_is_better else min)(held_out, key=held_out.__getitem__)
 
@@ -196,7 +194,7 @@ class StopEarly(TrainerCallback):
 
     run: Run
     patience: int
-    metric: Metric[Outcome] = LOSS
+    metric: Metric = LOSS
 
     def on_evaluate(self, args: TrainingArguments, _: object, control: TrainerControl, **__: object) -> None:
         best = best_step(self.run, self.metric)
@@ -212,7 +210,7 @@ class KeepBest(TrainerCallback):
     """Remembers the adapter that did best on the held-out rows. Each checkpoint holds a copy."""
 
     run: Run
-    metric: Metric[Outcome] = LOSS
+    metric: Metric = LOSS
     weights: dict[str, torch.Tensor] | None = None
 
     def on_train_begin(self, *_: object, **__: object) -> None:
@@ -228,8 +226,8 @@ class KeepBest(TrainerCallback):
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
         if self.weights and args.should_save:
-            with naming_a_full_disk(checkpoint := self.run.folder / f"checkpoint-{state.global_step}"):
-                save_file(self.weights, checkpoint / "best.safetensors")
+            with writing(self.run.folder / f"checkpoint-{state.global_step}" / "best.safetensors") as file:
+                save_file(self.weights, file)
 
     def restore(self, model: PeftModel) -> None:
         if not self.weights:  # The run was taken up after its last step.

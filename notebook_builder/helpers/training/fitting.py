@@ -1,13 +1,14 @@
 """Trying the worst batch before training, and stepping down until it fits the GPU."""
 
 import gc
+import re
 from collections.abc import Callable, Mapping
 
 import torch
 from accelerate.utils import gather_object
 from transformers import Trainer
 
-from ..platform.hardware import ran_out_of_memory
+from ..platform.hardware import OUT_OF_MEMORY
 
 Trial = Callable[[Trainer, int], torch.Tensor]  # The loss of the worst batch of a size.
 
@@ -20,49 +21,40 @@ def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
         batch = args.per_device_train_batch_size
         step = batch * args.gradient_accumulation_steps
         sizes = range(least_batch * sharing, batch // 2 + 1, sharing)
-        if smaller := max((size for size in sizes if step % size == 0), default=0):
-            args.per_device_train_batch_size = args.per_device_eval_batch_size = smaller
-            args.gradient_accumulation_steps, trainer._train_batch_size = step // smaller, smaller
-            print(
-                f"Out of memory at batch {batch}: now batch {smaller} with {step // smaller} accumulation steps."
-            )
+        if size := max((size for size in sizes if step % size == 0), default=0):
+            args.per_device_train_batch_size = args.per_device_eval_batch_size = size
+            args.gradient_accumulation_steps, trainer._train_batch_size = step // size, size
+            print(f"Out of memory at batch {batch}: now batch {size} with {step // size} accumulation steps.")
         elif not args.activation_checkpointing:
             args.activation_checkpointing = True
             print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
         else:
-            raise RuntimeError(
-                f"The longest row does not fit on this GPU, even at batch {batch}. In the settings, lower "
-                "the max length or the rank r, or choose a smaller model. Then Run all."
-            )
+            advice = "In the settings, lower the max length or the rank r, or choose a smaller model."
+            raise RuntimeError(f"The longest row does not fit on this GPU, even at batch {batch}. {advice}")
 
 
 def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
-    args, model, fits = trainer.args, trainer.model.train(), True
+    args, model, state = trainer.args, trainer.model.train(), []
     if args.activation_checkpointing:
         for_torch = dict(args.activation_checkpointing_kwargs or {})
         own = {name: for_torch.pop(name) for name in ("every_n_layers", "offload") if name in for_torch}
         model.activation_checkpointing_enable(activation_checkpointing_kwargs=for_torch or None, **own)
-    # Hold the room that the optimizer's state and the step's earlier gradients will take.
     state_bytes = 2 if "8bit" in args.optim else 0 if args.optim in ("sgd", "adafactor") else 8
-    state = []
-    try:
-        for weight in (weight for weight in model.parameters() if weight.requires_grad):
-            weight.grad = torch.zeros_like(weight)
-            state.append(weight.new_empty(state_bytes * weight.numel(), dtype=torch.uint8))
-        with torch.autocast(
-            args.device.type, torch.bfloat16 if args.bf16 else torch.float16, args.bf16 or args.fp16
-        ):
-            loss = trial(trainer, size)
-        loss.backward()
-    except RuntimeError as error:
-        if not ran_out_of_memory(error):
-            raise
-        fits = False
-    model.zero_grad()
-    loss = state = None
-    gc.collect()
+    half = torch.bfloat16 if args.bf16 else torch.float16
+    gc.collect()  # An earlier trial has left its tensors.
     torch.cuda.empty_cache()
-    return fits
+    try:
+        for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
+            weight.grad = torch.zeros_like(weight)  # This and the optimizer's state will need room too.
+            state.append(weight.new_empty(state_bytes * weight.numel(), dtype=torch.uint8))
+        torch.autocast(args.device.type, half, args.bf16 or args.fp16)(trial)(trainer, size).backward()
+    except RuntimeError as error:
+        if re.search(OUT_OF_MEMORY, repr(error)):
+            return False
+        raise
+    finally:
+        model.zero_grad()
+    return True
 
 
 def longest_rows(trainer: Trainer, size: int) -> torch.Tensor:

@@ -1,64 +1,61 @@
 """A run's identity, from the objects that will train. Equal ones continue a run; any others start a new one."""
 
+import dataclasses
 import hashlib
 import inspect
 import json
 import re
-from dataclasses import fields
 from types import CodeType, FunctionType
 
 import torch
-from transformers import Trainer
+from transformers import Trainer, TrainerCallback
 
 from ..platform.hardware import choose_precision
-from .callbacks import Bookkeeping
 
-# These follow the machine or the logs, and not the model that comes out. The precision is told apart below.
+# These follow the machine or the logs, and not the model that comes out.
 INCIDENTAL = (
     r"log(ging)?_(steps|strategy|level)|save_(steps|strategy)|report_to|run_name|project|output_dir|use_cpu"
     r"|[bf][fp]16|(bnb_4bit_compute_)?dtype|ddp_timeout|local_rank|dataloader_pin_memory|disable_tqdm"
 )
 
 
+class Bookkeeping(TrainerCallback):
+    """A callback that does not decide which model comes out, and so is no part of a run's identity."""
+
+
+def plain_value(value: object) -> object:
+    return sorted(value) if isinstance(value, set) else re.sub(r" at 0x\w+", "", str(value))
+
+
 def live_settings(trainer: Trainer) -> dict[str, object]:
-    """What PEFT and the trainer were given, less their defaults."""
+    """What the libraries were given, less their defaults."""
     settings = {"quantization": trainer.model.config.to_dict().get("quantization_config")}
     for name, config in (("lora", trainer.model.peft_config["default"]), ("training", trainer.args)):
-        defaults = {each.name: each.default for each in fields(config)}
+        defaults = {field.name: field.default for field in dataclasses.fields(config)}
         settings[name] = {key: value for key, value in config.to_dict().items() if value != defaults.get(key)}
-    return json.loads(json.dumps(settings, default=describe_value))
-
-
-def describe_value(value: object) -> object:
-    return sorted(value) if isinstance(value, set) else re.sub(r" at 0x\w+", "", str(value))
+    return settings
 
 
 def identify_run(
     trainer: Trainer, *others: object, overflows: bool = False, ignoring: str = INCIDENTAL
 ) -> str:
+    def essential(values: dict[str, object]) -> dict[str, object]:
+        return {key: values[key] for key in sorted(values) if not re.fullmatch(ignoring, key)}
+
     model, args, tokenizer = trainer.model, trainer.args, trainer.processing_class
-    types = {getattr(layer, "compute_dtype", None) or model.config.dtype for layer in model.modules()}
-    types.add(torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32)
+    types = {str(getattr(layer, "compute_dtype", None) or model.config.dtype) for layer in model.modules()}
+    types.add(str(torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32))
+    types -= {str(choose_precision("auto", overflows))}  # A run in one GPU's own goes on in the next one's.
+    signs = model.get_input_embeddings().weight[:4096].signbit()  # They tell weights apart in any precision.
     callbacks = [each for each in trainer.callback_handler.callbacks if "transformers" not in each.__module__]
     parts = [
-        [live_settings(trainer), model.config.to_dict(), type(trainer).__name__, trainer.optimizer, others],
-        model.get_input_embeddings()
-        .weight[:4096]
-        .signbit()
-        .sum(dim=1)
-        .tolist(),  # The same in any precision.
-        # A run in the GPU's own precision goes on in that of the next GPU.
-        types != {choose_precision("auto", overflows)} and set(map(str, types)),
+        [live_settings(trainer), model.config.to_dict(), signs.sum(dim=1).tolist(), sorted(types), others],
+        [type(trainer), trainer.optimizer],
         [tokenizer.chat_template, tokenizer.pad_token, tokenizer.padding_side],
-        [(type(each).__name__, vars(each)) for each in callbacks if not isinstance(each, Bookkeeping)],
+        [(type(each), vars(each)) for each in callbacks if not isinstance(each, Bookkeeping)],
     ]
-    essential = json.loads(
-        json.dumps(parts, skipkeys=True, default=describe_value),
-        object_hook=lambda values: {
-            key: values[key] for key in sorted(values) if not re.fullmatch(ignoring, key)
-        },
-    )
-    digest = hashlib.sha256(json.dumps(essential).encode())
+    text = json.dumps(parts, skipkeys=True, default=plain_value)
+    digest = hashlib.sha256(repr(json.loads(text, object_hook=essential)).encode())
     for dataset in filter(None, (trainer.train_dataset, trainer.eval_dataset)):
         for batch in dataset.iter(1000):
             digest.update(json.dumps(batch).encode())

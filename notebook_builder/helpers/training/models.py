@@ -43,10 +43,7 @@ def stop_where_trained(model: PreTrainedModel, encoder: Encoder) -> None:
     known = model.generation_config.eos_token_id
     known = [] if known is None else known if isinstance(known, list) else [known]
     if encoder.stop_ids[0] not in (*known, encoder.tokenizer.eos_token_id):
-        print(
-            "⚠️ The chat template ends answers with a token that this model does not stop at. A base model "
-            "may never learn it: for one, use ChatML under “Tokens”, whatever template it has."
-        )
+        print("⚠️ This model does not stop at its template's end token. For a base model, use CHATML above.")
     model.generation_config.eos_token_id = list(dict.fromkeys([*encoder.stop_ids, *known]))
     model.generation_config.pad_token_id = encoder.tokenizer.pad_token_id
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
-RUN_FILES = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
 LEASE_SECONDS = 60
 CLAIM: list[BaseFileLock] = []  # A lock lasts only while something refers to it.
 IN_USE = "{} is in use by another notebook. End that one's runtime, or set another OUTPUT_DIR."
@@ -12,7 +11,8 @@ IN_USE = "{} is in use by another notebook. End that one's runtime, or set anoth
 
 def files_of_run(folder: Path) -> list[Path]:
     """run.json comes last, so that a move that was cut short is finished the next time."""
-    return [path for name in [*RUN_FILES.split(), "samples.json", "run.json"] for path in folder.glob(name)]
+    names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
+    return [path for name in [*names.split(), "samples.json", "run.json"] for path in folder.glob(name)]
 
 
 def check_output_folder(folder: Path, model_id: str) -> None:
@@ -22,9 +22,7 @@ def check_output_folder(folder: Path, model_id: str) -> None:
     if Path(model_id).is_dir() and Path(model_id).resolve().is_relative_to(folder.resolve()):
         raise RuntimeError(f"The model is inside {folder}, which a run rearranges. Set another OUTPUT_DIR.")
     if not (folder / "run.json").exists() and (taken := files_of_run(folder)):
-        raise RuntimeError(
-            f"{taken[0]} is not from this notebook, and is in the way. Set another OUTPUT_DIR."
-        )
+        raise RuntimeError(f"{taken[0]} is not from this notebook. Set another OUTPUT_DIR.")
 
 
 def claim_folder(folder: Path) -> None:

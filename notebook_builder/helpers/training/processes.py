@@ -5,20 +5,23 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar, cast
+from unittest.mock import patch
 
 import torch
-from accelerate.utils import gather_object
+from accelerate.utils import gather_object, wait_for_everyone
 from datasets import disable_progress_bars
+from safetensors.torch import load_file
 from torch import distributed
 from transformers import Trainer
 from transformers.utils.logging import disable_progress_bar
 
 from ..platform.hosts import hosted_platform
 from .identity import INCIDENTAL, identify_run
+from .resuming import prepare_to_resume
 from .runs import Run, read_mark
 
 Returned = TypeVar("Returned")
@@ -83,6 +86,27 @@ def open_together(run: Run, identity: str) -> None:
     vars(run).update(gather_object([vars(run)])[0])
     if read_mark(run.folder / "run.json").get("identity") != run.identity:
         raise RuntimeError(f"{run.folder} is not on a disk that all machines share. Set another OUTPUT_DIR.")
+
+
+def resume_together(
+    trainer: Trainer, run: Run, load: Callable[[Path], Mapping[str, torch.Tensor]] = load_file
+) -> None:
+    """The first process keeps the checkpoints. The others add their part in the folder that it is writing."""
+    save_own_part = trainer._save_checkpoint
+
+    def save_with_the_others(*arguments: object) -> None:
+        with patch.object(trainer.args, "output_dir", gather_object([trainer.args.output_dir])[0]):
+            save_own_part(*arguments)
+        wait_for_everyone()
+
+    trainer._save_checkpoint = save_with_the_others
+    prepare_to_resume(trainer, run, load)
+    if not is_main():
+        trainer._save_checkpoint = save_with_the_others
+
+
+def note_peak_memory(run: Run) -> None:
+    run.peak_bytes = max(gather_object([torch.cuda.max_memory_allocated()]))
 
 
 def share_step(settings: dict[str, object], planned: int) -> dict[str, object]:

@@ -1,69 +1,59 @@
 """Before and after trainer.train(): taking a run up where it was left, and saving its adapter."""
 
-from collections.abc import Callable
-from functools import partial
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
-from accelerate.utils import gather_object, wait_for_everyone
-from peft import PeftModel, set_peft_model_state_dict
+from peft import set_peft_model_state_dict
 from safetensors.torch import load_file
 from transformers import Trainer
 
-from .files import naming_a_full_disk, writing
+from .files import writing
 from .runs import Run
 
 
-def load_weights(model: PeftModel, saved: Path) -> None:
-    set_peft_model_state_dict(model, load_file(saved / "adapter_model.safetensors"))
-
-
 def prepare_to_resume(
-    trainer: Trainer, run: Run, load: Callable[[PeftModel, Path], None] = load_weights
+    trainer: Trainer, run: Run, load: Callable[[Path], Mapping[str, torch.Tensor]] = load_file
 ) -> None:
     """Has the trainer write its checkpoints as the run's. A finished run's weights are loaded instead."""
-    model, save_checkpoint = trainer.model, trainer._save_checkpoint
     if Path(trainer.args.output_dir) != run.folder:
         raise RuntimeError("To save elsewhere, change OUTPUT_DIR in the settings, then Run all.")
     if run.resume_point and run.progress["finished"]:
         print("This run is finished already, so it is not trained again. Change a setting for a new one.")
-        (load if run.resume_point == run.adapter else load_weights)(model, run.resume_point)
+        set_peft_model_state_dict(trainer.model, load(run.resume_point / "adapter_model.safetensors"))
     elif run.resume_point:
         print(f"Continuing from step {run.progress['steps']}.")
 
-    def save_as_ours(*arguments: object) -> None:
-        checkpoint = run.folder / f"checkpoint-{trainer.state.global_step}"
-        if trainer.args.should_save:
-            run.begin(checkpoint)
-        wait_for_everyone()
-        with naming_a_full_disk(checkpoint):
-            save_checkpoint(*arguments)
+    def save_checkpoint(*arguments: object) -> None:
+        path = run.folder / f"checkpoint-{trainer.state.global_step}"
+        if path.exists() and not run.owns(path):
+            print(f"{path.name} was not this run's, and is now in {run.put_aside([path], None)}.")
+        with writing(path) as place, patch.object(trainer.args, "output_dir", str(place.parent)):
+            plain_save(*arguments)
 
-    trainer._save_checkpoint = save_as_ours
-    trainer.create_model_card = lambda **_: None  # TRL would overwrite README.md at each checkpoint.
+    plain_save, trainer._save_checkpoint = trainer._save_checkpoint, save_checkpoint
     if not trainer.args.fp16:
         trainer._load_scaler = lambda _: None  # The checkpoint may be from a GPU that used float16.
     elif not trainer.accelerator.native_amp:  # Accelerate casts to float16 only on a GPU.
         trainer.train = torch.autocast("cpu", torch.float16, cache_enabled=False)(trainer.train)
-    model.save_pretrained = partial(
-        model.save_pretrained, selected_adapters=["default"], save_embedding_layers=False
-    )
+    only_trained = {"selected_adapters": ["default"], "save_embedding_layers": False}
+    trainer.model.save_pretrained = functools.partial(trainer.model.save_pretrained, **only_trained)
 
 
 def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], None] = lambda _: None) -> None:
-    model = trainer.model
     trainer.optimizer = trainer.lr_scheduler = None  # Their memory is needed for measuring.
     trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
     trainer.accelerator.free_memory()
     if trainer.args.should_save and run.resume_point != run.adapter:
         with writing(run.adapter) as adapter:
-            model.save_pretrained(adapter)
+            trainer.model.save_pretrained(adapter)
             convert(adapter)
             trainer.processing_class.save_pretrained(adapter)
-            if model.can_generate():
-                model.generation_config.to_json_file(adapter / "generation_config.json")
+            if trainer.model.can_generate():
+                trainer.model.generation_config.to_json_file(adapter / "generation_config.json")
+            run.seal(adapter)
             # The first is PEFT's blank form. The others describe the adapter that this one replaces.
             for outdated in (adapter / "README.md", run.folder / "README.md", run.folder / "report.json"):
                 outdated.unlink(missing_ok=True)
-            run.seal(adapter)
-    run.peak_bytes = max(gather_object([torch.cuda.max_memory_allocated()]))

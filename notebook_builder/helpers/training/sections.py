@@ -8,20 +8,19 @@ class Sections:
 
     def __init__(self, *names: str) -> None:
         self.names = names
-        self.ran: dict[str, tuple[Callable[[], object], str]] = {}
+        self.ran: list[tuple[Callable[[], object], str]] = []
 
     def done(self, name: str, settings: Callable[[], object] = tuple) -> None:
-        self.forget(name)
-        self.ran[name] = settings, repr(settings())
-
-    def forget(self, name: str) -> None:
-        """This section and those below it must run again."""
-        for each in self.names[self.names.index(name) :]:
-            self.ran.pop(each, None)
+        """The sections below must now run again."""
+        if len(self.ran) >= (at := self.names.index(name)):
+            self.ran[at:] = [(settings, repr(settings()))]
 
     def check(self, last: str) -> None:
         """Stop unless each section up to `last` has run since its settings changed."""
-        for name in self.names[: self.names.index(last) + 1]:
-            if name not in self.ran or repr(self.ran[name][0]()) != self.ran[name][1]:
-                cause = "its settings have changed" if name in self.ran else "it is unfinished or out of date"
-                raise RuntimeError(f"Run the cell under “{name}” again, and those below it: {cause}.")
+        for at, name in enumerate(self.names[: self.names.index(last) + 1]):
+            if at >= len(self.ran) or repr(self.ran[at][0]()) != self.ran[at][1]:
+                raise RuntimeError(f"Run the cell under “{name}” again, and those below: it is out of date.")
+
+    def redo(self, name: str) -> None:
+        self.check(self.names[self.names.index(name) - 1])
+        del self.ran[self.names.index(name) :]
