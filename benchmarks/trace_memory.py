@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from notebook_builder.catalog.gpus import look_up_gpu
-from notebook_builder.plan.memory import estimate_memory
+from notebook_builder.plan.memory.estimate import estimate_memory
 
 from .trace_memory_cases import (
     Case,

@@ -6,8 +6,8 @@ from typing import Any
 
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
 from notebook_builder.catalog.models import catalog_configs
-from notebook_builder.plan.memory import RunShape
-from notebook_builder.plan.parameters import exclude_modules_for
+from notebook_builder.plan.memory.estimate import RunShape
+from notebook_builder.plan.memory.parameters import exclude_modules_for
 from notebook_builder.recipe import LoraOptions
 
 # How a model is loaded, and what PEFT calls its task.

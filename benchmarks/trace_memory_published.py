@@ -10,7 +10,7 @@ from notebook_builder.catalog.gpus import Gpu, look_up_gpu
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.plan.duration import estimate_minutes
-from notebook_builder.plan.memory import RunShape, estimate_memory
+from notebook_builder.plan.memory.estimate import RunShape, estimate_memory
 from notebook_builder.recipe import LoraOptions
 
 CONFIGS = catalog_configs()

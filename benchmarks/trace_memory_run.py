@@ -16,7 +16,7 @@ from transformers.initialization import no_init_weights
 
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
 from notebook_builder.helpers.training.adapters import only_top_layers
-from notebook_builder.plan.memory import RunShape
+from notebook_builder.plan.memory.estimate import RunShape
 
 from .trace_memory_cases import TASKS, peft_settings
 from .trace_memory_tensors import LiveBytes

@@ -10,7 +10,7 @@ from datasets import Dataset
 
 from notebook_builder.helpers.platform.hardware import trainable_in_float32
 from notebook_builder.helpers.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
-from notebook_builder.plan.memory import RunShape
+from notebook_builder.plan.memory.estimate import RunShape
 
 ROWS_IN_A_PACK = 4
 NAMES = {"sft": "SFT", "dpo": "DPO", "kto": "KTO", "grpo": "GRPO", "rloo": "RLOO", "reward": "Reward"}

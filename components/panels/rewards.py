@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
-from notebook_builder.plan.reward_checks import try_rewards
 from notebook_builder.recipe import OPTIONS, Recipe
+from notebook_builder.tasks._reward_checks import try_rewards
 
 LINE = Markup("<tr><th>{}</th><td>{}</td></tr>")
 

@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
+from notebook_builder.plan.checks.scale import check_notebook
 from notebook_builder.plan.plan import Plan
-from notebook_builder.plan.scale_checks import check_notebook
 
 LINK = '<a href="{}" target="_blank" rel="noopener">{}</a>'
 COLAB = Markup(

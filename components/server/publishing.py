@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from time import time
 from typing import Any
 
-from notebook_builder.data.kaggle_size import KAGGLE_NOTEBOOK_BYTES
+from notebook_builder.plan.kaggle_size import KAGGLE_NOTEBOOK_BYTES
 from notebook_builder.recipe import RecipeError
 from notebook_builder.recipe.outputs import HUB_NAME
 from notebook_builder.recipe.problems import quote

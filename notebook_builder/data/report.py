@@ -9,8 +9,8 @@ from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
 from ..helpers.tokens.encoders import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
+from ..plan.kaggle_size import fits_kaggle
 from ..recipe import REINFORCEMENT, DataOptions, ModelOptions, Problem, Recipe
-from .kaggle_size import fits_kaggle
 from .lengths import Lengths, count_characters, measure_rows
 from .row_checks import check_rows
 from .source import Needs, Source, load_source

@@ -2,9 +2,9 @@
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
-from .layer_stack import first_trained_layer
-from .run_shape import RunShape
-from .weights import sharded_bytes
+from .memory.layer_stack import first_trained_layer
+from .memory.run_shape import RunShape
+from .memory.weights import sharded_bytes
 
 # The share of the maker's peak rate that a run reaches, at best and at worst.
 SHARE_OF_PEAK = (0.45, 0.18)

@@ -13,10 +13,10 @@ from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataReport
 from ..helpers.export.ollama import OLLAMA_ROUTES
 from ..recipe import REINFORCEMENT, LoraOptions, Problem, Recipe
-from .choose import Choice, Decision, Workload
+from .auto_values import Choice, Decision, Workload
 from .duration import estimate_minutes
-from .memory import MemoryEstimate
-from .parameters import trainable_parameters
+from .memory.estimate import MemoryEstimate
+from .memory.parameters import trainable_parameters
 
 KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
 

@@ -12,16 +12,16 @@ from ..catalog.reward_models import RewardModelFacts, look_up_reward_model
 from ..catalog.vocabulary import check_tokenizer
 from ..data.report import DataReport, report_data
 from ..recipe import LoraOptions, Problem, Recipe
-from .adapter_checks import check_adapter
-from .checks import check_plan
-from .choose import decide, read_workload
-from .fit import check_fit
-from .method_checks import check_method
-from .model_checks import check_model
-from .option_checks import check_options
+from ..tasks._reward_checks import check_rewards
+from .auto_values import decide, read_workload
+from .checks.adapter import check_adapter
+from .checks.fit import check_fit
+from .checks.general import check_plan
+from .checks.method import check_method
+from .checks.model import check_model
+from .checks.options import check_options
+from .checks.scale import check_scale
 from .plan import Plan
-from .reward_checks import check_rewards
-from .scale_checks import check_scale
 
 LEVELS = ("error", "warning", "notice")
 

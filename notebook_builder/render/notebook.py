@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..plan.checks.scale import check_notebook
 from ..plan.plan import Plan
-from ..plan.scale_checks import check_notebook
 from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
 from .cells import Cell, render_cells, second_files

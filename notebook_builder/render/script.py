@@ -8,8 +8,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..plan.checks.scale import check_script
 from ..plan.plan import Plan
-from ..plan.scale_checks import check_script
 from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
 from .cells import Cell, indent_code, render_cells, second_files

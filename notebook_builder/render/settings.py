@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..plan.parameters import exclude_modules_for
+from ..plan.memory.parameters import exclude_modules_for
 from ..plan.plan import Plan
 from ..recipe import OPTIONS, REINFORCEMENT
 

@@ -3,9 +3,9 @@
 import pytest
 
 from notebook_builder import Recipe, check
-from notebook_builder.plan.reward_checks import try_rewards
-from notebook_builder.plan.reward_code import check_reward_code
 from notebook_builder.recipe.methods import EXAMPLE_REWARD
+from notebook_builder.tasks._reward_checks import try_rewards
+from notebook_builder.tasks._reward_code import check_reward_code
 from tests.data.rows import jsonl
 
 HEAD = "def reward(completions, **columns):\n"

@@ -8,7 +8,7 @@ from benchmarks.trace_memory_published import LOADED, PEAKS, loaded_gib
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.model_facts import GIB, facts_from_config, guess_facts
 from notebook_builder.catalog.models import catalog_models, look_up_model
-from notebook_builder.plan.memory import RunShape, estimate_memory
+from notebook_builder.plan.memory.estimate import RunShape, estimate_memory
 from notebook_builder.recipe import LoraOptions
 
 T4 = look_up_gpu("T4")

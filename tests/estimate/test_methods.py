@@ -7,8 +7,8 @@ import pytest
 from notebook_builder.catalog.model_facts import GIB
 from notebook_builder.catalog.models import catalog_models, look_up_model
 from notebook_builder.plan.duration import estimate_minutes
-from notebook_builder.plan.memory import estimate_memory
-from notebook_builder.plan.weights import sharded_bytes
+from notebook_builder.plan.memory.estimate import estimate_memory
+from notebook_builder.plan.memory.weights import sharded_bytes
 from notebook_builder.recipe import LoraOptions
 from tests.estimate.test_memory import QWEN, RUN, SMALL, T4
 

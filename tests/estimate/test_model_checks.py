@@ -5,7 +5,7 @@ import pytest
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.model_facts import facts_from_config, guess_facts
 from notebook_builder.catalog.models import catalog_models, look_up_model
-from notebook_builder.plan.model_checks import check_model
+from notebook_builder.plan.checks.model import check_model
 from notebook_builder.recipe import Recipe
 from tests.estimate.real_training import train_one_step
 from tests.support.tiny_models import make_tiny_model

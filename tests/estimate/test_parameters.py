@@ -7,7 +7,7 @@ import pytest
 from benchmarks.trace_memory_cases import TASKS, peft_settings
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_configs, look_up_model
-from notebook_builder.plan.parameters import TOWERS, exclude_modules_for, trainable_parameters
+from notebook_builder.plan.memory.parameters import TOWERS, exclude_modules_for, trainable_parameters
 from notebook_builder.recipe import LoraOptions
 
 CONFIGS = catalog_configs()

@@ -72,7 +72,7 @@ def test_a_notebook_for_colab_still_carries_those_rows(recipe):
 
 
 def test_the_longest_notebook_is_within_what_is_allowed_for_code(recipe):
-    from notebook_builder.data.kaggle_size import OWN_BYTES
+    from notebook_builder.plan.kaggle_size import OWN_BYTES
 
     assert len(build(recipe(MOST_CODE, sums(40))).content) < 0.9 * OWN_BYTES
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ..catalog.architecture import Architecture, Layer
+from ...catalog.architecture import Architecture, Layer
 from .activations import FP32
 from .layer_stack import Peaks, first_trained_layer
 from .parameters import select_trainable

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from ..catalog.gpus import catalog_gpus, look_up_gpu
-from ..catalog.model_facts import ModelFacts
-from ..catalog.models import catalog_models
-from ..recipe import Fix, Problem
-from .choose import Decision, decide
-from .plan import Plan
+from ...catalog.gpus import catalog_gpus, look_up_gpu
+from ...catalog.model_facts import ModelFacts
+from ...catalog.models import catalog_models
+from ...recipe import Fix, Problem
+from ..auto_values import Decision, decide
+from ..plan import Plan
 
 
 def check_fit(plan: Plan) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..catalog.architecture import Architecture
+from ...catalog.architecture import Architecture
 from .activations import FP32, Cost, LayerCost, LayerRun, total
 from .parameters import Trainable, select_trainable
 from .run_shape import RunShape

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..recipe import LoraOptions
+from ...recipe import LoraOptions
 
 Dtype = Literal["float16", "bfloat16", "float32"]
 

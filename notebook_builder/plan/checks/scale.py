@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..catalog.gpus import look_up_gpu
-from ..recipe import OPTIONS, REINFORCEMENT, Fix, Problem
-from .choose import decide
-from .plan import Plan
+from ...catalog.gpus import look_up_gpu
+from ...recipe import OPTIONS, REINFORCEMENT, Fix, Problem
+from ..auto_values import decide
+from ..plan import Plan
 
 SHARING_KEYS = (
     "ddp_timeout",

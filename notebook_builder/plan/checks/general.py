@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..data.report import EVALUATION_ROWS
-from ..data.row_checks import list_numbers
-from ..recipe import OPTIONS, Fix, Problem
-from .output_checks import check_outputs
-from .plan import Plan
+from ...data.report import EVALUATION_ROWS
+from ...data.row_checks import list_numbers
+from ...recipe import OPTIONS, Fix, Problem
+from ..plan import Plan
+from .outputs import check_outputs
 
 RUNTIME_MINUTES = 12 * 60  # on Colab, and on Kaggle
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 
-from ..catalog.model_facts import GIB
-from ..recipe import OPTIONS, REINFORCEMENT, Fix, Problem
-from .plan import Plan
+from ...catalog.model_facts import GIB
+from ...recipe import OPTIONS, REINFORCEMENT, Fix, Problem
+from ..plan import Plan
 
 SHAPES = {
     "sft": ("messages", "text"),

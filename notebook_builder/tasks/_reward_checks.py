@@ -11,10 +11,10 @@ from ..data.records import ANSWER_REWARDS, Source, count_of, list_numbers
 from ..helpers.reading.recognition import list_columns
 from ..helpers.training import rewards
 from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RecipeError, RewardOptions
-from .reward_code import check_reward_code
+from ._reward_code import check_reward_code
 
 if TYPE_CHECKING:
-    from .plan import Plan
+    from ..plan.plan import Plan
 
 CHARACTERS_A_TOKEN = 4
 CHECKED_ANSWERS = 2000

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from ..data.kaggle_size import fits_kaggle
-from ..helpers.export.ollama import OLLAMA_ROUTES
-from ..recipe import Fix, Problem
-from ..recipe.outputs import HUB_NAME
-from ..recipe.problems import quote
-from .plan import Plan
+from ...helpers.export.ollama import OLLAMA_ROUTES
+from ...recipe import Fix, Problem
+from ...recipe.outputs import HUB_NAME
+from ...recipe.problems import quote
+from ..kaggle_size import fits_kaggle
+from ..plan import Plan
 
 MY_DRIVE = "/content/drive/MyDrive"
 FREE_DRIVE_GIGABYTES = 15

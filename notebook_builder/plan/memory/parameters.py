@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..catalog.architecture import Architecture, Module
-from ..catalog.model_facts import ModelFacts, model_types
-from ..recipe import LoraOptions
+from ...catalog.architecture import Architecture, Module
+from ...catalog.model_facts import ModelFacts, model_types
+from ...recipe import LoraOptions
 
 TOWERS = r".*(vision|visual|image|audio|multi_modal).*"
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..catalog.trainer_fields import CONFIG_CLASSES, Field, trainer_fields
-from ..recipe import OPTIONS, Fix, Problem
-from ..recipe.old_names import OLD_KEYS
-from ..recipe.problems import quote
-from .mapping_problems import Entries
-from .plan import Plan
+from ...catalog.trainer_fields import CONFIG_CLASSES, Field, trainer_fields
+from ...recipe import OPTIONS, Fix, Problem
+from ...recipe.old_names import OLD_KEYS
+from ...recipe.problems import quote
+from ..plan import Plan
+from .entries import Entries
 
 # Fields, today's or removed, that an option of another name or place stands for.
 SET_BY = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..catalog.gpus import Gpu
-from ..catalog.model_facts import ModelFacts
-from ..catalog.model_problems import use_model
-from ..recipe import Fix, Problem, Recipe
-from .lora_checks import check_lora
+from ...catalog.gpus import Gpu
+from ...catalog.model_facts import ModelFacts
+from ...catalog.model_problems import use_model
+from ...recipe import Fix, Problem, Recipe
+from .lora import check_lora
 
 ATTENTION = "model.attn_implementation"
 COMPUTE_TYPE = "quantization.bnb_4bit_compute_dtype"

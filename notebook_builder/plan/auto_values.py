@@ -11,7 +11,7 @@ from ..catalog.model_facts import ModelFacts
 from ..data.report import DataReport
 from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
 from ..recipe import REINFORCEMENT, WITH_REFERENCE, Recipe
-from .memory import MemoryEstimate, RunShape, estimate_memory
+from .memory.estimate import MemoryEstimate, RunShape, estimate_memory
 
 MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
 MOST_BATCH_TOKENS = 32_768

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..catalog.trainer_fields import Field
-from ..recipe import Fix, Problem, Recipe, RecipeError
-from ..recipe.problems import quote
+from ...catalog.trainer_fields import Field
+from ...recipe import Fix, Problem, Recipe, RecipeError
+from ...recipe.problems import quote
 
 
 class Entries:

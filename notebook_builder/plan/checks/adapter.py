@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ..catalog.adapters import KEY, START_AFRESH, AdapterFacts
-from ..catalog.model_problems import HUB_ID, use_model
-from ..helpers.adapter_zip import names_a_zip
-from ..recipe import Fix, Problem
-from ..recipe.problems import quote
-from .parameters import loaded_shape, select_trainable
-from .plan import Plan
+from ...catalog.adapters import KEY, START_AFRESH, AdapterFacts
+from ...catalog.model_problems import HUB_ID, use_model
+from ...helpers.adapter_zip import names_a_zip
+from ...recipe import Fix, Problem
+from ...recipe.problems import quote
+from ..memory.parameters import loaded_shape, select_trainable
+from ..plan import Plan
 
 START = "lora.init_lora_weights"
 USUAL_START = Fix("Use the default initialisation", {START: "default"})

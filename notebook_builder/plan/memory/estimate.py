@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..catalog.architecture import Architecture
-from ..catalog.gpus import Gpu
-from ..catalog.model_facts import GIB, ModelFacts, guess_facts
-from ..recipe import LoraOptions
+from ...catalog.architecture import Architecture
+from ...catalog.gpus import Gpu
+from ...catalog.model_facts import GIB, ModelFacts, guess_facts
+from ...recipe import LoraOptions
 from .activations import FP32
-from .encoder_decoder_cost import encoder_decoder_generation_bytes, encoder_decoder_peaks
+from .encoder_decoder import encoder_decoder_generation_bytes, encoder_decoder_peaks
 from .layer_stack import Peaks, stack_cost
 from .parameters import loaded_shape, select_trainable
 from .run_shape import Dtype, RunShape

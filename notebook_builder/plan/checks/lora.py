@@ -4,10 +4,16 @@ import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from ..catalog.architecture import Architecture
-from ..catalog.model_facts import ModelFacts, model_types
-from ..recipe import Fix, LoraOptions, Problem, Recipe
-from .parameters import loaded_shape, names_module, names_module_or_parent, select_trainable, target_paths
+from ...catalog.architecture import Architecture
+from ...catalog.model_facts import ModelFacts, model_types
+from ...recipe import Fix, LoraOptions, Problem, Recipe
+from ..memory.parameters import (
+    loaded_shape,
+    names_module,
+    names_module_or_parent,
+    select_trainable,
+    target_paths,
+)
 
 TARGETS, SAVED, TOP = "lora.target_modules", "lora.modules_to_save", "lora.top_layers"
 HEADS = ("lm_head", "embed_out")

@@ -5,11 +5,11 @@ import math
 import re
 from collections.abc import Iterator
 
-from ..catalog.trainer_fields import Field
-from ..recipe import OPTIONS, Fix, Problem
-from .extra_checks import check_extra
-from .mapping_problems import Entries
-from .plan import Plan
+from ...catalog.trainer_fields import Field
+from ...recipe import OPTIONS, Fix, Problem
+from ..plan import Plan
+from .entries import Entries
+from .extra import check_extra
 
 SWITCH, COUNT, SHARE = Field(("bool",)), Field(("int",), low=1), Field(("float",), low=0, high=1)
 CYCLES, CURVE = Field(("float",), low=0), Field(("str",), ("linear", "cosine", "1-sqrt"))

@@ -1,6 +1,6 @@
 """The memory that stays for the whole run: weights, adapter, gradients and optimizer state."""
 
-from ..catalog.model_facts import ModelFacts
+from ...catalog.model_facts import ModelFacts
 from .parameters import Trainable, loaded_shape
 from .run_shape import RunShape
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..catalog.architecture import Architecture, Layer, Module
+from ...catalog.architecture import Architecture, Layer, Module
 from .run_shape import RunShape
 
 FP32 = 4

@@ -1,0 +1,1 @@
+"""The memory estimate, from the model's shape and the run's."""
