@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 
 from notebook_builder import Recipe
+from notebook_builder.api import gather_facts, make_plan
 from notebook_builder.catalog.models import catalog_models
-from notebook_builder.plan.planner import gather_facts, make_plan
 from notebook_builder.render.notebook import render_notebook
 
 
@@ -27,7 +27,7 @@ def plan_and_render(recipe: Recipe) -> float:
     facts = gather_facts(recipe)
     # Another rank each time, so that no estimate comes from a cache.
     edits = [recipe.override({"lora.r": recipe.lora.r + turn}) for turn in range(7)]
-    return median_seconds(lambda turn: render_notebook(make_plan(edits[turn], *facts)), len(edits))
+    return median_seconds(lambda turn: render_notebook(make_plan(edits[turn], facts)), len(edits))
 
 
 def main() -> None:

@@ -4,17 +4,16 @@ import random
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from notebook_builder import tasks
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
 from notebook_builder.catalog.models import catalog_configs
-from notebook_builder.plan.memory.estimate import RunShape
-from notebook_builder.plan.memory.parameters import exclude_modules_for
+from notebook_builder.plan.memory.parameters import excluded_modules
+from notebook_builder.plan.memory.run_shape import RunShape
 from notebook_builder.recipe import LoraOptions
+from notebook_builder.task import Task
 
 # How a model is loaded, and what PEFT calls its task.
-TASKS = dict.fromkeys(("sft", "dpo", "kto", "grpo", "rloo"), ("AutoModelForCausalLM", "CAUSAL_LM")) | {
-    "reward": ("AutoModelForSequenceClassification", "SEQ_CLS"),
-    "seq2seq": ("AutoModelForSeq2SeqLM", "SEQ_2_SEQ_LM"),
-}
+TASKS = {task.name: (task.loader, task.adapter_type) for task in tasks.TASKS}
 
 # Mixtures of experts whose size lies in the range that the catalog's dense models span.
 OLMOE = {"model_type": "olmoe", "intermediate_size": 1024, "num_experts": 64, "num_experts_per_tok": 8}
@@ -77,7 +76,7 @@ class Case:
             length=self.length,
             activation_checkpointing=self.checkpointing,
             packing=self.packing,
-            method=self.method,
+            cost=tasks.find_task(self.method, facts).cost,
             reference=self.reference or self.method in ("dpo", "kto"),
             rollouts=self.rollouts,
             answer_length=self.answer,
@@ -87,11 +86,15 @@ class Case:
         )
 
 
+def task_of(run: RunShape) -> Task:
+    return next(task for task in tasks.TASKS if task.cost is run.cost)
+
+
 def peft_settings(facts: ModelFacts, lora: LoraOptions, method: str = "sft") -> dict[str, Any]:
     """LoraConfig's arguments, for the options that decide which tensors there are."""
     names = {"r", "lora_alpha", "lora_dropout", "target_modules", "modules_to_save", "bias", "use_dora"}
     return lora.model_dump(mode="json", include=names) | {
-        "exclude_modules": exclude_modules_for(facts, method)
+        "exclude_modules": excluded_modules(facts, tasks.find_task(method).cost.loads_towers)
     }
 
 

@@ -10,8 +10,10 @@ from notebook_builder.catalog.gpus import Gpu, look_up_gpu
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.plan.duration import estimate_minutes
-from notebook_builder.plan.memory.estimate import RunShape, estimate_memory
+from notebook_builder.plan.memory.estimate import estimate_memory
+from notebook_builder.plan.memory.run_shape import RunShape
 from notebook_builder.recipe import LoraOptions
+from notebook_builder.tasks import find_task
 
 CONFIGS = catalog_configs()
 LLAMA_8B, LLAMA_3B = CONFIGS["meta-llama/Llama-3.1-8B-Instruct"], CONFIGS["meta-llama/Llama-3.2-3B-Instruct"]
@@ -23,7 +25,19 @@ QWEN_32B = CONFIGS["Qwen/Qwen3-14B"] | {
 T4, A100 = look_up_gpu("T4"), look_up_gpu("A100-40GB")
 L40S, RTX_4090 = replace(A100, half_tflops=362), replace(A100, half_tflops=165)
 QLORA = RunShape(
-    "4bit", True, "float16", LoraOptions(), "adamw_torch_fused", 2, 2048, True, False, "sdpa", 0, 0
+    "4bit",
+    True,
+    "float16",
+    LoraOptions(),
+    "adamw_torch_fused",
+    2,
+    2048,
+    True,
+    False,
+    "sdpa",
+    0,
+    0,
+    find_task("sft").cost,
 )
 BF16 = replace(QLORA, dtype="bfloat16")
 PACKED = replace(BF16, packing=True, adapter_bytes=2)  # as torchtune trains

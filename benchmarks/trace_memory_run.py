@@ -16,9 +16,9 @@ from transformers.initialization import no_init_weights
 
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
 from notebook_builder.helpers.training.adapters import only_top_layers
-from notebook_builder.plan.memory.estimate import RunShape
+from notebook_builder.plan.memory.run_shape import RunShape
 
-from .trace_memory_cases import TASKS, peft_settings
+from .trace_memory_cases import peft_settings, task_of
 from .trace_memory_tensors import LiveBytes
 from .trace_memory_trainers import make_trainer
 
@@ -29,12 +29,11 @@ def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     facts = facts_from_config("traced", config)
-    loader, task = TASKS["seq2seq" if facts.seq2seq else run.method]
     with tempfile.TemporaryDirectory() as folder, _as_on_a_gpu(run), LiveBytes() as counter:
-        model = _load(config, run, loader)
+        model = _load(config, run, task_of(run).loader)
         gc.collect()
         stages = {"weights": counter.live}
-        trainer = make_trainer(_with_adapter(model, facts, run, task), run, folder)
+        trainer = make_trainer(_with_adapter(model, facts, run), run, folder)
         counter.take_peak()
         trainer.train()
         stages["training"] = counter.take_peak()
@@ -57,7 +56,7 @@ def build_config(config: Mapping[str, Any]) -> Any:
 
 def _load(config: Mapping[str, Any], run: RunShape, loader: str) -> Any:
     dtype, built = getattr(torch, run.dtype), build_config(config)
-    if run.method == "reward":
+    if task_of(run).method == "reward":
         built.num_labels, built.pad_token_id = 1, 0
     # Gemma 4's audio tower refuses sdpa by name; left unnamed, each part takes what it can.
     attention = None if run.attention == "sdpa" else run.attention
@@ -92,8 +91,9 @@ def _quantized(linear: Any, run: RunShape) -> Any:
     return layer
 
 
-def _with_adapter(model: Any, facts: ModelFacts, run: RunShape, task: str) -> Any:
-    lora = LoraConfig(task_type=task, **peft_settings(facts, run.lora, run.method))
+def _with_adapter(model: Any, facts: ModelFacts, run: RunShape) -> Any:
+    task = task_of(run)
+    lora = LoraConfig(task_type=task.adapter_type, **peft_settings(facts, run.lora, task.method))
     if run.lora.top_layers != "all":
         lora = only_top_layers(model, lora, run.lora.top_layers)
     return get_peft_model(model, lora)

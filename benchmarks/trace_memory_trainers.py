@@ -10,10 +10,11 @@ from datasets import Dataset
 
 from notebook_builder.helpers.platform.hardware import trainable_in_float32
 from notebook_builder.helpers.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
-from notebook_builder.plan.memory.estimate import RunShape
+from notebook_builder.plan.memory.run_shape import RunShape
+
+from .trace_memory_cases import task_of
 
 ROWS_IN_A_PACK = 4
-NAMES = {"sft": "SFT", "dpo": "DPO", "kto": "KTO", "grpo": "GRPO", "rloo": "RLOO", "reward": "Reward"}
 
 
 class _AsAfterTheFirstStep(transformers.TrainerCallback):
@@ -34,7 +35,7 @@ def make_trainer(model: Any, run: RunShape, folder: str) -> Any:
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=words, eos_token="<eos>", pad_token="<eos>"
     )
-    settings = _settings(run, folder)
+    task, settings = task_of(run), _settings(run, folder)
     rows = _rows(run)
     arguments = {"processing_class": tokenizer, "train_dataset": rows, "callbacks": [_AsAfterTheFirstStep()]}
     arguments["eval_dataset"] = rows.select(range(run.batch_size * (ROWS_IN_A_PACK if run.packing else 1)))
@@ -48,10 +49,10 @@ def make_trainer(model: Any, run: RunShape, folder: str) -> Any:
             arguments["reward_funcs"] = lambda completions, **_: [float(n) for n in range(len(completions))]
         else:
             settings |= {"max_length": run.length, "train_sampling_strategy": "sequential"}
-            settings |= {"packing": run.packing} if run.method == "sft" else {}
-        config = getattr(trl, f"{NAMES[run.method]}Config")(**settings, pad_to_multiple_of=None)
-        kind = getattr(trl, f"{NAMES[run.method]}Trainer")
-        if run.method in ("dpo", "kto"):
+            settings |= {"packing": run.packing} if task.method == "sft" else {}
+        config = getattr(trl, task.config)(**settings, pad_to_multiple_of=None)
+        kind = getattr(trl, task.trainer)
+        if task.method in ("dpo", "kto"):
             kind = type("EncodedTrainer", (kind,), {"_prepare_dataset": lambda _, dataset, *__: dataset})
     with trainable_in_float32(model, getattr(torch, run.dtype)):
         trainer = kind(model, args=config, **arguments)
@@ -84,13 +85,14 @@ def _settings(run: RunShape, folder: str) -> dict[str, Any]:
 
 def _rows(run: RunShape) -> Dataset:
     """Every token that can be is trained on, and a batch of several rows holds a shorter one."""
+    task = task_of(run)
     count, answer = run.rollouts or 2 * run.batch_size, run.answer_length
     lengths = [run.length - index % 2 * (run.batch_size > 1) for index in range(count)]
     if run.packing:
         lengths = [run.length // ROWS_IN_A_PACK] * ROWS_IN_A_PACK * count
     if run.rollouts:
         return Dataset.from_list([{"prompt": "word " * (n - answer)} for n in lengths])
-    if run.method == "sft":
+    if task.method == "sft":
         return Dataset.from_list(
             [{"input_ids": [1] * (n - answer), "labels": [1] * (answer or n)} for n in lengths]
         )
@@ -99,6 +101,6 @@ def _rows(run: RunShape) -> Dataset:
         | {"prompt_ids": [1], "label": n == run.length}
         for n in lengths
     ]
-    if run.method == "kto":
+    if task.method == "kto":
         return kto_dataset(examples, run.batch_size, 0)
-    return pair_dataset(examples) if run.method == "dpo" else scoring_dataset(examples)
+    return pair_dataset(examples) if task.method == "dpo" else scoring_dataset(examples)

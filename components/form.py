@@ -56,13 +56,18 @@ def late_slot(name: str, content: str = "") -> gr.HTML:
 
 def _widget(option: Option) -> Component:
     is_code = option.kind is dict or option.key in CODE
+    classes = ["option"]
+    if option.expert:
+        classes.append("expert")
+    if is_code:
+        classes.append("code")
     common: dict[str, Any] = {
         "value": DEFAULTS[option.key],
         "label": option.label,
         "info": option.help,
         "interactive": True,
         "elem_id": option.key.replace(".", "-"),
-        "elem_classes": ["option", *["expert"] * option.expert, *["code"] * is_code],
+        "elem_classes": classes,
         "min_width": 150,
     }
     if option.kind is bool and option.words:

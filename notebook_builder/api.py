@@ -5,17 +5,29 @@ warnings in its result's `plan.problems`.
 """
 
 from .data.records import Progress
+from .plan.facts import Facts, read_facts
 from .plan.plan import Plan
-from .plan.planner import gather_facts, make_plan
+from .plan.planner import plan_run
 from .recipe import Recipe, RecipeError
 from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
 from .render.script import Script, render_script
+from .tasks import TASKS
 
 
 def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
     """What would run: its `problems`, `memory`, `choices` and more. `to_dict()` is what `check --json` prints."""
-    return make_plan(recipe, *gather_facts(recipe, progress))
+    return make_plan(recipe, gather_facts(recipe, progress))
+
+
+def gather_facts(recipe: Recipe, progress: Progress | None = None) -> Facts:
+    """The slow half of `check`: it reads files and asks the Hub."""
+    return read_facts(recipe, TASKS, progress)
+
+
+def make_plan(recipe: Recipe, facts: Facts) -> Plan:
+    """The quick half of `check`, which touches nothing outside."""
+    return plan_run(recipe, facts, TASKS)
 
 
 def build(recipe: Recipe, progress: Progress | None = None) -> Notebook:

@@ -5,20 +5,28 @@ import json
 import os
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from .api import build, build_bundle, build_script, check
-from .data.records import Needs
+from .data.records import Progress
 from .data.source import load_source
 from .helpers.reading.rows import add_system_prompt, sample_rows
-from .layout import import_page
+from .page_loader import import_page
+from .plan.facts import data_needs
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import read_document
+from .render.bundle import Bundle
+from .render.notebook import Notebook
+from .render.script import Script
 from .render.terminal import describe_plan
+from .tasks import find_task
 
-BUILDERS: dict[str, Any] = {".ipynb": build, ".py": build_script, ".zip": build_bundle}
+BUILDERS: dict[str, Callable[[Recipe, Progress], Notebook | Script | Bundle]] = {
+    ".ipynb": build,
+    ".py": build_script,
+    ".zip": build_bundle,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,7 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     described = _describe_options() if {"-h", "--help"} & set(sys.argv) else ""
 
-    def command(name: str, run: Any, summary: str, first: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, run: Callable[[argparse.Namespace], int], summary: str, first: str
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(
             name,
             help=summary,
@@ -158,7 +168,7 @@ def _data(options: argparse.Namespace) -> int:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
     data = recipe.data
-    source = load_source(data, Needs.of(recipe), progress=_show_progress)
+    source = load_source(data, data_needs(find_task(recipe.method), recipe), progress=_show_progress)
     if _tell([*notices, *source.problems]):
         return 1
     rows = sample_rows(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from notebook_builder.catalog import trainer_fields
+from notebook_builder.tasks import TASKS
 
 FILE = Path(trainer_fields.__file__).with_suffix(".json")
 
@@ -41,7 +42,7 @@ def render() -> str:
 
     common = describe(transformers.TrainingArguments)
     classes = {"TrainingArguments": common}
-    for name in trainer_fields.CONFIG_CLASSES.values():
+    for name in dict.fromkeys(task.config for task in TASKS if task.config not in classes):
         fields = describe(getattr(trl if name.endswith("Config") else transformers, name))
         classes[name] = {field: text for field, text in fields.items() if common.get(field) != text}
     return json.dumps(classes, indent=1) + "\n"

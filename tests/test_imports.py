@@ -1,38 +1,167 @@
-"""Imports point one way, and the app stays free of torch."""
+"""Imports point one way, only a task knows its own name, and the app stays free of torch."""
 
 import ast
 import subprocess
 import sys
 from collections import defaultdict
+from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-import pytest
-
+from notebook_builder.compat import MOVED
 from notebook_builder.render.pasting import HELPERS, definitions_in
+from notebook_builder.tasks import TASKS
 from tests.support.samples import ROOT
 
-LAYERS = {"recipe": 0, "helpers": 0, "catalog": 1, "data": 2, "plan": 3, "render": 4, "layout": -1}
+PACKAGE = "notebook_builder"
+# A part may import itself, and the parts of the lines below its own.
+LAYERS = [
+    ["__main__"],
+    ["compat"],
+    ["cli", "components"],
+    ["__init__", "page_loader"],
+    ["api"],
+    ["render", "tasks"],
+    ["plan"],
+    ["data"],
+    ["catalog"],
+    ["task", "recipe", "helpers", "layout"],
+]
+DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
+MAY_NAME_A_TASK = ("tasks", "recipe", "compat")
+STILL_NAMING_A_TASK = ("render", "helpers")  # They have yet to take what they need from the Task.
+
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for folder in (PACKAGE, "components")
+    for path in sorted((ROOT / folder).rglob("*.py"))
+}
 
 
-def imports_of(path):
-    package = ".".join(path.relative_to(ROOT).parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def part_of(module):
+    top, inner, *_ = [*module.split("."), "__init__"]
+    return inner if top == PACKAGE else top
+
+
+@cache
+def tree_of(module):
+    tree = ast.parse(FILES[module].read_text(encoding="utf-8"))
+    if module == f"{PACKAGE}.task":  # It alone may name types of the layers above, in annotations.
+        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING:")]
+    return tree
+
+
+@cache
+def imports_of(module):
+    """Wherever in the file they stand. Each is a module, and the name taken from it, if any."""
+    package, found = ".".join(FILES[module].relative_to(ROOT).parts[:-1]), []
+    for node in ast.walk(tree_of(module)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            found += [(alias.name, None) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                inner = f"{source}.{alias.name}"
+                found.append((inner, None) if inner in FILES else (source, alias.name))
+    return found
 
 
-@pytest.mark.parametrize("layer", [name for name in LAYERS if name != "layout"])
-def test_a_layer_imports_only_those_below_it(layer):
-    for path in (ROOT / "notebook_builder" / layer).rglob("*.py"):
-        for module in imports_of(path):
-            top, target, *_ = [*module.split("."), ""]
-            assert top not in ("components", "gradio"), path
-            if top == "notebook_builder":
-                assert layer != "helpers", path
-                assert target == layer or LAYERS.get(target, 9) < LAYERS[layer], (path, module)
+def own_imports():
+    for module in FILES:
+        for other, name in imports_of(module):
+            if other.partition(".")[0] in (PACKAGE, "components"):
+                yield module, other, name
+
+
+def test_a_part_imports_only_those_below_it():
+    upward = {
+        (module, other)
+        for module, other, _ in own_imports()
+        if part_of(other) != part_of(module) and DEPTH[part_of(other)] <= DEPTH[part_of(module)]
+    }
+    assert upward == {(PACKAGE, f"{PACKAGE}.compat")}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = defaultdict(set)
+    for module, other, _ in own_imports():
+        graph[module].add(other)
+    # These two are imported by name, at run time.
+    graph[f"{PACKAGE}.page_loader"].add("components.page")
+    graph[f"{PACKAGE}.tasks"] |= {f"{PACKAGE}.tasks.{task.name}" for task in TASKS}
+    order = list(TopologicalSorter(graph).static_order())  # Raises CycleError, which names the circle.
+    assert order.index(f"{PACKAGE}.layout") < order.index("components.page") < order.index(f"{PACKAGE}.cli")
+
+
+def test_helpers_import_only_helpers():
+    imported = {part_of(other) for module, other, _ in own_imports() if part_of(module) == "helpers"}
+    assert imported <= {"helpers"}
+
+
+@cache
+def names_in(module):
+    names = set()
+    for node in ast.walk(tree_of(module)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+    return names
+
+
+def test_nothing_reaches_compat_by_a_released_name():
+    released = [
+        (module, other, name)
+        for module, other, name in own_imports()
+        if other not in FILES or (other in MOVED and name and name not in names_in(other))
+    ]
+    assert released == []
+
+
+def test_only_the_page_imports_gradio():
+    importers = {
+        part_of(module) for module in FILES for other, _ in imports_of(module) if other.startswith("gradio")
+    }
+    assert importers == {"components"}
+
+
+def asks_which_task(node):
+    """By a task's name in a comparison or a table, by a group of methods, by a kind of model, or by hasattr."""
+    names = {task.name for task in TASKS}
+
+    def named(*values):
+        leaves = (leaf for value in values for leaf in getattr(value, "elts", [value]))
+        return {leaf.value for leaf in leaves if isinstance(leaf, ast.Constant)} & names
+
+    match node:
+        case ast.Compare():
+            return bool(named(node.left, *node.comparators))
+        case ast.MatchValue() | ast.Subscript():
+            return bool(named(getattr(node, "slice", node.value)))
+        case ast.Dict():
+            return bool(named(*node.keys))
+        case ast.Tuple() | ast.List() | ast.Set():
+            return bool(named(node))
+        case ast.Call(func=ast.Name(id="find_task")):
+            return bool(named(*node.args))
+        case ast.Name():
+            return node.id in ("REINFORCEMENT", "WITH_REFERENCE", "hasattr")
+        case ast.Attribute():
+            return node.attr == "seq2seq"
+    return False
+
+
+def test_only_a_task_asks_which_task_it_is():
+    asking = [
+        f"{module}:{node.lineno}: {ast.unparse(node)[:80]}"
+        for module in FILES
+        if part_of(module) not in (*MAY_NAME_A_TASK, *STILL_NAMING_A_TASK)
+        for node in ast.walk(tree_of(module))
+        if asks_which_task(node)
+    ]
+    assert asking == []
 
 
 def loaded_by(code):

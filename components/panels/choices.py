@@ -15,10 +15,10 @@ def choices_panel(plan: Plan) -> Markup:
         Markup("<tr><th>{}</th><td><code>{}</code>{}</td><td>{}</td></tr>").format(
             FIELD.format(key, OPTIONS[key].label),
             ("off", "on")[choice.value] if isinstance(choice.value, bool) else choice.value,
-            " *" * choice.provisional,
+            " *" if choice.provisional else "",
             choice.reason,
         )
         for key, choice in plan.choices.items()
     )
-    note = "* The notebook settles this once it has all the rows." * plan.provisional
+    note = "* The notebook settles this once it has all the rows." if plan.provisional else ""
     return Markup('<h3>Chosen for you</h3><table>{}</table><p class="quiet">{}</p>').format(rows, note)

@@ -9,6 +9,7 @@ from notebook_builder.data.records import count_of
 from notebook_builder.helpers.tokens.encoders import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
+from notebook_builder.tasks import TASKS
 
 FIRST_ROWS = 5
 MOST_SHOWN = 20_000  # Characters of one stretch of a row.
@@ -17,24 +18,19 @@ KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
     '<span class="stop">stop token</span> <span class="cut">cut off</span></p>'
 )
-READINGS = {
-    "dpo": "The chosen answer becomes likelier, and the rejected one less so.",
-    "kto": "A good answer becomes likelier, and a bad one less so.",
-    "reward": "The model reads each to its end, and learns to score the chosen one higher.",
-    "seq2seq": "The encoder reads the context, and the decoder writes the rest.",
-}
+READINGS = {task.name: task.preview_note for task in TASKS if task.preview_note}  # The first release's name.
 
 
 def facts_panel(plan: Plan) -> Markup:
     selection = plan.data.selection
     train = selection.train
     facts = [
-        f"config {train.config}" * (train.config not in ("", "default")),
-        f"split {train.split}" * bool(train.split),
+        f"config {train.config}" if train.config not in ("", "default") else "",
+        f"split {train.split}" if train.split else "",
         count_of(selection.count, "row") if selection.count else "",
         f"{selection.held_out:,} to measure on" if selection.held_out else "",
-        f"{train.dropped:,} left out" * bool(train.dropped),
-        f"licence {train.licence}" * bool(train.licence),
+        f"{train.dropped:,} left out" if train.dropped else "",
+        f"licence {train.licence}" if train.licence else "",
     ]
     shown = Markup('<h3>{}</h3><p class="quiet">{}</p>').format(train.name, " · ".join(filter(None, facts)))
     if train.name in SAMPLES:
@@ -73,9 +69,12 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
     shown = Markup().join(map(_sequence, sequences[:8], chain(headings, repeat(""))))
     if data.selection.train.shape == "prompts":
         return shown + _for_rewards(row, sequences[0][0][0] == "cut")
-    more = f"And {len(sequences) - 8:,} more sequences." * (len(sequences) > 8)
-    reading = READINGS.get("seq2seq" if plan.model.seq2seq else plan.recipe.method, "")
-    return shown + more + KEY + Markup('<p class="quiet">{}</p>' * bool(reading)).format(reading)
+    if len(sequences) > 8:
+        shown += f"And {len(sequences) - 8:,} more sequences."
+    shown += KEY
+    if plan.task.preview_note:
+        shown += Markup('<p class="quiet">{}</p>').format(plan.task.preview_note)
+    return shown
 
 
 def _for_rewards(row: dict[str, Any], too_long: bool) -> Markup:
@@ -139,9 +138,9 @@ def _histogram(plan: Plan) -> Markup:
         Markup(
             '<i class="{}" style="width:{:.3f}%;height:{:.1f}%" title="{:,} to {:,} tokens: {:,}"></i>'
         ).format(
-            "beyond" * (at * width >= limit),
+            "beyond" if at * width >= limit else "",
             100 * width / end,
-            max(100 * count / max(counts), 3 * bool(count)),
+            max(100 * count / max(counts), 3 if count else 0),
             at * width + 1,
             (at + 1) * width,
             count,
@@ -160,7 +159,7 @@ def _histogram(plan: Plan) -> Markup:
             f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
             f"{len(cuts.nothing_left):,} have nothing left to train"
         )
-    sampled = "a sample of " * (lengths.rows < (plan.data.selection.count or 0))
+    sampled = "a sample of " if lengths.rows < (plan.data.selection.count or 0) else ""
     return Markup(
         '<h3>{title} in tokens</h3><div class="histogram" aria-hidden="true">{bars}'
         '<b class="{side}" style="left:{cut:.2f}%"><span>cut-off {limit:,}</span></b></div>'
@@ -170,7 +169,7 @@ def _histogram(plan: Plan) -> Markup:
     ).format(
         title="Prompt lengths" if prompts else "Lengths",
         bars=bars,
-        side="late" * (2 * limit > end),
+        side="late" if 2 * limit > end else "",
         cut=100 * limit / end,
         limit=limit,
         end=end,

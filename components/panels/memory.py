@@ -2,6 +2,7 @@
 
 from markupsafe import Markup
 
+from notebook_builder.data.records import count_of
 from notebook_builder.plan.plan import Plan
 from notebook_builder.render.view import describe_minutes
 
@@ -9,7 +10,7 @@ VERDICT = Markup('<strong class="{}">{}</strong><span>{}</span>')
 
 
 def refusal_panel(errors: int) -> Markup:
-    return VERDICT.format("bad", "Not ready", f"{errors} problem{'s' * (errors > 1)} to fix first")
+    return VERDICT.format("bad", "Not ready", f"{count_of(errors, 'problem')} to fix first")
 
 
 def verdict_panel(plan: Plan) -> Markup:
@@ -19,7 +20,8 @@ def verdict_panel(plan: Plan) -> Markup:
     if gpu.is_cpu:
         return VERDICT.format("good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory")
     size = f"{memory.peak_gib:.1f} of {memory.capacity_gib:.1f} GiB"
-    size += f" on each of {plan.recipe.processes} GPUs" * (plan.recipe.processes > 1)
+    if plan.recipe.processes > 1:
+        size += f" on each of {plan.recipe.processes} GPUs"
     size += "" if memory.modelled else ", a cautious guess"
     if memory.fits:
         return VERDICT.format("good", f"Fits the {gpu.name}", size)

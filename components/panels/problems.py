@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
+from notebook_builder.data.records import count_of
 from notebook_builder.recipe import OPTIONS, Problem
 
 from ..values import form_values
@@ -17,7 +18,7 @@ def problems_panel(problems: Sequence[Problem]) -> Markup:
     notices = [problem for problem in problems if problem.level == "notice"]
     shown = _list(problem for problem in problems if problem.level != "notice")
     if notices:
-        title = f"{len(notices)} note{'s' * (len(notices) > 1)}"
+        title = count_of(len(notices), "note")
         shown += Markup("<details><summary>{}</summary>{}</details>").format(title, _list(notices))
     return shown
 

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from notebook_builder.recipe import OPTIONS, Recipe
-from notebook_builder.tasks._reward_checks import try_rewards
+from notebook_builder.tasks import try_rewards
 
 LINE = Markup("<tr><th>{}</th><td>{}</td></tr>")
 
@@ -13,7 +13,7 @@ def scores_panel(recipe: Recipe, answer: str, right_answer: str) -> str:
     lines = [
         LINE.format(
             OPTIONS[f"rewards.{name}_weight"].label.removesuffix(": weight"),
-            "only in the notebook" if score is None else f"{score:.3g}" + f" × {weight:g}" * (weight != 1),
+            _weighted(score, weight),
         )
         for name, weight, score in tried
     ]
@@ -22,3 +22,9 @@ def scores_panel(recipe: Recipe, answer: str, right_answer: str) -> str:
         title = "Total" if len(weighted) == len(tried) else "Total of those tried"
         lines.append(LINE.format(title, f"{sum(weighted):.4g}"))
     return str(Markup("<table>{}</table>").format(Markup().join(lines)))
+
+
+def _weighted(score: float | None, weight: float) -> str:
+    if score is None:
+        return "only in the notebook"
+    return f"{score:.3g}" if weight == 1 else f"{score:.3g} × {weight:g}"

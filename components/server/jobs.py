@@ -9,17 +9,17 @@ from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any
 
+from notebook_builder.api import gather_facts, make_plan
 from notebook_builder.catalog.hub_models import reading_folders
-from notebook_builder.catalog.model_facts import ModelFacts
 from notebook_builder.catalog.recent import Recent
-from notebook_builder.data.report import DataReport
+from notebook_builder.plan.facts import Facts
+from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
-from notebook_builder.plan.planner import Companions, gather_facts, make_plan
 from notebook_builder.recipe import Recipe, RecipeError
-from notebook_builder.render.bundle import render_bundle
+from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.cells import second_files
-from notebook_builder.render.notebook import render_notebook
-from notebook_builder.render.script import render_script
+from notebook_builder.render.notebook import Notebook, render_notebook
+from notebook_builder.render.script import Script, render_script
 
 from ..panels import data
 from ..panels.choices import choices_panel
@@ -32,8 +32,7 @@ from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
 MOST_ANSWER = 20_000  # Characters of an answer to try the rewards on.
-Facts = tuple[ModelFacts, DataReport, Companions]
-FORMATS: dict[str, tuple[str, Callable[[Plan], Any]]] = {
+FORMATS: dict[str, tuple[str, Callable[[Plan], Notebook | Script | Bundle]]] = {
     "notebook": (".ipynb", render_notebook),
     "script": (".py", render_script),
     "bundle": (".zip", render_bundle),
@@ -78,18 +77,19 @@ _reading = threading.Lock()  # An edit made while a file is parsed waits for it,
 
 def _plan(order: Order) -> Plan:
     with reading_folders(order.reads_folders):
-        return make_plan(order.recipe, *_facts(order))
+        return make_plan(order.recipe, _facts(order))
 
 
 def _facts(order: Order) -> Facts:
     recipe = order.located
     if not order.reads_files:
         subject = (recipe.method, recipe.model, recipe.data, recipe.rewards, recipe.generation)
-        return _hub_facts.get((subject, order.reads_folders), _HubFacts).get(recipe)
+        folder = recipe.output.output_dir if order.reads_folders else None  # Looked for on this disk.
+        return _hub_facts.get((subject, folder), _HubFacts).get(recipe)
     with _reading:
         try:
             facts = gather_facts(recipe, report_progress)
-            facts[1].selection.packed  # noqa: B018 (computed once, under the lock)
+            facts.data.selection.packed  # noqa: B018 (computed once, under the lock)
         finally:
             report_progress(0)
     return facts
@@ -117,7 +117,7 @@ def build_to_publish(order: Order) -> tuple[bytes, dict[str, bytes]]:
     plan = _plan(order)
     if plan.errors:
         raise RecipeError(plan.errors)
-    notebook = render_notebook(replace(plan, data=plan.data.for_kaggle(plan.recipe)))
+    notebook = render_notebook(replace(plan, data=within_kaggle_size(plan.data, plan.recipe)))
     # Rows that were a second download anyway stay private, as the page has promised.
     return notebook.content, {} if plan.data.selection.second_file else notebook.files
 

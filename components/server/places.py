@@ -19,13 +19,14 @@ from .uploads import KEEP_SECONDS
 
 DATA_KEYS = ("data.source", "data.eval_source")
 # Each may be a path that only the notebook opens. `reading_folders` keeps look-ups from the disk.
-COMPANION_KEYS = ("model.adapter", "model.tokenizer", "rewards.model_id")
+OTHER_MODEL_KEYS = ("model.adapter", "model.tokenizer", "rewards.model_id")
 HUB_MODEL = re.compile(
     r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/\S+|\w[\w.-]*(?:/\w[\w.-]*)?)", re.A
 )
 SHORT_TEXT = 2000
 MAPPING_KEYS = tuple(key for key, option in OPTIONS.items() if option.kind is dict)
-STRANGE_KEYS = frozenset((*COMPANION_KEYS, *MAPPING_KEYS, "rewards.pattern", "rewards.code"))
+UNTRUSTED_KEYS = frozenset((*OTHER_MODEL_KEYS, *MAPPING_KEYS, "rewards.pattern", "rewards.code"))
+COMPANION_KEYS, STRANGE_KEYS = OTHER_MODEL_KEYS, UNTRUSTED_KEYS  # The first release's names.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Places:
     def folders(self, recipe: Recipe) -> dict[str, str]:
         """The models that are folders or zip files of this machine, by key."""
         found = {
-            key: self._local(recipe.get(key)) for key in ("model.id", *COMPANION_KEYS) if recipe.get(key)
+            key: self._local(recipe.get(key)) for key in ("model.id", *OTHER_MODEL_KEYS) if recipe.get(key)
         }
         return {
             key: str(path)
@@ -83,7 +84,7 @@ class Places:
             "For a path that only the notebook opens, set data.read_in_notebook."
         )
 
-    def is_familiar(self, recipe: Recipe) -> bool:
+    def can_share_worker(self, recipe: Recipe) -> bool:
         """Whether it holds no stranger's template, pattern, code, file or long text: each could take long."""
         places, changes = filter(None, map(recipe.get, DATA_KEYS)), recipe.changes()
         return (
@@ -92,6 +93,8 @@ class Places:
             and all(
                 place not in self.uploads and (place in SAMPLES or find_dataset(place)) for place in places
             )
-            and STRANGE_KEYS.isdisjoint(changes)
+            and UNTRUSTED_KEYS.isdisjoint(changes)
             and len(str(changes)) < SHORT_TEXT
         )
+
+    is_familiar = can_share_worker  # The first release's name.

@@ -45,7 +45,9 @@ class Routes:
 
     def table(self) -> list[Route]:
         handlers = [self.preview, self.rewards, self.read, self.upload, self.reopen, self.progress]
-        handlers += [self.search, *[self.publish] * self._can_publish]
+        handlers.append(self.search)
+        if self._can_publish:
+            handlers.append(self.publish)
         named: dict[str, Handler] = {each.__name__: each for each in handlers}
         named |= {what: partial(self.download, what) for what in jobs.DOWNLOADS}
         routes = [Route(f"/page/{name}", _answering(each), methods=["POST"]) for name, each in named.items()]

@@ -1,27 +1,22 @@
 """Suggestions for the model and data set boxes: the catalog's, and the Hub's."""
 
-from typing import Any
-
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.catalog.models import catalog_models
 from notebook_builder.catalog.recent import Recent
+from notebook_builder.tasks import TASKS
 
 TIMEOUT_SECONDS = 3
-DATASET_USES = {
-    "sft": ("sft",),
-    "dpo": ("preference",),
-    "kto": ("kto", "preference"),
-    "grpo": ("grpo",),
-    "rloo": ("grpo",),
-    "reward": ("preference",),
-}
+DATASET_USES = {task.method: task.dataset_uses for task in TASKS if not task.claims}
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
 
 _found: Recent[Suggestions] = Recent(512, lambda found: 600 if found else 30)
 
 
 def catalog_suggestions() -> dict[str, Suggestions]:
-    models = [(m.id, f"{m.total_parameters / 1e9:.1f}B" + ", gated" * m.gated) for m in catalog_models()]
+    models = []
+    for model in catalog_models():
+        size = f"{model.total_parameters / 1e9:.1f}B"
+        models.append((model.id, f"{size}, gated" if model.gated else size))
     return {"model.id": models}
 
 
@@ -41,7 +36,7 @@ def _ask(models: bool, text: str) -> Suggestions:
     # The client's own listing has no time limit, and waits out a 429.
     from huggingface_hub import constants, get_session
 
-    query: dict[str, Any] = {"search": text, "sort": "downloads", "limit": 8}
+    query: dict[str, str | int] = {"search": text, "sort": "downloads", "limit": 8}
     if models:
         query["pipeline_tag"] = "text-generation"
     address = f"{constants.ENDPOINT}/api/{'models' if models else 'datasets'}"

@@ -62,7 +62,7 @@ class Service:
     ) -> Any:
         """Raises RecipeError."""
         located = places.locate(recipe)
-        if places.is_familiar(recipe):
+        if places.can_share_worker(recipe):
             return await self.workers.shared().run(
                 JOB_SECONDS, job, jobs.Order(recipe, located, False, places.any_path), *more
             )

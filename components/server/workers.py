@@ -138,7 +138,7 @@ class Worker:
 
 
 class Workers:
-    """A few shared workers for familiar recipes, and one for each visitor who brings something else."""
+    """A few shared workers for the catalog's recipes, and one for each visitor who brings something else."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -46,7 +46,7 @@ function write(values, fromYaml = false) {
 
 // `values` holds what differs from the defaults of its own method.
 function replaceForm(values, fromYaml) {
-  write({ ...defaultsOf(Object.keys(declared.options), values.method ?? "sft"), ...values }, fromYaml);
+  write({ ...defaultsOf(Object.keys(declared.options), values.method ?? declared.options.method.default), ...values }, fromYaml);
 }
 
 // Replaces all that the user had, so it can be undone.

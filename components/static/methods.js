@@ -1,6 +1,6 @@
 // Choosing a goal or a method. Both replace defaults and another goal's values, and neither loses what the user chose.
 
-const presetValue = (preset, key) => preset[key] ?? defaultOf(key, preset.method ?? "sft");
+const presetValue = (preset, key) => preset[key] ?? defaultOf(key, preset.method ?? declared.options.method.default);
 const hasMethodDefaults = (key) => Object.keys(declared.options[key].byMethod).length > 0;
 const suits = (key, method) =>
   declared.options[key].conditions.every(([other, wanted]) => (other === "method" ? wanted.includes(method) : suits(other, method)));

@@ -54,7 +54,7 @@ async function start(declarations) {
   await until(() => Object.keys(declarations.options).map(fieldId).every(byId));
   for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
-  state.values = defaultsOf(Object.keys(declared.options), "sft");
+  state.values = defaultsOf(Object.keys(declared.options), declared.options.method.default);
   Object.assign(reported, state.values);
   Object.assign(offered, declared.suggestions);
   document.head.append(visibility);

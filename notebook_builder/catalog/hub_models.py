@@ -76,6 +76,19 @@ def is_folder(text: str) -> bool:
         return False
 
 
+def file_in_the_way(folder: str) -> Path | None:
+    """The file that keeps this folder from being made: at its place, or at that of a folder above it."""
+    try:
+        if _folders_allowed.get():
+            path = Path(folder).expanduser()
+            for place in (path, *path.parents):
+                if os.path.lexists(place):
+                    return None if place.is_dir() else place
+    except (OSError, RuntimeError, ValueError):
+        pass
+    return None
+
+
 def fetch_file(model_id: str, revision: str, filename: str) -> Path | Failure:
     return _files.recall((model_id, revision, filename), lambda: _download(model_id, revision, filename))
 

@@ -3,17 +3,8 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-CONFIG_CLASSES = {
-    "sft": "SFTConfig",
-    "dpo": "DPOConfig",
-    "kto": "KTOConfig",
-    "grpo": "GRPOConfig",
-    "rloo": "RLOOConfig",
-    "reward": "RewardConfig",
-    "seq2seq": "Seq2SeqTrainingArguments",
-}
 _KINDS = {
     "bool": "true or false",
     "int": "a whole number",
@@ -32,14 +23,14 @@ class Field(NamedTuple):
     low: float | None = None
     high: float | None = None
 
-    def takes(self, value: Any) -> bool:
+    def takes(self, value: object) -> bool:
         if isinstance(value, list):
             item_kinds = (kind[5:-1] for kind in self.kinds if kind.startswith("list["))
             return any(all(map(Field((kind,)).takes, value)) for kind in item_kinds)
         kind = "None" if value is None else type(value).__name__
         if kind not in self.kinds and not (kind == "int" and "float" in self.kinds):
             return False
-        if kind in ("int", "float"):
+        if isinstance(value, int | float) and kind != "bool":
             return (self.low is None or value >= self.low) and (self.high is None or value <= self.high)
         return kind != "str" or not self.choices or value in self.choices
 
@@ -55,8 +46,18 @@ class Field(NamedTuple):
 
 
 @cache
+def _stored() -> dict[str, dict[str, str]]:
+    return json.loads(Path(__file__).with_name("trainer_fields.json").read_text(encoding="utf-8"))
+
+
+def config_classes() -> list[str]:
+    """Those that extend TrainingArguments."""
+    return [name for name in _stored() if name != "TrainingArguments"]
+
+
+@cache
 def trainer_fields(config_class: str) -> dict[str, Field]:
-    stored = json.loads(Path(__file__).with_name("trainer_fields.json").read_text(encoding="utf-8"))
+    stored = _stored()
     written = stored["TrainingArguments"] | stored[config_class]
     return {name: read_field(text) for name, text in written.items()}
 

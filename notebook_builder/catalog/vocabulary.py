@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from ..recipe import Fix, Problem, Recipe
+from ..recipe import Fix, ModelOptions, Problem
 from ..recipe.problems import quote
 from .hub_models import hub_file, is_folder
 from .model_facts import ModelFacts
@@ -15,19 +15,19 @@ KEY, ARGUMENTS = "model.tokenizer", "model.tokenizer_kwargs"
 OWN = (Fix("Use the model's own", {KEY: ""}),)
 
 
-def check_tokenizer(recipe: Recipe, model: ModelFacts) -> tuple[Problem, ...]:
+def check_tokenizer_options(options: ModelOptions, model: ModelFacts) -> tuple[Problem, ...]:
     """It reads files and asks the Hub, so it belongs with the gathering of facts. Never raises."""
-    place = recipe.model.tokenizer
-    if not (place or recipe.model.tokenizer_kwargs):
+    place = options.tokenizer
+    if not (place or options.tokenizer_kwargs):
         return ()
-    own = _vocabulary(model.id, recipe.model.revision)
+    own = _vocabulary(model.id, options.revision)
     used = _vocabulary(place, "main") if place else own
     if used is None:
         message = (
             f"No tokenizer.json could be read in {quote(place)}, so it is not checked against the model."
         )
         return (Problem("warning", KEY, message, OWN),) if place else ()
-    return (*(_against_model(place, used, own, model) if place else ()), *_named_tokens(recipe, used))
+    return (*(_against_model(place, used, own, model) if place else ()), *_named_tokens(options, used))
 
 
 def _against_model(
@@ -46,8 +46,8 @@ def _against_model(
         yield Problem("error", KEY, message, OWN)
 
 
-def _named_tokens(recipe: Recipe, vocabulary: dict[str, int]) -> Iterator[Problem]:
-    arguments = recipe.model.tokenizer_kwargs
+def _named_tokens(options: ModelOptions, vocabulary: dict[str, int]) -> Iterator[Problem]:
+    arguments = options.tokenizer_kwargs
     for name, value in arguments.items():
         if name.endswith(("_token", "special_tokens")) and name != "use_auth_token":
             tokens = (

@@ -9,7 +9,7 @@ from ..catalog.datasets import CatalogDataset, find_dataset
 from ..catalog.recent import Recent
 from ..helpers.reading.recognition import choose_split, list_columns
 from ..recipe import DataOptions, Fix
-from .records import SHAPE_OPTIONS, Needs, RowMapping, Source, with_mapping, with_rows
+from .records import SHAPE_OPTIONS, DataNeeds, RowMapping, Source, with_mapping, with_rows
 from .viewer import KEEP_SECONDS, RETRY_SECONDS, Answer, ask_viewer, viewer_endpoint
 
 HUB_ID = r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}"
@@ -38,7 +38,7 @@ def parse_hub_address(place: str, bare_id: bool = True) -> HubAddress | None:
     return HubAddress(place) if bare_id and re.fullmatch(HUB_ID, place, re.ASCII) else None
 
 
-def load_hub_source(address: HubAddress, options: DataOptions, needs: Needs, evaluation: bool) -> Source:
+def load_hub_source(address: HubAddress, options: DataOptions, needs: DataNeeds, evaluation: bool) -> Source:
     training = parse_hub_address(options.source)
     shares_training = evaluation and training is not None and training.id == address.id
     split = options.eval_split if evaluation else options.split
@@ -62,7 +62,7 @@ def load_hub_source(address: HubAddress, options: DataOptions, needs: Needs, eva
 class _Lookup:
     address: HubAddress
     options: DataOptions
-    needs: Needs
+    needs: DataNeeds
     evaluation: bool
     shares_training: bool
 
@@ -190,7 +190,7 @@ class _Lookup:
             if not source.splits:
                 source = replace(source, config=known.config, splits=tuple(known.splits))
                 source = self._with_split(
-                    replace(source, configs=(known.config,) * bool(known.config)), sure=False
+                    replace(source, configs=(known.config,) if known.config else ()), sure=False
                 )
             source = with_mapping(replace(source, columns=known.columns), [], self.options, self.needs)
             # The catalog may not list every column, so it cannot prove the user wrong.
@@ -219,7 +219,7 @@ class _Lookup:
         return replace(source, mean_tokens=known.mean_tokens, max_tokens=known.max_tokens)
 
 
-def _entries(body: Any, name: str) -> list[dict[str, Any]]:
+def _entries(body: object, name: str) -> list[dict[str, Any]]:
     found = body.get(name) if isinstance(body, dict) else None
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..helpers.reading.rows import add_system_prompt
-from ..helpers.tokens.encoders import ANSWERS, IGNORED, LostMessageError, RowEncoder, Seq2SeqEncoder
+from ..helpers.tokens.encoders import ANSWERS, IGNORED, LostMessageError, RowEncoder
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
@@ -91,6 +91,7 @@ def measure_rows(
     # Tool calls are rare in some data, and are what templates lose.
     with_tools = [index for index, row in enumerate(rows) if _uses_tools(row)][:20]
     lengths = Lengths(rows=len(sample), paired=bool(rows) and "chosen" in rows[0])
+    unknown_id = encoder.tokenizer.convert_tokens_to_ids("<unk>")
     for index in sorted({*sample, *largest, *with_tools}):
         try:
             sequences = encoder(add_system_prompt([rows[index]], system_prompt)[0])
@@ -98,7 +99,7 @@ def measure_rows(
             failures = lengths.lost if isinstance(error, LostMessageError) else lengths.refused
             failures.setdefault(str(error), []).append(numbers[index])
             continue
-        if isinstance(encoder, Seq2SeqEncoder):
+        if unknown_id is not None and any(unknown_id in sequence["input_ids"] for sequence in sequences):
             text = " ".join(message["content"] for message in messages_of(rows[index]))
             if unknown := encoder.tokenizer.unknown_characters(text):
                 lengths.unknown[numbers[index]] = unknown

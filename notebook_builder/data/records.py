@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..helpers.reading import shapes
 from ..helpers.reading.recognition import MissingAnswerError, ShapeError, recognise_shape
-from ..recipe import REINFORCEMENT, DataOptions, Fix, Problem, Recipe
+from ..recipe import DataOptions, Fix, Problem
 
 Shape = Literal["messages", "text", "preference", "labels", "prompts"]
 RowMapping = tuple[str, Mapping[str, Any]]  # A function of helpers/shapes.py, and its keyword arguments.
@@ -22,36 +22,34 @@ _SHAPES: dict[str, Shape] = {
     "from_labels": "labels",
     "from_prompts": "prompts",
 }
-ANSWER_REWARDS = ("exact_match", "final_number")
 
 
-class Needs(NamedTuple):
-    """What a method needs of its data, as recognise_shape takes it."""
+class DataNeeds(NamedTuple):
+    """What a task needs of its data."""
 
-    method: str = "sft"
+    shapes: tuple[Shape, ...] = ("messages", "text")
+    split_word: str = "sft"  # What choose_split should prefer in a split's name.
+    method: str = ""
     needs_answer: bool = False
     keep_columns: bool = False
 
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Needs":
-        rewards = recipe.rewards.use if recipe.method in REINFORCEMENT else ()
-        return cls(recipe.method, any(name in rewards for name in ANSWER_REWARDS), "custom" in rewards)
-
     @property
-    def split_word(self) -> str:
-        """What choose_split should prefer in a split's name."""
-        return "prefs" if self.method in ("dpo", "kto", "reward") else "sft"
+    def arguments(self) -> dict[str, Any]:
+        """As recognise_shape takes them, less those at their default."""
+        arguments: dict[str, Any] = {} if "messages" in self.shapes else {"method": self.method}
+        return arguments | {name: True for name in ("needs_answer", "keep_columns") if getattr(self, name)}
 
 
-SUPERVISED = Needs()
+CHATS_OR_TEXT = DataNeeds()
 
 
-def shape_arguments(recipe: Recipe) -> dict[str, Any]:
-    """The keyword arguments with which a notebook calls recognise_shape, less those at their default."""
-    changes = recipe.changes()
-    chosen = {name: changes[f"data.{name}"] for name in SHAPE_OPTIONS if f"data.{name}" in changes}
-    needs = Needs.of(recipe)._asdict()
-    return chosen | {name: value for name, value in needs.items() if value != getattr(SUPERVISED, name)}
+def recognition_arguments(options: DataOptions, needs: DataNeeds) -> dict[str, Any]:
+    """The keyword arguments of recognise_shape, for the app and the notebook, less those at their default."""
+    declared = DataOptions.options()
+    chosen = {name: getattr(options, name) for name in SHAPE_OPTIONS}
+    return {
+        name: value for name, value in chosen.items() if value != declared[name].default
+    } | needs.arguments
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,20 +94,20 @@ def list_numbers(numbers: Sequence[int], unit: str, most: int = 8) -> str:
 
 
 def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def row_function(mapping: RowMapping) -> Callable[[dict], dict]:
     return partial(getattr(shapes, mapping[0]), **mapping[1])
 
 
-def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, needs: Needs) -> Source:
+def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, needs: DataNeeds) -> Source:
     """The source with its shape recognised, or with the error that says which options to set."""
     sample = records[:: len(records) // SAMPLE_ROWS + 1]
     notes: list[str] = []
     try:
-        chosen = {name: getattr(options, name) for name in SHAPE_OPTIONS}
-        mapping = recognise_shape(source.columns, sample, note=notes.append, **chosen, **needs._asdict())
+        arguments = recognition_arguments(options, needs)
+        mapping = recognise_shape(source.columns, sample, note=notes.append, **arguments)
     except MissingAnswerError:  # The prompts can still be shown. The check of the rewards names the lack.
         return with_mapping(source, records, options, needs._replace(needs_answer=False))
     except ShapeError as error:

@@ -1,20 +1,22 @@
 """Everything that the app can learn about a recipe's data before a GPU is spent."""
 
-from collections.abc import Callable
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
-from ..helpers.tokens.encoders import RowEncoder, Seq2SeqEncoder, cut_sequence, split_by_role
-from ..plan.kaggle_size import fits_kaggle
-from ..recipe import REINFORCEMENT, DataOptions, ModelOptions, Problem, Recipe
+from ..helpers.tokens.encoders import RowEncoder, cut_sequence, split_by_role
+from ..recipe import DataOptions, ModelOptions, Problem
+from .encoding import Encoded, Encoder, Encoding
 from .lengths import Lengths, count_characters, measure_rows
+from .records import DataNeeds, Progress
 from .row_checks import check_rows
-from .source import Needs, Source, load_source
-from .template_checks import check_template, check_vocabulary
+from .source import Source, load_source
+from .template_checks import check_vocabulary
 from .tokenizer import LightTokenizer, load_tokenizer
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
@@ -73,14 +75,15 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class DataReport:
+class DataFacts:
     selection: Selection
     system_prompt: str
     encoder: RowEncoder | None  # None when the tokenizer could not be had.
     lengths: Lengths | None
     problems: tuple[Problem, ...]
-    method: str = "sft"
+    pair_headings: tuple[str, str] = ("Chosen", "Rejected")
     completion_length: int = 0  # The part of max_length that a prompt must leave free.
+    paths: tuple[tuple[str, Path], ...] = ()  # Where each option that may name a file here points.
 
     @property
     def is_text(self) -> bool:
@@ -89,13 +92,6 @@ class DataReport:
     @property
     def lengths_are_final(self) -> bool:
         return bool(self.lengths and self.lengths.sequences and self.selection.train.kind == "file")
-
-    def for_kaggle(self, recipe: Recipe) -> "DataReport":
-        """With the rows in the second file, if Kaggle might refuse a notebook that held them."""
-        packed = self.selection.packed
-        if packed and not fits_kaggle(recipe, len(packed[0])):
-            return replace(self, selection=self.selection.in_second_file())
-        return self
 
     def guess_lengths(self) -> list[int]:
         """Without the tokenizer: about 3.5 characters a token, and 30 tokens of template."""
@@ -125,28 +121,21 @@ class DataReport:
         """A name for each sequence of the preview, where they need one."""
         row = self.selection.rows[index]
         if "chosen" in row:
-            return ["Good", "Bad"] if self.method == "kto" else ["Chosen", "Rejected"]
+            return list(self.pair_headings)
         if "completion" in row:
             return ["Good" if row["label"] else "Bad"]
         return ["Prompt"] if "prompt" in row else []
 
 
-class _Encoding(NamedTuple):
-    """The options that decide a row's tokens."""
-
-    seq2seq: bool
-    chat_template: str
-    tokenizer_arguments: tuple[tuple[str, str], ...]
-    thinking: bool
-    train_on: str
-    system_prompt: str
-
-
-def report_data(
-    recipe: Recipe, model_id: str | None, progress: Callable[..., Any] | None = None, seq2seq: bool = False
-) -> DataReport:
+def inspect_data(
+    data: DataOptions,
+    needs: DataNeeds,
+    model: ModelOptions,
+    model_id: str | None,
+    encoder: Encoder,
+    progress: Progress | None = None,
+) -> DataFacts:
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
-    data, model, needs = recipe.data, recipe.model, Needs.of(recipe)
     train = load_source(data, needs, progress=progress)
     evaluation = load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else None
     selection = _select(train, evaluation, _row_limit(data, train), data.seed)
@@ -156,11 +145,10 @@ def report_data(
         for name, value in model.tokenizer_kwargs.items()
         if isinstance(value, str) and value and (name == "chat_template" or name.endswith("_token"))
     )
-    train_on = data.train_on if recipe.applies("data.train_on") else "assistant"
-    encoding = _Encoding(
-        seq2seq, model.chat_template, arguments, model.enable_thinking, train_on, data.system_prompt
+    encoding = Encoding(
+        model.chat_template, arguments, model.enable_thinking, data.train_on, data.system_prompt
     )
-    report = _inspect(selection, tokenizer, encoding)
+    report = _tokenize(selection, tokenizer, encoder, encoding)
     if selection.rows and not tokenizer:
         message = (
             "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
@@ -168,9 +156,16 @@ def report_data(
         )
         notice = Problem("notice", "model.tokenizer" if model.tokenizer else "model.id", message)
         report = replace(report, problems=(*report.problems, notice))
-    reserved = recipe.generation.max_completion_length if recipe.method in REINFORCEMENT else 0
-    report = replace(report, method=recipe.method, completion_length=reserved)
-    return report.for_kaggle(recipe) if recipe.on_kaggle else report
+    places = {
+        "data.source": data.source,
+        "data.eval_source": data.eval_source,
+        "model.tokenizer": model.tokenizer,
+    }
+    return replace(report, paths=tuple((key, _full_path(place)) for key, place in places.items() if place))
+
+
+def _full_path(place: str) -> Path:
+    return Path(os.path.expanduser(place)).absolute()  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
 def _find_tokenizer(model_id: str, model: ModelOptions) -> LightTokenizer | None:
@@ -206,28 +201,26 @@ def _select(train: Source, evaluation: Source | None, limit: int | None, seed: i
 
 
 @lru_cache(maxsize=8)
-def _inspect(selection: Selection, tokenizer: LightTokenizer | None, encoding: _Encoding) -> DataReport:
+def _tokenize(
+    selection: Selection, tokenizer: LightTokenizer | None, task_encoder: Encoder, encoding: Encoding
+) -> DataFacts:
     train, system_prompt, problems = selection.train, encoding.system_prompt, list(selection.problems)
-    if not tokenizer or (encoding.seq2seq and train.shape != "messages"):
-        return DataReport(selection, system_prompt, None, None, tuple(problems))
+    if not tokenizer:
+        return DataFacts(selection, system_prompt, None, None, tuple(problems))
     problems += check_vocabulary(tokenizer, dict(encoding.tokenizer_arguments))
     tokenizer = tokenizer.with_arguments(dict(encoding.tokenizer_arguments))
     own_template = bool(tokenizer.chat_template) or encoding.chat_template == "none"
-    if train.shape != "text" and not encoding.seq2seq:
-        tokenizer = tokenizer.with_template(encoding.chat_template)
     try:
-        encoder = (
-            Seq2SeqEncoder(tokenizer, encoding.train_on)
-            if encoding.seq2seq
-            else RowEncoder(tokenizer, encoding.train_on, enable_thinking=encoding.thinking)
-        )
+        encoder = task_encoder.make(tokenizer, encoding, train.shape)
     except ValueError as error:
         message = f"A plain question and answer will not render: {error}. Choose chatml."
         problems.append(Problem("error", "model.chat_template", message))
-        return DataReport(selection, system_prompt, None, None, tuple(problems))
+        encoder = None
+    if not encoder:
+        return DataFacts(selection, system_prompt, None, None, tuple(problems))
     lengths = measure_rows(selection.rows, selection.numbers, encoder, system_prompt)
     if selection.evaluation and selection.evaluation.shape == train.shape:
         rows = selection.evaluation_rows
         lengths.evaluation = measure_rows(rows, range(len(rows)), encoder, system_prompt)
-    problems += check_template(train, encoder, lengths, own_template, system_prompt)
-    return DataReport(selection, system_prompt, encoder, lengths, tuple(problems))
+    problems += task_encoder.check(Encoded(train, encoder, lengths, own_template, system_prompt))
+    return DataFacts(selection, system_prompt, encoder, lengths, tuple(problems))

@@ -13,9 +13,9 @@ from ..helpers.reading.files import FileError, Table, read_records
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
 from .records import (
+    CHATS_OR_TEXT,
     SHAPE_OPTIONS,
-    SUPERVISED,
-    Needs,
+    DataNeeds,
     Progress,
     Source,
     option_named_in,
@@ -23,7 +23,7 @@ from .records import (
     with_rows,
 )
 
-__all__ = ["Needs", "Source", "load_source"]
+__all__ = ["Source", "load_source"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
 
@@ -34,7 +34,7 @@ _unread: Recent[Source] = Recent(32)
 
 def load_source(
     options: DataOptions,
-    needs: Needs = SUPERVISED,
+    needs: DataNeeds = CHATS_OR_TEXT,
     *,
     evaluation: bool = False,
     progress: Progress | None = None,
@@ -126,20 +126,18 @@ def _read(path: Path, options: DataOptions, progress: Progress | None) -> Table 
         return FileError(str(error), error.option)  # Without the traceback, which holds the file's content.
 
 
-def _from_table(table: Table | FileError, path: Path, key: str, options: DataOptions, needs: Needs) -> Source:
+def _from_table(
+    table: Table | FileError, path: Path, key: str, options: DataOptions, needs: DataNeeds
+) -> Source:
     source = Source("file", path.name or str(path), key)
     if isinstance(table, FileError):
         if table.option == "source":
             return source.noting("error", str(table))
         option = f"data.{table.option}"
         default = DataOptions.options()[table.option].default
-        changed = getattr(options, table.option) != default
-        return source.noting(
-            "error",
-            str(table),
-            option,
-            *[Fix(f"Find the {table.option} unaided", {option: default})] * changed,
-        )
+        unaided = Fix(f"Find the {table.option} unaided", {option: default})
+        fixes = [] if getattr(options, table.option) == default else [unaided]
+        return source.noting("error", str(table), option, *fixes)
 
     source = replace(source, columns=tuple(table.columns), unit=table.unit)
     for note in table.notes:

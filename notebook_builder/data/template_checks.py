@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..helpers.tokens.encoders import RowEncoder, Seq2SeqEncoder
+from ..helpers.tokens.encoders import RowEncoder
 from ..recipe import Fix, Problem
-from .lengths import Lengths, messages_of
+from .encoding import Encoded
+from .lengths import messages_of
 from .row_checks import list_numbers
 from .source import Source
 from .tokenizer import LightTokenizer
@@ -21,17 +22,13 @@ def check_vocabulary(tokenizer: LightTokenizer, arguments: Mapping[str, str]) ->
             yield Problem("error", "model.tokenizer_kwargs", f"{message} Choose a token that it has.")
 
 
-def check_template(
-    source: Source, encoder: RowEncoder, lengths: Lengths, own_template: bool, system_prompt: str
-) -> Iterator[Problem]:
+def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
+    source, encoder, lengths, own_template, system_prompt = encoded
     if source.shape == "text":
         if system_prompt:
             yield Problem(
                 "warning", "data.system_prompt", "Plain text has no place for it, so it is not used."
             )
-        return
-    if isinstance(encoder, Seq2SeqEncoder):
-        yield from _check_seq2seq(source, lengths)
         return
     tokenizer = encoder.tokenizer
     for reason, numbers in lengths.lost.items():
@@ -71,19 +68,6 @@ def check_template(
             "notice", "data.train_on", message, (Fix("Train only the last", {"data.train_on": "last"}),)
         )
     yield from _check_reasoning(source, encoder)
-
-
-def _check_seq2seq(source: Source, lengths: Lengths) -> Iterator[Problem]:
-    for reason, numbers in (lengths.lost | lengths.refused).items():
-        message = f"Left out of training, because {reason}: {list_numbers(numbers, source.unit)}."
-        yield Problem("warning" if lengths.sequences else "error", "data.source", message)
-    if lengths.unknown:
-        characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])
-        message = (
-            f"This model's vocabulary lacks {characters}, as in {list_numbers(list(lengths.unknown), source.unit)}. "
-            "It reads them as <unk> and can never write them. Replace them, or choose another model."
-        )
-        yield Problem("warning", "data.source", message)
 
 
 def _check_reasoning(source: Source, encoder: RowEncoder) -> Iterator[Problem]:

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
-from ..data.report import DataReport
 from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
-from ..recipe import REINFORCEMENT, WITH_REFERENCE, Recipe
-from .memory.estimate import MemoryEstimate, RunShape, estimate_memory
+from ..recipe import Recipe
+from ..task import Task
+from .memory.estimate import MemoryEstimate, estimate_memory
+from .memory.run_shape import Dtype, RunShape
+from .workload import Step, Workload
 
 MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
 MOST_BATCH_TOKENS = 32_768
@@ -34,53 +35,23 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
+    task: Task
     choices: dict[str, Choice]  # By dotted key, for each value that was `auto`.
-    room: dict[str, int]  # Tokens that fit in a batch; see choose_batching.
+    token_budget: dict[str, int]  # Tokens that fit in a batch; see choose_batching.
     run: RunShape
     memory: MemoryEstimate
 
-
-@dataclass(frozen=True)
-class Workload:
-    """The sequences to train on: a sample of their lengths, and how many there are."""
-
-    lengths: list[int]
-    count: int
-    split: bool
-    final: bool
-    reward_model_parameters: int = 0
+    @property
+    def room(self) -> dict[str, int]:
+        """The first release's name for `token_budget`."""
+        return self.token_budget
 
 
-def read_workload(data: DataReport, recipe: Recipe) -> Workload:
-    """A pair counts once, by its longer side. With rewards, a length holds the longest answer allowed."""
-    workload = _workload_of_rows(data)
-    if recipe.method in REINFORCEMENT:
-        answer = recipe.generation.max_completion_length
-        return replace(workload, lengths=[length + answer for length in workload.lengths])
-    unpaired = recipe.method == "kto" and data.selection.train.shape == "preference"
-    return replace(workload, count=2 * workload.count) if unpaired else workload
-
-
-def _workload_of_rows(data: DataReport) -> Workload:
-    selection, measured = data.selection, data.lengths
-    count = selection.training_count or 1000
-    if measured and measured.sequences:
-        if selection.train.shape != "preference":
-            count = max(1, round(count * len(measured.sequences) / measured.rows))
-        return Workload(measured.for_planning(), count, data.is_text, data.lengths_are_final)
-    if selection.rows and selection.train.shape:
-        return Workload(data.guess_lengths(), count, data.is_text, final=False)
-    # Lengths of instruction data are close to log-normal.
-    mean, normal = selection.train.mean_tokens or 300, NormalDist(-0.32, 0.8)
-    lengths = [round(mean * math.exp(normal.inv_cdf((index + 0.5) / 100))) for index in range(100)]
-    return Workload(lengths, count, data.is_text, final=False)
-
-
-def decide(recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
+def choose_values(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
     """Of the candidates that fit: whole rows first, then no recomputation, then the candidates' own order."""
     decisions = []
     for candidate in _candidates(recipe, model, gpu):
-        decision = _decide_batching(recipe, model, gpu, workload, candidate)
+        decision = _decide_batching(task, recipe, model, gpu, workload, candidate)
         decisions.append(decision)
         if (
             _has_margin(decision.memory, gpu)
@@ -88,10 +59,10 @@ def decide(recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> D
             and not decision.run.activation_checkpointing
         ):
             return decision
-    roomy = [decision for decision in decisions if _has_margin(decision.memory, gpu)]
-    if not roomy:
+    fitting = [decision for decision in decisions if _has_margin(decision.memory, gpu)]
+    if not fitting:
         return min(decisions, key=lambda decision: decision.memory.peak_gib)
-    return max(roomy, key=lambda decision: decision.run.length if _shortened(decision) else math.inf)
+    return max(fitting, key=lambda decision: decision.run.length if _shortened(decision) else math.inf)
 
 
 def _has_margin(memory: MemoryEstimate, gpu: Gpu) -> bool:
@@ -122,7 +93,7 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
             Choice("none", "the model fits in 16 bits, which is faster"),
             Choice("4bit", "16 bits leave too little room"),
         ]
-        if recipe.lora.init_lora_weights in ("pissa", "olora"):
+        if recipe.lora.rewrites_base:
             ways = [Choice("none", "this initialisation needs unquantized weights")]
         if model.prequantized or model.mxfp4:
             ways = [Choice(model.prequantized or "none", "follows how the model is stored")]
@@ -139,29 +110,38 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
             yield fixed | mode | optimizer
 
 
-def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Any:
+def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Dtype:
     """What helpers.platform.hardware.choose_precision will pick on this GPU."""
     if recipe.precision != "auto":
-        return recipe.precision
+        return cast(Dtype, recipe.precision)
     return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
 
 
+def _why_not_packed(task: Task, recipe: Recipe, model: ModelFacts) -> str | None:
+    """None leaves packing to the user's value, or to the rows' lengths."""
+    if recipe.applies("training.packing") and recipe.training.packing != "auto":
+        return None
+    if not task.packs:
+        return "only supervised training of a decoder can pack rows"
+    if model.hybrid:
+        return "this model's recurrent layers would mix packed rows"
+    if not model.modelled:
+        return "this model is not known to keep packed rows apart"
+    return None
+
+
 def _decide_batching(
-    recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload, settled: dict[str, Choice]
+    task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload, settled: dict[str, Choice]
 ) -> Decision:
     choices = dict(settled)
 
     def value(key: str) -> Any:
         return choices[key].value if key in choices else recipe.get(key)
 
-    if recipe.method != "sft" or (model.seq2seq and recipe.training.packing == "auto"):
-        choices["training.packing"] = Choice(False, "only supervised training of a decoder can pack rows")
-    elif model.hybrid and recipe.training.packing == "auto":
-        choices["training.packing"] = Choice(False, "this model's recurrent layers would mix packed rows")
-    elif not model.modelled and recipe.training.packing == "auto":
-        choices["training.packing"] = Choice(False, "this model is not known to keep packed rows apart")
-    rewarded, generation = recipe.method in REINFORCEMENT, recipe.generation
-    colocated = recipe.applies("generation.vllm_gpu_memory_utilization")
+    if reason := _why_not_packed(task, recipe, model):
+        choices["training.packing"] = Choice(False, reason)
+    step = task.step(recipe)
+    rollouts = step.rollouts
     run = RunShape(
         quantization=value("quantization.mode"),
         double_quant=recipe.quantization.bnb_4bit_use_double_quant,
@@ -173,66 +153,64 @@ def _decide_batching(
         activation_checkpointing=False,
         packing=value("training.packing") is not False,
         attention=value("model.attn_implementation"),
-        generation_batch=0
-        if recipe.method == "reward"
-        else 8,  # The notebook generates in smaller batches when memory runs out.
+        generation_batch=step.sample_batch,
         generation_length=512,
-        method=recipe.method,
-        reference=recipe.method in WITH_REFERENCE or (rewarded and generation.beta > 0),
+        cost=task.cost,
+        reference=step.reference,
         reward_model_parameters=workload.reward_model_parameters,
-        vllm_share=generation.vllm_gpu_memory_utilization if colocated else 0,
+        vllm_share=rollouts.vllm_share if rollouts else 0,
         processes=recipe.processes,
         sharded=recipe.sharded,
         sgd_momentum=recipe.applies("optimizer.sgd_momentum") and recipe.optimizer.sgd_momentum > 0,
     )
-    room = _room(recipe, model, gpu, run)
+    budget = _token_budget(step, recipe, model, gpu, run)
     settings = {name: value(f"training.{name}") for name in BATCHING}
-    if rewarded:
-        settings["num_generations"] = generation.num_generations
+    if rollouts:
+        settings["num_generations"] = rollouts.per_prompt
     for name, (chosen, reason) in choose_batching(
-        settings, workload.lengths, room, workload.split, workload.count
+        settings, workload.lengths, budget, workload.split, workload.count
     ).items():
         choices[f"training.{name}"] = Choice(chosen, reason, provisional=not workload.final)
     length, packing = value("training.max_length"), value("training.packing")
     # A length that the user set for unseen rows is what they expect the rows to reach.
     unseen_limit = not workload.final and recipe.training.max_length != "auto"
-    batch = max(1, value("training.per_device_train_batch_size") // room.get("split", 1))
-    generates = rewarded and not generation.use_vllm
+    batch = max(1, value("training.per_device_train_batch_size") // budget.get("split", 1))
+    generates = rollouts and not rollouts.by_vllm
     run = replace(
         run,
         batch_size=batch,
         rollouts=batch * value("training.gradient_accumulation_steps") if generates else 0,
-        answer_length=generation.max_completion_length if rewarded else 0,
+        answer_length=step.answer_length,
         length=length if packing or unseen_limit else min(length, max(workload.lengths)),
         activation_checkpointing=value("training.activation_checkpointing"),
         packing=packing,
     )
-    return Decision(choices, room, run, estimate_memory(model, gpu, run))
+    return Decision(task, choices, budget, run, estimate_memory(model, gpu, run))
 
 
-def _room(recipe: Recipe, model: ModelFacts, gpu: Gpu, run: RunShape) -> dict[str, int]:
+def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: RunShape) -> dict[str, int]:
     """As choose_batching takes it. As many tokens in several sequences take less memory than in one."""
     checkpointed = replace(run, activation_checkpointing=True)
-    room = {
+    budget = {
         "plain": 64 * _most_that_fit(model, gpu, lambda count: replace(run, length=64 * count)),
         "checkpointed": 64
         * _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=64 * count)),
         "context": model.max_position_embeddings or MOST_BATCH_TOKENS,
     }
     if gpu.is_cpu:
-        room["batch"] = CPU_BATCH_TOKENS
-    if recipe.method in REINFORCEMENT:
+        budget["batch"] = CPU_BATCH_TOKENS
+    if step.rollouts:
         answers = _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=512, rollouts=count))
-        room["rollout"] = 512 * answers
-    elif recipe.method != "sft":
-        room["shuffled"] = True
-    if recipe.method == "kto":
-        room["least_batch"] = 2
+        budget["rollout"] = 512 * answers
+    if step.shuffled:
+        budget["shuffled"] = True
+    if step.least_batch > 1:
+        budget["least_batch"] = step.least_batch
     if recipe.processes > 1:
-        room["processes"] = recipe.processes
+        budget["processes"] = recipe.processes
         if recipe.hardware.split_batches:
-            room["split"] = recipe.processes
-    return room
+            budget["split"] = recipe.processes
+    return budget
 
 
 def _most_that_fit(model: ModelFacts, gpu: Gpu, run_with: Callable[[int], RunShape]) -> int:

@@ -19,9 +19,6 @@ SHARE_OF_LINEAR_SCALING = (0.95, 0.75)  # several GPUs wait for the slowest at e
 GATHERED_BYTES_A_SECOND = (100e9, 4e9)  # between GPUs: NVLink, and PCIe or a network
 GATHERED_BYTES_A_SECOND_ON_A_T4 = (10e9, 4e9)
 VLLM_SHARE_OF_DECODING = (0.2, 1.0)
-# Passes without gradients. KTO also runs mismatched answers through both models; GRPO and RLOO read the
-# prompts before they generate, and RLOO scores the answers once more.
-PLAIN_PASSES = {"kto": 2, "grpo": 1, "rloo": 2}
 
 
 def estimate_minutes(
@@ -36,13 +33,13 @@ def estimate_minutes(
     depth = len(shape.layers)
     # Frozen weights need no gradient, so the backward pass costs about what the forward pass does.
     backward = 1 - first_trained_layer(shape, run, 0, shape.encoder_depth or depth) / depth
-    plain = PLAIN_PASSES.get(run.method, 0) + run.reference
+    plain = run.cost.passes_without_gradients + run.reference
     passes = 1 + backward + run.activation_checkpointing + plain
     attended = sum(
         layer.heads * layer.head_dim * run.length for layer in shape.layers if layer.mixer == "attention"
     )
     # The chunked loss computes its logits twice; attention's backward pass costs twice its forward pass.
-    head = 0 if run.method == "reward" else shape.hidden_size * shape.vocab_size
+    head = run.cost.head_weights(shape)
     operations = 2 * (passes * shape.active_weights + (3 + plain) * head) + 4 * (passes + backward) * attended
     if shape.encoder_depth:  # A token passes through one of the two stacks.
         operations /= 2

@@ -10,13 +10,16 @@ from ..catalog.adapters import AdapterFacts
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..catalog.reward_models import RewardModelFacts
-from ..data.report import DataReport
+from ..data.report import DataFacts
 from ..helpers.export.ollama import OLLAMA_ROUTES
-from ..recipe import REINFORCEMENT, LoraOptions, Problem, Recipe
-from .auto_values import Choice, Decision, Workload
+from ..recipe import LoraOptions, Problem, Recipe
+from ..recipe.option import Section
+from ..task import Task
+from .auto_values import Choice, Decision
 from .duration import estimate_minutes
 from .memory.estimate import MemoryEstimate
-from .memory.parameters import trainable_parameters
+from .memory.parameters import select_trainable
+from .workload import Step, Workload
 
 KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
 
@@ -26,12 +29,30 @@ class Plan:
     recipe: Recipe
     model: ModelFacts
     gpu: Gpu
-    data: DataReport
+    data: DataFacts
     workload: Workload
     decision: Decision
     problems: tuple[Problem, ...] = field(default=())
     adapter: AdapterFacts | None = None  # The one that training starts from.
     reward_model: RewardModelFacts | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.decision.task
+
+    @cached_property
+    def settings(self) -> Recipe:
+        """The recipe as it will run: with each value in `choices`, provisional ones too, and `lora` as in effect."""
+        sections: dict[str, Section] = {"lora": self.lora}
+        for key, choice in self.choices.items():
+            group, _, name = key.partition(".")
+            section = sections.get(group) or self.recipe.get(group)
+            sections[group] = section.model_copy(update={name: choice.value})
+        return self.recipe.model_copy(update=sections)
+
+    @cached_property
+    def step(self) -> Step:
+        return self.task.step(self.recipe)
 
     @property
     def lora(self) -> LoraOptions:
@@ -60,7 +81,8 @@ class Plan:
 
     @property
     def trainable_parameters(self) -> int:
-        return trainable_parameters(self.model, self.lora, self.recipe.method)
+        """Equal to PEFT's count where `model.modelled`; otherwise that of a Llama of the same dimensions."""
+        return select_trainable(self.task.cost.as_loaded(self.model.architecture), self.lora).total
 
     @property
     def step_size(self) -> int:
@@ -77,11 +99,12 @@ class Plan:
         sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
         if self.value("training.packing"):
             sequences = tokens / (0.98 * limit)
-        if self.recipe.method in REINFORCEMENT:  # A last step that is not full is left out.
-            group, updates = self.recipe.generation.num_generations, self.recipe.generation.num_iterations
+        if rollouts := self.step.rollouts:  # A last step that is not full is left out.
+            group, updates = rollouts.per_prompt, rollouts.updates
             return tokens * group * updates, updates * max(1, int(sequences * group / self.step_size + 1e-6))
-        sides = 2 if self.recipe.method in ("dpo", "reward") else 1
-        return sides * tokens, max(1, math.ceil(round(sequences, 6) / self.step_size))
+        return self.task.cost.sequences_per_row * tokens, max(
+            1, math.ceil(round(sequences, 6) / self.step_size)
+        )
 
     @property
     def steps(self) -> int:
@@ -100,9 +123,8 @@ class Plan:
             run = replace(
                 run, length=math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
             )
-        generation = self.recipe.generation
-        rounds = self.steps // generation.num_iterations if self.recipe.method in REINFORCEMENT else 0
-        decode_steps = rounds * generation.max_completion_length
+        rollouts = self.step.rollouts
+        decode_steps = self.steps // rollouts.updates * rollouts.length if rollouts else 0
         return estimate_minutes(self.model, self.gpu, run, self.tokens, decode_steps=decode_steps)
 
     @property
@@ -111,7 +133,7 @@ class Plan:
         if training.eval_strategy != "auto":
             return training.eval_strategy
         wanted = training.keep_best or training.early_stopping_patience or training.eval_steps != "auto"
-        return "steps" if wanted or self.recipe.method not in REINFORCEMENT else "no"
+        return "steps" if wanted or not self.step.rollouts else "no"
 
     @property
     def evaluations(self) -> Choice:

@@ -61,7 +61,8 @@ class Option:
     @property
     def conditions(self) -> tuple[tuple[str, tuple[Any, ...]], ...]:
         """It has an effect while all of these hold, and the options that they name have one."""
-        return (*[("method", self.methods)] * bool(self.methods), *filter(None, [self.applies]))
+        by_method = (("method", self.methods),) if self.methods else ()
+        return (*by_method, self.applies) if self.applies else by_method
 
     @property
     def accepts(self) -> str:

@@ -134,6 +134,11 @@ class LoraOptions(Section):
         quiet=True,
     )
 
+    @property
+    def rewrites_base(self) -> bool:
+        """Whether the adapter's start is taken out of the model's own weights."""
+        return self.init_lora_weights in ("pissa", "olora")
+
 
 class OptimizerOptions(Section):
     group = "optimizer"

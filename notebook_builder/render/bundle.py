@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..plan.plan import Plan
 from .cells import render_file
-from .saving import save_together
+from .saving import save_build
 from .script import render_script
 
 
@@ -29,7 +29,7 @@ class Bundle:
         return packed.getvalue()
 
     def save(self, path: str | Path) -> list[Path]:
-        return save_together(path, self.content, {})
+        return save_build(self.plan, path, self.content, {})
 
 
 def render_bundle(plan: Plan) -> Bundle:

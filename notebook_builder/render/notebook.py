@@ -9,7 +9,7 @@ from ..plan.plan import Plan
 from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
 from .cells import Cell, render_cells, second_files
-from .saving import save_together
+from .saving import save_build
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Notebook:
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the notebook, and any data file beside it."""
-        return save_together(path, self.content, self.files)
+        return save_build(self.plan, path, self.content, self.files)
 
 
 def render_notebook(plan: Plan) -> Notebook:

@@ -13,7 +13,7 @@ from ..plan.plan import Plan
 from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
 from .cells import Cell, indent_code, render_cells, second_files
-from .saving import save_together
+from .saving import save_build
 
 OPENING = '"""A fine-tuning run, built by LoRA Notebook. It needs only the packages that it lists."""\n\n'
 PLUMBING = (
@@ -42,7 +42,7 @@ class Script:
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the script, and any data file beside it."""
-        return save_together(path, self.content, self.files)
+        return save_build(self.plan, path, self.content, self.files)
 
 
 def render_script(plan: Plan) -> Script:

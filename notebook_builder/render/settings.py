@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..plan.memory.parameters import exclude_modules_for
+from ..plan.memory.parameters import excluded_modules
 from ..plan.plan import Plan
 from ..recipe import OPTIONS, REINFORCEMENT
 
@@ -62,7 +62,7 @@ def _quantization(plan: Plan) -> list[Setting]:
 
 def _lora(plan: Plan) -> list[Setting]:
     settings = _passed_to(plan, "LoraConfig")
-    if excluded := exclude_modules_for(plan.model):
+    if excluded := excluded_modules(plan.model):
         settings.append(Setting("exclude_modules", excluded, "adapt only the language model"))
     return settings
 

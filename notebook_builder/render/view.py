@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..catalog.stack import pinned_packages
-from ..data.records import Needs, Source, shape_arguments
+from ..data.records import Source, recognition_arguments
 from ..data.report import EVALUATION_ROWS
 from ..helpers.reading import shapes
+from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from ..recipe import REINFORCEMENT, WITH_REFERENCE
 from .literals import Written
@@ -98,7 +99,7 @@ def _method_variables(plan: Plan) -> dict[str, Any]:
         "compares": recipe.method in WITH_REFERENCE,
         "rewards": recipe.rewards.use if recipe.method in REINFORCEMENT else (),
         "top_layers": fresh and recipe.lora.top_layers != "all",
-        "rewrites_base": fresh and recipe.lora.init_lora_weights in ("pissa", "olora"),
+        "rewrites_base": fresh and recipe.lora.rewrites_base,
     }
 
 
@@ -124,9 +125,9 @@ def _data_variables(plan: Plan, with_data: bool) -> dict[str, Any]:
         "embedded": embedded,
         "evaluation_rows": EVALUATION_ROWS,
         "hub_arguments": _hub_arguments,
-        "split_word": Needs.of(plan.recipe).split_word,
+        "split_word": plan.task.split_word,
         "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],
-        "column_options": shape_arguments(plan.recipe),
+        "column_options": recognition_arguments(plan.recipe.data, data_needs(plan.task, plan.recipe)),
         "file_options": _changed(plan, "data", "sheet encoding delimiter"),
     }
 

@@ -4,27 +4,23 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from ..catalog.reward_models import RewardModelFacts
-from ..data.records import ANSWER_REWARDS, Source, count_of, list_numbers
+from ..data.records import Source, count_of, list_numbers
 from ..helpers.reading.recognition import list_columns
 from ..helpers.training import rewards
-from ..recipe import REINFORCEMENT, Fix, Problem, Recipe, RecipeError, RewardOptions
+from ..plan.plan import Plan
+from ..recipe import Fix, Problem, Recipe, RecipeError, RewardOptions
 from ._reward_code import check_reward_code
 
-if TYPE_CHECKING:
-    from ..plan.plan import Plan
-
+ANSWER_REWARDS = ("exact_match", "final_number")  # They compare with the row's own answer.
 CHARACTERS_A_TOKEN = 4
 CHECKED_ANSWERS = 2000
 MOST_FIXES = 6
 
 
-def check_rewards(plan: "Plan") -> Iterator[Problem]:
+def check_rewards(plan: Plan) -> Iterator[Problem]:
     recipe, chosen = plan.recipe, plan.recipe.rewards
-    if recipe.method not in REINFORCEMENT:
-        return
     yield from _check_weights(chosen)
     selection = plan.data.selection
     sources = [s for s in (selection.train, selection.evaluation) if s and s.shape == "prompts"]
@@ -87,7 +83,9 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
                 f"{source.name}: of {count_of(checked, 'answer')} checked, {len(numberless):,} end on no single "
                 f"number, so final_number always gives them 0: {list_numbers(numberless, source.unit)}."
             )
-            fixes = [Fix("Use exact match", {"rewards.use": swapped})] * (2 * len(numberless) > checked)
+            fixes = (
+                [Fix("Use exact match", {"rewards.use": swapped})] if 2 * len(numberless) > checked else []
+            )
             yield Problem(
                 "error" if len(numberless) == checked else "warning", "rewards.use", message, (*fixes,)
             )

@@ -3,9 +3,10 @@
 import pytest
 
 from notebook_builder import Recipe
-from notebook_builder.data.records import row_function, shape_arguments
-from notebook_builder.data.report import report_data
+from notebook_builder.data.records import recognition_arguments, row_function
 from notebook_builder.helpers.reading.recognition import recognise_shape
+from notebook_builder.plan.facts import data_needs, read_data
+from notebook_builder.tasks import find_task, seq2seq
 from tests.data.rows import chat, jsonl, said
 from tests.support.tiny_models import make_tiny_tokenizer
 
@@ -21,10 +22,14 @@ def read(tmp_path):
         path.write_text(jsonl(*records))
         recipe = Recipe().override({"method": method, "data.source": str(path), **dict(changes)})
         model = family and str(make_tiny_tokenizer(tmp_path / family, family))
-        report = report_data(recipe, model, seq2seq="t5" in (family or ""))
+        task = seq2seq.TASK if "t5" in (family or "") else find_task(method)
+        report, arguments = (
+            read_data(task, recipe, model),
+            recognition_arguments(recipe.data, data_needs(task, recipe)),
+        )
         if mapping := report.selection.train.mapping:  # A notebook that reads the file itself must agree.
             try:
-                assert recognise_shape(list(records[0]), records, **shape_arguments(recipe)) == mapping
+                assert recognise_shape(list(records[0]), records, **arguments) == mapping
             except ValueError as error:
                 assert "right answer" in str(error) and "answer" not in row_function(mapping)(records[0])
         return report

@@ -8,12 +8,26 @@ from benchmarks.trace_memory_published import LOADED, PEAKS, loaded_gib
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.model_facts import GIB, facts_from_config, guess_facts
 from notebook_builder.catalog.models import catalog_models, look_up_model
-from notebook_builder.plan.memory.estimate import RunShape, estimate_memory
+from notebook_builder.plan.memory.estimate import estimate_memory
+from notebook_builder.plan.memory.run_shape import RunShape
 from notebook_builder.recipe import LoraOptions
+from notebook_builder.tasks import find_task
 
 T4 = look_up_gpu("T4")
 RUN = RunShape(
-    "4bit", True, "float16", LoraOptions(), "adamw_torch_fused", 1, 1024, True, False, "sdpa", 4, 1024
+    "4bit",
+    True,
+    "float16",
+    LoraOptions(),
+    "adamw_torch_fused",
+    1,
+    1024,
+    True,
+    False,
+    "sdpa",
+    4,
+    1024,
+    find_task("sft").cost,
 )
 QWEN = look_up_model("Qwen/Qwen3-8B")
 SMALL = CONFIGS["Qwen/Qwen3-0.6B"] | {
@@ -62,7 +76,7 @@ def test_a_guess_from_the_size_alone_is_not_far_under(model):
 
 @pytest.mark.parametrize("model", catalog_models(), ids=lambda model: model.id)
 def test_what_fits_a_t4(model):
-    run = replace(RUN, attention="eager" if model.needs_eager else "sdpa")
+    run = replace(RUN, attention="eager" if model.needs_eager else "sdpa", cost=find_task("sft", model).cost)
     estimate = estimate_memory(model, T4, run)
     assert sum(estimate.parts.values()) == pytest.approx(estimate.peak_gib)
     assert min(estimate.parts.values()) >= 0

@@ -10,6 +10,7 @@ from notebook_builder.plan.duration import estimate_minutes
 from notebook_builder.plan.memory.estimate import estimate_memory
 from notebook_builder.plan.memory.weights import sharded_bytes
 from notebook_builder.recipe import LoraOptions
+from notebook_builder.tasks import find_task
 from tests.estimate.test_memory import QWEN, RUN, SMALL, T4
 
 GRPO = {"method": "grpo", "rollouts": 16, "answer_length": 256}
@@ -24,12 +25,16 @@ RUNS = [
 ]
 
 
+def run_of(model, method="sft", **changes):
+    return replace(RUN, cost=find_task(method, model).cost, **changes)
+
+
 def memory(model=QWEN, **changes):
-    return estimate_memory(model, T4, replace(RUN, **changes))
+    return estimate_memory(model, T4, run_of(model, **changes))
 
 
 def minutes(tokens=1e6, decode_steps=0, **changes):
-    return estimate_minutes(QWEN, T4, replace(RUN, **changes), tokens, decode_steps)
+    return estimate_minutes(QWEN, T4, run_of(QWEN, **changes), tokens, decode_steps)
 
 
 @pytest.mark.parametrize("model", catalog_models(), ids=lambda model: model.id)
@@ -42,7 +47,7 @@ def test_every_kind_of_run_adds_up_and_grows_with_its_length(model):
             assert min(estimate.parts.values()) >= 0
             assert sum(estimate.parts.values()) == pytest.approx(estimate.peak_gib)
             assert estimate.peak_gib - estimate.parts["Overhead"] == pytest.approx(estimate.allocated_gib)
-        least, most = estimate_minutes(model, T4, replace(RUN, **changes), 1e5, 10)
+        least, most = estimate_minutes(model, T4, run_of(model, **changes), 1e5, 10)
         assert 0 < least < most
 
 

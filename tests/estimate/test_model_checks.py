@@ -5,8 +5,9 @@ import pytest
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.model_facts import facts_from_config, guess_facts
 from notebook_builder.catalog.models import catalog_models, look_up_model
-from notebook_builder.plan.checks.model import check_model
+from notebook_builder.plan.checks.model import check_model_options
 from notebook_builder.recipe import Recipe
+from notebook_builder.tasks import find_task
 from tests.estimate.real_training import train_one_step
 from tests.support.tiny_models import make_tiny_model
 
@@ -19,7 +20,8 @@ T5, TOP, MIXED = "google/flan-t5-small", "lora.top_layers", "training.mixed_prec
 def problems(model, changes, levels=("error", "warning")):
     model = look_up_model(model) if isinstance(model, str) else model
     recipe = Recipe().override(changes)
-    return [p for p in check_model(recipe, model, look_up_gpu(recipe.hardware.gpu)) if p.level in levels]
+    task, gpu = find_task(recipe.method, model), look_up_gpu(recipe.hardware.gpu)
+    return [p for p in check_model_options(task, recipe, model, gpu) if p.level in levels]
 
 
 @pytest.mark.parametrize("model", catalog_models(), ids=lambda model: model.id)

@@ -7,8 +7,9 @@ import pytest
 from benchmarks.trace_memory_cases import TASKS, peft_settings
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_configs, look_up_model
-from notebook_builder.plan.memory.parameters import TOWERS, exclude_modules_for, trainable_parameters
+from notebook_builder.plan.memory.parameters import TOWERS, excluded_modules, select_trainable
 from notebook_builder.recipe import LoraOptions
+from notebook_builder.tasks import find_task
 
 CONFIGS = catalog_configs()
 SEVEN = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
@@ -25,13 +26,17 @@ def shallow(model_id):
     return config | {"num_hidden_layers": 4}
 
 
+def trainable_parameters(model, lora, method="sft"):
+    return select_trainable(find_task(method, model).cost.as_loaded(model.architecture), lora).total
+
+
 def compare_with_peft(config, lora, method="sft"):
     import torch
     import transformers
     from peft import LoraConfig, get_peft_model
 
     facts = facts_from_config("org/model", config)
-    loader, task = TASKS["seq2seq" if facts.seq2seq else method]
+    loader, task = TASKS[find_task(method, facts).name]
     with torch.device("meta"):
         config = transformers.AutoConfig.for_model(**config, num_labels=1)
         model = getattr(transformers, loader).from_config(config)
@@ -116,5 +121,5 @@ def test_published_counts(model_id, rank, targets, published):
 
 
 def test_a_text_model_needs_no_exclusions():
-    assert exclude_modules_for(look_up_model("Qwen/Qwen3-8B")) is None
-    assert exclude_modules_for(look_up_model("Qwen/Qwen3.5-2B")) is None  # loads without its tower
+    assert excluded_modules(look_up_model("Qwen/Qwen3-8B")) is None
+    assert excluded_modules(look_up_model("Qwen/Qwen3.5-2B")) is None  # loads without its tower

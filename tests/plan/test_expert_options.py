@@ -10,7 +10,7 @@ from notebook_builder import Recipe, RecipeError, check
 from notebook_builder.catalog.adapters import look_up_adapter
 from notebook_builder.catalog.hub_models import reading_folders
 from notebook_builder.catalog.models import look_up_model
-from notebook_builder.catalog.vocabulary import check_tokenizer
+from notebook_builder.catalog.vocabulary import check_tokenizer_options
 from scripts import trainer_fields
 from tests.support.samples import pairs, preferences, recipe_of, sums, write_rows
 from tests.support.tiny_models import make_tiny_tokenizer
@@ -193,7 +193,7 @@ def test_another_tokenizer_must_have_the_models_tokens(tmp_path):
     model = replace(look_up_model(MODEL), id=own)
 
     def errors(**options):
-        return [problem.message for problem in check_tokenizer(Recipe(model=options), model)]
+        return [problem.message for problem in check_tokenizer_options(Recipe(model=options).model, model)]
 
     assert errors(tokenizer=twin, tokenizer_kwargs={"pad_token": "<|video_pad|>"}) == []
     stored = json.loads((file := tmp_path / "other/tokenizer.json").read_bytes())
@@ -213,7 +213,7 @@ def test_a_server_for_strangers_does_not_look_at_its_disk(adapter, tmp_path, mon
 
     def told(place):
         recipe = Recipe(model={"tokenizer": place})
-        return repr([look_up_adapter(place), check_tokenizer(recipe, model)]).replace(place, "")
+        return repr([look_up_adapter(place), check_tokenizer_options(recipe.model, model)]).replace(place, "")
 
     assert told(folder) != told(absent := folder.replace("first", "other"))
     with reading_folders(False):

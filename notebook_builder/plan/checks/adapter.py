@@ -8,12 +8,13 @@ from ...catalog.model_problems import HUB_ID, use_model
 from ...helpers.adapter_zip import names_a_zip
 from ...recipe import Fix, Problem
 from ...recipe.problems import quote
-from ..memory.parameters import loaded_shape, select_trainable
+from ..memory.parameters import select_trainable
 from ..plan import Plan
+from .lora import ONLY_ATTENTION
 
 START = "lora.init_lora_weights"
 USUAL_START = Fix("Use the default initialisation", {START: "default"})
-TASKS = {
+ADAPTER_TYPES = {
     "CAUSAL_LM": "writing text",
     "SEQ_2_SEQ_LM": "an encoder-decoder model",
     "SEQ_CLS": "scoring answers",
@@ -23,7 +24,7 @@ TASKS = {
 def check_adapter(plan: Plan) -> Iterator[Problem]:
     if plan.adapter:
         yield from plan.adapter.problems
-        for check in (_base_model, _task, _place, _reference, _dora):
+        for check in (_base_model, _adapter_type, _place, _reference, _dora):
             yield from check(plan, plan.adapter)
     elif plan.lora.init_lora_weights not in ("default", "gaussian"):
         yield from _initialisation(plan)
@@ -46,13 +47,11 @@ def _base_model(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
         yield Problem("error", KEY, message, (*use_model(base), START_AFRESH))
 
 
-def _task(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
-    task = (
-        "SEQ_2_SEQ_LM" if plan.model.seq2seq else "SEQ_CLS" if plan.recipe.method == "reward" else "CAUSAL_LM"
-    )
+def _adapter_type(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
+    task = plan.task.adapter_type
     if adapter.task_type in (None, task) or (adapter.task_type, task) == ("CAUSAL_LM", "SEQ_CLS"):
         return
-    made_for = TASKS.get(adapter.task_type or "", quote(adapter.task_type))
+    made_for = ADAPTER_TYPES.get(adapter.task_type or "", quote(adapter.task_type))
     fixes = [START_AFRESH]
     if adapter.task_type == "SEQ_CLS" and plan.recipe.applies("rewards.use"):
         use = [*(name for name in plan.recipe.rewards.use if name != "model"), "model"]
@@ -62,7 +61,7 @@ def _task(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
     yield Problem(
         "error",
         KEY,
-        f"This adapter is for {made_for}, and this run needs one for {TASKS[task]}.",
+        f"This adapter is for {made_for}, and this run needs one for {ADAPTER_TYPES.get(task, task)}.",
         tuple(fixes),
     )
 
@@ -73,7 +72,7 @@ def _place(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
     folder = PurePath("/content/drive/MyDrive" if output.storage == "drive" else "", output.output_dir)
     inside = any(PurePath(place).is_relative_to(folder) for place in (adapter.id, plan.recipe.model.adapter))
     if inside and (adapter.is_folder or (adapter.lora is None and adapter.id.endswith("/adapter"))):
-        other = f"{output.output_dir.rstrip('/')}-{plan.recipe.method}"
+        other = f"{output.output_dir.rstrip('/')}-{plan.task.method}"
         message = "The earlier adapter is inside this folder, which a new run rearranges."
         yield Problem(
             "error", "output.output_dir", message, (Fix(f"Use {other}", {"output.output_dir": other}),)
@@ -88,10 +87,7 @@ def _place(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
 
 
 def _reference(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
-    recipe = plan.recipe
-    compares = recipe.applies("preference.beta") or (
-        recipe.applies("generation.beta") and recipe.generation.beta
-    )
+    compares = plan.step.reference
     targets = adapter.lora.target_modules if adapter.lora else ()
     if compares and any(name in targets for name in ("embed_tokens", "wte", "embed_in", "word_embeddings")):
         message = (
@@ -99,25 +95,22 @@ def _reference(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
             "train the merged model instead."
         )
         yield Problem("error", KEY, message, (START_AFRESH,))
-    if "lm_head" in targets and recipe.method != "reward" and not plan.model.seq2seq:
-        message = (
-            "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
-        )
-        yield Problem("error", KEY, message, (START_AFRESH,))
+    if "lm_head" in targets and (reason := plan.task.unsupported.get("adapter_on_head")):
+        yield Problem("error", KEY, reason, (START_AFRESH,))
 
 
 def _dora(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
     if plan.lora.use_dora and "8bit" in (plan.recipe.quantization.mode, plan.model.prequantized):
-        four_bits = [Fix("Use 4bit", {"quantization.mode": "4bit"})] * (not plan.model.prequantized)
+        four_bits = [] if plan.model.prequantized else [Fix("Use 4bit", {"quantization.mode": "4bit"})]
         message = "This adapter uses DoRA, which crashes PEFT on 8-bit weights."
         yield Problem("error", KEY, message, (*four_bits, START_AFRESH))
 
 
 def _initialisation(plan: Plan) -> Iterator[Problem]:
     lora, model = plan.lora, plan.model
-    start, shape = lora.init_lora_weights, loaded_shape(model, plan.recipe.method)
+    start, shape = lora.init_lora_weights, plan.task.cost.as_loaded(model.architecture)
     if model.prequantized or plan.value("quantization.mode") != "none":
-        unquantized = [Fix("Do not quantize", {"quantization.mode": "none"})] * (not model.prequantized)
+        unquantized = [] if model.prequantized else [Fix("Do not quantize", {"quantization.mode": "none"})]
         message = f"{start} works only on unquantized weights."
         yield Problem("error", START, message, (*unquantized, USUAL_START))
     if start == "orthogonal" and lora.r % 2:
@@ -127,11 +120,10 @@ def _initialisation(plan: Plan) -> Iterator[Problem]:
     adapted = [module for path, module in shape.named_modules() if path in ranks]
     unknown_experts = model.moe and not model.modelled and lora.target_modules == "all-linear"
     if unknown_experts or any(module.kind in ("experts", "router") for module in adapted):
-        attention = Fix(
-            "Adapt attention only", {"lora.target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"]}
-        )
         message = f"PEFT cannot use {start} on a mixture's experts."
-        yield Problem("error", START, message, (USUAL_START, *[attention] * model.modelled))
+        yield Problem(
+            "error", START, message, (USUAL_START, ONLY_ATTENTION) if model.modelled else (USUAL_START,)
+        )
     elif start != "orthogonal" and model.modelled:
         widths = [min(module.inputs, module.outputs) for module in adapted if module.kind == "linear"]
         if (most := min(widths, default=lora.r)) < lora.r:

@@ -17,7 +17,7 @@ class Entries:
     def without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self.values.items() if name not in names}
 
-    def setting(self, name: str, value: Any) -> Fix:
+    def setting(self, name: str, value: object) -> Fix:
         return Fix(f"Set {name} to {value}", {self.key: self.values | {name: value}})
 
     def refuse(self, name: str, message: str, *fixes: Fix) -> Problem:

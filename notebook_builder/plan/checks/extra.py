@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...catalog.trainer_fields import CONFIG_CLASSES, Field, trainer_fields
+from ...catalog.trainer_fields import Field, config_classes, trainer_fields
 from ...recipe import OPTIONS, Fix, Problem
 from ...recipe.old_names import OLD_KEYS
 from ...recipe.problems import quote
+from ...task import Task
 from ..plan import Plan
 from .entries import Entries
 
@@ -76,30 +77,29 @@ CHOICES = {
     "torch_compile_mode": "default reduce-overhead max-autotune max-autotune-no-cudagraphs",
     "debug": "underflow_overflow",
 }
-GRPO_LOSSES = "grpo dapo bnpo dr_grpo cispo sapo luspo vespo"
 SHARES = ("top_p", "min_p", "label_smoothing_factor", "ld_alpha", "top_entropy_quantile")
 COUNTS = ("steps_per_generation", "generation_batch_size", "num_generations_eval", "dataset_num_proc")
 
 
 def check_extra(plan: Plan) -> Iterator[Problem]:
-    entries, method = Entries(plan.recipe, "extra"), plan.recipe.method
+    entries, task = Entries(plan.recipe, "extra"), plan.task
     if not entries.values:
         return
-    config_class = CONFIG_CLASSES["seq2seq" if plan.model.seq2seq else method]
+    config_class = task.config
     fields, problems = trainer_fields(config_class), []
     for name, value in entries.values.items():
         if name in REFUSED:
             problems.append(entries.refuse(name, f"{name} cannot be set: {REFUSED[name]}."))
-        elif (option := _option_for(name, method)) and (name in fields or name in SET_BY):
+        elif (option := _option_for(name, task.method)) and (name in fields or name in SET_BY):
             problems.append(entries.belongs_to(name, option))
         elif name not in fields:
-            owners = [other for other in CONFIG_CLASSES.values() if name in trainer_fields(other)]
+            owners = [other for other in config_classes() if name in trainer_fields(other)]
             message = f"{config_class} has no field {quote(name)}."
             elsewhere = f"{message} It belongs to {' and '.join(owners)}."
             problems.append(
                 entries.refuse(name, elsewhere) if owners else entries.unknown(name, message, fields)
             )
-        elif not (field := _narrowed(name, fields[name], method)).takes(value):
+        elif not (field := _narrowed(name, fields[name], task)).takes(value):
             problems.append(entries.wrong_value(name, field))
     yield from problems or (*_combinations(plan, entries), *_generation_batch(plan, entries))
 
@@ -111,8 +111,8 @@ def _option_for(name: str, method: str) -> str | None:
     return SET_BY.get(name)
 
 
-def _narrowed(name: str, field: Field, method: str) -> Field:
-    choices = GRPO_LOSSES if (method, name) == ("grpo", "loss_type") else CHOICES.get(name, "")
+def _narrowed(name: str, field: Field, task: Task) -> Field:
+    choices = task.config_choices.get(name) or CHOICES.get(name, "")
     kinds = ("dict",) if "dict" in field.kinds else field.kinds  # Its text form is JSON, for command lines.
     low = 1 if name in (*COUNTS, "eval_accumulation_steps") else 0
     return Field(kinds, tuple(choices.split()) or field.choices, low, 1 if name in SHARES else None)

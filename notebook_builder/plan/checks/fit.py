@@ -1,28 +1,29 @@
 """Whether a plan fits its GPU, and the smallest changes that would make it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
 
 from ...catalog.gpus import catalog_gpus, look_up_gpu
 from ...catalog.model_facts import ModelFacts
 from ...catalog.models import catalog_models
 from ...recipe import Fix, Problem
-from ..auto_values import Decision, decide
+from ...task import Task
+from ..auto_values import Decision, choose_values
 from ..plan import Plan
+from ..task_lookup import choose_task
 
 
-def check_fit(plan: Plan) -> Iterator[Problem]:
+def check_memory(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
     memory, recipe = plan.memory, plan.recipe
     if not memory.fits:
         message = (
             f"This run needs about {memory.peak_gib:.1f} GiB, and the {plan.gpu.name} has "
             f"{memory.capacity_gib:.1f}. You may still build it, but expect it to run out of memory."
         )
-        yield Problem("warning", "hardware.gpu", message, _fixes(plan))
+        yield Problem("warning", "hardware.gpu", message, _fixes(plan, tasks))
     elif recipe.quantization.mode in ("4bit", "8bit") and not (plan.model.prequantized or plan.gpu.is_cpu):
         fix = Fix("Train in 16 bits", {"quantization.mode": "none"})
-        plain, run = _try(plan, fix.changes), plan.decision.run
+        plain, run = _try(plan, fix), plan.decision.run
         no_slower = plain.run.activation_checkpointing <= run.activation_checkpointing
         whole_rows = plain.run.length >= min(run.length, max(plan.workload.lengths))
         if plain.memory.peak_gib <= 0.9 * memory.capacity_gib and no_slower and whole_rows:
@@ -30,20 +31,21 @@ def check_fit(plan: Plan) -> Iterator[Problem]:
             yield Problem("notice", "quantization.mode", message, (fix,))
 
 
-def _try(plan: Plan, changes: Any, model: ModelFacts | None = None) -> Decision:
-    recipe = plan.recipe.override(changes)
+def _try(plan: Plan, fix: Fix, task: Task | None = None, model: ModelFacts | None = None) -> Decision:
+    recipe = plan.recipe.override(fix.changes)
     if plan.adapter:
         recipe = recipe.model_copy(update={"lora": plan.lora})
-    return decide(recipe, model or plan.model, look_up_gpu(recipe.hardware.gpu), plan.workload)
+    gpu = look_up_gpu(recipe.hardware.gpu)
+    return choose_values(task or plan.task, recipe, model or plan.model, gpu, plan.workload)
 
 
-def _fixes(plan: Plan) -> tuple[Fix, ...]:
+def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
     small = list(_small_changes(plan))
-    fixes = [fix for fix in small if _try(plan, fix.changes).memory.fits][:3]
-    together = (
-        [*combinations(small, 2), small] if not fixes and _try(plan, _join(small).changes).memory.fits else []
+    fixes = [fix for fix in small if _try(plan, fix).memory.fits][:3]
+    together: list[Sequence[Fix]] = (
+        [*combinations(small, 2), small] if not fixes and _try(plan, _join(small)).memory.fits else []
     )
-    fixes += _first_that_fits(plan, [(_join(group), None) for group in together])
+    fixes += _first_that_fits(plan, [_join(group) for group in together])
     family = plan.model.id.partition("/")[0]
     smaller = [
         model
@@ -52,19 +54,21 @@ def _fixes(plan: Plan) -> tuple[Fix, ...]:
         if not (model.hybrid or model.moe or model.fp16_overflow or plan.adapter)
     ]
     smaller.sort(key=lambda model: (not model.id.startswith(family), -model.total_parameters))
-    fixes += _first_that_fits(plan, [(Fix(f"Use {m.id}", {"model.id": m.id}), m) for m in smaller[:4]])
+    for model in smaller[:4]:
+        fix = Fix(f"Use {model.id}", {"model.id": model.id})
+        if _try(plan, fix, choose_task(tasks, plan.task.method, model), model).memory.fits:
+            fixes.append(fix)
+            break
     larger = [gpu for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
-    fixes += _first_that_fits(
-        plan, [(Fix(f"Plan for the {g.name}", {"hardware.gpu": g.name}), None) for g in larger]
-    )
+    fixes += _first_that_fits(plan, [Fix(f"Plan for the {g.name}", {"hardware.gpu": g.name}) for g in larger])
     return tuple(fixes)
 
 
-def _first_that_fits(plan: Plan, tries: list[tuple[Fix, ModelFacts | None]]) -> list[Fix]:
-    return next(([fix] for fix, model in tries if _try(plan, fix.changes, model).memory.fits), [])
+def _first_that_fits(plan: Plan, tries: list[Fix]) -> list[Fix]:
+    return next(([fix] for fix in tries if _try(plan, fix).memory.fits), [])
 
 
-def _join(fixes: Any) -> Fix:
+def _join(fixes: Sequence[Fix]) -> Fix:
     label = ", ".join(fix.label.lower() for fix in fixes).capitalize()
     return Fix(label, {key: value for fix in fixes for key, value in fix.changes.items()})
 
@@ -73,7 +77,7 @@ def _small_changes(plan: Plan) -> Iterator[Fix]:
     """From those that leave the result as it is to those that change it most."""
     recipe, run = plan.recipe, plan.decision.run
     training, lora = recipe.training, recipe.lora
-    least = plan.decision.room.get("least_batch", 1) * plan.decision.room.get("split", 1)
+    least = plan.step.least_batch * plan.decision.token_budget.get("split", 1)
     if training.per_device_train_batch_size != "auto" and training.per_device_train_batch_size > least:
         step = training.per_device_train_batch_size * plan.value("training.gradient_accumulation_steps")
         changes = {

@@ -1,7 +1,7 @@
 """What is wrong with a plan as a whole: options against each other, the data and the clock."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
 from ...data.report import EVALUATION_ROWS
 from ...data.row_checks import list_numbers
@@ -85,7 +85,7 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
         return
     cuts, unit = lengths.cuts(limit), plan.data.selection.train.unit
     sampled = lengths.rows < (plan.data.selection.count or 0)
-    among = f"Of {lengths.rows:,} rows{' in a sample' * sampled}"
+    among = f"Of {lengths.rows:,} rows{' in a sample' if sampled else ''}"
     if all(sequence.first_trained >= limit for sequence in lengths.sequences):
         message = (
             f"At {limit:,} tokens the prompts leave no room for any answer. Rows reach {lengths.longest:,}."
@@ -112,7 +112,7 @@ def _evaluation_cuts(plan: Plan) -> Iterator[Problem]:
     if not measured or not _has_answers(plan):
         return
     if unusable := [*measured.lost, *measured.refused]:
-        level: Any = "warning" if measured.sequences else "error"
+        level: Literal["warning", "error"] = "warning" if measured.sequences else "error"
         yield Problem(level, "data.eval_source", f"Evaluation rows are left out, because {unusable[0]}.")
     if empty := len(measured.cuts(limit).nothing_left):
         level = "error" if empty == measured.rows else "warning"
@@ -123,8 +123,8 @@ def _evaluation_cuts(plan: Plan) -> Iterator[Problem]:
 
 def _longer(plan: Plan) -> tuple[Fix, ...]:
     assert plan.data.lengths
-    longest, room = plan.data.lengths.longest, plan.decision.room
-    fits = longest <= min(room["checkpointed"], room["context"])
+    longest, budget = plan.data.lengths.longest, plan.decision.token_budget
+    fits = longest <= min(budget["checkpointed"], budget["context"])
     return (Fix(f"Raise it to {longest:,}", {"training.max_length": longest}),) if fits else ()
 
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from ...catalog.architecture import Architecture
 from ...catalog.model_facts import ModelFacts, model_types
 from ...recipe import Fix, LoraOptions, Problem, Recipe
+from ...task import Task
 from ..memory.parameters import (
-    loaded_shape,
     names_module,
     names_module_or_parent,
     select_trainable,
@@ -18,11 +18,12 @@ from ..memory.parameters import (
 TARGETS, SAVED, TOP = "lora.target_modules", "lora.modules_to_save", "lora.top_layers"
 HEADS = ("lm_head", "embed_out")
 ALL_LINEAR = Fix("Adapt all linear layers", {TARGETS: "all-linear"})
+ONLY_ATTENTION = Fix("Adapt attention only", {TARGETS: ["q_proj", "k_proj", "v_proj", "o_proj"]})
 
 
-def check_lora(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+def check_lora_options(task: Task, recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
     lora = recipe.lora
-    problems = [*_absent_modules(recipe, model)] or [*_targets(lora, model), *_saved(recipe, model)]
+    problems = [*_absent_modules(task, recipe)] or [*_targets(lora, model), *_saved(task, recipe, model)]
     if not any(problem.level == "error" for problem in problems):
         problems += _top_layers(lora, model)
     yield from problems
@@ -65,17 +66,13 @@ def _respelt(key: str, names: Sequence[str], wrong: Sequence[str], real: Sequenc
     return (Fix(f"Use {', '.join(mended)}", {key: mended}),)
 
 
-def _absent_modules(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+def _absent_modules(task: Task, recipe: Recipe) -> Iterator[Problem]:
     """Modules that the config promises, and that this run does not load or never calls."""
-    absent: tuple[str, ...] = ()
-    if recipe.method == "reward":
-        absent, cause = HEADS, "A reward model has no {}: a score takes its place, and is always trained."
-    elif model.seq2seq:
-        absent, cause = ("shared",), "T5 never calls {}, so training it would do nothing. Name embed_tokens."
+    absent = task.absent_modules
     for key in (TARGETS, SAVED):
         names = recipe.get(key)
         if not isinstance(names, str) and (wrong := [name for name in names if name in absent]):
-            yield Problem("error", key, cause.format(wrong[0]), (_without(key, names, wrong),))
+            yield Problem("error", key, absent[wrong[0]], (_without(key, names, wrong),))
 
 
 def _top_layers(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
@@ -84,7 +81,7 @@ def _top_layers(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
     shape, fixes = model.architecture, (Fix("Adapt all layers", {TOP: "all"}),)
     depth = max(map(len, shape.stacks.values()))
     if lora.top_layers > depth:
-        where = " in a stack" if model.seq2seq else ""
+        where = " in a stack" if len(shape.stacks) > 1 else ""
         message = (
             f"{model.id} has only {depth} layers{where}, so the top {lora.top_layers} cannot be adapted."
         )
@@ -153,8 +150,8 @@ def _targets(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
             break
 
 
-def _saved(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
-    names, shape = recipe.lora.modules_to_save, loaded_shape(model, recipe.method)
+def _saved(task: Task, recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
+    names, shape = recipe.lora.modules_to_save, task.cost.as_loaded(model.architecture)
     if not (names and model.modelled):
         return
     modules = dict(shape.named_modules())
@@ -226,14 +223,14 @@ def _experts(lora: LoraOptions, model: ModelFacts) -> Iterator[Problem]:
                 "notice", TARGETS, "On this model all-linear adapts attention only, not the experts."
             )
         return
-    only_attention = Fix("Adapt attention only", {TARGETS: ["q_proj", "k_proj", "v_proj", "o_proj"]})
+    other_fixes = (ONLY_ATTENTION,) if model.modelled else ()
     for name, label, off in (("lora_dropout", "dropout", 0.0), ("use_dora", "DoRA", False)):
         if getattr(lora, name):
             yield Problem(
                 "error",
                 f"lora.{name}",
                 f"PEFT cannot use {label} on a mixture's experts. Turn it off, or adapt attention only.",
-                (Fix(f"Turn {label} off", {f"lora.{name}": off}), *([only_attention] * model.modelled)),
+                (Fix(f"Turn {label} off", {f"lora.{name}": off}), *other_fixes),
             )
 
 

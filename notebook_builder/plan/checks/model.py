@@ -6,7 +6,9 @@ from ...catalog.gpus import Gpu
 from ...catalog.model_facts import ModelFacts
 from ...catalog.model_problems import use_model
 from ...recipe import Fix, Problem, Recipe
-from .lora import check_lora
+from ...task import Task
+from .fixes import set_to_default
+from .lora import check_lora_options
 
 ATTENTION = "model.attn_implementation"
 COMPUTE_TYPE = "quantization.bnb_4bit_compute_dtype"
@@ -15,24 +17,20 @@ MODE = "quantization.mode"
 FLASH_MAX_HEAD_DIM = 256
 
 
-def check_model(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> list[Problem]:
+def check_model_options(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu) -> list[Problem]:
     """Includes `model.problems`. A model that cannot be trained at all gets no further checks."""
     if any(problem.level == "error" for problem in model.problems):
         return list(model.problems)
     return [
         *model.problems,
         *_access(model),
-        *_scoring(recipe, model),
+        *(problem for check in task.model_checks for problem in check(model)),
         *_quantization(recipe, model),
         *_precision(recipe, model, gpu),
-        *_attention(recipe, model, gpu),
+        *_attention(task, recipe, model, gpu),
         *_sequences(recipe, model),
-        *(() if recipe.model.adapter else check_lora(recipe, model)),
+        *(() if recipe.model.adapter else check_lora_options(task, recipe, model)),
     ]
-
-
-def _auto(key: str) -> tuple[Fix, ...]:
-    return (Fix("Set it to auto", {key: "auto"}),)
 
 
 def _access(model: ModelFacts) -> Iterator[Problem]:
@@ -49,18 +47,6 @@ def _access(model: ModelFacts) -> Iterator[Problem]:
             "model.id",
             f"The estimate does not model the layers of this {model.model_type} model, so the memory is a "
             "cautious figure and the count of trainable parameters is rough. The notebook checks the fit.",
-        )
-
-
-def _scoring(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
-    # The method's own check refuses an encoder-decoder.
-    if recipe.method == "reward" and not (model.can_score or model.seq2seq):
-        yield Problem(
-            "error",
-            "model.id",
-            f"{model.id} cannot become a reward model: transformers has no class that gives a score for "
-            f"{model.model_type} models. Choose another, such as a Qwen3 or a Llama.",
-            use_model("Qwen/Qwen3-0.6B"),
         )
 
 
@@ -131,12 +117,12 @@ def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
         yield Problem("notice", "hardware.gpu", message)
 
 
-def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]:
+def _attention(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]:
     chosen, cause = recipe.model.attn_implementation, None
     if chosen == "sdpa" and model.needs_eager:
         cause = f"transformers has no sdpa attention for {model.model_type} models; auto takes eager."
-    elif chosen == "flash_attention_2" and model.seq2seq:
-        cause = "FlashAttention cannot add T5's position bias to its scores; auto takes sdpa."
+    elif chosen == "flash_attention_2" and chosen in task.unsupported:
+        cause = task.unsupported[chosen]
     elif chosen == "flash_attention_2":
         widest = (
             max(layer.head_dim for layer in model.architecture.layers if layer.mixer == "attention")
@@ -152,7 +138,7 @@ def _attention(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[Problem]
                 f"FlashAttention takes heads up to {FLASH_MAX_HEAD_DIM} wide, and this model's are {widest}."
             )
     if cause:
-        yield Problem("error", ATTENTION, cause, _auto(ATTENTION))
+        yield Problem("error", ATTENTION, cause, (set_to_default(ATTENTION),))
 
 
 def _sequences(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
@@ -170,5 +156,8 @@ def _sequences(recipe: Recipe, model: ModelFacts) -> Iterator[Problem]:
             "error",
             "training.max_length",
             f"{length:,} tokens is more than the {context:,} that {model.id} can read. Use fewer.",
-            (Fix(f"Use {context:,}", {"training.max_length": context}), *_auto("training.max_length")),
+            (
+                Fix(f"Use {context:,}", {"training.max_length": context}),
+                set_to_default("training.max_length"),
+            ),
         )

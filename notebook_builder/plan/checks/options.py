@@ -33,6 +33,7 @@ CHECKPOINTING_ARGUMENTS = {
     "determinism_check": Field(("str",), ("default", "none")),
     "every_n_layers": COUNT,
 }
+NO_RNG_STATE = "Without preserve_rng_state, dropout differs between the two passes and gradients are wrong."
 HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 SECRET_NAMES = ("token", "use_auth_token", "hub_token", "hf_token", "push_to_hub_token")
 # Arguments of from_pretrained: those that an option sets, then those that are refused, by reason.
@@ -122,7 +123,7 @@ def _decay(plan: Plan, entries: Entries) -> Iterator[Problem]:
         message = (
             f"Warm-up, stable and decay steps add up to {needed:,}, and the run has about {plan.steps:,}."
         )
-        yield Problem("warning", entries.key, message, (last_fifth,) * ("num_stable_steps" not in given))
+        yield Problem("warning", entries.key, message, () if "num_stable_steps" in given else (last_fifth,))
 
 
 def _checkpointing(plan: Plan) -> Iterator[Problem]:
@@ -138,12 +139,14 @@ def _checkpointing(plan: Plan) -> Iterator[Problem]:
         yield Problem("error", entries.key, message, (entries.setting("use_reentrant", False),))
     if given.get("use_reentrant") and given.get("debug"):
         yield entries.refuse("debug", "torch has debug only without use_reentrant.")
-    if given.get("preserve_rng_state") is False and (plan.lora.lora_dropout or plan.model.seq2seq):
-        message = (
-            "Without preserve_rng_state, dropout differs between the two passes and gradients are wrong."
-        )
-        yield entries.refuse("preserve_rng_state", message)
-    if plan.recipe.method not in ("sft", "reward"):
+    reason = (
+        NO_RNG_STATE
+        if plan.lora.lora_dropout
+        else plan.task.unsupported.get("checkpointing_without_rng_state")
+    )
+    if given.get("preserve_rng_state") is False and reason:
+        yield entries.refuse("preserve_rng_state", reason)
+    if plan.step.reference or plan.step.rollouts:
         for name in sorted(given.keys() & {"every_n_layers", "offload"}):
             yield entries.refuse(name, f"TRL loses {name} after each reference pass or generation.")
     elif given.get("offload") and plan.gpu.is_cpu:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from ...helpers.export.ollama import OLLAMA_ROUTES
 from ...recipe import Fix, Problem
@@ -32,9 +32,8 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
         message = (
             "To save on Google Drive, set output.storage to drive, and name just the folder inside My Drive."
         )
-        yield Problem(
-            "error", "output.output_dir", message, (Fix("Save on Drive", inside),) * all(inside.values())
-        )
+        fixes = (Fix("Save on Drive", inside),) if inside["output.output_dir"] else ()
+        yield Problem("error", "output.output_dir", message, fixes)
     elif output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
         message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
         yield Problem("error", "output.output_dir", message)
@@ -62,6 +61,16 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
     elif output.ollama and (obstacle := _ollama_obstacle(plan)):
         merge_only = Fix("Save only the merged model", {"output.ollama": False, "output.merge": True})
         yield Problem("error", "output.ollama", obstacle, (merge_only,))
+
+
+def check_output_folder(plan: Plan, file_in_the_way: Path | None) -> Iterator[Problem]:
+    """A run for a GPU is taken to be for another machine, whose files cannot be seen from here."""
+    output = plan.recipe.output
+    if file_in_the_way and plan.gpu.is_cpu and output.storage != "drive":
+        message = (
+            f"{quote(str(file_in_the_way))} is a file, and the run needs a folder there. Choose another name."
+        )
+        yield Problem("error", "output.output_dir", message)
 
 
 def _check_kaggle_size(plan: Plan) -> Iterator[Problem]:
@@ -106,8 +115,8 @@ def _fits_disk(plan: Plan) -> bool:
 
 def _ollama_obstacle(plan: Plan) -> str | None:
     model, recipe = plan.model, plan.recipe
-    if recipe.method == "reward":
-        return "Ollama runs chat models, and a reward model writes no text."
+    if reason := plan.task.unsupported.get("ollama"):
+        return reason
     if recipe.model.chat_template == "none":
         return "Ollama runs chat models, and this one is trained without a chat template."
     if model.model_type not in OLLAMA_ROUTES or model.moe or (model.hybrid and "granite" in model.model_type):

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from ...catalog.architecture import Architecture, Layer
 from .activations import FP32
-from .layer_stack import Peaks, first_trained_layer
+from .layer_stack import first_trained_layer
 from .parameters import select_trainable
-from .run_shape import RunShape
+from .run_shape import Peaks, RunShape
 
 DROPOUT_MASK = 1
 

@@ -3,16 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...catalog.architecture import Architecture
 from .activations import FP32, Cost, LayerCost, LayerRun, total
 from .parameters import Trainable, select_trainable
 from .run_shape import RunShape
 
-SIZELESS: dict[str, Any] = {"packing": False, "optim": ""} | dict.fromkeys(
-    ("batch_size", "length", "rollouts", "answer_length", "generation_batch", "generation_length"), 0
-)
+SIZES = ("batch_size", "length", "rollouts", "answer_length", "generation_batch", "generation_length")
+SIZELESS: dict[str, Any] = {"packing": False, "optim": ""} | dict.fromkeys(SIZES, 0)
 
 
 @dataclass(frozen=True)
@@ -23,15 +22,6 @@ class StackCost:
     inference_moments: tuple[Cost, ...]
     cache_per_token: int  # keys and values while generating
     cache_per_row: int  # recurrent state
-
-
-class Peaks(NamedTuple):
-    """Bytes, for one batch."""
-
-    kept: float  # when the forward pass ends
-    layers: float  # at the worst moment inside a layer
-    attention: float
-    loss: float  # what the loss adds to `kept`
 
 
 def first_trained_layer(shape: Architecture, run: RunShape, start: int, end: int) -> int:

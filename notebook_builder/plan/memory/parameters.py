@@ -27,20 +27,10 @@ class Trainable:
         return self.adapter + self.magnitudes + self.copied + self.biases
 
 
-def loaded_shape(model: ModelFacts, method: str) -> Architecture:
-    return model.architecture.scorer if method == "reward" else model.architecture
-
-
-def exclude_modules_for(model: ModelFacts, method: str = "sft") -> str | None:
+def excluded_modules(model: ModelFacts, loads_towers: bool = False) -> str | None:
     """LoraConfig's `exclude_modules`, which keeps adapters off vision and audio towers."""
-    loads_towers = bool(model.architecture.towers) if model.modelled else model.multimodal or not model.known
-    # Qwen3.5 loads its tower only as a reward model.
-    return TOWERS if loads_towers or (model.multimodal and method == "reward") else None
-
-
-def trainable_parameters(model: ModelFacts, lora: LoraOptions, method: str = "sft") -> int:
-    """Equal to PEFT's count where `model.modelled`; otherwise that of a Llama of the same dimensions."""
-    return select_trainable(loaded_shape(model, method), lora).total
+    has_towers = bool(model.architecture.towers) if model.modelled else model.multimodal or not model.known
+    return TOWERS if has_towers or (model.multimodal and loads_towers) else None
 
 
 def names_module(name: str, path: str) -> bool:

@@ -1,11 +1,43 @@
 """The settings that decide a run's memory and time, with every `auto` resolved."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from ...catalog.architecture import Architecture
 from ...recipe import LoraOptions
 
 Dtype = Literal["float16", "bfloat16", "float32"]
+
+
+class Peaks(NamedTuple):
+    """Bytes, for one batch."""
+
+    kept: float  # when the forward pass ends
+    layers: float  # at the worst moment inside a layer
+    attention: float
+    loss: float  # what the loss adds to `kept`
+
+
+def _as_published(shape: Architecture) -> Architecture:
+    return shape
+
+
+def _vocabulary_head(shape: Architecture) -> int:
+    return shape.hidden_size * shape.vocab_size
+
+
+@dataclass(frozen=True, eq=False)
+class TaskCost:
+    """What the memory and time estimates need to know of a task."""
+
+    peaks: Callable[[Architecture, "RunShape"], Peaks]
+    sample_bytes: Callable[[Architecture, "RunShape"], float]  # to answer held-out rows
+    as_loaded: Callable[[Architecture], Architecture] = _as_published  # by the task's loader
+    head_weights: Callable[[Architecture], int] = _vocabulary_head  # that each token passes through
+    sequences_per_row: int = 1
+    passes_without_gradients: int = 0  # besides the reference's
+    loads_towers: bool = False  # even of a model that other loaders take the text part of
 
 
 @dataclass(frozen=True)
@@ -22,8 +54,8 @@ class RunShape:
     attention: Literal["sdpa", "eager", "flash_attention_2"]
     generation_batch: int
     generation_length: int  # prompt and answer together
-    method: str = "sft"  # For dpo and reward, each of `batch_size` rows is two sequences of up to `length`.
-    rollouts: int = 0  # grpo and rloo: answers that one process generates at once, `length` with their prompt
+    cost: TaskCost
+    rollouts: int = 0  # answers that one process generates at once, `length` with their prompt
     reference: bool = False  # Whether each batch also passes through the model as it started.
     reward_model_parameters: int = 0  # held on each GPU, in `dtype`
     vllm_share: float = 0  # of the GPU's memory
@@ -31,12 +63,12 @@ class RunShape:
     sharded: bool = False  # by FSDP; otherwise each process has a whole copy
     sgd_momentum: bool = False
     adapter_bytes: int = 4  # of a trained weight: fp32 here, where other tools take bf16
-    answer_length: int = 0  # grpo, rloo and T5: how much of `length` is the answer; 0 where it is not known
+    answer_length: int = 0  # how much of `length` is the answer; 0 where it is not known
 
     @property
     def sequences(self) -> int:
         """In one batch."""
-        return self.batch_size * (2 if self.method in ("dpo", "reward") else 1)
+        return self.batch_size * self.cost.sequences_per_row
 
     @property
     def item_bytes(self) -> int:

@@ -1,7 +1,7 @@
 """The memory that stays for the whole run: weights, adapter, gradients and optimizer state."""
 
 from ...catalog.model_facts import ModelFacts
-from .parameters import Trainable, loaded_shape
+from .parameters import Trainable
 from .run_shape import RunShape
 
 # 4-bit weights have an fp32 scale for each 64. Double quantization makes it a byte, scaled for each 256.
@@ -15,7 +15,7 @@ GATHERED_LAYERS = 3
 def weight_bytes(model: ModelFacts, run: RunShape) -> float:
     """On one GPU."""
     shape, size = model.architecture, _whole_model_bytes(model, run)
-    size -= (shape.parameters - loaded_shape(model, run.method).parameters) * run.item_bytes
+    size -= (shape.parameters - run.cost.as_loaded(shape).parameters) * run.item_bytes
     if not run.sharded:
         return size
     layers = sharded_bytes(model, run)

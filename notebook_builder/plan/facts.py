@@ -1,0 +1,61 @@
+"""All the reading of files and asking of the Hub that a plan needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..catalog.adapters import AdapterFacts, look_up_adapter
+from ..catalog.hub_models import file_in_the_way
+from ..catalog.model_facts import ModelFacts
+from ..catalog.models import look_up_model
+from ..catalog.reward_models import RewardModelFacts, look_up_reward_model
+from ..catalog.vocabulary import check_tokenizer_options
+from ..data.records import DataNeeds, Progress
+from ..data.report import DataFacts, inspect_data
+from ..recipe import Problem, Recipe
+from ..task import Task
+from .task_lookup import choose_task
+
+
+class Facts(NamedTuple):
+    task: Task
+    model: ModelFacts
+    data: DataFacts
+    adapter: AdapterFacts | None = None  # The one that training starts from.
+    reward_model: RewardModelFacts | None = None
+    tokenizer_problems: tuple[Problem, ...] = ()
+    file_in_the_way: Path | None = None  # A file of this machine that is where output_dir needs a folder.
+
+
+def read_facts(recipe: Recipe, tasks: Sequence[Task], progress: Progress | None = None) -> Facts:
+    model = look_up_model(recipe.model.id, recipe.model.revision)
+    task = choose_task(tasks, recipe.method, model)
+    usable = not any(problem.level == "error" for problem in model.problems)
+    adapter = recipe.model.adapter
+    reward_model = recipe.rewards.model_id if recipe.applies("rewards.model_id") else ""
+    return Facts(
+        task,
+        model,
+        read_data(task, recipe, model.id if usable else None, progress),
+        look_up_adapter(adapter) if adapter else None,
+        look_up_reward_model(reward_model) if reward_model else None,
+        check_tokenizer_options(recipe.model, model) if usable else (),
+        file_in_the_way(recipe.output.output_dir),
+    )
+
+
+def read_data(
+    task: Task, recipe: Recipe, model_id: str | None, progress: Progress | None = None
+) -> DataFacts:
+    """Without `model_id`, the rows are read but not tokenized."""
+    options = recipe.data
+    if not recipe.applies("data.train_on"):
+        options = options.model_copy(update={"train_on": "assistant"})
+    data = inspect_data(options, data_needs(task, recipe), recipe.model, model_id, task.encoder, progress)
+    return replace(data, pair_headings=task.pair_headings, completion_length=task.step(recipe).answer_length)
+
+
+def data_needs(task: Task, recipe: Recipe) -> DataNeeds:
+    columns = task.column_needs(recipe) if task.column_needs else {}
+    return DataNeeds(task.shapes, task.split_word, task.method, **columns)

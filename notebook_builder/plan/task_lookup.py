@@ -1,0 +1,45 @@
+"""Which of the tasks trains a model by a method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from ..catalog.model_facts import ModelFacts
+from ..recipe import Problem
+from ..task import Task
+from .plan import Plan
+
+
+def choose_task(tasks: Sequence[Task], method: str, model: ModelFacts | None = None) -> Task:
+    """The method's task that claims the model, or else the method's general one."""
+    claiming = [task for task in tasks if model and task.claims and task.claims(model)]
+    for task in claiming:
+        if task.method == method:
+            return task
+    general = next(task for task in tasks if task.method == method and not task.claims)
+    return _refusing(general, claiming[0]) if claiming else general
+
+
+@cache
+def _refusing(task: Task, owner: Task) -> Task:
+    """`task` cannot train a model that `owner` claims. Its plan says so, and still describes that model."""
+    return replace(
+        task,
+        checks=(partial(_wrong_method, owner), *task.checks),
+        model_kind=owner.model_kind,
+        model_checks=owner.model_checks,
+        adapter_type=owner.adapter_type,
+        config=owner.config,
+        encoder=owner.encoder,
+        cost=replace(task.cost, peaks=owner.cost.peaks, sample_bytes=owner.cost.sample_bytes),
+        unsupported={**task.unsupported, **owner.unsupported},
+        absent_modules=task.absent_modules or owner.absent_modules,
+    )
+
+
+def _wrong_method(owner: Task, plan: Plan) -> Iterator[Problem]:
+    message = (
+        f"{plan.model.id} is {owner.model_kind}, which TRL's {plan.task.method} cannot train. "
+        f"Only {owner.method} can."
+    )
+    yield Problem("error", "method", message)

@@ -1,0 +1,58 @@
+"""What a task trains on, and what one of its steps does, as far as length and batch depend on it."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+from ..data.report import DataFacts
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The sequences to train on: a sample of their lengths, and how many there are."""
+
+    lengths: list[int]
+    count: int
+    split: bool
+    final: bool
+    reward_model_parameters: int = 0
+
+
+class Rollouts(NamedTuple):
+    """The answers that a step generates, in order to train on them."""
+
+    per_prompt: int
+    length: int  # The most tokens of one answer.
+    updates: int  # Steps taken on the same answers.
+    by_vllm: bool
+    vllm_share: float  # Of each GPU's memory.
+
+
+class Step(NamedTuple):
+    reference: bool = False  # Whether each batch also passes through the model as it started.
+    rollouts: Rollouts | None = None
+    least_batch: int = 1
+    shuffled: bool = False  # Otherwise rows of like length are batched together.
+    sample_batch: int = 8  # Held-out answers generated at once. The notebook takes fewer if memory runs out.
+
+    @property
+    def answer_length(self) -> int:
+        """The part of max_length that a prompt must leave free."""
+        return self.rollouts.length if self.rollouts else 0
+
+
+def workload_of_rows(data: DataFacts) -> Workload:
+    """Measured where the rows and the tokenizer were seen, and guessed elsewhere. A pair counts once."""
+    selection, measured = data.selection, data.lengths
+    count = selection.training_count or 1000
+    if measured and measured.sequences:
+        if not measured.paired:
+            count = max(1, round(count * len(measured.sequences) / measured.rows))
+        return Workload(measured.for_planning(), count, data.is_text, data.lengths_are_final)
+    if selection.rows and selection.train.shape:
+        return Workload(data.guess_lengths(), count, data.is_text, final=False)
+    # Lengths of instruction data are close to log-normal.
+    mean, normal = selection.train.mean_tokens or 300, NormalDist(-0.32, 0.8)
+    lengths = [round(mean * math.exp(normal.inv_cdf((index + 0.5) / 100))) for index in range(100)]
+    return Workload(lengths, count, data.is_text, final=False)

@@ -1,0 +1,75 @@
+"""The Task type: one kind of training, and the one home of all that is particular to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:  # The layers above call a task's functions with their own types.
+    from .catalog.model_facts import ModelFacts
+    from .data.encoding import Encoder
+    from .data.records import Shape
+    from .data.report import DataFacts
+    from .helpers.metrics.metric import Metric
+    from .plan.memory.run_shape import TaskCost
+    from .plan.plan import Plan
+    from .plan.workload import Step, Workload
+    from .recipe import Problem, Recipe
+
+Feature = Literal[
+    "adapter_on_head",
+    "checkpointing_without_rng_state",
+    "dispatch_batches",
+    "flash_attention_2",
+    "fsdp",
+    "ollama",
+    "split_batches",
+]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """Each file of `tasks/` declares one as TASK. It is looked up once, and the Plan holds it."""
+
+    name: str
+    method: str  # The recipe's word for it. Tasks that share one differ in the models that they claim.
+    claims: Callable[[ModelFacts], bool] | None = None  # None: any model that no other task claims.
+    model_kind: str = ""  # What a message calls a model that it claims.
+
+    # The notebook.
+    loader: str = "AutoModelForCausalLM"
+    adapter_type: str = "CAUSAL_LM"  # PEFT's task_type.
+    trainer: str
+    config: str
+    template: str
+    metrics: tuple[Metric, ...] = ()
+
+    # The data.
+    shapes: tuple[Shape, ...]
+    mixes_shapes: bool = False  # Whether the evaluation data may have another of `shapes` than the rest.
+    split_word: str = "sft"  # Of a Hub data set's splits, one with this in its name is preferred.
+    column_needs: Callable[[Recipe], Mapping[str, bool]] | None = None  # More fields of DataNeeds.
+    encoder: Encoder
+
+    # The estimate, and the choice of length and batch.
+    cost: TaskCost
+    workload: Callable[[DataFacts, Recipe], Workload]
+    step: Callable[[Recipe], Step]
+    packs: bool = False  # Whether several rows can share one sequence.
+
+    # The checks.
+    checks: tuple[Callable[[Plan], Iterable[Problem]], ...] = ()
+    last_checks: tuple[Callable[[Plan], Iterable[Problem]], ...] = ()  # Listed after the general problems.
+    model_checks: tuple[Callable[[ModelFacts], Iterable[Problem]], ...] = ()  # Only for a model that loads.
+    unsupported: Mapping[Feature, str] = field(default_factory=dict)  # Each with the message that refuses it.
+    refused_shapes: Mapping[Shape, str] = field(default_factory=dict)  # Why its kind of model cannot take it.
+    absent_modules: Mapping[str, str] = field(default_factory=dict)  # Why `lora` cannot name each.
+    config_choices: Mapping[str, str] = field(
+        default_factory=dict
+    )  # The words that a field of `config` takes.
+
+    # The page.
+    dataset_uses: tuple[str, ...] = ()  # The catalog's data sets with such a `use` are suggested.
+    pair_headings: tuple[str, str] = ("Chosen", "Rejected")
+    preview_note: str = ""  # What the model learns from the row that is shown.

@@ -1,0 +1,36 @@
+"""What the tasks that train on text share."""
+
+from ..data.encoding import Encoder, Encoding
+from ..data.records import Shape
+from ..data.report import DataFacts
+from ..data.template_checks import check_chat_template
+from ..data.tokenizer import LightTokenizer
+from ..helpers.tokens.encoders import RowEncoder
+from ..plan.workload import Step, Workload, workload_of_rows
+from ..recipe import Recipe
+
+NO_ADAPTER_ON_HEAD = (
+    "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
+)
+NO_DISPATCH = "Handing out slices of a batch would part answers that this method compares."
+
+
+def no_split(trainer: str) -> str:
+    return f"TRL lays out the batches of {trainer} for each GPU, so they cannot be split."
+
+
+def _make_encoder(tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | None) -> RowEncoder:
+    if shape != "text":
+        tokenizer = tokenizer.with_template(encoding.chat_template)
+    return RowEncoder(tokenizer, encoding.train_on, enable_thinking=encoding.thinking)
+
+
+CHAT_ENCODER = Encoder(_make_encoder, check_chat_template)
+
+
+def rows_as_they_are(data: DataFacts, recipe: Recipe) -> Workload:
+    return workload_of_rows(data)
+
+
+def supervised_step(recipe: Recipe) -> Step:
+    return Step()

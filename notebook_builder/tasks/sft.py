@@ -1,0 +1,22 @@
+"""Supervised fine-tuning of a decoder, on chats or plain text."""
+
+from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
+from ..plan.memory.run_shape import TaskCost
+from ..task import Task
+from ._text import CHAT_ENCODER, NO_ADAPTER_ON_HEAD, rows_as_they_are, supervised_step
+
+TASK = Task(
+    name="sft",
+    method="sft",
+    trainer="SFTTrainer",
+    config="SFTConfig",
+    template="tasks/sft.jinja",
+    shapes=("messages", "text"),
+    encoder=CHAT_ENCODER,
+    cost=TaskCost(decoder_peaks, decoder_sample_bytes),
+    workload=rows_as_they_are,
+    step=supervised_step,
+    packs=True,
+    unsupported={"adapter_on_head": NO_ADAPTER_ON_HEAD},
+    dataset_uses=("sft",),
+)
