@@ -3,7 +3,6 @@
 import json
 import random
 from pathlib import Path
-from typing import Any
 
 from notebook_builder.catalog.models import catalog_configs
 from tests.support.tiny_models import make_tiny_tokenizer
@@ -11,9 +10,10 @@ from tests.support.tiny_models import make_tiny_tokenizer
 # One token each, in real vocabularies and in the tiny one.
 WORDS = ("the", "is", "of", "you", "and", "my", "I", "a")
 SHARD_BYTES = 2**30
+POOL = 2**24 + 43  # A prime, so that no two rows of a weight start at the same place in it.
 
 
-def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list[dict[str, Any]]:
+def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list[dict[str, object]]:
     """Most are short and a few are long, as in instruction data."""
     chance = random.Random(seed)
 
@@ -21,43 +21,64 @@ def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list
         length = 2 + min(round(chance.lognormvariate(0, 0.9) * typical_words), 8 * typical_words)
         return [{"role": role, "content": " ".join(chance.choices(WORDS, k=length))}]
 
-    def row() -> dict[str, Any]:
+    def row() -> dict[str, object]:
         if method == "sft":
             return {"messages": turn("user") + turn("assistant")}
-        if method == "grpo":
+        if method in ("grpo", "rloo"):
             return {"prompt": turn("user")}
         return {"prompt": turn("user"), "chosen": turn("assistant"), "rejected": turn("assistant")}
 
     return [row() for _ in range(count)]
 
 
+def known_shapes() -> list[str]:
+    return list(catalog_configs())
+
+
+def family_of(model_id: str) -> str:
+    """Whose tokenizer and chat template its stand-in gets."""
+    return "t5" if catalog_configs()[model_id]["model_type"] == "t5" else "qwen3"
+
+
 def write_random_model(folder: Path, model_id: str) -> Path:
-    """A catalog model's shape with random weights and Qwen3's chat template. One shard is in memory at a time."""
+    """A catalog model's shape with random weights. One shard is in memory at a time."""
     import torch
     from safetensors.torch import save_file
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-    make_tiny_tokenizer(folder, "qwen3")
+    make_tiny_tokenizer(folder, family_of(model_id))
     generation = json.loads((folder / "generation_config.json").read_text())
     special = {name: generation.get(name) for name in ("bos_token_id", "eos_token_id")}
+    if "decoder_start_token_id" in generation:
+        special |= {name: generation[name] for name in ("decoder_start_token_id", "pad_token_id")}
     config = AutoConfig.for_model(**catalog_configs()[model_id] | special, dtype="bfloat16")
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config)
+        loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        model = loader.from_config(config)
+        if config.is_encoder_decoder:  # transformers ties every new T5; Flan-T5's files hold their own head.
+            model.lm_head.weight = torch.nn.Parameter(torch.empty_like(model.shared.weight))
+            config.tie_word_embeddings = False
     config.architectures = [type(model).__name__]
     config.save_pretrained(folder)
     _fill_vocabulary(folder / "tokenizer.json", config.vocab_size)
 
-    shards: list[dict[str, Any]] = [{}]
+    shards: list[dict[str, torch.Tensor]] = [{}]
     for name, weight in model.named_parameters():
         if 2 * sum(part.numel() for part in shards[-1].values()) > SHARD_BYTES:
             shards.append({})
         shards[-1][name] = weight
-    generator = torch.Generator().manual_seed(0)
+    # Drawing billions of numbers takes minutes. Copying them from a pool takes seconds.
+    pool = (0.02 * torch.randn(POOL, generator=torch.Generator().manual_seed(0))).bfloat16().repeat(2)
+    chance = random.Random(0)
     files: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         tensors = {name: torch.empty(weight.shape, dtype=torch.bfloat16) for name, weight in shard.items()}
         for name, tensor in tensors.items():
-            tensor.normal_(1 if "norm" in name else 0, 0.02, generator=generator)
+            start = chance.randrange(POOL)
+            for part in tensor.view(-1).split(POOL):
+                part.copy_(pool[start : start + len(part)])
+            if "norm" in name:
+                tensor += 1
         file = f"model-{number:05}-of-{len(shards):05}.safetensors"
         save_file(tensors, folder / file, metadata={"format": "pt"})
         files |= dict.fromkeys(tensors, file)

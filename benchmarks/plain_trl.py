@@ -4,19 +4,24 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import torch
 from datasets import Dataset
 from peft import LoraConfig
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, TrainerCallback, set_seed
+from transformers import (
+    AutoModelForCausalLM,
+    BitsAndBytesConfig,
+    TokenizersBackend,
+    TrainerCallback,
+    set_seed,
+)
 from trl import SFTConfig, SFTTrainer
 
 from notebook_builder import Recipe
-from notebook_builder.helpers.hardware import choose_precision
-from notebook_builder.helpers.measuring import measure_model
-from notebook_builder.helpers.shipped_tokenizer import load_shipped_tokenizer
-from notebook_builder.helpers.tokens import RowEncoder, encode_rows
+
+from .gpu.card import limit_card
+
+Chat = list[dict[str, str]]
 
 
 class StepClock(TrainerCallback):
@@ -24,21 +29,53 @@ class StepClock(TrainerCallback):
 
     seconds = 0.0
 
-    def on_step_begin(self, *_: Any, **__: Any) -> None:
+    def on_step_begin(self, *_: object, **__: object) -> None:
         self.began = time.monotonic()
 
-    def on_step_end(self, *_: Any, **__: Any) -> None:
+    def on_step_end(self, *_: object, **__: object) -> None:
         if torch.cuda.is_available():
             torch.cuda.synchronize()  # Else the work still queued would go uncounted.
         self.seconds += time.monotonic() - self.began
 
 
-def main(folder: Path, model_id: str, batch: int, accumulation: int) -> None:
+def warm_up(trainer: SFTTrainer, dtype: torch.dtype) -> None:
+    """A GPU's first pass compiles kernels. The notebook's is its trial batch, which is not timed either."""
+    shortest = min(trainer.train_dataset, key=lambda row: len(row["input_ids"]))
+    device = trainer.model.device
+    batch = {name: value.to(device) for name, value in trainer.data_collator([shortest]).items()}
+    with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        loss = trainer.compute_loss(trainer.model.train(), batch)
+    loss.backward()
+    trainer.model.zero_grad()
+
+
+def held_out_loss(trainer: SFTTrainer, chats: list[Chat], dtype: torch.dtype) -> float:
+    """As the notebook reports it: the mean over the answers' tokens, each answer with its end token."""
+    model, tokenizer, total, count = trainer.model.eval(), trainer.processing_class, 0.0, 0
+    for chat in chats:
+        prompt, whole = (
+            tokenizer.apply_chat_template(turns, add_generation_prompt=asks, enable_thinking=False)[
+                "input_ids"
+            ]
+            for turns, asks in ((chat[:-1], True), (chat, False))
+        )
+        ids = torch.tensor(whole[: whole.index(tokenizer.eos_token_id, len(prompt)) + 1], device=model.device)
+        with torch.no_grad(), torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32):
+            logits = model(input_ids=ids[None], use_cache=False).logits[0, len(prompt) - 1 : -1]
+        total += torch.nn.functional.cross_entropy(logits.float(), ids[len(prompt) :], reduction="sum").item()
+        count += len(logits)
+    return total / count
+
+
+def main(folder: Path, model_id: str, batch: int, accumulation: int, as_t4: bool) -> None:
     train, held_out = (
-        [json.loads(line) for line in (folder / f"{name}.jsonl").read_text().splitlines()]
+        [json.loads(line)["messages"] for line in (folder / f"{name}.jsonl").read_text().splitlines()]
         for name in ("train", "eval")
     )
-    ours, dtype, on_gpu = Recipe(), choose_precision("auto"), torch.cuda.is_available()
+    limit_card(as_t4)
+    ours, dtype, on_gpu = Recipe(), torch.float32, torch.cuda.is_available()
+    if on_gpu:
+        dtype = torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16
     quantization = BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
@@ -48,41 +85,43 @@ def main(folder: Path, model_id: str, batch: int, accumulation: int) -> None:
     model = AutoModelForCausalLM.from_pretrained(
         model_id, dtype=dtype, device_map="cuda" if on_gpu else "cpu", quantization_config=quantization
     )
-    tokenizer, clock = load_shipped_tokenizer(model_id, "main"), StepClock()
+    for layer in model.modules():
+        layer.support_avx512bf16_for_cpu = False  # Else bitsandbytes evaluates in bfloat16 on some CPUs.
     config = SFTConfig(
         output_dir=str(folder / "baseline"),
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
         num_train_epochs=1,
-        learning_rate=ours.optimizer.learning_rate,
-        warmup_steps=ours.training.warmup_steps,
+        learning_rate=ours.get("optimizer.learning_rate"),
+        warmup_steps=ours.get("training.warmup_steps"),
         save_strategy="no",
         use_cpu=not on_gpu,
         bf16=dtype == torch.bfloat16,
         fp16=dtype == torch.float16,
     )
-    set_seed(ours.data.seed)
+    set_seed(ours.get("data.seed"))
+    clock = StepClock()
     trainer = SFTTrainer(
         model,
         config,
-        train_dataset=Dataset.from_list(
-            [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in train]
+        train_dataset=Dataset.from_list([{"prompt": chat[:-1], "completion": chat[-1:]} for chat in train]),
+        processing_class=TokenizersBackend.from_pretrained(model_id),  # AutoTokenizer rebuilds some.
+        peft_config=LoraConfig(
+            r=ours.get("lora.r"), lora_alpha=ours.get("lora.lora_alpha"), target_modules="all-linear"
         ),
-        processing_class=tokenizer,
-        peft_config=LoraConfig(r=ours.lora.r, lora_alpha=ours.lora.lora_alpha, target_modules="all-linear"),
         callbacks=[clock],
     )
+    warm_up(trainer, dtype)
     trainer.train()
-    encoder = RowEncoder(tokenizer)
     measures = {
         "seconds": clock.seconds,
         "steps": trainer.state.global_step,
         "tokens": sum(map(len, trainer.train_dataset["input_ids"])),
         "computed": sum(rows["input_ids"].numel() for rows in trainer.get_train_dataloader()),
-        "loss": measure_model(trainer.model, encoder, [], encode_rows(held_out, encoder), dtype)["loss"],
+        "loss": held_out_loss(trainer, held_out, dtype),
     }
     print("\n" + json.dumps(measures))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    main(Path(sys.argv[1]), *json.loads(sys.argv[2]))

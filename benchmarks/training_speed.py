@@ -6,32 +6,34 @@ python -m benchmarks.training_speed ROWS.jsonl [--model ID] [--rows 48] [--round
 import argparse
 import json
 import random
-import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from notebook_builder import Recipe, build
-from notebook_builder.catalog.gpus import catalog_gpus
-from notebook_builder.data.source import load_source
-from tests.support.kernel import Kernel
 from tests.support.samples import write_rows
+
+from .gpu.card import describe_gpu
+from .gpu.notebook_process import Conditions, NotebookError, child_environment, run_notebook
+from .gpu.records import Comparison, Seen, Speed
 
 BASELINES = {"TRL's defaults, batch 4": (4, 1), "batch 1, 4 accumulation steps": (1, 4)}
 HELD_OUT = 24
-# Positions that the trainer computes for each real token, over one epoch.
-COMPUTED = "sum(batch['input_ids'].numel() for batch in trainer.get_train_dataloader())"
 
 
-def run_baseline(folder: Path, model: str, batch: int, accumulation: int) -> dict[str, float] | None:
+def run_baseline(folder: Path, model: str, name: str, as_t4: bool) -> dict[str, float] | None:
     """None when it runs out of memory."""
-    arguments = [str(folder), model, str(batch), str(accumulation)]
+    arguments = [str(folder), json.dumps([model, *BASELINES[name], as_t4])]
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.plain_trl", *arguments], capture_output=True, text=True
+        [sys.executable, "-m", "benchmarks.plain_trl", *arguments],
+        cwd=folder,
+        env=child_environment() | {"USE_HUB_KERNELS": "NO"},  # As in the notebook. They would need the Hub.
+        capture_output=True,
+        encoding="utf-8",
     )
     if done.returncode:
         if "OutOfMemoryError" in done.stderr:
@@ -40,41 +42,32 @@ def run_baseline(folder: Path, model: str, batch: int, accumulation: int) -> dic
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def run_notebook(folder: Path) -> dict[str, float]:
-    for trained in [*folder.glob("out/checkpoint-*"), *folder.glob("out/adapter")]:
-        shutil.rmtree(trained)  # The measures from before training stay, which saves generating them again.
-    with Kernel(folder) as kernel:
-        kernel.run_all(folder / "notebook.ipynb", until="train")
-        progress = kernel.value("progress")
-        loss = kernel.value("measure_model(model, encoder, [], eval_data, dtype)['loss']")
-        return {**progress, "computed": kernel.value(COMPUTED), "loss": loss}
-
-
-def describe_gpu() -> dict[str, Any]:
-    """`planned_as` is the value for hardware.gpu: the catalog's name for the card, or else its size."""
-    import torch
-
-    if not torch.cuda.is_available():
-        return {
-            "name": f"CPU, {torch.get_num_threads()} threads",
-            "compute_capability": 0,
-            "planned_as": "cpu",
-        }
-    card = torch.cuda.get_device_properties(0)
-    size, words = round(card.total_memory / 2**30, 2), re.split(r"\W+", card.name)
-    known = (
-        gpu.name for gpu in catalog_gpus() if gpu.colab_type in words and abs(gpu.capacity_gib - size) < 1
-    )
+def time_notebook(folder: Path, as_t4: bool) -> dict[str, float]:
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    seen: Seen = {}
+    try:
+        run_notebook(folder / "notebook.ipynb", Conditions(as_t4, only_training=True), seen)
+    except NotebookError as error:
+        raise RuntimeError(f"{error}\n{seen['details']}") from None
+    report = json.loads((folder / "out/report.json").read_text("utf-8"))
     return {
-        "name": card.name,
-        "capacity_gib": size,
-        "compute_capability": card.major + card.minor / 10,
-        "cuda": torch.version.cuda,
-        "planned_as": next(known, size),
+        "steps": report["steps"],
+        "seconds": report["train_seconds"],
+        "tokens": round(report["tokens_per_second"] * report["train_seconds"]),
+        "computed": seen["computed_positions"],
+        "loss": report["after"]["loss"],
     }
 
 
-def compare(folder: Path, model: str, train: list[Any], held_out: list[Any], rounds: int) -> dict[str, Any]:
+def compare(
+    folder: Path,
+    model: str,
+    train: Sequence[object],
+    held_out: Sequence[object],
+    rounds: int,
+    planned_as: str | float,
+    as_t4: bool = False,
+) -> Comparison:
     """Each run's medians, and the notebook's against the faster baseline's."""
     recipe = Recipe(
         model={"id": model},
@@ -82,7 +75,7 @@ def compare(folder: Path, model: str, train: list[Any], held_out: list[Any], rou
             "source": write_rows(folder / "train.jsonl", train),
             "eval_source": write_rows(folder / "eval.jsonl", held_out),
         },
-        hardware={"gpu": describe_gpu()["planned_as"]},
+        hardware={"gpu": planned_as},
         training={"num_train_epochs": 1},
         output={"output_dir": "out"},
     )
@@ -91,14 +84,18 @@ def compare(folder: Path, model: str, train: list[Any], held_out: list[Any], rou
     results: dict[str, list[dict[str, float]]] = {name: [] for name in ("notebook", *BASELINES)}
     for _ in range(rounds):  # In turn, so that a slow spell of the machine meets all alike.
         for name, runs in results.items():
-            run = run_baseline(folder, model, *BASELINES[name]) if name in BASELINES else run_notebook(folder)
+            run = (
+                run_baseline(folder, model, name, as_t4)
+                if name in BASELINES
+                else time_notebook(folder, as_t4)
+            )
             runs += [run] if run else []
             told = f"{run['seconds']:.1f} s, held-out loss {run['loss']:.4f}" if run else "out of memory"
             print(f"{name}: {told}", flush=True)
 
     medians = {name: _medians(runs) for name, runs in results.items() if runs}
-    comparison: dict[str, Any] = {
-        "planned": {key: choice.value for key, choice in notebook.plan.choices.items()},
+    comparison: Comparison = {
+        "planned": {key: choice["value"] for key, choice in notebook.plan.to_dict()["choices"].items()},
         "runs": medians,
         "out_of_memory": [name for name in results if name not in medians],
     }
@@ -109,7 +106,7 @@ def compare(folder: Path, model: str, train: list[Any], held_out: list[Any], rou
     return comparison
 
 
-def _medians(runs: list[dict[str, float]]) -> dict[str, float]:
+def _medians(runs: list[dict[str, float]]) -> Speed:
     seconds, loss = (statistics.median(run[measure] for run in runs) for measure in ("seconds", "loss"))
     return {
         "steps": runs[0]["steps"],
@@ -121,6 +118,8 @@ def _medians(runs: list[dict[str, float]]) -> dict[str, float]:
 
 
 def main() -> None:
+    from notebook_builder.data.source import load_source
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -129,10 +128,11 @@ def main() -> None:
     options = parser.parse_args()
     rows = list(load_source(Recipe(data={"source": options.file}).data).rows)
     sample = random.Random(0).sample(rows, options.rows + HELD_OUT)
-    print(describe_gpu()["name"], flush=True)
+    card = describe_gpu()
+    print(card["name"], flush=True)
     with tempfile.TemporaryDirectory() as folder:
         train, held_out = sample[: options.rows], sample[options.rows :]
-        comparison = compare(Path(folder), options.model, train, held_out, options.rounds)
+        comparison = compare(Path(folder), options.model, train, held_out, options.rounds, card["planned_as"])
 
     print(f"\n{comparison['planned']}\n")
     print(

@@ -11,7 +11,7 @@ the memory that they took beside the estimate, and the speed beside two plain TR
 
 It needs the project's source. Put the git address below, or leave it empty and upload a ZIP of the repository
 when asked (`git archive -o source.zip HEAD`, or a git host's "Download ZIP"). Inside a checkout it needs
-neither. Then choose **Runtime > Run all**. It downloads 20 GB of models, and needs no token."""
+neither. Then choose **Runtime > Run all**. It downloads 21 GB of models, and needs no token."""
 SETTINGS = """\
 SOURCE = ""  # a git address, or the path of a ZIP
 ARGUMENTS = []  # such as ["--only", "dpo", "speed"], or ["--offline"] for random weights"""
@@ -58,7 +58,7 @@ def fetch(source):
 checkout = fetch(SOURCE)"""
 INSTALL = """\
 lists = ["-r", "requirements.txt", "-r", "notebook_builder/catalog/stack.txt"]
-if run(sys.executable, "-m", "pip", "install", "--quiet", *lists, folder=checkout):
+if run(sys.executable, "-m", "pip", "install", "--quiet", "--no-warn-conflicts", *lists, folder=checkout):
     raise RuntimeError("The install failed. Read the message above.")"""
 CHECK = """\
 report = Path("gpu-report.json").absolute()

@@ -9,6 +9,8 @@ examples  write examples/ afresh
 colab     run notebooks on Python 3.13 with Colab's packages, as on a T4
 matrix    run a notebook for every two choices that the form accepts together
 gpu       run the main recipes on this machine's GPU, and write gpu-report.json
+gpu-kit   pack that check for a machine with torch and no network, as dist/gpu-kit.pyz
+kit-trial run the packed kit offline on the CPU, in an environment with torch alone
 newest    try the newest libraries in place of the pins
 installs  install from a wheel, a git URL and requirements.txt, and try each
 """
@@ -38,6 +40,8 @@ TASKS = {
     "colab": [[*ONE_FILE, "tests/release/test_colab.py"]],
     "matrix": [["pytest", "-m", "long or not long", "--numprocesses", "2", "tests/matrix"]],
     "gpu": [["benchmarks.gpu_check"]],
+    "gpu-kit": [["scripts.gpu_kit"]],
+    "kit-trial": [[*ONE_FILE, "tests/release/test_gpu_kit.py"]],
     "newest": [["scripts.newest"]],
     "installs": [[*ONE_FILE, "tests/release/test_installs.py"]],
 }
@@ -87,7 +91,7 @@ def main() -> None:
         sys.exit(__doc__)
     if not (3, 11) <= sys.version_info[:2] <= (3, 13):
         sys.exit(f"This needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.")
-    if task in ("app", "examples"):
+    if task in ("app", "examples", "gpu-kit"):
         install("app", ["--editable", "."])
     else:
         # torch goes first, so that no other package pulls in a different one.

@@ -1,0 +1,32 @@
+"""The cases, and the pieces that they run in. A piece exists by being named here."""
+
+from .steps import hold_to_estimate, merge, race_plain_trl, resume, step_down
+from .trial import Case
+
+PIECE_SECONDS = 500  # With unpacking and starting, under nine minutes.
+REWARD = {"rewards.use": ["length"], "generation.max_completion_length": 128, "training.max_steps": 6}
+LONG_ROWS = {"training.max_length": 2048, "training.max_steps": 4}
+FOUR_AT_ONCE = {
+    "training.per_device_train_batch_size": 4,
+    "training.gradient_accumulation_steps": 1,
+    "training.activation_checkpointing": False,
+    "training.packing": False,
+}
+
+CASES = {
+    "sft-4bit-fp16": Case("sft", "large", {"training.mixed_precision": "fp16"}),
+    "sft-16bit": Case("sft", "small", {"quantization.mode": "none"}),
+    "t5": Case("sft", "google/flan-t5-base", words=25, dtype_on_t4="torch.float32"),
+    "dpo": Case("preferences", "small", {"method": "dpo"}),
+    "kto": Case("preferences", "small", {"method": "kto"}),
+    "reward": Case("preferences", "small", {"method": "reward"}),
+    "grpo": Case("reinforcement", "small", {"method": "grpo", **REWARD}),
+    "rloo": Case("reinforcement", "small", {"method": "rloo", **REWARD}),
+    "step-down": Case("recovery", "small", FOUR_AT_ONCE, step_down, words=45),
+    "resume": Case("recovery", "small", steps=resume, words=20),
+    "merge": Case("merge", "large", steps=merge, words=10),
+    "memory": Case("memory", "large", LONG_ROWS, hold_to_estimate, words=200),
+    "sft-4bit-bf16": Case("memory", "large", {"training.mixed_precision": "bf16"}, dtype_on_t4=None),
+    "speed": Case("speed", "large", steps=race_plain_trl),
+}
+PIECES = {case.piece: [name for name in CASES if CASES[name].piece == case.piece] for case in CASES.values()}

@@ -1,0 +1,95 @@
+"""What the cases do that need more than one plain run."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+from notebook_builder import check
+
+from ..training_speed import compare
+from .trial import SkippedError, Trial
+
+ADAPTER = "adapter_model.safetensors"
+BATCH = "training.per_device_train_batch_size"
+
+
+def hold_to_estimate(trial: Trial) -> None:
+    trial.train()
+    if not (memory := trial.result["measured"]):
+        raise SkippedError("The notebook ran, but only a GPU counts its memory.")
+    ratio = memory["allocated_gib"] / trial.result["estimated"]["allocated_gib"]
+    trial.note(memory_ratio=ratio)
+    trial.expect(abs(ratio - 1) <= 0.1, f"Tensors took {ratio:.2f} times their estimate.")
+
+
+def step_down(trial: Trial) -> None:
+    """The card is left the room that half the batch needs, so that it really runs out."""
+    recipe = trial.recipe()
+    batch, accumulation = recipe.get(BATCH), recipe.get("training.gradient_accumulation_steps")
+    room = check(recipe.override({BATCH: batch // 2})).to_dict()["memory"]["peak_gib"]
+    trial.note(cap_gib=room)
+    trial.train(cap_gib=room)
+    if trial.tiny or not trial.on_gpu:
+        raise SkippedError("The notebook ran, but only a full-size model on a GPU runs out of memory.")
+    used = trial.result["used"]
+    trial.expect(used["per_device_train_batch_size"] < batch, f"Batch {batch} fitted in {room:.2f} GiB.")
+    rows = used["per_device_train_batch_size"] * used["gradient_accumulation_steps"]
+    trial.expect(rows == batch * accumulation, f"A step has {rows} rows, and had {batch * accumulation}.")
+
+
+def resume(trial: Trial) -> None:
+    """A run that is killed and started again must end where an unbroken one does."""
+    from safetensors.torch import load_file
+
+    schedule = {"training.max_steps": 8, "training.save_steps": 4}
+    trial.train(schedule)
+    unbroken = shutil.move(trial.output, trial.folder / "unbroken")
+    trial.run(trial.recipe(schedule), cut_off_at_step=6)
+    trial.train(schedule)
+    step = trial.result["report"]["resumed_from_step"]
+    trial.expect(step == 4, f"It went on from step {step}, and its checkpoint was of step 4.")
+    first, second = (load_file(Path(folder, "adapter", ADAPTER)) for folder in (unbroken, trial.output))
+    learned = [name for name in first if "lora_B" in name]  # These start at zero.
+    apart = math.hypot(*(float((first[name] - second[name]).norm()) for name in learned))
+    distance = apart / math.hypot(*(float(first[name].norm()) for name in learned))
+    trial.note(distance_from_unbroken=distance)
+    # A GPU adds in no fixed order, so even two unbroken runs differ a little.
+    trial.expect(distance <= 0.05, f"The resumed adapter is {distance:.0%} away from an unbroken run's.")
+
+
+def merge(trial: Trial) -> None:
+    trial.train({"output.merge": True})
+    judge_merge(trial)
+
+
+def judge_merge(trial: Trial) -> None:
+    """Layers from all over the merged model, against the sum worked out here."""
+    from huggingface_hub import snapshot_download
+    from safetensors.torch import load_file
+
+    base = Path(trial.model)
+    if not base.is_dir():
+        base = Path(snapshot_download(trial.model, allow_patterns="*.safetensors"))
+    config = json.loads((trial.output / "adapter/adapter_config.json").read_text("utf-8"))
+    adapter = load_file(trial.output / "adapter" / ADAPTER)
+    names = [name for name in sorted(adapter) if "lora_B" in name]
+    errors = []
+    for name in names[:: max(1, len(names) // 16)]:
+        key = name.removeprefix("base_model.model.").replace(".lora_B", "")
+        before, after = (
+            next(tensors[key] for file in folder.glob("*.safetensors") if key in (tensors := load_file(file)))
+            for folder in (base, trial.output / "merged")
+        )
+        change = adapter[name].float() @ adapter[name.replace("lora_B", "lora_A")].float()
+        wanted = (before.float() + change * config["lora_alpha"] / config["r"]).to(after.dtype).float()
+        errors.append(float((after - wanted).norm() / (before - wanted).norm()))
+    trial.note(merge_error=max(errors))
+    trial.expect(all(error <= 0.05 for error in errors), "The merged weights are not base plus adapter.")
+
+
+def race_plain_trl(trial: Trial) -> None:
+    train, held_out = (trial.rows(count, count) for count in (24 if trial.tiny else 96, 8))
+    trial.result["speed"] = compare(
+        trial.folder, trial.model, train, held_out, trial.rounds, trial.planned_as, trial.as_t4
+    )
