@@ -2,7 +2,7 @@
 
 from ...catalog.architecture import Architecture
 from .activations import FP32
-from .layer_stack import stack_cost
+from .layer_stack import StackCost, stack_cost
 from .parameters import select_trainable
 from .run_shape import Peaks, RunShape
 
@@ -10,7 +10,11 @@ LOSS_TILE_TOKENS, LOSS_TILE_WORDS = 4096, 32768
 
 
 def decoder_peaks(shape: Architecture, run: RunShape) -> Peaks:
-    stack, size = stack_cost(shape, run), (run.sequences * run.length, run.length)
+    return peaks_of_stack(stack_cost(shape, run), shape, run)
+
+
+def peaks_of_stack(stack: StackCost, shape: Architecture, run: RunShape) -> Peaks:
+    size = run.sequences * run.length, run.length
     kept, layers = stack.kept.at(*size), max(moment.at(*size) for moment in stack.training_moments)
     trains_head = "lm_head" in select_trainable(shape, run.lora).saved
     return Peaks(kept, layers, stack.attention.at(*size), _loss_bytes(shape, run, trains_head))
