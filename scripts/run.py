@@ -91,7 +91,9 @@ def main() -> None:
         sys.exit(__doc__)
     if not (3, 11) <= sys.version_info[:2] <= (3, 13):
         sys.exit(f"This needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.")
-    if task in ("app", "examples", "gpu-kit"):
+    if task == "gpu-kit":
+        install("pip")  # It needs nothing else.
+    elif task in ("app", "examples"):
         install("app", ["--editable", "."])
     else:
         # torch goes first, so that no other package pulls in a different one.

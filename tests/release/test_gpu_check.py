@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
@@ -141,8 +142,11 @@ def test_a_larger_card_stands_in_for_a_t4(monkeypatch):
         "get_device_capability": lambda *_: (9, 0),
         "get_device_name": lambda *_: real.name,
         "is_bf16_supported": lambda **_: True,
-        "mem_get_info": lambda *_: (real.total_memory, real.total_memory),
+        "mem_get_info": lambda *_: (78.5 * 2**30, real.total_memory),
+        "is_initialized": lambda: True,
         "memory_reserved": lambda: 2**30,
+        "max_memory_reserved": lambda: 3 * 2**30,
+        "max_memory_allocated": lambda: 2 * 2**30,
         "set_per_process_memory_fraction": fractions.append,
     }.items():
         monkeypatch.setattr(torch.cuda, name, function)
@@ -153,6 +157,7 @@ def test_a_larger_card_stands_in_for_a_t4(monkeypatch):
         card.limit_card(as_t4=True)
         assert card.attention_kernels() == ["mem_efficient", "math"]
     assert fractions == pytest.approx([4 / 80, 14.56 / 80])
+    assert card.read_memory() == {"allocated_gib": 2, "reserved_gib": 3, "outside_torch_gib": 0.5}
     seen = torch.cuda.get_device_properties(0)
     assert (seen.name, seen.major, seen.multi_processor_count) == ("Tesla T4", 7, 132)
     assert [size / 2**30 for size in torch.cuda.mem_get_info(0)] == pytest.approx([13.56, 14.56])
@@ -190,6 +195,32 @@ def test_what_a_run_on_a_gpu_must_show(tmp_path, part, change, fault):
     trial = Trial(CASES["sft-16bit"], tmp_path, "any/model", H100, result, as_t4=True)
     trial.judge_run(trial.recipe())
     assert [fault in found for found in trial.faults] == ([True] if fault else [])
+
+
+@pytest.mark.parametrize(
+    ("case", "batch", "accumulation", "gib", "fault"),
+    [
+        ("step-down", 2, 2, 5, None),
+        ("step-down", 4, 1, 5, "Batch 4 fitted"),
+        ("step-down", 2, 1, 5, "A step has 2 rows"),
+        ("memory", 1, 1, 10.9, None),
+        ("memory", 1, 1, 11.2, "1.12 times"),
+        ("memory", 1, 1, 8.8, "0.88 times"),
+    ],
+)
+def test_the_cases_that_only_a_gpu_decides(tmp_path, offline, case, batch, accumulation, gib, fault):
+    result = {
+        "used": {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulation},
+        "estimated": {"allocated_gib": 10},
+        "measured": {"allocated_gib": gib},
+    }
+    trial = Trial(CASES[case], tmp_path, "Qwen/Qwen3-1.7B", H100, result, as_t4=True)
+    trial.train = mock.Mock()
+    trial.case.steps(trial)
+    assert [fault in found for found in trial.faults] == ([True] if fault else [])
+    if case == "step-down":
+        needed = check(trial.recipe()).to_dict()["memory"]["allocated_gib"]
+        assert trial.train.call_args.kwargs["cap_gib"] < 0.85 * needed
 
 
 @pytest.mark.model
