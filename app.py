@@ -2,7 +2,7 @@
 
 import os
 
-from notebook_builder.layout import import_page
+from notebook_builder.page_loader import import_page
 
 if __name__ == "__main__":
     if os.environ.get("SPACES_ZERO_GPU"):

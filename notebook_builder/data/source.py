@@ -18,9 +18,9 @@ from ..helpers.reading.table import FileError, Table
 from ..recipe import DataOptions, Fix
 from .hub import load_hub_source, parse_hub_address
 from .records import (
+    CHATS_OR_TEXT,
     SHAPE_OPTIONS,
-    SUPERVISED,
-    Needs,
+    DataNeeds,
     Progress,
     Source,
     option_named_in,
@@ -28,7 +28,7 @@ from .records import (
     with_rows,
 )
 
-__all__ = ["Needs", "Source", "load_source"]
+__all__ = ["Source", "load_source"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
 
@@ -47,7 +47,7 @@ class _File(NamedTuple):
 
 def load_source(
     options: DataOptions,
-    needs: Needs = SUPERVISED,
+    needs: DataNeeds = CHATS_OR_TEXT,
     *,
     evaluation: bool = False,
     progress: Progress | None = None,
@@ -143,16 +143,17 @@ def _read(file: _File, progress: Progress | None) -> Table | FileError:
         return FileError(str(error), error.option)  # Without the traceback, which holds the file's content.
 
 
-def _from_table(table: Table | FileError, path: Path, key: str, options: DataOptions, needs: Needs) -> Source:
+def _from_table(
+    table: Table | FileError, path: Path, key: str, options: DataOptions, needs: DataNeeds
+) -> Source:
     source = Source("file", path.name or str(path), key)
     if isinstance(table, FileError):
         if table.option == "source":
             return source.noting("error", str(table))
         option = f"data.{table.option}"
         default = DataOptions.options()[table.option].default
-        fixes = []
-        if getattr(options, table.option) != default:
-            fixes.append(Fix(f"Find the {table.option} unaided", {option: default}))
+        unaided = Fix(f"Find the {table.option} unaided", {option: default})
+        fixes = [] if getattr(options, table.option) == default else [unaided]
         return source.noting("error", str(table), option, *fixes)
 
     source = replace(source, columns=tuple(table.columns), unit=table.unit)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..plan.checks.scale import check_notebook
 from ..plan.plan import Plan
-from ..plan.scale_checks import check_notebook
 from ..recipe import RecipeError
 from ..recipe.documents import METADATA_KEY
 from .cells import Cell, render_cells, second_files
-from .saving import save_together
+from .saving import save_build
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Notebook:
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the notebook, and any data file beside it."""
-        return save_together(path, self.content, self.files)
+        return save_build(self.plan, path, self.content, self.files)
 
 
 def render_notebook(plan: Plan) -> Notebook:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..plan.parameters import exclude_modules_for
+from ..plan.memory.parameters import excluded_modules
 from ..plan.plan import Plan
 from ..recipe import OPTIONS
 
@@ -39,7 +39,7 @@ def _passed_to(plan: Plan, target: str) -> list[Setting]:
             or (option.quiet and value == option.default)
             or (key in LEFT_TO_THE_NOTEBOOK and value == "auto")
             or (key.startswith("hardware.") and plan.recipe.processes == 1)
-            or (key == "training.packing" and plan.model.seq2seq)
+            or (key == "training.packing" and not plan.task.packs)
         ):
             continue
         if key in plan.choices and plan.choices[key].provisional:
@@ -58,7 +58,7 @@ def _quantization(plan: Plan) -> list[Setting]:
 
 def _lora(plan: Plan) -> list[Setting]:
     settings = _passed_to(plan, "LoraConfig")
-    if excluded := exclude_modules_for(plan.model):
+    if excluded := excluded_modules(plan.model, plan.task.cost.loads_towers):
         settings.append(Setting("exclude_modules", excluded, "adapt only the language model"))
     return settings
 

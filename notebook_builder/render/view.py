@@ -6,29 +6,18 @@ import textwrap
 from functools import partial
 
 from .. import helpers
-from ..helpers.metrics.metric import Metric
 from ..catalog.stack import pinned_packages
-from ..data.records import Needs, Source, shape_arguments
+from ..data.records import Source, recognition_arguments
 from ..data.report import EVALUATION_ROWS
+from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
+from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from .literals import Written
 from .settings import reason_for, setting_groups
 
-
 # These give every row one prompt with one answer.
 SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
-
-
-def _task(plan):
-    from types import SimpleNamespace as N
-    from ..helpers.metrics.metric import LOSS, EXACT_MATCH, STOP_RATE
-    from ..helpers.metrics.preferences import PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS
-    from ..helpers.metrics.rewarded import REWARD, REWARD_ERROR
-    k = "seq2seq" if plan.model.seq2seq else plan.recipe.method
-    m = {"sft": (LOSS, EXACT_MATCH, STOP_RATE), "dpo": (LOSS, PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS, EXACT_MATCH, STOP_RATE), "reward": (LOSS, PREFERS_BETTER), "grpo": (REWARD, REWARD_ERROR, STOP_RATE)}
-    u = {"seq2seq": "Seq2Seq", "reward": "Reward"}.get(k, k.upper())
-    return N(name=k, method=plan.recipe.method, trainer=u + "Trainer", config=u + ("TrainingArguments" if k == "seq2seq" else "Config"), template=f"tasks/{k}.jinja", loader={"seq2seq": "AutoModelForSeq2SeqLM", "reward": "AutoModelForSequenceClassification"}.get(k, "AutoModelForCausalLM"), adapter_type={"seq2seq": "SEQ_2_SEQ_LM", "reward": "SEQ_CLS"}.get(k, "CAUSAL_LM"), metrics=m[{"seq2seq": "sft", "kto": "dpo", "rloo": "grpo"}.get(k, k)])
 
 
 def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, object]:
@@ -51,9 +40,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     on_drive = extras["drive"] or any(source.name.startswith("/content/drive/") for source in private)
     return {
         **_data_variables(plan, sources, with_data),
-        "token_budget": plan.decision.room,
+        "token_budget": plan.decision.token_budget,
         "plan": plan,
-        "task": _task(plan),
+        "task": plan.task,
         "settings": settings,
         "model": plan.model,
         "output": settings.output,
@@ -66,8 +55,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
         "top_layers": fresh and settings.lora.top_layers != "all",
-        "rewrites_base": fresh and settings.lora.init_lora_weights in ("pissa", "olora"),
-        "saves_by_clock": settings.training.save_strategy == "steps" and settings.training.save_steps == "auto",
+        "rewrites_base": fresh and settings.lora.rewrites_base,
+        "saves_by_clock": settings.training.save_strategy == "steps"
+        and settings.training.save_steps == "auto",
         "uses_drive": on_drive and not script,
         "merging": settings.output.merge or settings.output.ollama,
         "pins": [Written(pin) for pin in pins],
@@ -99,9 +89,9 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "embedded": embedded,
         "evaluation_rows": EVALUATION_ROWS,
         "hub_arguments": _hub_arguments,
-        "split_word": Needs.of(plan.recipe).split_word,
+        "split_word": plan.task.split_word,
         "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],
-        "column_options": shape_arguments(plan.recipe),
+        "column_options": recognition_arguments(plan.recipe.data, data_needs(plan.task, plan.recipe)),
         "file_options": _changed(plan, "data", "sheet encoding delimiter"),
     }
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from notebook_builder.helpers.measuring import _in_batches, compare_merged, measure_model
+from notebook_builder.helpers.metrics.measuring import _in_batches, compare_merged, measure_model
 from transformers.integrations import sdpa_attention
 
 from notebook_builder.helpers.platform import hardware

@@ -1,0 +1,224 @@
+"""Turning each `auto` into the fastest value that fits, with its reason."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
+
+from ..catalog.gpus import Gpu
+from ..catalog.model_facts import ModelFacts
+from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
+from ..recipe import Recipe
+from ..task import Task
+from .memory.estimate import MemoryEstimate, estimate_memory
+from .memory.run_shape import Dtype, RunShape
+from .workload import Step, Workload
+
+MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
+MOST_BATCH_TOKENS = 32_768
+CPU_BATCH_TOKENS = 2048  # A CPU is as fast on this as on more, and its memory is unknown.
+BATCHING = (
+    "max_length",
+    "packing",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "activation_checkpointing",
+    "num_train_epochs",
+)
+
+
+class Choice(NamedTuple):
+    value: Any
+    reason: str
+    provisional: bool = False  # The notebook chooses again, once it has seen the rows.
+
+
+@dataclass(frozen=True)
+class Decision:
+    task: Task
+    choices: dict[str, Choice]  # By dotted key, for each value that was `auto`.
+    token_budget: dict[str, int]  # Tokens that fit in a batch; see choose_batching.
+    run: RunShape
+    memory: MemoryEstimate
+
+    @property
+    def room(self) -> dict[str, int]:
+        """The first release's name for `token_budget`."""
+        return self.token_budget
+
+
+def choose_values(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
+    """Of the candidates that fit: whole rows first, then no recomputation, then the candidates' own order."""
+    decisions = []
+    for candidate in _candidates(recipe, model, gpu):
+        decision = _decide_batching(task, recipe, model, gpu, workload, candidate)
+        decisions.append(decision)
+        if (
+            _has_margin(decision.memory, gpu)
+            and not _shortened(decision)
+            and not decision.run.activation_checkpointing
+        ):
+            return decision
+    fitting = [decision for decision in decisions if _has_margin(decision.memory, gpu)]
+    if not fitting:
+        return min(decisions, key=lambda decision: decision.memory.peak_gib)
+    return max(fitting, key=lambda decision: decision.run.length if _shortened(decision) else math.inf)
+
+
+def _has_margin(memory: MemoryEstimate, gpu: Gpu) -> bool:
+    return gpu.is_cpu or memory.peak_gib <= MARGIN * memory.capacity_gib
+
+
+def _shortened(decision: Decision) -> bool:
+    length = decision.choices.get("training.max_length")
+    return length is not None and length.reason == CUT_TO_FIT
+
+
+def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[str, Choice]]:
+    """Ways to settle quantization, optimizer and attention, fastest first."""
+    fixed = {}
+    if recipe.model.attn_implementation == "auto":
+        eager = Choice("eager", "this model's attention has no sdpa form")
+        fixed["model.attn_implementation"] = (
+            eager if model.needs_eager else Choice("sdpa", "runs on every GPU")
+        )
+    if recipe.processes > 1 and recipe.hardware.ddp_find_unused_parameters == "auto":
+        unused = Choice(True, "a batch may reach only some experts")
+        fixed["hardware.ddp_find_unused_parameters"] = (
+            unused if model.moe else Choice(False, "every trained weight is used")
+        )
+    modes: list[dict[str, Choice]] = [{}]
+    if recipe.quantization.mode == "auto":
+        ways = [
+            Choice("none", "the model fits in 16 bits, which is faster"),
+            Choice("4bit", "16 bits leave too little room"),
+        ]
+        if recipe.lora.rewrites_base:
+            ways = [Choice("none", "this initialisation needs unquantized weights")]
+        if model.prequantized or model.mxfp4:
+            ways = [Choice(model.prequantized or "none", "follows how the model is stored")]
+        modes = [{"quantization.mode": way} for way in ways]
+    optimizers: list[dict[str, Choice]] = [{}]
+    if recipe.optimizer.optim == "auto":
+        ways = [
+            Choice("adamw_torch_fused", "the fastest AdamW"),
+            Choice("adamw_8bit", "its smaller state makes room"),
+        ]
+        optimizers = [{"optimizer.optim": way} for way in ways[: 1 if recipe.sharded else 2]]
+    for optimizer in optimizers:
+        for mode in modes:
+            yield fixed | mode | optimizer
+
+
+def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Dtype:
+    """What helpers.platform.hardware.choose_precision will pick on this GPU."""
+    if recipe.precision != "auto":
+        return cast(Dtype, recipe.precision)
+    return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
+
+
+def _why_not_packed(task: Task, recipe: Recipe, model: ModelFacts) -> str | None:
+    """None leaves packing to the user's value, or to the rows' lengths."""
+    if recipe.applies("training.packing") and recipe.training.packing != "auto":
+        return None
+    if not task.packs:
+        return "only supervised training of a decoder can pack rows"
+    if model.hybrid:
+        return "this model's recurrent layers would mix packed rows"
+    if not model.modelled:
+        return "this model is not known to keep packed rows apart"
+    return None
+
+
+def _decide_batching(
+    task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload, settled: dict[str, Choice]
+) -> Decision:
+    choices = dict(settled)
+
+    def value(key: str) -> Any:
+        return choices[key].value if key in choices else recipe.get(key)
+
+    if reason := _why_not_packed(task, recipe, model):
+        choices["training.packing"] = Choice(False, reason)
+    step = task.step(recipe)
+    rollouts = step.rollouts
+    run = RunShape(
+        quantization=value("quantization.mode"),
+        double_quant=recipe.quantization.bnb_4bit_use_double_quant,
+        dtype=_precision(recipe, model, gpu),
+        lora=recipe.lora,
+        optim=value("optimizer.optim"),
+        batch_size=1,
+        length=1,
+        activation_checkpointing=False,
+        packing=value("training.packing") is not False,
+        attention=value("model.attn_implementation"),
+        generation_batch=step.sample_batch,
+        generation_length=512,
+        cost=task.cost,
+        reference=step.reference,
+        reward_model_parameters=workload.reward_model_parameters,
+        vllm_share=rollouts.vllm_share if rollouts else 0,
+        processes=recipe.processes,
+        sharded=recipe.sharded,
+        sgd_momentum=recipe.applies("optimizer.sgd_momentum") and recipe.optimizer.sgd_momentum > 0,
+    )
+    budget = _token_budget(step, recipe, model, gpu, run)
+    settings = {name: value(f"training.{name}") for name in BATCHING}
+    if rollouts:
+        settings["num_generations"] = rollouts.per_prompt
+    for name, (chosen, reason) in choose_batching(
+        settings, workload.lengths, budget, workload.split, workload.count
+    ).items():
+        choices[f"training.{name}"] = Choice(chosen, reason, provisional=not workload.final)
+    length, packing = value("training.max_length"), value("training.packing")
+    # A length that the user set for unseen rows is what they expect the rows to reach.
+    unseen_limit = not workload.final and recipe.training.max_length != "auto"
+    batch = max(1, value("training.per_device_train_batch_size") // budget.get("split", 1))
+    generates = rollouts and not rollouts.by_vllm
+    run = replace(
+        run,
+        batch_size=batch,
+        rollouts=batch * value("training.gradient_accumulation_steps") if generates else 0,
+        answer_length=step.answer_length,
+        length=length if packing or unseen_limit else min(length, max(workload.lengths)),
+        activation_checkpointing=value("training.activation_checkpointing"),
+        packing=packing,
+    )
+    return Decision(task, choices, budget, run, estimate_memory(model, gpu, run))
+
+
+def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: RunShape) -> dict[str, int]:
+    """As choose_batching takes it. As many tokens in several sequences take less memory than in one."""
+    checkpointed = replace(run, activation_checkpointing=True)
+    budget = {
+        "plain": 64 * _most_that_fit(model, gpu, lambda count: replace(run, length=64 * count)),
+        "checkpointed": 64
+        * _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=64 * count)),
+        "context": model.max_position_embeddings or MOST_BATCH_TOKENS,
+    }
+    if gpu.is_cpu:
+        budget["batch"] = CPU_BATCH_TOKENS
+    if step.rollouts:
+        answers = _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=512, rollouts=count))
+        budget["rollout"] = 512 * answers
+    if step.shuffled:
+        budget["shuffled"] = True
+    if step.least_batch > 1:
+        budget["least_batch"] = step.least_batch
+    if recipe.processes > 1:
+        budget["processes"] = recipe.processes
+        if recipe.hardware.split_batches:
+            budget["split"] = recipe.processes
+    return budget
+
+
+def _most_that_fit(model: ModelFacts, gpu: Gpu, run_with: Callable[[int], RunShape]) -> int:
+    low, high = 0, MOST_BATCH_TOKENS // 64
+    while low < high:
+        middle = (low + high + 1) // 2
+        if _has_margin(estimate_memory(model, gpu, run_with(middle)), gpu):
+            low = middle
+        else:
+            high = middle - 1
+    return low

@@ -1,0 +1,115 @@
+"""Whether a plan fits its GPU, and the smallest changes that would make it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from ...catalog.gpus import catalog_gpus, look_up_gpu
+from ...catalog.model_facts import ModelFacts
+from ...catalog.models import catalog_models
+from ...recipe import Fix, Problem
+from ...task import Task
+from ..auto_values import Decision, choose_values
+from ..plan import Plan
+from ..task_lookup import choose_task
+
+
+def check_memory(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
+    memory, recipe = plan.memory, plan.recipe
+    if not memory.fits:
+        message = (
+            f"This run needs about {memory.peak_gib:.1f} GiB, and the {plan.gpu.name} has "
+            f"{memory.capacity_gib:.1f}. You may still build it, but expect it to run out of memory."
+        )
+        yield Problem("warning", "hardware.gpu", message, _fixes(plan, tasks))
+    elif recipe.quantization.mode in ("4bit", "8bit") and not (plan.model.prequantized or plan.gpu.is_cpu):
+        fix = Fix("Train in 16 bits", {"quantization.mode": "none"})
+        plain, run = _try(plan, fix), plan.decision.run
+        no_slower = plain.run.activation_checkpointing <= run.activation_checkpointing
+        whole_rows = plain.run.length >= min(run.length, max(plan.workload.lengths))
+        if plain.memory.peak_gib <= 0.9 * memory.capacity_gib and no_slower and whole_rows:
+            message = "The model also fits unquantized, which trains faster and loses nothing to rounding."
+            yield Problem("notice", "quantization.mode", message, (fix,))
+
+
+def _try(plan: Plan, fix: Fix, task: Task | None = None, model: ModelFacts | None = None) -> Decision:
+    recipe = plan.recipe.override(fix.changes)
+    if plan.adapter:
+        recipe = recipe.model_copy(update={"lora": plan.lora})
+    gpu = look_up_gpu(recipe.hardware.gpu)
+    return choose_values(task or plan.task, recipe, model or plan.model, gpu, plan.workload)
+
+
+def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
+    small = list(_small_changes(plan))
+    fixes = [fix for fix in small if _try(plan, fix).memory.fits][:3]
+    together: list[Sequence[Fix]] = (
+        [*combinations(small, 2), small] if not fixes and _try(plan, _join(small)).memory.fits else []
+    )
+    fixes += _first_that_fits(plan, [_join(group) for group in together])
+    family = plan.model.id.partition("/")[0]
+    smaller = [
+        model
+        for model in catalog_models()
+        if model.total_parameters < plan.model.total_parameters and model.gated <= plan.model.gated
+        if not (model.hybrid or model.moe or model.fp16_overflow or plan.adapter)
+    ]
+    smaller.sort(key=lambda model: (not model.id.startswith(family), -model.total_parameters))
+    for model in smaller[:4]:
+        fix = Fix(f"Use {model.id}", {"model.id": model.id})
+        if _try(plan, fix, choose_task(tasks, plan.task.method, model), model).memory.fits:
+            fixes.append(fix)
+            break
+    larger = [gpu for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
+    fixes += _first_that_fits(plan, [Fix(f"Plan for the {g.name}", {"hardware.gpu": g.name}) for g in larger])
+    return tuple(fixes)
+
+
+def _first_that_fits(plan: Plan, tries: list[Fix]) -> list[Fix]:
+    return next(([fix] for fix in tries if _try(plan, fix).memory.fits), [])
+
+
+def _join(fixes: Sequence[Fix]) -> Fix:
+    label = ", ".join(fix.label.lower() for fix in fixes).capitalize()
+    return Fix(label, {key: value for fix in fixes for key, value in fix.changes.items()})
+
+
+def _small_changes(plan: Plan) -> Iterator[Fix]:
+    """From those that leave the result as it is to those that change it most."""
+    recipe, run = plan.recipe, plan.decision.run
+    training, lora = recipe.training, recipe.lora
+    least = plan.step.least_batch * plan.decision.token_budget.get("split", 1)
+    if training.per_device_train_batch_size != "auto" and training.per_device_train_batch_size > least:
+        step = training.per_device_train_batch_size * plan.value("training.gradient_accumulation_steps")
+        changes = {
+            "per_device_train_batch_size": least,
+            "gradient_accumulation_steps": min(step // least, 1024),
+        }
+        yield Fix(
+            f"Use batch {least} and more accumulation", {f"training.{k}": v for k, v in changes.items()}
+        )
+    if training.activation_checkpointing is False:
+        yield Fix("Turn on activation checkpointing", {"training.activation_checkpointing": True})
+    if recipe.model.attn_implementation == "eager" and not plan.model.needs_eager:
+        yield Fix("Use sdpa attention", {"model.attn_implementation": "auto"})
+    if run.quantization != "4bit" and not (plan.model.prequantized or plan.model.mxfp4):
+        yield Fix("Quantize to 4 bits", {"quantization.mode": "4bit"})
+    if recipe.quantization.bnb_4bit_compute_dtype == "float32":
+        yield Fix("Compute in 16 bits", {"quantization.bnb_4bit_compute_dtype": "auto"})
+    if training.mixed_precision == "none":
+        yield Fix("Use mixed precision", {"training.mixed_precision": "auto"})
+    if recipe.applies("generation.use_vllm") and recipe.generation.use_vllm:
+        yield Fix("Turn vLLM off", {"generation.use_vllm": False})
+    if recipe.optimizer.optim in ("adamw_torch", "adamw_torch_fused", "paged_adamw_32bit"):
+        yield Fix("Use the 8-bit optimizer", {"optimizer.optim": "adamw_8bit"})
+    if training.max_length != "auto":
+        yield Fix("Let max length follow the rows and the memory", {"training.max_length": "auto"})
+    if plan.adapter:
+        return
+    if lora.use_dora:
+        yield Fix("Turn off DoRA", {"lora.use_dora": False})
+    if lora.modules_to_save:
+        yield Fix("Train no modules in full", {"lora.modules_to_save": []})
+    if lora.r > 16:
+        yield Fix(
+            "Lower the rank to 16", {"lora.r": 16, "lora.lora_alpha": max(1, lora.lora_alpha * 16 // lora.r)}
+        )
