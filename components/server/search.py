@@ -1,7 +1,6 @@
 """Suggestions for the model and data set boxes: the catalog's, and the Hub's."""
 
 from threading import Lock
-from typing import Any
 
 from cachetools import TLRUCache, cached
 

@@ -77,13 +77,15 @@ def load_source(
     return _missing(place, key)
 
 
-def _source_key(file: _File, key: str, options: DataOptions, needs: Needs, _: Progress | None) -> Hashable:
+def _source_key(
+    file: _File, key: str, options: DataOptions, needs: DataNeeds, _: Progress | None
+) -> Hashable:
     return file, key, needs, *(getattr(options, name) for name in SHAPE_OPTIONS)
 
 
 @cached(LRUCache(6), key=_source_key, lock=Lock())
 def _load_file(
-    file: _File, key: str, options: DataOptions, needs: Needs, progress: Progress | None
+    file: _File, key: str, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> Source:
     with _without_collector():
         return _from_table(_read(file, progress), file.path, key, options, needs)

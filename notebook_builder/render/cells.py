@@ -36,6 +36,7 @@ from .literals import (
 from .pasting import Piece, as_source, helpers_among, names_used, only_of, pieces_needed
 from .view import metric_name, template_variables
 
+CELL_START = re.compile(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", re.MULTILINE)
 PASTE = "#%% paste"
 FILLED = {"helpers": "hidden", "shown": "code"}  # The cells that helpers fill, and what they then are.
 
@@ -97,11 +98,8 @@ def indent_code(source: str) -> str:
 
 def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> list[Cell]:
     """`with_data=False` leaves out the rows that travel inside the notebook, for a preview."""
-    variables = template_variables(plan, with_data, script)
-    text = _environment().get_template(variables["task"].template).render(variables)
-    parts = re.split(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", text, flags=re.MULTILINE)[
-        1:
-    ]
+    text = _environment().get_template(plan.task.template).render(template_variables(plan, with_data, script))
+    _, *parts = CELL_START.split(text)
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]
     return [cell for cell in _with_helpers(cells) if cell.source]
 

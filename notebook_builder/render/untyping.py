@@ -1,4 +1,4 @@
-"""Takes the type annotations out of a helper. They serve this package's checks, and a notebook's reader has no use for them."""
+"""Takes the type annotations out of a helper. They serve this package's checks, not a notebook's reader."""
 
 import ast
 from collections.abc import Iterator
@@ -41,7 +41,8 @@ def _signature(function: ast.FunctionDef, source: str) -> str:
     def parameter(argument: ast.arg, default: ast.expr | None) -> str:
         if default is None:
             return argument.arg
-        return f"{argument.arg}={lines[default.lineno - 1].encode()[default.col_offset : default.end_col_offset].decode()}"
+        written = lines[default.lineno - 1].encode()[default.col_offset : default.end_col_offset]
+        return f"{argument.arg}={written.decode()}"
 
     defaults = [None] * (len(given.args) - len(given.defaults)) + [*given.defaults]
     parts = list(map(parameter, given.args, defaults))

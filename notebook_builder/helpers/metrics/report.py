@@ -42,11 +42,6 @@ def score_table(metrics: Sequence[Metric], *sides: Outcome) -> pandas.DataFrame:
     return pandas.DataFrame(lines, columns=["Measure", "Before", "After"])
 
 
-def sample_table(before: Outcome, after: Outcome) -> pandas.DataFrame:
-    lines = [[*old, new[-1]] for old, new in zip(before.samples[:5], after.samples, strict=False)]
-    return pandas.DataFrame(lines, columns=["Prompt", "Expected", "Before", "After"]).map("{:.500}".format)
-
-
 def show_table(table: pandas.DataFrame) -> None:
     if not table.empty:
         look = {"text-align": "left", "vertical-align": "top", "white-space": "pre-wrap"}

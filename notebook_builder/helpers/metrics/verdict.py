@@ -10,6 +10,7 @@ from .rewarded import REWARD, REWARD_ERROR
 
 
 def judge_losses(run: Run, before: Outcome, after: Outcome) -> Iterator[str]:
+    """What to tell you if the run did not go well."""
     training, held_out = list(run.curve("loss").values()), run.curve("eval_loss")
     third = max(1, len(training) // 3)
     learned = sum(training[-third:]) < 0.98 * sum(training[:third])
@@ -43,4 +44,5 @@ def judge_rewards(before: Outcome, after: Outcome) -> Iterator[str]:
     if change < -noise:
         yield "The reward fell. Lower the learning rate."
     elif change <= noise:
-        yield f"The reward changed by no more than chance would (±{noise:.3f}). Train longer, or raise the learning rate."
+        advice = "Train longer, or raise the learning rate."
+        yield f"The reward changed by no more than chance would (±{noise:.3f}). {advice}"

@@ -77,10 +77,8 @@ class Batching:
 
     def choose_step(self, lengths: list[int], rows: int, step_rows: int, mean: float, fits: int) -> None:
         given, processes = self.values.get, self.budget["processes"]
-        if given("packing"):
-            rows_each, widest = self.values["max_length"] / mean, max(1, fits // self.values["max_length"])
-        else:
-            rows_each, widest = 1, self.cheapest_batch(lengths, rows, step_rows, max(1, fits // lengths[-1]))
+        longest = self.values["max_length"] if given("packing") else lengths[-1]
+        rows_each, widest = longest / mean if given("packing") else 1, max(1, fits // longest)
         sequences = max(1, round(step_rows / rows_each / processes))
         passes = given("gradient_accumulation_steps", math.ceil(sequences / widest))
         batch = max(self.budget["least_batch"], min(widest, round(sequences / passes)))
@@ -89,6 +87,15 @@ class Batching:
         passes = max(1, round(sequences / batch))
         reason = f"about {batch * passes * processes * rows_each:.0f} rows a step"
         self.settle("gradient_accumulation_steps", passes, reason)
+
+
+class PaddedBatching(Batching):
+    """Also weighs the padding that rows of unequal length need, for runs that do not pack them."""
+
+    def choose_step(self, lengths: list[int], rows: int, step_rows: int, mean: float, fits: int) -> None:
+        if not self.values.get("packing"):
+            fits = lengths[-1] * self.cheapest_batch(lengths, rows, step_rows, max(1, fits // lengths[-1]))
+        super().choose_step(lengths, rows, step_rows, mean, fits)
 
     def cheapest_batch(self, lengths: list[int], rows: int, step_rows: int, widest: int) -> int:
         """The largest batch with under 4% padding, or the cheapest if rows are short."""
@@ -104,7 +111,7 @@ class Batching:
         return max(batch for batch, positions in computed.items() if computed[1] >= 0.96 * positions)
 
 
-class TextBatching(Batching):
+class TextBatching(PaddedBatching):
     """For plain text, where a long row becomes several sequences."""
 
     def choose_length(self, lengths: list[int], count: int, most: int) -> tuple[list[int], int, float]:
@@ -161,7 +168,7 @@ def choose_batching(
     count: int | None = None,
 ) -> dict[str, tuple[int, str]]:
     """A value and a reason for each "auto", as the app asks. `room` is the budget."""
-    kind = GroupBatching if "num_generations" in settings else TextBatching if split else Batching
+    kind = GroupBatching if "num_generations" in settings else TextBatching if split else PaddedBatching
     sharing = room.get("split", 1)
     batching = kind(share_of_batch(settings, sharing), room).choose(lengths, count or len(lengths))
     batching.values["per_device_train_batch_size"] *= sharing

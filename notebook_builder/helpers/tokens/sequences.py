@@ -1,6 +1,7 @@
 """Rows as the sequences that supervised training reads: encoded, cut to length and shown in colour."""
 
 from itertools import groupby
+from typing import cast
 
 from ..reading.rows import convert_each
 from ..reading.types import Row
@@ -22,7 +23,8 @@ def cut_sequence(sequence: Tokens, max_length: int, split: bool = False) -> list
 
 
 def shorten_sequences(sequences: list[Tokens], max_length: int, name: str) -> list[Tokens]:
-    kept = [piece for sequence in sequences for piece in cut_sequence(sequence, max_length)]
+    cut = [{name: cast(list[int], ids)[:max_length] for name, ids in row.items()} for row in sequences]
+    kept = [cast(Tokens, row) for row in cut if set(row["labels"][1:]) - {IGNORED}]
     print(f"{name}: {len(kept):,} sequences, {sum(len(piece['labels']) for piece in kept):,} tokens.")
     if long := sum(len(sequence["labels"]) > max_length for sequence in sequences):
         empty = len(sequences) - len(kept)

@@ -14,13 +14,21 @@ from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import TrainerCallback
+from transformers import TrainerControl as Control
+from transformers import TrainerState as State
+from transformers import TrainingArguments as Args
 
 from ..metrics.metric import LOSS, Metric
 from ..tokens.encoders import IGNORED
 from .files import writing
-from .identity import Bookkeeping
 from .runs import Run
+
+
+class Bookkeeping(TrainerCallback):
+    """A callback that does not decide which model comes out, and so is no part of a run's identity."""
+
+    decides_result = False
 
 
 @dataclass
@@ -32,7 +40,9 @@ class RecordProgress(Bookkeeping):
     step_began: float = 0
     step_tokens: int = 0
 
-    def on_train_begin(self, *_: object, model: PeftModel, **__: object) -> None:
+    def on_train_begin(
+        self, args: Args, state: State, control: Control, model: PeftModel, **_: object
+    ) -> None:
         model.register_forward_pre_hook(self.count_tokens, with_kwargs=True)
 
     def count_tokens(self, model: PeftModel, _: object, batch: Mapping[str, torch.Tensor]) -> None:
@@ -42,12 +52,10 @@ class RecordProgress(Bookkeeping):
                 real = (batch["labels"] != IGNORED).flip(1).cumsum(1) > 0
             self.step_tokens += int(real.sum())
 
-    def on_step_begin(self, *_: object, **__: object) -> None:
+    def on_step_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.step_began, self.step_tokens = time.monotonic(), 0
 
-    def on_step_end(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
-    ) -> None:
+    def on_step_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         if args.device.type == "cuda":
             torch.cuda.synchronize()  # The clock must include what the GPU has queued.
         progress = self.run.progress
@@ -56,11 +64,11 @@ class RecordProgress(Bookkeeping):
         progress["tokens"] += sum(gather_object([self.step_tokens]))
         control.should_log |= control.should_training_stop
 
-    def on_train_end(self, *_: object, **__: object) -> None:
+    def on_train_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.run.progress["finished"] = True
 
     def on_log(
-        self, _: object, state: TrainerState, *__: object, logs: Mapping[str, float], **___: object
+        self, args: Args, state: State, control: Control, logs: Mapping[str, float], **_: object
     ) -> None:
         for name in logs.keys() & {self.watched, f"eval_{self.watched}"}:
             self.run.progress["history"].append({"step": state.global_step, name: logs[name] or 0.0})
@@ -81,7 +89,7 @@ class SealCheckpoints(Bookkeeping):
     run: Run
     delete: Callable[[Path], None] = shutil.rmtree
 
-    def on_save(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
+    def on_save(self, args: Args, state: State, control: Control, **_: object) -> None:
         if args.should_save:
             self.run.seal(newest := self.run.folder / f"checkpoint-{state.global_step}")
             found = self.run.checkpoints()
@@ -94,34 +102,33 @@ class AfterEachCheckpoint(Bookkeeping):
     run: Run
     action: Callable[[Path], object]
 
-    def on_save(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
+    def on_save(self, args: Args, state: State, control: Control, **_: object) -> None:
         if args.should_save:
             self.action(self.run.folder / f"checkpoint-{state.global_step}")
 
 
 @dataclass
 class SaveEvery(Bookkeeping):
+    """Asks for a checkpoint by the clock, so that a lost runtime costs little."""
+
     minutes: float
     saved: float = 0
 
-    def on_save(self, *_: object, **__: object) -> None:
+    def on_save(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.saved = time.monotonic()
 
     on_train_begin = on_save
 
-    def on_step_end(self, _: object, __: object, control: TrainerControl, **___: object) -> None:
+    def on_step_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         due = time.monotonic() - self.saved >= 60 * self.minutes
         control.should_save |= gather_object([due])[0]  # Several processes go by the first one's clock.
 
 
 class StopOnBrokenLoss(Bookkeeping):
+    """A loss that is no longer a number never recovers."""
+
     def on_log(
-        self,
-        args: TrainingArguments,
-        state: TrainerState,
-        *_: object,
-        logs: Mapping[str, float],
-        **__: object,
+        self, args: Args, state: State, control: Control, logs: Mapping[str, float], **_: object
     ) -> None:
         if not math.isfinite(loss := logs.get("loss", logs.get("eval_loss", 0))):
             overflow = 'This model may overflow in float16: set PRECISION = "float32". Or the'
@@ -135,12 +142,7 @@ class RepeatableOrder(Bookkeeping):
     """Rows grouped by length would come in another order after a resume, and with more processes."""
 
     def on_epoch_begin(
-        self,
-        args: TrainingArguments,
-        state: TrainerState,
-        *_: object,
-        train_dataloader: DataLoader,
-        **__: object,
+        self, args: Args, state: State, control: Control, train_dataloader: DataLoader, **_: object
     ) -> None:
         if args.train_sampling_strategy == "group_by_length":
             batches = train_dataloader.batch_sampler
@@ -161,23 +163,21 @@ class TimeLimit(Bookkeeping):
     step_began: float = 0
     longest_round: float = 0  # A step with any evaluation and saving that followed it.
 
-    def on_train_begin(self, *_: object, **__: object) -> None:
+    def on_train_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.began = self.step_began = time.monotonic()
 
-    def on_step_begin(self, *_: object, **__: object) -> None:
+    def on_step_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
         now = time.monotonic()
         self.longest_round, self.step_began = max(self.longest_round, now - self.step_began), now
 
-    def on_step_end(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
-    ) -> None:
+    def on_step_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         now = time.monotonic()
         next_end = now + max(self.longest_round, now - self.step_began)
         late = next_end + self.longest_round - self.began >= 60 * self.minutes
         if gather_object([late])[0] and not control.should_training_stop:
             self.ran_out = control.should_training_stop = control.should_save = True
 
-    def on_train_end(self, _: object, state: TrainerState, *__: object, **___: object) -> None:
+    def on_train_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         if self.ran_out:
             self.run.progress["finished"] = False
             print(f"The time budget ended at step {state.global_step}. Run all again to go on from there.")
@@ -196,7 +196,7 @@ class StopEarly(TrainerCallback):
     patience: int
     metric: Metric = LOSS
 
-    def on_evaluate(self, args: TrainingArguments, _: object, control: TrainerControl, **__: object) -> None:
+    def on_evaluate(self, args: Args, state: State, control: Control, **_: object) -> None:
         best = best_step(self.run, self.metric)
         since = [step for step in self.run.curve(f"eval_{self.metric.name}") if step > best]
         if len(since) >= self.patience and not control.should_training_stop:
@@ -217,14 +217,12 @@ class KeepBest(TrainerCallback):
         if self.run.resume_point and (file := self.run.resume_point / "best.safetensors").exists():
             self.weights = load_file(file)
 
-    def on_evaluate(
-        self, _: object, state: TrainerState, *__: object, model: PeftModel, **___: object
-    ) -> None:
+    def on_evaluate(self, args: Args, state: State, control: Control, model: PeftModel, **_: object) -> None:
         if best_step(self.run, self.metric) == state.global_step:
             weights = get_peft_model_state_dict(model, save_embedding_layers=False)
             self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
 
-    def on_save(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
+    def on_save(self, args: Args, state: State, control: Control, **_: object) -> None:
         if self.weights and args.should_save:
             with writing(self.run.folder / f"checkpoint-{state.global_step}" / "best.safetensors") as file:
                 save_file(self.weights, file)
@@ -242,7 +240,9 @@ class KeepBest(TrainerCallback):
 class WarnOfEqualRewards(Bookkeeping):
     logs_without_signal: int = 0
 
-    def on_log(self, *_: object, logs: Mapping[str, float], **__: object) -> None:
+    def on_log(
+        self, args: Args, state: State, control: Control, logs: Mapping[str, float], **_: object
+    ) -> None:
         if "frac_reward_zero_std" in logs:
             self.logs_without_signal = (
                 self.logs_without_signal + 1 if logs["frac_reward_zero_std"] == 1 else 0
@@ -258,7 +258,7 @@ class CatchUpSchedule(Bookkeeping):
     """A checkpoint without the optimizer does not hold the learning rate's schedule either."""
 
     def on_train_begin(
-        self, _: object, state: TrainerState, *__: object, lr_scheduler: LRScheduler, **___: object
+        self, args: Args, state: State, control: Control, lr_scheduler: LRScheduler, **_: object
     ) -> None:
         with warnings.catch_warnings(action="ignore"):
             while lr_scheduler.last_epoch < state.global_step:
@@ -268,6 +268,8 @@ class CatchUpSchedule(Bookkeeping):
 class RequireEvenBatches(Bookkeeping):
     """A process that is left without a last batch would let the others wait."""
 
-    def on_train_begin(self, *_: object, train_dataloader: DataLoader, **__: object) -> None:
+    def on_train_begin(
+        self, args: Args, state: State, control: Control, train_dataloader: DataLoader, **_: object
+    ) -> None:
         if len(set(gather_object([len(train_dataloader)]))) > 1:
             raise RuntimeError("The batches do not divide evenly among the processes. Turn even_batches on.")

@@ -8,7 +8,7 @@ import re
 from types import CodeType, FunctionType
 
 import torch
-from transformers import Trainer, TrainerCallback
+from transformers import Trainer
 
 from ..platform.hardware import choose_precision
 
@@ -17,10 +17,6 @@ INCIDENTAL = (
     r"log(ging)?_(steps|strategy|level)|save_(steps|strategy)|report_to|run_name|project|output_dir|use_cpu"
     r"|[bf][fp]16|(bnb_4bit_compute_)?dtype|ddp_timeout|local_rank|dataloader_pin_memory|disable_tqdm"
 )
-
-
-class Bookkeeping(TrainerCallback):
-    """A callback that does not decide which model comes out, and so is no part of a run's identity."""
 
 
 def plain_value(value: object) -> object:
@@ -52,7 +48,7 @@ def identify_run(
         [live_settings(trainer), model.config.to_dict(), signs.sum(dim=1).tolist(), sorted(types), others],
         [type(trainer), trainer.optimizer],
         [tokenizer.chat_template, tokenizer.pad_token, tokenizer.padding_side],
-        [(type(each), vars(each)) for each in callbacks if not isinstance(each, Bookkeeping)],
+        [(type(each), vars(each)) for each in callbacks if getattr(each, "decides_result", True)],
     ]
     text = json.dumps(parts, skipkeys=True, default=plain_value)
     digest = hashlib.sha256(repr(json.loads(text, object_hook=essential)).encode())

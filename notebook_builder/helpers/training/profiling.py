@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from transformers import TrainerCallback, TrainerState, TrainingArguments
 
-from .identity import Bookkeeping
+from .callbacks import Bookkeeping
 
 
 def profile_steps(folder: str | Path, steps: int) -> TrainerCallback:
