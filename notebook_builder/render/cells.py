@@ -101,7 +101,13 @@ def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> li
     text = _environment().get_template(plan.task.template).render(template_variables(plan, with_data, script))
     _, *parts = CELL_START.split(text)
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]
+    if script:  # Its code in view is the inside of a function, where other helpers could not reach these.
+        cells = [_as_plumbing(cell) if cell.kind == "shown" else cell for cell in cells]
     return [cell for cell in _with_helpers(cells) if cell.source]
+
+
+def _as_plumbing(cell: Cell) -> Cell:
+    return Cell("helpers", f"{cell.id}-helpers", f"The {cell.id}", cell.source)
 
 
 def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:

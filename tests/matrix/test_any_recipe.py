@@ -127,7 +127,7 @@ def unused_names(source):
             defined |= {
                 name.id for target in node.targets for name in ast.walk(target) if isinstance(name, ast.Name)
             }
-    return defined - read
+    return defined - read - {"_"}
 
 
 def source_of(notebook):
