@@ -25,6 +25,10 @@ class Definition:
     source: str
     uses: frozenset[str]
 
+    @property
+    def is_block(self) -> bool:
+        return bool(re.search(r"^(def|class) ", self.source, re.MULTILINE))
+
 
 class Import(NamedTuple):
     """`from module import name`, or with no module, `import name`."""
@@ -44,6 +48,18 @@ def names_used(tree: ast.AST) -> set[str]:
     return {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
+
+
+def names_bound(tree: ast.AST) -> set[str]:
+    """In any scope."""
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.alias(asname=str(name)):
+                names.add(name)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.alias():
+                names.add(node.name)
+    return names
 
 
 @cache
@@ -150,16 +166,24 @@ def _depth(module: str) -> int:
     return 1 + max(map(_depth, imported), default=0)
 
 
+def _stands_alone(definition: Definition) -> bool:
+    """Whether it is a constant that needs no other definition."""
+    used = (piece for name in definition.uses for piece in pieces_in(definition.module).get(name, []))
+    return not definition.is_block and all(
+        isinstance(piece, Import) and not piece.is_helper for piece in used
+    )
+
+
 @lru_cache(maxsize=256)
 def as_source(pieces: frozenset[Piece]) -> str:
     """Laid out as a module: imports, constants, then each definition after those that it needs."""
     definitions = sorted(
         (piece for piece in pieces if isinstance(piece, Definition)),
-        key=lambda definition: (_depth(definition.module), definition.module, definition.line),
+        key=lambda each: (not _stands_alone(each), _depth(each.module), each.module, each.line),
     )
     text, previous_is_block = _import_lines([piece for piece in pieces if isinstance(piece, Import)]), False
     for at, definition in enumerate(definitions):
-        is_block = bool(re.search(r"^(def|class) ", definition.source, re.MULTILINE))
+        is_block = definition.is_block
         blank_lines = 2 if is_block or previous_is_block else 0 if at else 1
         text, previous_is_block = text + "\n" * (1 + blank_lines) + definition.source, is_block
     return text.lstrip("\n")

@@ -44,7 +44,7 @@ def supervised(shared_kernel, tiny, hub, tmp_path_factory):
     shared_kernel.execute(f"%reset -f\n__import__('os').chdir({str(folder)!r})")
     shared_kernel.run_all(build(recipe_of(changes)).save(folder / "sft.ipynb")[0], until="evaluate")
     hub.add_model("test/supervised", folder / "out/adapter")
-    return folder / "out/adapter", shared_kernel.value(OUTPUTS), shared_kernel.value("after['loss']")
+    return folder / "out/adapter", shared_kernel.value(OUTPUTS), shared_kernel.value("after.loss")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_start_that_rewrites_the_base_is_resumed_saved_and_merged(notebook, ke
     assert after["loss"] < before["loss"]
     assert "clearly worse" not in shown
     assert kernel.value("model.peft_config['default'].r") == 8
-    measured = "measure(%s, before)['loss']" if method == "dpo" else "measure(%s)['loss']"
+    measured = "measure(%s, before).loss" if method == "dpo" else "measure(%s).loss"
     assert kernel.value(measured % "model") == pytest.approx(after["loss"], rel=1e-3)
     kernel.execute("whole = AutoModelForCausalLM.from_pretrained(merged, dtype=dtype)")
     assert kernel.value(measured % "whole") == pytest.approx(

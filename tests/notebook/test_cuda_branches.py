@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.kernel import Kernel
+from tests.support.kernel import ROOM_FOR_TWO, Kernel
 from tests.support.samples import ROOT, labelled, preferences, sums
 
 pytestmark = pytest.mark.model
@@ -13,12 +13,6 @@ pytestmark = pytest.mark.model
 REWARD = {"rewards.use": ["length"], "rewards.target_characters": 40, "generation.max_completion_length": 8}
 WHOLE = {"quantization.mode": "none"}
 LONG = pytest.mark.long
-ROOM_FOR_TWO = """
-def _run_worst_batch(trainer, run=_run_worst_batch):
-    run(trainer)
-    if trainer.args.per_device_train_batch_size > 2:
-        raise torch.OutOfMemoryError
-"""
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +66,7 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
     kernel.execute("earlier = [weakref.ref(weight) for weight in model.parameters()]")
 
     kernel.edit("settings", "TIME_LIMIT_MINUTES = 1e-6", "TIME_LIMIT_MINUTES = 60.0")
-    run_cells(kernel, until="model")
+    run_cells(kernel, until="callbacks")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2 with 4 accumulation steps" in kernel.run("train")
     assert kernel.value("sum(weight() is not None for weight in earlier)") == 0
@@ -99,7 +93,7 @@ def test_stepping_down_keeps_the_answers_to_a_held_out_prompt_together(notebook,
     changes |= {"training.per_device_train_batch_size": 4, "extra": {"num_generations_eval": 4}}
     kernel.load(notebook(changes, rows=sums(40)))
     kernel.edit("train", 'if device == "cuda":', "if True:")
-    kernel.run_all(until="model")
+    kernel.run_all(until="callbacks")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2" in kernel.run("train")
-    assert "eval_reward" in kernel.value("progress['history'][-1]")
+    assert "eval_reward" in kernel.value("run.progress['history'][-1]")

@@ -100,7 +100,7 @@ def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, k
     hub.add_model("test/whole", tiny("qwen3"))
     hub.add_model("test/whole-bnb-4bit", folder)
     kernel.run_all(notebook({"model.id": "test/whole-bnb-4bit", "output.merge": True}))
-    assert kernel.value("after['loss'] < before['loss']")
+    assert kernel.value("after.loss < before.loss")
     [shard] = (tmp_path / "out/merged").glob("*.safetensors")
     name = "model.layers.0.mlp.up_proj.weight"
     merged, base = load_file(shard)[name], load_file(f"{tiny('qwen3')}/model.safetensors")[name]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support.kernel import CellError
+from tests.support.kernel import ROOM_FOR_TWO, CellError
 from tests.support.samples import labelled, preferences, sums, write_rows
 
 pytestmark = pytest.mark.model
@@ -131,12 +131,8 @@ def test_the_worst_batch_of_each_method_can_be_tried(notebook, kernel, adapter, 
     }
     kernel.load(notebook(changes, rows=sums(40) if rewarded else preferences(40)))
     kernel.edit("train", 'if device == "cuda":', "if True:")
-    kernel.run_all(until="model")
-    kernel.execute(
-        "def _run_worst_batch(trainer, real=_run_worst_batch):\n"
-        "    real(trainer)\n"
-        "    if trainer.args.per_device_train_batch_size > 2: raise torch.OutOfMemoryError()"
-    )
+    kernel.run_all(until="callbacks")
+    kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2" in kernel.run("train")
     assert any(torch.any(weight) for name, weight in adapter().items() if "lora_B" in name)
 

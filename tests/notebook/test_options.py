@@ -408,7 +408,7 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     kernel.run("load")
     assert kernel.value("[tokenizer.padding_side, tokenizer.pad_token]") == ["left", "<|im_end|>"]
     left = {path.name for path in (tmp_path / "deep/é x").iterdir()}
-    assert left == {"adapter", "report.json", "run.json", "samples.json", "tensorboard"}
+    assert left == {"adapter", "report.json", "run.json", ".lock", "tensorboard"}
 
 
 @pytest.mark.parametrize(
@@ -447,7 +447,7 @@ def test_float16_trains_biases_and_saved_modules_in_float32(notebook, kernel):
     assert kernel.value("[trainer.args.bf16, trainer.args.fp16]") == [False, True]
     assert kernel.value("{str(p.dtype) for p in model.parameters() if p.requires_grad}") == ["torch.float32"]
     assert kernel.value("model.get_input_embeddings().weight.dtype") == "torch.float16"
-    assert kernel.value("after['loss'] < before['loss']")
+    assert kernel.value("after.loss < before.loss")
 
 
 def test_chatml_can_replace_a_template(notebook, kernel, tmp_path):

@@ -36,7 +36,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(notebook, kernel, hub_environment,
     kernel.run_all(path)
     with Kernel(tmp_path / "broken", hub_environment) as doomed:
         doomed.execute(HANG_AT_STEP.format(step=13))
-        doomed.run_all(path, until="model")
+        doomed.run_all(path, until="callbacks")
         doomed.client.execute(doomed.cells["train"])
         deadline = time.monotonic() + 300
         while not (doomed.folder / "hanging").exists() and time.monotonic() < deadline:

@@ -51,7 +51,7 @@ NOTE_SHARES = """
     share = sum(weight.to_local().numel() for weight in split) / sum(weight.numel() for weight in split)
     print(f"Holds {share:.0%} of {len(split)} weights.")
 """
-TRAINS = "    progress = train_and_save("
+TRAINS = '    if not run.progress["finished"]:'
 
 
 @pytest.fixture
@@ -65,7 +65,8 @@ def bundle(short_run, tmp_path):
             packed.extractall(tmp_path / "job")
         script = tmp_path / "job/train.py"
         assert Recipe.load(script) == Recipe.load(tmp_path / "job/recipe.yaml") == short_run(changes, **more)
-        script.write_text(script.read_text().replace(TRAINS, watch + TRAINS))
+        assert script.read_text().count("\n" + TRAINS) == 1
+        script.write_text(script.read_text().replace("\n" + TRAINS, "\n" + watch + TRAINS))
         return re.findall(r"(?m)^    (accelerate launch .*)", (tmp_path / "job/README.md").read_text())
 
     return unpack

@@ -9,6 +9,18 @@ from pathlib import Path
 import nbformat
 from jupyter_client import KernelManager
 
+# Run after a notebook's helpers: a trial of more than two rows then runs out of memory.
+ROOM_FOR_TWO = """
+def _fits(trainer, trial, size, plain=_fits):
+    def cramped(trainer, size):
+        loss = trial(trainer, size)
+        if size > 2:
+            raise torch.OutOfMemoryError
+        return loss
+
+    return plain(trainer, cramped, size)
+"""
+
 
 class Kernel:
     """with Kernel(folder, environment) as kernel: kernel.run_all(path); kernel.value("lora.r")"""

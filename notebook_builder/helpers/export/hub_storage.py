@@ -7,7 +7,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from ..training.runs import SEAL
+from ..training.runs import SEAL, read_mark
 
 # What a model is made of. Nothing else is published, so rows and sample answers stay with you.
 PUBLISHED_FILES = (
@@ -28,8 +28,9 @@ def commit_to_hub(repo_id: str, files: dict[str, Path], stale: Iterable[str], me
 
 
 def choose_hub_checkpoints(newest: Path) -> set[Path]:
-    """This checkpoint and the one before it."""
-    steps = {path: path.name.removeprefix("checkpoint-") for path in newest.parent.glob("checkpoint-*")}
+    """This checkpoint and the one before it, of the same run."""
+    owners = {path: read_mark(path / SEAL).get("identity") for path in newest.parent.glob("checkpoint-*")}
+    steps = {path: path.name.removeprefix("checkpoint-") for path in owners if owners[path] == owners[newest]}
     by_step = sorted((path for path in steps if steps[path].isdigit()), key=lambda path: int(steps[path]))
     return set(by_step[: by_step.index(newest) + 1][-2:])
 

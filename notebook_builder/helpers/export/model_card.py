@@ -28,7 +28,8 @@ def write_model_card(
     results = [f"| {' | '.join(line)} |" for line in (scores.columns, ["---"] * 3, *scores.to_numpy())]
     sections = [
         f"---\n{header.to_yaml()}\n---",
-        "# A LoRA adapter\n\nThe licence of its base model and the terms of its data apply.",
+        f"# A LoRA adapter for `{header.base_model or 'a local model'}`",
+        "The licence of its base model and the terms of its data apply.",
         "## Results on held-out rows",
         "No rows were held out." if scores.empty else "\n".join(results),
         f"## Use\n\n```python\n{usage}\n```",

@@ -30,7 +30,7 @@ def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = Fa
     # Hub kernels are unpinned code. bitsandbytes ignores the switch, so it is sent where there is none.
     os.environ["USE_HUB_KERNELS"] = "NO"
     os.environ.setdefault("LOCAL_KERNELS", f"kernels-community/quantization-bitsandbytes={os.devnull}")
-    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It would warn of that, and of each cast.
     if not several_gpus and "LOCAL_RANK" not in os.environ:  # TRL refuses several GPUs in one process.
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 

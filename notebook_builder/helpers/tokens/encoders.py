@@ -99,11 +99,10 @@ class ExchangeEncoder:
     def check_nothing_lost(
         self, messages: list[Message], text: str, tools: list[Record] | None = None
     ) -> None:
-        for index, message in enumerate(messages):
+        for at, message in enumerate(messages):
             content, role = message["content"].strip(), message["role"]
             if content not in text and json.dumps(content, ensure_ascii=False)[1:-1] not in text:
-                probed = messages.copy()
-                probed[index] = {**message, "content": PROBE}
+                probed: list[Message] = [*messages[:at], {**message, "content": PROBE}, *messages[at + 1 :]]
                 if PROBE not in self.render_turn(probed, tools)[1]:
                     raise LostMessageError(f"the chat template leaves out a message from the {role}")
 

@@ -20,7 +20,11 @@ INCIDENTAL = (
 
 
 def plain_value(value: object) -> object:
-    return sorted(value) if isinstance(value, set) else re.sub(r" at 0x\w+", "", str(value))
+    if isinstance(value, type) and value.__module__ == "__main__":  # A class of yours counts with its code.
+        return list(filter(callable, vars(value).values()))
+    if isinstance(code := getattr(value, "__code__", value), CodeType):
+        return [code.co_code.hex(), code.co_consts, code.co_names]
+    return sorted(value) if isinstance(value, set | frozenset) else re.sub(r" at 0x\w+", "", str(value))
 
 
 def live_settings(trainer: Trainer) -> dict[str, object]:
@@ -46,7 +50,7 @@ def identify_run(
     callbacks = [each for each in trainer.callback_handler.callbacks if "transformers" not in each.__module__]
     parts = [
         [live_settings(trainer), model.config.to_dict(), signs.sum(dim=1).tolist(), sorted(types), others],
-        [type(trainer), trainer.optimizer],
+        [type(trainer), trainer.optimizer, trainer.compute_loss_func, type(trainer.data_collator)],
         [tokenizer.chat_template, tokenizer.pad_token, tokenizer.padding_side],
         [(type(each), vars(each)) for each in callbacks if getattr(each, "decides_result", True)],
     ]

@@ -1,7 +1,6 @@
 """Readying a loaded model for training, and letting go of it."""
 
 import gc
-import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,6 @@ def free_model(variables: dict[str, object]) -> None:
 
 
 def prepare_quantized_layers(model: PreTrainedModel) -> None:
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # In 8 bits it warns of a cast on every call.
     for layer in model.modules():
         if isinstance(layer, Linear4bit):
             layer.support_avx512bf16_for_cpu = False  # Else evaluating repacks the weights for good.
