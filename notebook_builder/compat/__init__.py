@@ -35,6 +35,9 @@ class _Fallback(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         def look_up(name: str) -> object:
+            if name == "__all__":  # For `import *`.
+                names = {*vars(module), *vars(import_module(MOVED[module.__name__]))}
+                return sorted(each for each in names if not each.startswith("_"))
             is_submodule = PathFinder.find_spec(name, vars(module).get("__path__", []))
             if name.startswith("__") or is_submodule:
                 raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
