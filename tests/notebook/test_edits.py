@@ -135,6 +135,6 @@ def test_an_edit_inside_a_callback_of_ones_own_starts_a_new_run(notebook, kernel
     kernel.run_all(until="evaluate")
     assert "finished already" in kernel.run_all(until="evaluate")
     assert report()["steps"] == 3
-    kernel.edit("callbacks", "{3, 9}", "{2, 9}")
+    kernel.edit("callbacks", "{3, 9}", "{1, 9}")
     kernel.run_all(until="evaluate")
-    assert report()["steps"] == 2
+    assert report()["steps"] == 1

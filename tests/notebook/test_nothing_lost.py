@@ -108,8 +108,7 @@ def test_a_full_disk_during_a_checkpoint_is_named_and_the_run_goes_on_later(
     ):
         kernel.run("train")
     assert contents(tmp_path / "out") == saved
-    kernel.run("train")
-    kernel.run("evaluate")
+    kernel.run_all()
     assert (report()["resumed_from_step"], report()["steps"]) == (1, 4)
 
 

@@ -89,6 +89,18 @@ def test_a_time_budget_stops_and_the_next_run_goes_on(notebook, kernel, adapter,
     assert_same(adapter(), adapter("whole"))
 
 
+def test_the_progress_bar_survives_a_stop_after_two_steps(notebook, kernel, report):
+    kernel.load(notebook({"training.time_limit_minutes": 60}))
+    kernel.cells["callbacks"] += (
+        "\ndef late_at_two(self, args, state, control, plain=TimeLimit.on_step_end, **_):\n"
+        "    self.minutes = 0 if state.global_step == 2 else 60\n"
+        "    plain(self, args, state, control)\n"
+        "TimeLimit.on_step_end = late_at_two"
+    )
+    assert "<progress" in kernel.run_all(until="evaluate")
+    assert (report()["steps"], report()["finished"]) == (2, False)
+
+
 def test_checkpoints_follow_the_clock(notebook, kernel, tmp_path):
     kernel.load(notebook())
     kernel.edit("settings", "SAVE_EVERY_MINUTES = 8", "SAVE_EVERY_MINUTES = 1e-9")

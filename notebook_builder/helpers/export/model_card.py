@@ -14,8 +14,9 @@ from ..training.files import writing
 from ..training.identity import plain_value
 
 
-def card_header(base: str, revision: str, **fields: object) -> ModelCardData:
-    header = huggingface_hub.ModelCardData(base_model=None if Path(base).is_dir() else base, **fields)
+def card_header(base: str, revision: str, **fields: str | list[str]) -> ModelCardData:
+    header = huggingface_hub.ModelCardData(base_model=None if Path(base).is_dir() else base)
+    vars(header).update(fields)
     with suppress(Exception):  # No card, or the Hub is out of reach: not worth the run.
         card = huggingface_hub.ModelCard.load(cached_file(base, "README.md", revision=revision)).data
         vars(header).update({key: value for key, value in card.to_dict().items() if "license" in key})

@@ -27,7 +27,8 @@ class RetryRefusals(httpx2.Auth):
     def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response, None]:
         for tries_left in (2, 1, 0):
             response = yield request
-            from_hub = str(request.url).startswith(huggingface_hub.constants.ENDPOINT)
+            refused = response.status_code in (401, 429)
+            from_hub = refused and str(request.url).startswith(huggingface_hub.constants.ENDPOINT)
             if from_hub and response.status_code == 401 and request.headers.pop("authorization", ""):
                 print("Your Hugging Face token is invalid or expired, so it is not used.")
                 huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN = True
@@ -44,7 +45,8 @@ class RetryRefusals(httpx2.Auth):
 def connect_to_hub() -> None:
     """Make every library send your token, if there is one, and none of them ask Colab for it again."""
     client = functools.partial(httpx2.Client, auth=RetryRefusals(), follow_redirects=True, timeout=None)
-    hub_http.set_client_factory(lambda: client(event_hooks={"request": [hub_http.hf_request_event_hook]}))
+    hooks = {"request": [hub_http.hf_request_event_hook]}
+    hub_http.set_client_factory(functools.partial(client, event_hooks=hooks))
     token = os.environ["HF_TOKEN"] = read_notebook_secret("HF_TOKEN") or os.getenv("HF_TOKEN", "").strip()
     found = token or Path(huggingface_hub.constants.HF_TOKEN_PATH).is_file() or not hosted_platform()
     usable = found and token.isascii() and token.isprintable()  # No header can carry other characters.

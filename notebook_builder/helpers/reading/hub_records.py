@@ -50,6 +50,7 @@ def read_unseen_hub_records(
     records = _sample_stream(splits[split], limit, seed)
     for column, feature in (splits[split].features or {}).items():
         if isinstance(feature, datasets.ClassLabel):
+            names: dict[object, str] = dict(enumerate(feature.names))
             for record in records:
-                record[column] = dict(enumerate(feature.names)).get(record[column])
+                record[column] = names.get(record[column])
     return records
