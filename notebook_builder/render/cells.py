@@ -33,7 +33,7 @@ from .literals import (
     python_name,
     refuse_unwritten,
 )
-from .pasting import Piece, as_source, helpers_among, names_used, only_of, pieces_needed
+from .pasting import Piece, as_source, helpers_among, names_bound, names_used, only_of, pieces_needed
 from .view import metric_name, template_variables
 
 CELL_START = re.compile(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", re.MULTILINE)
@@ -117,7 +117,7 @@ def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
         if cell.kind in FILLED:
             below = dropwhile(lambda other: other.kind in FILLED, cells[at:])
             served = takewhile(lambda other: other.kind not in FILLED, below)
-            needed = pieces_needed(frozenset().union(*map(_helpers_used, served)))
+            needed = pieces_needed(frozenset().union(*map(_helpers_used, served), _borrowed(cells)))
             if modules := tuple(f"helpers.{name}" for name in cell.source.split()):
                 needed = only_of(modules, needed)
             cell = replace(cell, kind=FILLED[cell.kind], source=as_source(needed - pasted))
@@ -131,6 +131,12 @@ def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
 
 def _helpers_used(cell: Cell) -> frozenset[str]:
     return frozenset() if cell.kind == "markdown" or cell.id == "rows" else _helpers_in(cell.source)
+
+
+def _borrowed(cells: list[Cell]) -> frozenset[str]:
+    """The helpers that the user's own functions call. Their cells stand above the first helpers."""
+    own = ast.parse("\n".join(cell.source for cell in cells if cell.id.startswith("own-")))
+    return helpers_among(names_used(own) - names_bound(own))
 
 
 @lru_cache(maxsize=256)

@@ -1,12 +1,18 @@
 """Whether the chosen rewards can score the data, and the reading of the user's own function."""
 
+import re
+
 import pytest
 
 from notebook_builder import Recipe, check
+from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.methods import EXAMPLE_REWARD
+from notebook_builder.render.cells import render_cells
 from notebook_builder.tasks._reward_checks import try_rewards
 from notebook_builder.tasks._reward_code import check_reward_code
 from tests.data.rows import jsonl
+from tests.support.cells import defined_in
+from tests.support.samples import recipe_of
 
 HEAD = "def reward(completions, **columns):\n"
 SOUND = HEAD + "    return [1.0] * len(completions)\n"
@@ -79,6 +85,9 @@ def test_sound_rewards_raise_nothing(problems):
         ("def judged_text(): pass\n" + SOUND, "the name judged_text"),
         ("import math as torch\n" + SOUND, "the name torch"),
         (HEAD + "    global tokenizer\n    return []", "the name tokenizer"),
+        ("scores = {}\n" + SOUND, "the name scores"),
+        ("class Metric: pass\n" + SOUND, "the name Metric"),
+        ("label = 'a'\n" + HEAD + "    return [label]", "the name label"),
         ("from math import *\n" + SOUND, "import *"),
     ],
     ids=lambda value: value[:30],
@@ -93,6 +102,45 @@ def test_usual_functions_pass():
     for code in (EXAMPLE_REWARD, local, SOUND.replace("**", "prompts, answer, level=None, **")):
         assert list(check_reward_code(code, ["answer"])) == []
     assert list(check_reward_code(SOUND.replace("**", "unseen, **"), None)) == []
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "class Example: pass\nclass Result: pass\nRow = Message = State = dict",  # Types that are not pasted.
+        "values, loss, ranking, cut = 1, 2, 3, 4",  # Of other tasks.
+        "from typing import Mapping\nfrom statistics import fmean\nimport pandas",
+        "MINE = {}\nfor name, label in ['ab']:\n    MINE[name] = label",
+    ],
+)
+def test_names_that_would_do_no_harm_pass(opening):
+    assert list(check_reward_code(f"{opening}\n{SOUND}", [])) == []
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {
+            "output.storage": "hub",
+            "lora.top_layers": 2,
+            "data.source": "/a.csv",
+            "data.read_in_notebook": True,
+        },
+        {"output.storage": "drive", "model.adapter": "some/adapter", "data.eval_source": "some/set"},
+        {"method": "rloo", "hardware.num_gpus": 2, "output.report_to": ["wandb"]},
+    ],
+    ids=["hub", "drive", "two"],
+)
+def test_every_global_name_of_a_notebook_with_rewards_is_guarded(changes, offline):
+    usual = {"method": "grpo", "rewards.use": OPTIONS["rewards.use"].words, "rewards.model_id": "some/judge"}
+    usual |= {"output.ollama": True, "output.push_to_hub": True, "training.keep_best": True}
+    plan = check(recipe_of(usual, changes))
+    code = "\n".join(cell.source for cell in render_cells(plan) if cell.kind != "markdown")
+    names = defined_in(re.sub(r"^%.*", "", code, flags=re.M)) - {"reward", "_"}
+    passing = [
+        name for name in names if not any(check_reward_code(f"{name} = 1\n{HEAD}    return [{name}]", []))
+    ]
+    assert len(names) > 200 and passing == []
 
 
 def test_checking_and_trying_never_run_the_function(problems, tmp_path):
