@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 from notebook_builder.compat import MOVED
-from notebook_builder.render.pasting import HELPERS, definitions_in
+from notebook_builder.render.pasting import Definition, helper_modules, pieces_in
 from notebook_builder.tasks import TASKS
 from tests.support.samples import ROOT
 
@@ -29,7 +29,6 @@ LAYERS = [
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 MAY_NAME_A_TASK = ("tasks", "recipe", "compat")
-STILL_NAMING_A_TASK = ("render", "helpers")  # They have yet to take what they need from the Task.
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -157,7 +156,7 @@ def test_only_a_task_asks_which_task_it_is():
     asking = [
         f"{module}:{node.lineno}: {ast.unparse(node)[:80]}"
         for module in FILES
-        if part_of(module) not in (*MAY_NAME_A_TASK, *STILL_NAMING_A_TASK)
+        if part_of(module) not in MAY_NAME_A_TASK
         for node in ast.walk(tree_of(module))
         if asks_which_task(node)
     ]
@@ -185,10 +184,16 @@ def test_the_page_does_not_import_torch(offline):
 
 
 def test_helpers_can_share_one_namespace():
+    """A name means one thing in all of them. `import a.b` and `import a.c` both mean a."""
     meanings = defaultdict(set)
-    for path in HELPERS.glob("*.py"):
-        for name, definition in definitions_in(path.stem).items():
-            meanings[name].add(
-                definition.source if not definition.is_import else definition.source.split()[1].split(".")[0]
-            )
-    assert [name for name, sources in meanings.items() if len(sources) > 1] == []
+    for module in helper_modules():
+        for name, pieces in pieces_in(module).items():
+            for piece in pieces:
+                if isinstance(piece, Definition):
+                    meanings[name].add((piece.module, name))
+                elif piece.module:  # A helper that is imported from another is not pasted under a new name.
+                    meanings[name].add((piece.module, piece.name))
+                else:
+                    meanings[name].add(("", piece.name if " as " in piece.name else name))
+    assert len(meanings) > 300
+    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}

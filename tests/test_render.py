@@ -5,18 +5,21 @@ import random
 import re
 
 import pytest
-from IPython.core.inputtransformer2 import TransformerManager
 from markdown_it import MarkdownIt
 
 from notebook_builder import Recipe, build, check
 from notebook_builder.catalog.stack import pinned_packages
 from notebook_builder.helpers.reading.embedded_data import unpack_rows
+from notebook_builder.recipe import OPTIONS
 from notebook_builder.render.cells import render_cells
 from notebook_builder.render.literals import markdown_text, python_literal
+from tests.support.cells import code_of, defined_in, pip_arguments
 from tests.support.samples import chat, pairs, recipe_of, write_rows
 
 pytestmark = pytest.mark.usefixtures("offline")
 
+T5 = "google/flan-t5-small"
+EACH_TASK = [*({"method": method} for method in OPTIONS["method"].words), {"model.id": T5}]
 AWKWARD = [
     *"\"'\\\n\r\t\0`$!%#<>|*_[]{}\x85\u2028\u202e",
     *('"""', "'''", "{{ 7*7 }}", "{% raw %}", "$(touch x)", "${HOME}", "\n!ls", "\n%pwd", "\n#%% code x\n"),
@@ -27,11 +30,6 @@ AWKWARD = [
 def awkward_text(generator, printable=False):
     pieces = [piece for piece in AWKWARD if piece.isprintable() or not printable]
     return "x" + "".join(generator.choices(pieces, k=generator.randrange(1, 9))) + "y"
-
-
-def code_of(notebook):
-    as_python = TransformerManager().transform_cell
-    return {cell.id: as_python(cell.source) for cell in notebook.node.cells if cell.cell_type == "code"}
 
 
 def skeleton(source):
@@ -70,8 +68,8 @@ def test_users_text_stays_text(source, seed, tmp_path):
     code, plain = code_of(notebook), code_of(built(lambda **_: "x")[1])
     assert list(code) == list(plain)
     assert code["install"] == plain["install"]
-    assert code["helpers"] == plain["helpers"]
-    for name in code.keys() - {"helpers", "settings"}:
+    for name in code.keys() - {"settings"}:
+        assert code[name] == plain[name] or not name.endswith("-helpers"), name
         assert skeleton(code[name]) == skeleton(plain[name]), name
     settings = {"__builtins__": {"dict": dict}}
     exec(code["settings"] + code.get("rows", ""), settings)
@@ -103,13 +101,92 @@ def test_metadata_asks_for_the_gpu(gpu, kind):
     assert metadata.get("colab", {}).get("gpuType") == kind
 
 
-def test_the_default_notebook_holds_only_what_it_uses():
-    code = code_of(build(Recipe()))
-    assert all(pin in code["install"] for pin in pinned_packages())
-    assert "def from_alpaca" in code["helpers"]
-    assert not re.search(
-        r"from_messages|read_records|merge_adapter|upload_checkpoint|notebook_builder", "".join(code.values())
+def test_the_default_notebook_installs_the_pins_and_never_imports_this_package():
+    notebook = build(Recipe())
+    [install] = [cell.source for cell in notebook.node.cells if cell.id == "install"]
+    assert [word for word in pip_arguments(install) if not word.startswith("-")] == list(pinned_packages())
+    for node in ast.walk(ast.parse("\n".join(code_of(notebook).values()))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not re.match(r"\w+ (notebook_builder|helpers|\.)", ast.unparse(node))
+
+
+def is_collapsed(cell):
+    return cell.metadata.get("cellView") == "form"
+
+
+def test_the_default_notebook_hides_little_and_in_small_titled_cells():
+    hidden = [cell.source.splitlines() for cell in build(Recipe()).node.cells if is_collapsed(cell)]
+    assert 0 < sum(map(len, hidden)) <= 1000
+    assert max(map(len, hidden)) <= 300
+    assert len({lines[0] for lines in hidden if lines[0].startswith("# @title ")}) == len(hidden)
+
+
+@pytest.mark.parametrize("changes", EACH_TASK, ids=str)
+def test_training_and_its_callbacks_are_in_view(changes):
+    notebook = build(recipe_of(changes))
+    code = code_of(notebook)
+    shown = "\n".join(
+        code[cell.id] for cell in notebook.node.cells if cell.id in code and not is_collapsed(cell)
     )
+    called = {ast.unparse(node.func) for node in ast.walk(ast.parse(shown)) if isinstance(node, ast.Call)}
+    assert {"trainer.train", notebook.plan.task.config, "LoraConfig"} <= called
+    assert {"StopOnBrokenLoss", "SaveEvery", "SealCheckpoints"} <= called & defined_in(shown)
+
+
+@pytest.mark.parametrize(
+    ("changes", "helper"),
+    [
+        ({"training.keep_best": True}, "KeepBest"),
+        ({"training.early_stopping_patience": 2}, "StopEarly"),
+        ({"training.time_limit_minutes": 30}, "TimeLimit"),
+        ({"training.save_only_model": True}, "CatchUpSchedule"),
+        ({"output.merge": True}, "merge_adapter"),
+        ({"output.ollama": True}, "write_gguf"),
+        ({"output.storage": "hub"}, "upload_checkpoint"),
+        ({"output.storage": "drive"}, "claim_drive_folder"),
+        ({"output.push_to_hub": True}, "check_write_access"),
+        ({"output.report_to": ["tensorboard"]}, "prepare_trackers"),
+        ({"lora.top_layers": 2}, "only_top_layers"),
+        ({"hardware.gpu": "2xT4"}, "launch"),
+        ({"data.source": "/rows.csv", "data.read_in_notebook": True}, "read_records"),
+        ({"data.source": "/rows.csv", "data.read_in_notebook": True}, "from_messages"),
+        ({"method": "dpo"}, "rank_answers"),
+        ({"method": "grpo"}, "final_number_reward"),
+        ({"model.id": T5}, "Seq2SeqEncoder"),
+    ],
+    ids=str,
+)
+def test_a_helper_is_pasted_only_for_a_recipe_that_uses_it(changes, helper):
+    usual, changed = ("\n".join(code_of(build(recipe)).values()) for recipe in (Recipe(), recipe_of(changes)))
+    assert helper in defined_in(changed) - defined_in(usual)
+
+
+def test_the_settings_cell_holds_the_recipes_values_and_no_internal_table():
+    changes = {"lora.r": 8, "optimizer.learning_rate": 3e-5, "data.seed": 7, "extra": {"eval_delay": 2}}
+    settings = {}
+    exec(code_of(build(recipe_of(changes)))["settings"], {}, settings)
+    assert (settings["LORA"]["r"], settings["SEED"]) == (8, 7)
+    assert settings["TRAINING"].items() >= {"learning_rate": 3e-5, "eval_delay": 2}.items()
+    assert not settings.keys() & {"ROOM", "TOKEN_BUDGET"}
+    assert f"{settings['SAVE_EVERY_MINUTES']} minutes" in OPTIONS["training.save_steps"].help
+
+
+@pytest.mark.model
+def test_an_own_reward_may_call_the_rules_helpers_and_keeps_its_own_names():
+    own = """
+class Example:
+    size = 2
+
+
+def reward(completions, **columns):
+    return [Example.size * float(final_number(judged_text(each))[0]) for each in completions]
+"""
+    code = code_of(build(recipe_of({"method": "grpo", "rewards.use": ["custom"], "rewards.code": own})))
+    variables = {}
+    for name in code:
+        if name == "own-reward" or name in ("check-helpers", "data-helpers", "token-helpers"):
+            exec(code[name], variables)
+    assert variables["reward"](["<think>1</think> It is 21."]) == [42]
 
 
 def test_a_preview_never_carries_the_rows(tmp_path):

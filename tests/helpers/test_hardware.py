@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from notebook_builder.helpers.metrics.measuring import _in_batches, compare_merged, measure_model
 from transformers.integrations import sdpa_attention
 
+from notebook_builder.helpers.export.merged_check import quantization_to_fit
+from notebook_builder.helpers.metrics.passes import in_batches, log_probs_of, mean_loss
 from notebook_builder.helpers.platform import hardware
+from notebook_builder.helpers.training.fitting import fit_in_memory, longest_rows
 from tests.support.tiny_models import make_tiny_model
 
 pytestmark = pytest.mark.model
@@ -87,7 +89,7 @@ def limit_memory(trainer, tokens, error=torch.OutOfMemoryError):
 )
 def test_out_of_memory_steps_down_and_keeps_the_effective_batch(tokens, expected, trainer, capsys):
     seen, args = limit_memory(trainer, tokens), trainer.args
-    hardware.fit_in_memory(trainer)
+    fit_in_memory(trainer, longest_rows)
     assert (
         args.per_device_train_batch_size,
         args.gradient_accumulation_steps,
@@ -103,7 +105,7 @@ def test_out_of_memory_steps_down_and_keeps_the_effective_batch(tokens, expected
 def test_when_nothing_fits_it_says_what_to_change(trainer):
     limit_memory(trainer, 10)
     with pytest.raises(RuntimeError, match="lower the max length"):
-        hardware.fit_in_memory(trainer)
+        fit_in_memory(trainer, longest_rows)
 
 
 def test_measuring_steps_down_too():
@@ -112,13 +114,13 @@ def test_measuring_steps_down_too():
             raise torch.OutOfMemoryError
         return [2 * item for item in batch]
 
-    assert _in_batches([*range(9)], [10, 30, 20] * 3, 1000, double) == [*range(0, 18, 2)]
+    assert in_batches([10, 30, 20] * 3, 1000, double) == [*range(0, 18, 2)]
 
 
 @pytest.mark.parametrize(("kind", "message"), OTHERS_OUT_OF_MEMORY)
 def test_the_trial_steps_down_whichever_library_runs_out(kind, message, trainer):
     limit_memory(trainer, 160, kind(message))
-    hardware.fit_in_memory(trainer)
+    fit_in_memory(trainer, longest_rows)
     assert (trainer.args.per_device_train_batch_size, trainer.args.gradient_accumulation_steps) == (3, 4)
 
 
@@ -132,14 +134,14 @@ def test_measuring_hands_back_the_cache_that_another_library_needs(kind, message
             raise kind(message)
         return [2 * item for item in batch]
 
-    assert _in_batches([*range(9)], [10] * 9, 1000, double) == [*range(0, 18, 2)]
+    assert in_batches([10] * 9, 1000, double) == [*range(0, 18, 2)]
 
 
 def test_other_errors_are_not_taken_for_lack_of_memory(trainer):
     error = torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
     seen = limit_memory(trainer, 160, error)
     with pytest.raises(torch.AcceleratorError):
-        hardware.fit_in_memory(trainer)
+        fit_in_memory(trainer, longest_rows)
     assert seen == [6]
 
     def fail(batch):
@@ -147,12 +149,12 @@ def test_other_errors_are_not_taken_for_lack_of_memory(trainer):
         raise error
 
     with pytest.raises(torch.AcceleratorError):
-        _in_batches([*range(9)], [10] * 9, 1000, fail)
+        in_batches([10] * 9, 1000, fail)
     assert seen == [6, 9]
 
 
 @pytest.mark.parametrize(
-    ("dtype", "share", "bits"), [(torch.float16, 1, 8), (torch.float16, 2, 4), (torch.float32, 1, 8)]
+    ("dtype", "share", "bits"), [(torch.float16, 1, 8), (torch.float16, 2, 4), (torch.float32, 1, 4)]
 )
 def test_a_merged_model_too_large_for_the_gpu_is_shrunk(dtype, share, bits, tmp_path, monkeypatch, capsys):
     from transformers import AutoModelForCausalLM
@@ -163,22 +165,15 @@ def test_a_merged_model_too_large_for_the_gpu_is_shrunk(dtype, share, bits, tmp_
     copy.deepcopy(model).bfloat16().save_pretrained(tmp_path / "merged")
     card = SimpleNamespace(total_memory=model.get_memory_footprint() / share)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
-    encoder, ids = SimpleNamespace(tokenizer=SimpleNamespace(pad_token_id=0)), [*range(5, 25)]
-    losses = []
-
-    def load(folder, **options):
-        loaded = AutoModelForCausalLM.from_pretrained(folder, **options | {"device_map": "cpu"})
-        for layer in loaded.modules():
-            layer.support_avx512bf16_for_cpu = False
-        return loaded
-
-    def measure(model):
-        measured = measure_model(model, encoder, [], [{"input_ids": ids, "labels": ids}], dtype)
-        losses.append(measured["loss"])
-        return measured
-
-    compare_merged(
-        tmp_path / "merged", SimpleNamespace(from_pretrained=load), measure, measure(model), "cuda", dtype
+    quantization = quantization_to_fit(tmp_path / "merged", "cuda", dtype)
+    merged = AutoModelForCausalLM.from_pretrained(
+        tmp_path / "merged", dtype=dtype, device_map="cpu", quantization_config=quantization
     )
+    for layer in merged.modules():
+        layer.support_avx512bf16_for_cpu = False
+    rows = [{"input_ids": [*range(5, 25)], "labels": [*range(5, 25)]}]
+    with torch.no_grad(), torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+        losses = [mean_loss(log_probs_of(each.eval(), rows), rows) for each in (model, merged)]
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert getattr(merged, f"is_loaded_in_{bits}bit")
     assert f"compared in {bits} bits" in capsys.readouterr().out

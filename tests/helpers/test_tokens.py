@@ -6,7 +6,15 @@ import pytest
 
 from notebook_builder import Recipe, check
 from notebook_builder.data.tokenizer import load_tokenizer
-from notebook_builder.helpers.tokens.encoders import TRAINING_DAY, LostMessageError, RowEncoder, use_chatml
+from notebook_builder.helpers.tokens.chat_templates import CHATML, use_template
+from notebook_builder.helpers.tokens.encoders import (
+    TRAINING_DAY,
+    ChatEncoder,
+    ExchangeEncoder,
+    LostMessageError,
+    PromptEncoder,
+    RowEncoder,
+)
 from notebook_builder.helpers.tokens.sequences import split_by_role
 from tests.support.samples import chat, write_rows
 from tests.support.tiny_models import FAMILIES, make_tiny_model, make_tiny_tokenizer
@@ -66,7 +74,7 @@ def test_the_preview_equals_the_trainers_labels(family, tmp_path, monkeypatch):
     previewed = [report.encoder(row) for row in ROWS]
     tokenizer = load_shipped_tokenizer(str(folder), "main")
     if family == "base":
-        use_chatml(tokenizer)
+        use_template(tokenizer, CHATML)
     encoder = RowEncoder(tokenizer, enable_thinking=False)
     ours = labels_built_by_trainer(folder, tokenizer, [sequence for row in ROWS for sequence in encoder(row)])
     assert ours == previewed[0] + previewed[1]
@@ -119,6 +127,20 @@ def test_each_answer_follows_the_prompt_that_it_gets_in_use(family, thinking, tm
         assert text.startswith(encoder.render(ROWS[1]["messages"][:turn], prompt=True))
     if FAMILIES[family].adds_bos:
         assert texts[0].count(FAMILIES[family].bos) == 1
+
+
+@pytest.mark.parametrize("train_on", ["assistant", "last", "everything"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_smaller_encoders_of_notebooks_agree_with_the_apps(family, train_on, tmp_path):
+    tokenizer = encoder_of(family, tmp_path).tokenizer.with_template("auto")
+    apps, exchange, chats, prompts = (
+        kind(tokenizer, train_on, enable_thinking=False)
+        for kind in (RowEncoder, ExchangeEncoder, ChatEncoder, PromptEncoder)
+    )
+    assert exchange(ROWS[0]) == apps(ROWS[0])
+    assert chats(ROWS[1]) == prompts(ROWS[1]) == apps(ROWS[1])
+    with pytest.raises(ValueError, match="not one prompt with its answer"):
+        exchange(ROWS[1])
 
 
 def test_a_template_that_heads_stored_answers_differently(tmp_path):

@@ -22,7 +22,7 @@ TRACKER_VARIABLES = ("WANDB_", "COMET_", "MLFLOW_", "TRACKIO_", "AZUREML_")
 TRAINING = """
 import json, sys
 from pathlib import Path
-from notebook_builder.helpers.platform.access import prepare_trackers
+from notebook_builder.helpers.platform.trackers import prepare_trackers
 
 model, output, *trackers = sys.argv[1:]
 prepare_trackers(trackers, output)
@@ -175,6 +175,26 @@ def test_mlflow_follows_the_output_folder_but_keeps_a_users_server(colab, tmp_pa
     os.environ["MLFLOW_TRACKING_URI"] = "sqlite:///mine.db"
     prepare_trackers(["mlflow"], tmp_path)
     assert os.environ["MLFLOW_TRACKING_URI"] == "sqlite:///mine.db"
+
+
+@pytest.mark.model
+def test_trackio_follows_the_output_folder_after_it_was_imported(hub, tmp_path):
+    code = """
+from notebook_builder.helpers.platform.trackers import prepare_trackers
+
+for folder in ("first", "second"):
+    prepare_trackers(["trackio"], folder)
+    import trackio
+
+    trackio.init(project=folder)
+    trackio.log({"loss": 1})
+    trackio.finish()
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=tmp_path, check=True, timeout=120)
+    found = {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/trackio/*.db")}
+    assert found >= {"first/trackio/first.db", "second/trackio/second.db"}
+    assert "first/trackio/second.db" not in found
 
 
 def test_azure_ml_says_what_is_missing_outside_a_job(colab, tmp_path, capsys):

@@ -4,19 +4,17 @@ import ast
 import json
 import math
 import random
-import subprocess
-import sys
 from collections import Counter
 
 import nbformat
 import pytest
-from IPython.core.inputtransformer2 import TransformerManager
 
 from notebook_builder import Recipe, RecipeError, build, check
 from notebook_builder.api import build_script
 from notebook_builder.catalog.models import catalog_models
 from notebook_builder.recipe import OPTIONS
 from tests.matrix.cases import SHAPES
+from tests.support.cells import code_of, faults_in
 from tests.support.samples import recipe_of, write_rows
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("offline")]
@@ -133,8 +131,7 @@ def unused_names(source):
 def source_of(notebook):
     nbformat.validate(json.loads(notebook.text))
     assert Recipe.loads(notebook.text) == notebook.plan.recipe
-    as_python = TransformerManager().transform_cell
-    cells = [as_python(cell.source) for cell in notebook.node.cells if cell.cell_type == "code"]
+    cells = code_of(notebook).values()
     for cell in cells:
         compile(cell, "cell", "exec")
     return "\n".join(cells)
@@ -159,17 +156,4 @@ def test_any_accepted_recipe_gives_valid_code_with_no_undefined_or_unused_name(s
         if methods.total() == count:
             break
     assert (methods.total(), set(methods)) == (count, set(OPTIONS["method"].words))
-    rules = [
-        "--select",
-        "F821,F401,F841",
-        "--config",
-        "builtins = ['get_ipython']",
-        "--output-format",
-        "concise",
-    ]
-    lint = subprocess.run(
-        [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", *rules, tmp_path],
-        capture_output=True,
-        text=True,
-    )
-    assert (lint.returncode, unused) == (0, {}), lint.stdout[:3000]
+    assert (faults_in(tmp_path), unused) == ("", {})

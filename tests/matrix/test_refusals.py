@@ -271,7 +271,7 @@ def test_ollama_would_wrap_text_in_a_format_that_it_was_not_trained_in(tiny):
 
 
 def test_what_trl_does_with_an_earlier_adapter_outside_the_layers(trainer, tiny, tmp_path):
-    """The evidence for two refusals of plan/adapter_checks.py."""
+    """The evidence for two refusals of plan/checks/adapter.py."""
     with pytest.raises(ValueError, match="lm_head"):
         trainer("SFT", SHAPES["text"], lora=LoraConfig(target_modules=["lm_head"]))
     model = save_adapter(tiny("qwen3"), tmp_path, target_modules=["embed_tokens"])

@@ -1,12 +1,14 @@
 """What is planned and refused for each method, and for several GPUs."""
 
 import json
+import symtable
 import zipfile
 
 import pytest
 
 from notebook_builder import Recipe, RecipeError, build, build_bundle, build_script, check
 from notebook_builder.cli import main
+from tests.support.cells import pip_arguments
 from tests.support.samples import labelled, pairs, preferences, recipe_of, sums, write_rows
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -72,11 +74,16 @@ def test_data_for_another_method_offers_that_method(tmp_path, method, rows, suit
     assert not check(recipe.override(error.fixes[0].changes)).errors
 
 
+def installed_by(notebook):
+    [source] = [cell.source for cell in notebook.node.cells if cell.id == "install"]
+    return [word.partition("==")[0] for word in pip_arguments(source)]
+
+
 def test_vllm_is_marked_untested_and_installed_only_when_chosen():
     notebook = build(recipe_of(VLLM))
     assert any("untested" in problem.message for problem in notebook.plan.problems)
-    assert "vllm==" in notebook.text
-    assert "vllm==" not in build(recipe_of(GRPO)).text
+    assert "vllm" in installed_by(notebook)
+    assert "vllm" not in installed_by(build(recipe_of(GRPO)))
 
 
 @pytest.mark.parametrize(("method", "rows"), [("sft", pairs), ("dpo", preferences), ("grpo", sums)])
@@ -95,13 +102,18 @@ def test_a_model_too_large_for_one_card_is_offered_a_split_that_fits():
     assert split.recipe.sharded and split.memory.fits and not split.errors
 
 
+def globals_in(table):
+    yield from (symbol.get_name() for symbol in table.get_symbols() if symbol.is_global())
+    for inner in table.get_children():
+        yield from globals_in(inner)
+
+
 def test_several_machines_get_a_script_and_no_notebook():
     recipe = recipe_of({"hardware.gpu": "H100", "hardware.num_nodes": 2})
     with pytest.raises(RecipeError, match="one machine"):
         build(recipe)
     text = build_script(recipe).text
-    compile(text, "train.py", "exec")
-    assert "get_ipython()" not in text and "%pip" not in text
+    assert "get_ipython" not in set(globals_in(symtable.symtable(text, "train.py", "exec")))
 
 
 def test_the_command_line_writes_a_script_and_a_bundle(tmp_path):

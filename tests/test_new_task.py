@@ -1,0 +1,47 @@
+"""A task is three new files: those that docs/architecture.md prints, in a copy of the package."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import nbformat
+import pytest
+
+from tests.support.cells import code_of, faults_in
+from tests.support.samples import ROOT
+
+
+@pytest.mark.model
+def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
+    for folder in ("notebook_builder", "templates"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    guide = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    files = re.findall(r"^\*\*\d\. [^`\n]*`([\w/.]+)`.*?^```\w+\n(.*?)^```", guide, re.M | re.S)
+    assert len(files) == 3
+    for path, text in files:
+        assert not (tmp_path / path).exists()
+        (tmp_path / path).write_text(text, encoding="utf-8")
+
+    for name in ("coder.ipynb", "script.py"):
+        command = ["build", "model.id=Qwen/Qwen2.5-Coder-1.5B-Instruct", "-o", f"built/{name}"]
+        (tmp_path / "built").mkdir(exist_ok=True)
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        subprocess.run(
+            [sys.executable, "-m", "notebook_builder", *command], cwd=tmp_path, env=environment, check=True
+        )
+    notebook = nbformat.read(tmp_path / "built/coder.ipynb", as_version=4)
+    code = code_of(SimpleNamespace(node=notebook))
+    (tmp_path / "built/coder.ipynb").unlink()
+    (tmp_path / "built/cells.py").write_text("\n".join(code.values()), encoding="utf-8")
+    assert faults_in(tmp_path / "built") == ""
+    assert "to write Python" in notebook.cells[0].source
+
+    # The new metric is measured. Its helper stands among others that need the training libraries.
+    variables = {}
+    for name in ("check-helpers", "token-helpers", "metrics", "measure-helpers", "measure"):
+        exec(code[name], variables)
+    outcome = variables["Outcome"](None, [("?", "", "x = 1"), ("?", "", "x = (")], {})
+    assert variables["METRICS"][-1].compute(outcome) == 0.5
