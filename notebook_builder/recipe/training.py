@@ -215,7 +215,7 @@ class TrainingOptions(Section):
     save_steps: int | Auto = option(
         "auto",
         "Save every",
-        "Steps between checkpoints. auto goes by the clock, so that ten minutes are lost at most.",
+        "Steps between checkpoints. auto goes by the clock: it saves after the step that passes 8 minutes.",
         expert=True,
         low=1,
         high=1_000_000,
