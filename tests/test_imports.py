@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 from notebook_builder.compat import MOVED
-from notebook_builder.render.pasting import Definition, helper_modules, pieces_in
+from notebook_builder.render.pasting import Defined, helper_modules, pieces_in
 from notebook_builder.tasks import TASKS
 from tests.support.samples import ROOT
 
@@ -189,7 +189,7 @@ def test_helpers_can_share_one_namespace():
     for module in helper_modules():
         for name, pieces in pieces_in(module).items():
             for piece in pieces:
-                if isinstance(piece, Definition):
+                if isinstance(piece, Defined):
                     meanings[name].add((piece.module, name))
                 elif piece.module:  # A helper that is imported from another is not pasted under a new name.
                     meanings[name].add((piece.module, piece.name))

@@ -17,7 +17,7 @@ HELPERS = Path(__file__).parents[1] / "helpers"
 
 
 @dataclass(frozen=True, eq=False)
-class Definition:
+class Defined:
     """A function, class or constant at the top of a helper."""
 
     module: str  # Such as helpers.tokens.encoders.
@@ -41,7 +41,7 @@ class Import(NamedTuple):
         return self.module.startswith("helpers.")
 
 
-Piece = Definition | Import
+Piece = Defined | Import
 
 
 def names_used(tree: ast.AST) -> set[str]:
@@ -101,7 +101,7 @@ def pieces_in(module: str) -> dict[str, list[Piece]]:
             while lines[start - 1].startswith("#"):
                 start -= 1
             text = "\n".join(lines[start : node.end_lineno])
-            definition = Definition(module, start, text, frozenset(names_used(node)))
+            definition = Defined(module, start, text, frozenset(names_used(node)))
             found |= {name: [definition] for name in names}
     return dict(found)
 
@@ -138,7 +138,7 @@ def pieces_needed(names: frozenset[str]) -> frozenset[Piece]:
 @lru_cache(maxsize=256)
 def only_of(modules: tuple[str, ...], pieces: frozenset[Piece]) -> frozenset[Piece]:
     """Those of the pieces that these modules or folders define, with all that they refer to."""
-    own = {piece for piece in pieces if isinstance(piece, Definition) and piece.module.startswith(modules)}
+    own = {piece for piece in pieces if isinstance(piece, Defined) and piece.module.startswith(modules)}
     uses = [(piece.module, name) for piece in own for name in piece.uses & pieces_in(piece.module).keys()]
     return _with_all_they_use(uses) | own
 
@@ -153,7 +153,7 @@ def _with_all_they_use(waiting: list[tuple[str, str]]) -> frozenset[Piece]:
                 waiting.append((piece.module, piece.name))
             elif piece not in needed:
                 needed.add(piece)
-                if isinstance(piece, Definition):
+                if isinstance(piece, Defined):
                     waiting += [(module, used) for used in piece.uses & pieces_in(module).keys()]
     return frozenset(needed)
 
@@ -166,7 +166,7 @@ def _depth(module: str) -> int:
     return 1 + max(map(_depth, imported), default=0)
 
 
-def _stands_alone(definition: Definition) -> bool:
+def _stands_alone(definition: Defined) -> bool:
     """Whether it is a constant that needs no other definition."""
     used = (piece for name in definition.uses for piece in pieces_in(definition.module).get(name, []))
     return not definition.is_block and all(
@@ -178,7 +178,7 @@ def _stands_alone(definition: Definition) -> bool:
 def as_source(pieces: frozenset[Piece]) -> str:
     """Laid out as a module: imports, constants, then each definition after those that it needs."""
     definitions = sorted(
-        (piece for piece in pieces if isinstance(piece, Definition)),
+        (piece for piece in pieces if isinstance(piece, Defined)),
         key=lambda each: (not _stands_alone(each), _depth(each.module), each.module, each.line),
     )
     text, previous_is_block = _import_lines([piece for piece in pieces if isinstance(piece, Import)]), False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import json
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Protocol, TypedDict
 
@@ -77,7 +78,10 @@ class ExchangeEncoder:
         return [self.label(text, [(start, len(text))])]
 
     def render(self, messages: list[Message], tools: list[Record] | None = None, prompt: bool = False) -> str:
-        given = {"strftime_now": TRAINING_DAY.strftime, "tools": tools, **self.template_kwargs}
+        given = {"tools": tools, **self.template_kwargs}
+        if "strftime_now" in (template := self.tokenizer.chat_template or ""):
+            call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+            given["chat_template"] = re.sub(call, lambda at: repr(TRAINING_DAY.strftime(at[2])), template)
         apply = self.tokenizer.apply_chat_template
         try:
             return apply(messages, add_generation_prompt=prompt, tokenize=False, **given)

@@ -43,7 +43,7 @@ class RecordProgress(Bookkeeping):
     def on_train_begin(
         self, args: Args, state: State, control: Control, model: PeftModel, **_: object
     ) -> None:
-        model.register_forward_pre_hook(self.count_tokens, with_kwargs=True)
+        self.hook = model.register_forward_pre_hook(self.count_tokens, with_kwargs=True)
 
     def count_tokens(self, model: PeftModel, _: object, batch: Mapping[str, torch.Tensor]) -> None:
         if model.training and torch.is_grad_enabled():
@@ -66,6 +66,7 @@ class RecordProgress(Bookkeeping):
 
     def on_train_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.run.progress["finished"] = True
+        self.hook.remove()
 
     def on_log(
         self, args: Args, state: State, control: Control, logs: Mapping[str, float], **_: object

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from safetensors import SafetensorError
-
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
@@ -18,7 +16,7 @@ def writing(path: Path) -> Iterator[Path]:
             if path.is_dir():
                 path.rename(Path(staging, "replaced"))
             Path(staging, path.name).replace(path)
-    except (OSError, RuntimeError, SafetensorError) as error:  # Each library has its own.
+    except Exception as error:  # Each library has its own for a full disk.
         advice = "If its disk is full, make room and run this cell again. Earlier files are whole."
         raise RuntimeError(f"{path} could not be written. {advice} ({error})") from None
 
