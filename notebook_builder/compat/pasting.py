@@ -1,12 +1,14 @@
 """The released names of `render.pasting` that described a helper, when each was one flat file."""
 
 import ast
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import resolve_name
 
 from ..layout import PACKAGE as FOLDER
-from ..render.pasting import names_used
+from ..render.pasting import as_source, helper_names, names_used, pieces_needed
 from . import MOVED, PACKAGE
 
 
@@ -16,6 +18,28 @@ class Definition:
     uses: frozenset[str]
     line: int
     is_import: bool = False
+
+
+def helpers_among(names: Iterable[str]) -> frozenset[str]:
+    names = set(names)
+    return helper_names(names) | (names & _adapted().keys())
+
+
+def paste_helpers(names: frozenset[str]) -> str:
+    """A helper whose arguments have changed is imported in its released form, and the others are copied."""
+    imports = [f"from {_adapted()[name]} import {name}" for name in sorted(names & _adapted().keys())]
+    return "\n\n\n".join([as_source(pieces_needed(names.difference(_adapted()))), *imports]) + "\n"
+
+
+@cache
+def _adapted() -> dict[str, str]:
+    """The released module of each helper that this folder defines."""
+    found: dict[str, str] = {}
+    for old, new in MOVED.items():
+        if old.startswith(f"{PACKAGE}.helpers.") and new.startswith(f"{PACKAGE}.compat."):
+            source = FOLDER.joinpath(*new.split(".")[1:]).with_suffix(".py").read_text(encoding="utf-8")
+            found |= dict.fromkeys(re.findall(r"^(?:def|class) ([A-Za-z]\w*)", source, re.MULTILINE), old)
+    return found
 
 
 def definitions_in(file: str) -> dict[str, Definition]:

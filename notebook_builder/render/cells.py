@@ -33,7 +33,7 @@ from .literals import (
     python_name,
     refuse_unwritten,
 )
-from .pasting import Piece, as_source, helpers_among, names_bound, names_used, only_of, pieces_needed
+from .pasting import Piece, as_source, helper_names, names_bound, names_used, only_of, pieces_needed
 from .view import metric_name, template_variables
 
 CELL_START = re.compile(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", re.MULTILINE)
@@ -136,9 +136,9 @@ def _helpers_used(cell: Cell) -> frozenset[str]:
 def _borrowed(cells: list[Cell]) -> frozenset[str]:
     """The helpers that the user's own functions call. Their cells stand above the first helpers."""
     own = ast.parse("\n".join(cell.source for cell in cells if cell.id.startswith("own-")))
-    return helpers_among(names_used(own) - names_bound(own))
+    return helper_names(names_used(own) - names_bound(own))
 
 
 @lru_cache(maxsize=256)
 def _helpers_in(source: str) -> frozenset[str]:
-    return helpers_among(names_used(ast.parse(re.sub(r"^%.*", "", source, flags=re.MULTILINE))))
+    return helper_names(names_used(ast.parse(re.sub(r"^%.*", "", source, flags=re.MULTILINE))))

@@ -82,7 +82,7 @@ def _module_of_each_name() -> dict[str, str]:
     }
 
 
-def helpers_among(names: Iterable[str]) -> frozenset[str]:
+def helper_names(names: Iterable[str]) -> frozenset[str]:
     return frozenset(_module_of_each_name().keys() & set(names))
 
 
@@ -204,7 +204,3 @@ def _import_lines(imports: list[Import]) -> str:
     for module, line in lines:
         groups[re.split(r"\W", module)[0] not in sys.stdlib_module_names].append(line)
     return "\n\n".join("\n".join(groups[third_party]) for third_party in sorted(groups))
-
-
-def paste_helpers(names: frozenset[str]) -> str:
-    return as_source(pieces_needed(names))

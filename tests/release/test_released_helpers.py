@@ -146,3 +146,13 @@ def test_a_run_is_stopped_resumed_measured_and_written_down(tmp_path, capsys):
     about = {"base_model": str(base), "revision": "main", "datasets": [], "rows": 6, "method": "sft"}
     write_model_card(folder, "adapter", {**about, "loader": "AutoModelForCausalLM"}, {}, report, None)
     assert "for 4 steps on 6 rows" in (folder / "adapter/README.md").read_text()
+
+
+def test_released_helpers_can_still_be_pasted():
+    from notebook_builder.render.pasting import helpers_among, paste_helpers
+
+    names = helpers_among(["count_held_out", "keep_good_rows", "print"])
+    assert names == {"count_held_out", "keep_good_rows"}
+    exec(paste_helpers(names), pasted := {})
+    assert pasted["count_held_out"](50) == 5
+    assert pasted["keep_good_rows"](ROWS, {}) == ROWS
