@@ -94,7 +94,7 @@ def run_case(name: str, train: str, test: str, folder: Path) -> dict[str, Any]:
     notebook = build(Recipe().override(common | changes)).save(folder / "run.ipynb")[0]
     with Kernel(folder) as kernel:
         kernel.run_all(notebook)
-        samples = kernel.value("[sample['answer'] for sample in after['samples'][:3]]")
+        samples = kernel.value("[answer for _, _, answer in after.samples[:3]]")
     report = json.loads((folder / "my-finetune/report.json").read_text())
     return {"case": name, **{key: report[key] for key in ("steps", "before", "after")}, "samples": samples}
 

@@ -8,8 +8,9 @@ import transformers
 import trl
 from datasets import Dataset
 
-from notebook_builder.helpers.platform.hardware import trainable_in_float32
 from notebook_builder.helpers.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
+from notebook_builder.helpers.tokens.examples import Example
+from notebook_builder.helpers.training.models import generate_with_autocast, keeping_float32
 from notebook_builder.plan.memory.run_shape import RunShape
 
 from .trace_memory_cases import task_of
@@ -54,8 +55,10 @@ def make_trainer(model: Any, run: RunShape, folder: str) -> Any:
         kind = getattr(trl, task.trainer)
         if task.method in ("dpo", "kto"):
             kind = type("EncodedTrainer", (kind,), {"_prepare_dataset": lambda _, dataset, *__: dataset})
-    with trainable_in_float32(model, getattr(torch, run.dtype)):
+    with keeping_float32(model):
         trainer = kind(model, args=config, **arguments)
+    if run.rollouts:
+        generate_with_autocast(model, getattr(torch, run.dtype))
     trainer.remove_callback(transformers.PrinterCallback)
     if run.dtype == "float16":  # accelerate has no fp16 for the CPU; the gradient scaler works in place
         trainer.accelerator.native_amp = True
@@ -96,11 +99,12 @@ def _rows(run: RunShape) -> Dataset:
         return Dataset.from_list(
             [{"input_ids": [1] * (n - answer), "labels": [1] * (answer or n)} for n in lengths]
         )
-    examples = [
-        dict.fromkeys(("chosen_ids", "rejected_ids", "completion_ids"), [1] * (n - 1))
-        | {"prompt_ids": [1], "label": n == run.length}
-        for n in lengths
-    ]
+    examples: list[Example] = []
+    for n in lengths:
+        ids, good = [1] * (n - 1), n == run.length
+        examples.append(
+            Example(prompt_ids=[1], chosen_ids=ids, rejected_ids=ids, completion_ids=ids, label=good)
+        )
     if task.method == "kto":
         return kto_dataset(examples, run.batch_size, 0)
     return pair_dataset(examples) if task.method == "dpo" else scoring_dataset(examples)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # The layers above call a task's functions with their own types.
     from .catalog.model_facts import ModelFacts
-    from .data.encoding import Encoder
+    from .data.encoding import TaskEncoder
     from .data.records import Shape
     from .data.report import DataFacts
     from .helpers.metrics.metric import Metric
@@ -50,7 +50,7 @@ class Task:
     mixes_shapes: bool = False  # Whether the evaluation data may have another of `shapes` than the rest.
     split_word: str = "sft"  # Of a Hub data set's splits, one with this in its name is preferred.
     column_needs: Callable[[Recipe], Mapping[str, bool]] | None = None  # More fields of DataNeeds.
-    encoder: Encoder
+    encoder: TaskEncoder
 
     # The estimate, and the choice of length and batch.
     cost: TaskCost

@@ -1,5 +1,6 @@
 """The data: its figures, any row as the model sees it, the lengths, and how it reaches the notebook."""
 
+from collections.abc import Mapping
 from itertools import chain, repeat
 from typing import Any
 
@@ -77,7 +78,7 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
     return shown
 
 
-def _for_rewards(row: dict[str, Any], too_long: bool) -> Markup:
+def _for_rewards(row: Mapping[str, Any], too_long: bool) -> Markup:
     if too_long:
         return Markup('<p class="quiet">This prompt leaves no room for an answer, so it is left out.</p>')
     given = [("context", f"{name}: {text}\n") for name, text in row.items() if name != "prompt"]
@@ -93,7 +94,7 @@ def _sequence(stretches: list[tuple[str, str]], heading: str = "") -> Markup:
     return title + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
 
 
-def _turns(row: dict[str, Any]) -> list[tuple[str, str]]:
+def _turns(row: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each message under its role, or an answer under the name of its column, and then the other columns."""
     turns: list[tuple[str, str]] = []
     for name, value in row.items():
@@ -110,7 +111,7 @@ def _turns(row: dict[str, Any]) -> list[tuple[str, str]]:
     return turns
 
 
-def _main_cells(row: dict[str, Any]) -> list[str]:
+def _main_cells(row: Mapping[str, Any]) -> list[str]:
     """The last thing asked, and what answers it."""
     if "prompt" not in row:
         return [text for _, text in _turns(row)[-2:]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ..helpers.tokens.encoders import RowEncoder
+from ..helpers.tokens.encoders import Encoder
 from ..recipe import Problem
 from .lengths import Lengths
 from .records import Shape, Source
@@ -24,13 +24,13 @@ class Encoded(NamedTuple):
     """A source's rows once they have been through an encoder."""
 
     source: Source
-    encoder: RowEncoder
+    encoder: Encoder
     lengths: Lengths
     own_template: bool  # False: the model has no chat template, and was given one.
     system_prompt: str
 
 
-class Encoder(NamedTuple):
+class TaskEncoder(NamedTuple):
     # None for a shape that it cannot encode. Raises ValueError for a chat template that does not render.
-    make: Callable[[LightTokenizer, Encoding, Shape | None], RowEncoder | None]
+    make: Callable[[LightTokenizer, Encoding, Shape | None], Encoder | None]
     check: Callable[[Encoded], Iterable[Problem]]

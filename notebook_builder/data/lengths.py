@@ -5,10 +5,11 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..helpers.reading.rows import add_system_prompt
-from ..helpers.tokens.encoders import ANSWERS, IGNORED, LostMessageError, RowEncoder
+from ..helpers.reading.types import Message, Row
+from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
@@ -65,24 +66,25 @@ class Lengths:
         return width, counts
 
 
-def messages_of(row: dict[str, Any]) -> list[dict[str, Any]]:
+def messages_of(row: Row) -> list[Message]:
     """Every message of a row, whatever its shape."""
-    return row.get("messages") or [message for part in ("prompt", *ANSWERS) for message in row.get(part, ())]
+    return row.get("messages") or [
+        *row.get("prompt", ()),
+        *(each for part in ANSWERS for each in row.get(part, ())),
+    ]
 
 
-def count_characters(row: dict[str, Any]) -> int:
+def count_characters(row: Row) -> int:
     """Of the row's longest sequence."""
     if "text" in row:
         return len(row["text"])
-    opening, *answers = (
-        sum(len(message["content"]) for message in row.get(part, ()))
-        for part in ("messages" if "messages" in row else "prompt", *ANSWERS)
-    )
+    parts = [row.get("messages") or row.get("prompt", []), *(row.get(part, []) for part in ANSWERS)]
+    opening, *answers = (sum(len(message["content"]) for message in part) for part in parts)
     return opening + max(answers)
 
 
 def measure_rows(
-    rows: Sequence[dict[str, Any]], numbers: Sequence[int], encoder: RowEncoder, system_prompt: str
+    rows: Sequence[Row], numbers: Sequence[int], encoder: Encoder, system_prompt: str
 ) -> Lengths:
     sizes = [count_characters(row) for row in rows]
     affordable = max(20, min(SAMPLE_ROWS, SAMPLE_CHARACTERS * len(rows) // max(1, sum(sizes))))
@@ -113,5 +115,5 @@ def measure_rows(
     return lengths
 
 
-def _uses_tools(row: dict[str, Any]) -> bool:
+def _uses_tools(row: Row) -> bool:
     return "tools" in row or any("tool_calls" in message for message in messages_of(row))

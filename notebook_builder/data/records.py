@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from ..helpers.reading import shapes
 from ..helpers.reading.column_finder import ShapeError
@@ -62,7 +62,7 @@ class Source:
     name: str
     key: str = "data.source"  # The option that names it.
     columns: tuple[str, ...] = ()
-    rows: Sequence[dict] = field(default=(), repr=False)  # All of a file, or the first of a Hub split.
+    rows: Sequence[Row] = field(default=(), repr=False)  # All of a file, or the first of a Hub split.
     numbers: Sequence[int] = field(default=(), repr=False)  # Of each row, as the user's editor counts.
     unit: str = "row"
     total: int | None = None
@@ -118,7 +118,7 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, 
             for label, changes in error.choices.items()
         ]
         return source.noting("error", str(error), f"data.{error.option}", *fixes)
-    if mapping[0] == "from_messages" and _has_weights(sample, mapping[1]["column"]):
+    if mapping[0] == "from_messages" and _has_weights(sample, str(mapping[1]["column"])):
         message = (
             "Messages with weight 0 are trained like the rest. data.train_on can limit training to the last."
         )
@@ -154,7 +154,7 @@ def with_rows(
         gone = {at for places in positions.values() for at in places}
         source = replace(
             source,
-            rows=cast(list[dict], rows),
+            rows=rows,
             numbers=[n for at, n in enumerate(numbers, 1) if at not in gone],
         )
     source = replace(source, dropped=sum(map(len, left_out.values())))

@@ -4,15 +4,15 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
-from ..helpers.tokens.encoders import RowEncoder
+from ..helpers.reading.types import Row
+from ..helpers.tokens.encoders import Encoder
 from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
-from .encoding import Encoded, Encoder, Encoding
+from .encoding import Encoded, Encoding, TaskEncoder
 from .lengths import Lengths, count_characters, measure_rows
 from .records import DataNeeds, Progress
 from .row_checks import check_rows
@@ -32,9 +32,9 @@ class Selection:
     train: Source
     evaluation: Source | None
     limit: int | None
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     numbers: list[int]
-    evaluation_rows: list[dict[str, Any]]
+    evaluation_rows: list[Row]
     problems: tuple[Problem, ...]
     embeds: bool = True  # False: the rows go into the second file, however few they are.
 
@@ -79,7 +79,7 @@ class Selection:
 class DataFacts:
     selection: Selection
     system_prompt: str
-    encoder: RowEncoder | None  # None when the tokenizer could not be had.
+    encoder: Encoder | None  # None when the tokenizer could not be had.
     lengths: Lengths | None
     problems: tuple[Problem, ...]
     pair_headings: tuple[str, str] = ("Chosen", "Rejected")
@@ -133,7 +133,7 @@ def inspect_data(
     needs: DataNeeds,
     model: ModelOptions,
     model_id: str | None,
-    encoder: Encoder,
+    encoder: TaskEncoder,
     progress: Progress | None = None,
 ) -> DataFacts:
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
@@ -203,7 +203,7 @@ def _select(train: Source, evaluation: Source | None, limit: int | None, seed: i
 
 @lru_cache(maxsize=8)
 def _tokenize(
-    selection: Selection, tokenizer: LightTokenizer | None, task_encoder: Encoder, encoding: Encoding
+    selection: Selection, tokenizer: LightTokenizer | None, task_encoder: TaskEncoder, encoding: Encoding
 ) -> DataFacts:
     train, system_prompt, problems = selection.train, encoding.system_prompt, list(selection.problems)
     if not tokenizer:

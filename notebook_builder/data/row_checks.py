@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
+from ..helpers.reading.types import Message, Row
 from ..recipe import Problem
 from .lengths import messages_of
 from .records import Source, count_of, list_numbers
@@ -33,7 +34,7 @@ def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
     return tuple(problems)
 
 
-def _row_key(row: dict) -> RowKey:
+def _row_key(row: Row) -> RowKey:
     if "text" in row:
         return None, row["text"]
     if "messages" not in row:
@@ -115,6 +116,8 @@ def _judgements(source: Source) -> Iterator[Problem]:
     if source.shape not in ("preference", "labels"):
         return
     same, contrary, seen = [], [], set()
+    said: object
+    opposite: object
     for number, row in zip(source.numbers, source.rows, strict=True):
         if source.shape == "labels":
             said, opposite = ((row["completion"], label) for label in (row["label"], not row["label"]))
@@ -133,7 +136,7 @@ def _judgements(source: Source) -> Iterator[Problem]:
         yield Problem("warning", source.key, message)
 
 
-def _order_fault(messages: list[dict]) -> str | None:
+def _order_fault(messages: list[Message]) -> str | None:
     previous, called = None, False
     for message in messages:
         role = message["role"]

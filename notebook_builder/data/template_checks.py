@@ -1,8 +1,10 @@
 """What goes wrong between a model's chat template and the user's conversations."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
-from ..helpers.tokens.encoders import RowEncoder
+from ..helpers.reading.types import Message
+from ..helpers.tokens.encoders import ExchangeEncoder
 from ..recipe import Fix, Problem
 from .encoding import Encoded
 from .lengths import messages_of
@@ -67,10 +69,11 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
         yield Problem(
             "notice", "data.train_on", message, (Fix("Train only the last", {"data.train_on": "last"}),)
         )
-    yield from _check_reasoning(source, encoder)
+    if isinstance(encoder, ExchangeEncoder):
+        yield from _check_reasoning(source, encoder)
 
 
-def _check_reasoning(source: Source, encoder: RowEncoder) -> Iterator[Problem]:
+def _check_reasoning(source: Source, encoder: ExchangeEncoder) -> Iterator[Problem]:
     template, thinking = encoder.tokenizer.chat_template, encoder.template_kwargs["enable_thinking"]
     answers = [
         message for row in source.rows[:200] for message in messages_of(row) if message["role"] == "assistant"
@@ -79,8 +82,8 @@ def _check_reasoning(source: Source, encoder: RowEncoder) -> Iterator[Problem]:
         name for name in ("reasoning_content", "thinking") if any(name in message for message in answers)
     }
     for name in sorted(fields):
-        probe = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "!", name: "Let me see"}]
-        if "Let me see" not in encoder.render(probe):
+        reasoned = cast(Message, {"role": "assistant", "content": "!", name: "Let me see"})
+        if "Let me see" not in encoder.render([{"role": "user", "content": "?"}, reasoned]):
             message = f"The chat template leaves out the answers' {name}, so that reasoning is not trained."
             yield Problem("warning", "model.chat_template", message)
             fields.remove(name)

@@ -1,6 +1,6 @@
 """What the tasks that train on text share."""
 
-from ..data.encoding import Encoder, Encoding
+from ..data.encoding import Encoding, TaskEncoder
 from ..data.records import Shape
 from ..data.report import DataFacts
 from ..data.template_checks import check_chat_template
@@ -25,7 +25,7 @@ def _make_encoder(tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | 
     return RowEncoder(tokenizer, encoding.train_on, enable_thinking=encoding.thinking)
 
 
-CHAT_ENCODER = Encoder(_make_encoder, check_chat_template)
+CHAT_ENCODER = TaskEncoder(_make_encoder, check_chat_template)
 
 
 def rows_as_they_are(data: DataFacts, recipe: Recipe) -> Workload:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts
-from ..data.encoding import Encoded, Encoder, Encoding
+from ..data.encoding import Encoded, Encoding, TaskEncoder
 from ..data.records import Shape, list_numbers
 from ..data.tokenizer import LightTokenizer
 from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
@@ -86,7 +86,7 @@ TASK = Task(
     template="tasks/seq2seq.jinja",
     metrics=(LOSS, EXACT_MATCH, STOP_RATE),
     shapes=("messages",),
-    encoder=Encoder(_make_encoder, _check_rows),
+    encoder=TaskEncoder(_make_encoder, _check_rows),
     cost=TaskCost(_peaks, _sample_bytes),
     workload=rows_as_they_are,
     step=supervised_step,
