@@ -56,6 +56,7 @@ class Task:
     cost: TaskCost
     workload: Callable[[DataFacts, Recipe], Workload]
     step: Callable[[Recipe], Step]
+    rate_scale: float = 1  # The learning rate that it needs, against a decoder's of the same width.
     packs: bool = False  # Whether several rows can share one sequence.
 
     # The checks.

@@ -1,14 +1,15 @@
 """Everything that the app can learn about a recipe's data before a GPU is spent."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
-from ..helpers.reading.types import Row
+from ..helpers.reading.types import NewRow, Row
 from ..helpers.tokens.encoders import Encoder
 from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
@@ -37,6 +38,8 @@ class Selection:
     evaluation_rows: list[Row]
     problems: tuple[Problem, ...]
     embeds: bool = True  # False: the rows go into the second file, however few they are.
+    new_rows: list[NewRow] = field(default_factory=list)  # For the trained model to answer.
+    new_rows_name: str = ""
 
     @property
     def count(self) -> int | None:
@@ -57,9 +60,11 @@ class Selection:
     @cached_property
     def packed(self) -> tuple[bytes, str] | None:
         """The rows read from files, compressed, with their checksum. None when no file was read."""
-        parts = {"train": self.rows} if self.train.kind == "file" else {}
+        parts: dict[str, Sequence[Row | NewRow]] = {"train": self.rows} if self.train.kind == "file" else {}
         if self.evaluation and self.evaluation.kind == "file":
             parts["evaluation"] = self.evaluation_rows
+        if self.new_rows:
+            parts["predict"] = self.new_rows
         return pack_rows(parts) if parts else None
 
     @property

@@ -77,6 +77,17 @@ def load_source(
     return _missing(place, key)
 
 
+def read_table(place: str, sheet: str, encoding: str, delimiter: str) -> tuple[Path, Table | FileError]:
+    """A file's records as they stand. The same file gives the same object."""
+    path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return path, FileError("There is no such file. Check the path.")
+    file = _File(path, path.absolute(), status.st_size, status.st_mtime_ns, sheet, encoding, delimiter)
+    return path, _read(file, None)
+
+
 def _source_key(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, _: Progress | None
 ) -> Hashable:

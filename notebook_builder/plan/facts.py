@@ -11,6 +11,7 @@ from ..catalog.model_facts import ModelFacts
 from ..catalog.models import look_up_model
 from ..catalog.reward_models import RewardModelFacts, look_up_reward_model
 from ..catalog.vocabulary import check_tokenizer_options
+from ..data.new_rows import with_new_rows
 from ..data.records import DataNeeds, Progress
 from ..data.report import DataFacts, inspect_data
 from ..recipe import Problem, Recipe
@@ -53,6 +54,8 @@ def read_data(
     if not recipe.applies("data.train_on"):
         options = options.model_copy(update={"train_on": "assistant"})
     data = inspect_data(options, data_needs(task, recipe), recipe.model, model_id, task.encoder, progress)
+    if recipe.applies("predict.source") and recipe.predict.source:
+        data = with_new_rows(data, recipe.predict, options)
     return replace(data, pair_headings=task.pair_headings, completion_length=task.step(recipe).answer_length)
 
 

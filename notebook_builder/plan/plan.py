@@ -12,7 +12,8 @@ from ..catalog.model_facts import ModelFacts
 from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataFacts
 from ..helpers.export.ollama import OLLAMA_ROUTES
-from ..recipe import LoraOptions, Problem, Recipe
+from ..helpers.training.schedule import TRIAL_FACTORS, TRIAL_STEPS, choose_rate
+from ..recipe import OPTIONS, LoraOptions, Problem, Recipe
 from ..recipe.option import Section
 from ..task import Task
 from .auto_values import Choice, Decision
@@ -59,9 +60,35 @@ class Plan:
         """The recipe's, or those of the adapter that it starts from."""
         return self.decision.run.lora
 
-    @property
+    @cached_property
     def choices(self) -> dict[str, Choice]:
+        if self.recipe.optimizer.learning_rate == "auto":
+            return self.decision.choices | {"optimizer.learning_rate": self.suited_rate}
         return self.decision.choices
+
+    @property
+    def rate_scale(self) -> float:
+        """Narrow models take a higher learning rate, and an adapter that is scaled up a lower one."""
+        alpha = self.lora.lora_alpha * (math.sqrt(self.lora.r) if self.lora.use_rslora else 1)
+        width = min(8192, max(512, self.model.architecture.hidden_size))
+        return round(self.task.rate_scale * (2048 / width) ** 0.75 * math.sqrt(32 / max(1, alpha)), 2)
+
+    @property
+    def suited_rate(self) -> Choice:
+        """What a learning rate of auto stands for."""
+        if not (answers := self.workload.answers):
+            usual = OPTIONS["optimizer.learning_rate"].default_for(self.recipe.method)
+            return Choice(usual, "the usual rate for this method")
+        rate, reason = choose_rate(answers.kind or "long_text", self.steps, self.rate_scale)
+        return Choice(rate, reason, provisional=answers.kind is None and self.provisional)
+
+    @property
+    def trial_steps(self) -> int:
+        """Those spent on trying learning rates, before the run."""
+        tries = (
+            self.recipe.applies("optimizer.try_learning_rates") and self.recipe.optimizer.try_learning_rates
+        )
+        return len(TRIAL_FACTORS) * min(TRIAL_STEPS, self.steps) if tries else 0
 
     @property
     def memory(self) -> MemoryEstimate:
@@ -73,11 +100,12 @@ class Plan:
 
     @property
     def provisional(self) -> bool:
-        return any(choice.provisional for choice in self.choices.values())
+        return any(choice.provisional for choice in self.decision.choices.values())
 
     def value(self, key: str) -> Any:
         """An option's value, with `auto` resolved."""
-        return self.choices[key].value if key in self.choices else self.recipe.get(key)
+        choices = self.choices if key == "optimizer.learning_rate" else self.decision.choices
+        return choices[key].value if key in choices else self.recipe.get(key)
 
     @property
     def trainable_parameters(self) -> int:
@@ -125,7 +153,8 @@ class Plan:
             )
         rollouts = self.step.rollouts
         decode_steps = self.steps // rollouts.updates * rollouts.length if rollouts else 0
-        return estimate_minutes(self.model, self.gpu, run, self.tokens, decode_steps=decode_steps)
+        tokens = self.tokens * (1 + self.trial_steps / self.steps)
+        return estimate_minutes(self.model, self.gpu, run, tokens, decode_steps=decode_steps)
 
     @property
     def eval_strategy(self) -> str:
@@ -191,7 +220,7 @@ class Plan:
         return self.recipe.output.hub_model_id or PurePath(self.recipe.output.output_dir).name
 
     def to_dict(self) -> dict[str, Any]:
-        memory, selection = self.memory, self.data.selection
+        memory, selection, answers = self.memory, self.data.selection, self.workload.answers
         return {
             "problems": [problem.to_dict() for problem in self.problems],
             "trainable_parameters": self.trainable_parameters,
@@ -208,6 +237,9 @@ class Plan:
                 "dropped": selection.train.dropped,
                 "held_out": selection.held_out,
                 "shape": selection.train.shape,
+                "answer_kind": answers and answers.kind,
+                "labels": dict(answers.labels) if answers else {},
+                "to_answer": len(selection.new_rows),
                 "second_file": selection.second_file,
                 "lengths": self._lengths_as_dict(),
             },

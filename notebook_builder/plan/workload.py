@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
+from ..data.answers import AnswerFacts
 from ..data.report import DataFacts
 
 
@@ -17,6 +18,7 @@ class Workload:
     split: bool
     final: bool
     reward_model_parameters: int = 0
+    answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
 
 
 class Rollouts(NamedTuple):

@@ -5,6 +5,7 @@ from .logging_options import LoggingOptions
 from .methods import REINFORCEMENT, WITH_REFERENCE, GenerationOptions, PreferenceOptions, RewardOptions
 from .option import Option
 from .outputs import OutputOptions
+from .predicting import PredictOptions
 from .problems import Fix, Problem, RecipeError
 from .recipe import OPTIONS, SECTIONS, Recipe, parse_recipe
 from .training import TrainingOptions
@@ -25,6 +26,7 @@ __all__ = [
     "OptimizerOptions",
     "Option",
     "OutputOptions",
+    "PredictOptions",
     "PreferenceOptions",
     "Problem",
     "QuantizationOptions",

@@ -167,6 +167,15 @@ class DataOptions(Section):
         expert=True,
         methods=("sft",),
     )
+    answer_kind: Literal["auto", "labels", "json", "numbers", "tool_calls", "short_text", "long_text"] = (
+        option(
+            "auto",
+            "Kind of answer",
+            "It decides the automatic settings and how answers are graded. auto tells it from the rows.",
+            expert=True,
+            methods=("sft",),
+        )
+    )
     seed: int = option(
         42,
         "Shuffle seed",

@@ -17,6 +17,7 @@ from .methods import GenerationOptions, Method, PreferenceOptions, RewardOptions
 from .old_names import OLD_KEYS, translate_old_names
 from .option import Option, Section
 from .outputs import OutputOptions
+from .predicting import PredictOptions
 from .problems import Problem, RecipeError, quote
 from .training import TrainingOptions
 from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
@@ -43,6 +44,7 @@ class Recipe(BaseModel):
     generation: GenerationOptions = GenerationOptions()
     logging: LoggingOptions = LoggingOptions()
     output: OutputOptions = OutputOptions()
+    predict: PredictOptions = PredictOptions()
     extra: SkipValidation[dict[str, Any]] = Literals()
 
     def __init__(self, /, **groups: Any) -> None:

@@ -21,7 +21,7 @@ class TrainingOptions(Section):
     num_train_epochs: float | Auto = option(
         "auto",
         "Epochs",
-        "Passes over the data. auto makes one, or up to three when the data is small.",
+        "Passes over the data. auto makes as many as these rows need: up to five for labels, and fewer for text.",
         low=0.001,
         high=1000,
         passes_to="trainer",

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .option import Names, Section, option
+from .option import Auto, Names, Section, option
 
 WHILE_4BIT = ("quantization.mode", ("4bit", "auto"))
 ADAMS = ("auto", "adamw_torch_fused", "adamw_torch", "adamw_8bit", "paged_adamw_8bit", "paged_adamw_32bit")
@@ -143,15 +143,22 @@ class LoraOptions(Section):
 class OptimizerOptions(Section):
     group = "optimizer"
 
-    learning_rate: float = option(
+    learning_rate: float | Auto = option(
         2e-4,
         "Learning rate",
-        "For sft, 2e-4 suits most models; those under 1B often want 1e-3. Preferences and rewards need far "
-        "less. Lower it if the loss jumps about.",
+        "auto goes by the model's width, the adapter's alpha, the kind of answer and the length of the run. "
+        "Preferences and rewards need far less than sft. Lower it if the loss jumps about.",
         low=1e-9,
         high=1,
         by_method={"dpo": 3e-5, "kto": 5e-5, "grpo": 3e-5, "rloo": 3e-5, "reward": 1e-4},
         passes_to="trainer",
+    )
+    try_learning_rates: bool = option(
+        False,
+        "Try several learning rates",
+        "Trains briefly at a third of the rate, at the rate and at three times it, and goes on with the best.",
+        expert=True,
+        methods=("sft",),
     )
     optim: Literal[
         "auto",

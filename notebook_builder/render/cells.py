@@ -38,6 +38,7 @@ from .view import metric_name, template_variables
 
 CELL_START = re.compile(r"^#%% (markdown|code|hidden|helpers|shown) ([\w-]+) ?(.*)\n", re.MULTILINE)
 PASTE = "#%% paste"
+LAST_BEFORE_TRAINING = "measure-helpers"
 FILLED = {"helpers": "hidden", "shown": "code"}  # The cells that helpers fill, and what they then are.
 
 
@@ -118,6 +119,8 @@ def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
             below = dropwhile(lambda other: other.kind in FILLED, cells[at:])
             served = takewhile(lambda other: other.kind not in FILLED, below)
             needed = pieces_needed(frozenset().union(*map(_helpers_used, served), _borrowed(cells)))
+            if cell.id == LAST_BEFORE_TRAINING:
+                needed |= _needed_without_training(cells)
             if modules := tuple(f"helpers.{name}" for name in cell.source.split()):
                 needed = only_of(modules, needed)
             cell = replace(cell, kind=FILLED[cell.kind], source=as_source(needed - pasted))
@@ -127,6 +130,17 @@ def _with_helpers(cells: list[Cell]) -> Iterator[Cell]:
             cell = replace(cell, source=as_source(needed - pasted) + cell.source.removeprefix(PASTE))
             pasted |= needed
         yield cell
+
+
+def _needed_without_training(cells: list[Cell]) -> frozenset[Piece]:
+    """What “Use it” shares with the sections that a new runtime may skip on its way there."""
+    ids = [cell.id for cell in cells]
+    use = ids.index("about-use") if "about-use" in ids else len(cells)
+    skipped, using = (
+        pieces_needed(frozenset().union(*(_helpers_used(cell) for cell in part if cell.kind not in FILLED)))
+        for part in (cells[ids.index("about-train") : use], cells[use:])
+    )
+    return skipped & using
 
 
 def _helpers_used(cell: Cell) -> frozenset[str]:

@@ -9,8 +9,10 @@ from .. import helpers
 from ..catalog.stack import pinned_packages
 from ..data.records import Source, recognition_arguments
 from ..data.report import EVALUATION_ROWS
+from ..helpers.metrics.grading import METRICS_BY_KIND, OVERLAP
 from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
+from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from .literals import Written
@@ -29,7 +31,11 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
     attention, fresh = plan.value("model.attn_implementation"), not settings.model.adapter
     groups, private = setting_groups(plan, quantized), [s for s in sources.values() if s.kind == "private"]
+    answers = plan.workload.answers
+    needs, kinds = answers.needs if answers else {}, [answers.kind] if answers else []
     extras = {
+        "labels": "labels" in kinds or None in kinds,
+        "overlap": any(kind is None or OVERLAP in METRICS_BY_KIND[kind] for kind in kinds),
         "gguf": settings.output.ollama,
         "private_file": bool(private),
         "drive": settings.output.storage == "drive",
@@ -40,7 +46,11 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     on_drive = extras["drive"] or any(source.name.startswith("/content/drive/") for source in private)
     return {
         **_data_variables(plan, sources, with_data),
-        "token_budget": plan.decision.token_budget,
+        "token_budget": {
+            name: size for name, size in plan.decision.token_budget.items() if name not in needs
+        },
+        "metrics_by_kind": METRICS_BY_KIND,
+        "trial_factors": TRIAL_FACTORS,
         "plan": plan,
         "task": plan.task,
         "settings": settings,

@@ -1,5 +1,8 @@
 """What the tasks that train on text share."""
 
+from dataclasses import replace
+
+from ..data.answers import inspect_answers
 from ..data.encoding import Encoding, TaskEncoder
 from ..data.records import Shape
 from ..data.report import DataFacts
@@ -8,10 +11,12 @@ from ..data.tokenizer import LightTokenizer
 from ..helpers.tokens.encoders import RowEncoder
 from ..plan.workload import Step, Workload, workload_of_rows
 from ..recipe import Recipe
+from ._answer_checks import check_labels, check_rate, check_rate_trials
 
 NO_ADAPTER_ON_HEAD = (
     "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
 )
+ANSWER_CHECKS = (check_labels, check_rate, check_rate_trials)
 NO_DISPATCH = "Handing out slices of a batch would part answers that this method compares."
 
 
@@ -30,6 +35,11 @@ CHAT_ENCODER = TaskEncoder(_make_encoder, check_chat_template)
 
 def rows_as_they_are(data: DataFacts, recipe: Recipe) -> Workload:
     return workload_of_rows(data)
+
+
+def rows_with_answers(data: DataFacts, recipe: Recipe) -> Workload:
+    chosen = None if recipe.data.answer_kind == "auto" else recipe.data.answer_kind
+    return replace(workload_of_rows(data), answers=inspect_answers(data.selection, chosen))
 
 
 def supervised_step(recipe: Recipe) -> Step:

@@ -18,7 +18,7 @@ from ..plan.memory.run_shape import Peaks, RunShape, TaskCost
 from ..plan.plan import Plan
 from ..recipe import Problem
 from ..task import Task
-from ._text import rows_as_they_are, supervised_step
+from ._text import ANSWER_CHECKS, rows_with_answers, supervised_step
 
 MODEL_KIND = "an encoder-decoder model"
 T5_WORDS = 32128
@@ -88,9 +88,11 @@ TASK = Task(
     shapes=("messages",),
     encoder=TaskEncoder(_make_encoder, _check_rows),
     cost=TaskCost(_peaks, _sample_bytes),
-    workload=rows_as_they_are,
+    workload=rows_with_answers,
     step=supervised_step,
+    rate_scale=2,
     checks=(_check_options,),
+    last_checks=ANSWER_CHECKS,
     unsupported={
         "checkpointing_without_rng_state": NO_RNG_STATE,  # T5 has dropout of its own.
         "flash_attention_2": "FlashAttention cannot add T5's position bias to its scores; auto takes sdpa.",

@@ -4,7 +4,7 @@ from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost
 from ..task import Task
-from ._text import CHAT_ENCODER, NO_ADAPTER_ON_HEAD, rows_as_they_are, supervised_step
+from ._text import ANSWER_CHECKS, CHAT_ENCODER, NO_ADAPTER_ON_HEAD, rows_with_answers, supervised_step
 
 TASK = Task(
     name="sft",
@@ -16,9 +16,10 @@ TASK = Task(
     shapes=("messages", "text"),
     encoder=CHAT_ENCODER,
     cost=TaskCost(decoder_peaks, decoder_sample_bytes),
-    workload=rows_as_they_are,
+    workload=rows_with_answers,
     step=supervised_step,
     packs=True,
+    last_checks=ANSWER_CHECKS,
     unsupported={"adapter_on_head": NO_ADAPTER_ON_HEAD},
     dataset_uses=("sft",),
 )

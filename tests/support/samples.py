@@ -1,6 +1,7 @@
 """Made-up rows, and recipes that use them."""
 
 import json
+import random
 from pathlib import Path
 
 from notebook_builder import Recipe
@@ -58,3 +59,24 @@ def labelled(count):
 
 def sums(count):
     return [{"prompt": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(count)]
+
+
+def sorted_things(count, seed=0):
+    """One word of each prompt decides its label."""
+    things = {
+        "fruit": ("pear", "plum"),
+        "tree": ("oak", "elm"),
+        "bird": ("owl", "hen"),
+        "tool": ("saw", "axe"),
+    }
+    chance, rows = random.Random(seed), []
+    for n in range(count):
+        label = list(things)[n % 4]
+        opening = f"{chance.choice(['a', 'the', 'my'])} {chance.choice(['ripe', 'old', 'big', 'wet', 'new'])}"
+        rows.append(
+            {
+                "prompt": f"{chance.randrange(1000)}: {opening} {chance.choice(things[label])}",
+                "response": label,
+            }
+        )
+    return rows

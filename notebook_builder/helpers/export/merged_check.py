@@ -31,8 +31,8 @@ def compare_with_adapter(
 ) -> None:
     """Warns if the merged model does clearly worse by `loss`."""
     for metric in metrics:
-        if (score := metric.compute(adapter)) is not None:
-            print(f"{metric.name}: {metric.compute(merged):.3f} merged, {score:.3f} with the adapter")
+        if None not in (scores := [metric.compute(merged), metric.compute(adapter)]):
+            print(f"{metric.name}: {scores[0]:.3f} merged, {scores[1]:.3f} with the adapter")
     if samples := list(zip(merged.samples[:5], adapter.samples, strict=False)):
         same = sum(ours == theirs for ours, theirs in samples)
         print(f"{same} of {len(samples)} sample answers are the same to the letter.")

@@ -13,8 +13,10 @@ from transformers import PreTrainedModel
 from ..platform.hardware import OUT_OF_MEMORY
 from ..tokens.columns import split_at_answer
 from ..tokens.encoders import IGNORED, Tokens
+from .metric import Outcome
 
 Result = TypeVar("Result")
+LogProbs = Callable[[PreTrainedModel, list[Tokens]], list[float]]
 
 
 def in_batches(sizes: list[int], budget: int, compute: Callable[[list[int]], list[Result]]) -> list[Result]:
@@ -78,3 +80,16 @@ def mean_loss(log_probs: list[float], sequences: list[Tokens]) -> float | None:
         raise RuntimeError(f"The held-out loss is {abs(loss)}: the numbers overflowed. {advice}")
     trained = sum(label != IGNORED for sequence in sequences for label in sequence["labels"][1:])
     return loss / trained if trained else None
+
+
+def measure_loss(
+    model: PreTrainedModel, sequences: list[Tokens], log_probs: LogProbs = log_probs_of
+) -> Outcome:
+    """With a value for each sequence. Their mean is the loss, and their spread gives its uncertainty."""
+    sums = log_probs(model, sequences)
+    if (loss := mean_loss(sums, sequences)) is None:
+        return Outcome(None, [], {})
+    sizes = [sum(label != IGNORED for label in sequence["labels"][1:]) for sequence in sequences]
+    usual = sum(sizes) / len(sizes)
+    values = [loss - (total + loss * size) / usual for total, size in zip(sums, sizes, strict=True)]
+    return Outcome(loss, [], {"loss": values})

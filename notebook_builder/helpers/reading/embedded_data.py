@@ -6,13 +6,13 @@ import hashlib
 import io
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from .types import Row
+from .types import NewRow, Row
 
 
-def pack_rows(parts: dict[str, list[Row]]) -> tuple[bytes, str]:
+def pack_rows(parts: Mapping[str, Sequence[Row | NewRow]]) -> tuple[bytes, str]:
     """Gzipped JSON with a fixed header, and the checksum of the JSON."""
     plain = json.dumps(parts, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
     packed = io.BytesIO()

@@ -59,6 +59,38 @@ def hold_out(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
     return training, held_out
 
 
+def hold_out_chats(rows: list[Row], seed: int, by_label: bool = False) -> tuple[list[Row], list[Row]]:
+    """Shuffle, and set 10% aside (200 at most). Rows that share a prompt stay on one side."""
+    rows = random.Random(seed).sample(rows, len(rows))
+    asked = [row["messages"][:-1] if "messages" in row else row for row in rows]
+    keys = ["".join(json.dumps(prompt, ensure_ascii=False).casefold().split()) for prompt in asked]
+    if len(set(keys)) < 10:  # A few prompts, such as "Write a poem", each with many answers.
+        keys = list(map(json.dumps, rows))
+    groups: dict[str, dict[str, Row]] = {}
+    for key, row in zip(keys, rows, strict=True):
+        groups.setdefault(key, {})[json.dumps(row)] = row
+    copies, strata = Counter(keys), dict[str, list[str]]()
+    for key in sorted(
+        copies, key=copies.__getitem__
+    ):  # So that the copies of a row are not lost to training.
+        row = next(iter(groups[key].values()))
+        strata.setdefault(row["messages"][-1]["content"] if by_label else "", []).append(key)
+    # Each label gives its share, and keeps at least half of its prompts.
+    places = {
+        key: (at + 0.5) / len(own) for own in strata.values() for at, key in enumerate(own[: len(own) // 2])
+    }
+    held_out: list[Row] = []
+    for key in sorted(places, key=places.__getitem__):
+        if len(held_out) < count_held_out(len(rows)):
+            held_out += groups.pop(key).values()
+    training = [row for row, key in zip(rows, keys, strict=True) if key in groups]
+    if not held_out:
+        print("No rows are held out: that takes 20 rows, not all alike. There will be no before and after.")
+    if repeats := len(rows) - len(training) - len(held_out):
+        print(f"Left out {repeats:,} copies of held-out rows.")
+    return training, held_out
+
+
 def convert_each(items: Sequence[Item], convert: Callable[[Item], Converted]) -> list[Converted]:
     """Leaves out those for which `convert` raises ValueError, and says why."""
     converted, reasons = [], Counter[str]()

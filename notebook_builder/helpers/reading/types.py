@@ -1,6 +1,6 @@
 """The shapes of data, as a file holds it and as TRL takes it."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 Record = dict[str, object]  # One line of a file or a data set, by column.
 
@@ -34,3 +34,12 @@ class Row(TypedDict, total=False):
     completion: list[Message]
     label: bool
     answer: str
+
+
+class NewRow(TypedDict):
+    """A row of the file that the trained model answers."""
+
+    cells: dict[str, str]
+    messages: list[Message]
+    tools: NotRequired[list[Record]]
+    note: str  # Why it cannot be asked, if so.

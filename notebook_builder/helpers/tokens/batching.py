@@ -3,7 +3,7 @@
 A budget holds the tokens that fit in a batch, "plain" and "checkpointed", and the model's "context". It may hold
 "batch", the tokens beyond which a batch is no faster; the task's "least_batch"; "shuffled", where rows are not
 grouped by length; "rollout", the tokens that can be generated at once; the number of "processes"; and "split",
-the number of them that share one batch.
+the number of them that share one batch. With "steps" and "most_epochs", it says how long these rows should train.
 """
 
 import math
@@ -39,6 +39,8 @@ class Batching:
         lengths = [*sorted(lengths)[:-1], max([*lengths, *held_out])]
         lengths, rows, mean = self.choose_length(lengths, count, most)
         step_rows = min(rows, max(4, min(16, rows // 30)))  # Small data needs steps more than large batches.
+        if "steps" in budget:
+            step_rows = min(rows, max(4, min(16, rows * budget["most_epochs"] // budget["steps"])))
         length = self.values["max_length"]
         if (needed := least * (length if given("packing") else lengths[-1])) <= budget["plain"]:
             self.settle("activation_checkpointing", False, "there is room, so nothing is computed twice")
@@ -57,9 +59,24 @@ class Batching:
         if given("packing") and full >= length + 16:
             self.settle("max_length", int(full) // 16 * 16, f"holds about {full / mean:.0f} packed rows")
         self.choose_step(lengths, rows, step_rows, mean, min(fits, budget["batch"]))
-        reason = "one pass is enough" if rows >= 400 else "small data needs several passes"
-        self.settle("num_train_epochs", 1 if rows >= 400 else 2 if rows >= 200 else 3, reason)
+        self.choose_epochs(rows, mean)
         return self
+
+    def choose_epochs(self, rows: int, mean: float) -> None:
+        given = self.values.get
+        step = given("per_device_train_batch_size", 1) * given("gradient_accumulation_steps", 1)
+        sequences = rows * mean / self.values["max_length"] if given("packing") else rows
+        steps = math.ceil(sequences / step / self.budget["processes"])
+        if wanted := self.budget.get("steps"):
+            epochs = min(self.budget["most_epochs"], max(1, math.ceil(wanted / steps - 0.25)))
+            reason = (
+                f"such answers need about {wanted:,} steps, in at most {self.budget['most_epochs']} passes"
+            )
+        else:
+            epochs = 1 if rows >= 400 else 2 if rows >= 200 else 3
+            reason = "more passes would overfit" if rows >= 400 else "small data needs several passes"
+        epochs = self.settle("num_train_epochs", epochs, reason)
+        self.steps = given("max_steps", 0) if given("max_steps", 0) > 0 else math.ceil(steps * epochs) or 1
 
     def choose_length(self, lengths: list[int], count: int, most: int) -> tuple[list[int], int, float]:
         """Returns the lengths once they are cut, the number of sequences, and their mean length."""

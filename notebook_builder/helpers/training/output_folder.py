@@ -12,7 +12,8 @@ IN_USE = "{} is in use by another notebook. End that one's runtime, or set anoth
 def files_of_run(folder: Path) -> list[Path]:
     """run.json comes last, so that a move that was cut short is finished the next time."""
     names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
-    return [path for name in [*names.split(), "samples.json", "run.json"] for path in folder.glob(name)]
+    results = "samples.json rates.json predictions.csv answers.csv .answers-*.jsonl run.json"
+    return [path for name in f"{names} {results}".split() for path in folder.glob(name)]
 
 
 def check_output_folder(folder: Path, model_id: str) -> None:

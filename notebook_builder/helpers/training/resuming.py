@@ -55,5 +55,6 @@ def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], None] = l
                 trainer.model.generation_config.to_json_file(adapter / "generation_config.json")
             run.seal(adapter)
             # The first is PEFT's blank form. The others describe the adapter that this one replaces.
-            for outdated in (adapter / "README.md", run.folder / "README.md", run.folder / "report.json"):
+            described = [run.folder / name for name in ("README.md", "report.json", "predictions.csv")]
+            for outdated in (adapter / "README.md", *described):
                 outdated.unlink(missing_ok=True)

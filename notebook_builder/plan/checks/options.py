@@ -87,7 +87,7 @@ def _secrets(plan: Plan) -> Iterator[Problem]:
 
 
 def _schedule(plan: Plan) -> Iterator[Problem]:
-    kind, rate = plan.recipe.training.lr_scheduler_type, plan.recipe.optimizer.learning_rate
+    kind, rate = plan.recipe.training.lr_scheduler_type, plan.value("optimizer.learning_rate")
     if kind not in SCHEDULE_ARGUMENTS:
         return
     entries = Entries(plan.recipe, "training.lr_scheduler_kwargs")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.glob("sample-*"))}
+AUTO_RATE = {"optimizer.learning_rate": "auto"}
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Preset:
 
 
 PRESETS = {
-    "chat": Preset("Chat assistant", "Answer in your style", {}),
+    "chat": Preset("Chat assistant", "Answer in your style", AUTO_RATE),
     "classifier": Preset(
         "Classifier",
         "Label rows of a spreadsheet",
@@ -25,18 +26,18 @@ PRESETS = {
             "data.source": "sample-tickets.csv",
             "data.prompt_column": "message",
             "data.response_column": "team",
-            "optimizer.learning_rate": 5e-4,
+            **AUTO_RATE,
         },
     ),
     "extraction": Preset(
         "JSON extraction",
         "Turn text into fields",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl"},
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl", **AUTO_RATE},
     ),
     "tools": Preset(
         "Tool calling",
         "Call your functions",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl"},
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl", **AUTO_RATE},
     ),
     "text": Preset(
         "Domain text",
@@ -44,7 +45,7 @@ PRESETS = {
         {
             "model.id": "Qwen/Qwen3-1.7B",
             "data.source": "sample-service-notes.jsonl",
-            "optimizer.learning_rate": 1e-4,
+            **AUTO_RATE,
             "lora.r": 32,
         },
     ),

@@ -1,0 +1,41 @@
+"""What the rows' answers are like, as far as the app can see them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from ..catalog.datasets import find_dataset
+from ..helpers.reading.answer_kinds import AnswerKind, find_answer_kind, last_answer
+from ..helpers.training.schedule import steps_needed
+from .report import Selection
+
+
+@dataclass(frozen=True)
+class AnswerFacts:
+    kind: AnswerKind | None  # None: only the notebook will know.
+    needs: Mapping[str, int] = field(default_factory=dict)  # See steps_needed.
+    labels: Mapping[str, int] = field(default_factory=dict)  # The rows of each, commonest first.
+
+
+@lru_cache(maxsize=16)
+def inspect_answers(selection: Selection, chosen: AnswerKind | None) -> AnswerFacts:
+    """`chosen` is the kind that the user named."""
+    train, rows = selection.train, selection.rows
+    if train.shape == "text":
+        return AnswerFacts("plain_text")
+    if train.shape != "messages":
+        return AnswerFacts(chosen)
+    kind = chosen
+    if not kind and train.mapping and "classes" in train.mapping[1]:
+        kind = "labels"
+    elif not kind and train.kind == "hub" and (known := find_dataset(train.name)) and known.use == "sft":
+        kind = "long_text"
+    elif not kind and rows:
+        kind = find_answer_kind(rows)
+        if train.kind == "hub" and len(set(map(last_answer, rows))) == 1:  # It may be sorted by its label.
+            kind = None
+    if not kind:
+        return AnswerFacts(None)
+    labels = dict(Counter(map(last_answer, rows)).most_common()) if kind == "labels" else {}
+    return AnswerFacts(kind, steps_needed(kind, rows), labels)

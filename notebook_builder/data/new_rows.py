@@ -1,0 +1,145 @@
+"""The file that the trained model is to answer: each of its rows, asked as the training rows were."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+from ..helpers.reading import shapes
+from ..helpers.reading.cells import cell_text, parse_nested
+from ..helpers.reading.column_finder import ShapeError
+from ..helpers.reading.messages import to_tools
+from ..helpers.reading.recognition import recognise_shape
+from ..helpers.reading.table import FileError, Table
+from ..helpers.reading.types import NewRow, Record, Row
+from ..recipe import DataOptions, PredictOptions, Problem
+from .records import RowMapping, count_of, list_numbers, row_function
+from .report import DataFacts, Selection
+from .source import read_table
+
+KEY = "predict.source"
+PROMPT_ARGUMENTS = ("prompt", "instruction", "context")
+STAND_IN = "\0answer"  # A column that no file has.
+
+
+class _ReadTable:
+    """Hashed by the table's identity, so that it can key a cache."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def __hash__(self) -> int:
+        return id(self.table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ReadTable) and other.table is self.table
+
+
+def with_new_rows(data: DataFacts, options: PredictOptions, columns: DataOptions) -> DataFacts:
+    path, table = read_table(options.source, options.sheet, options.encoding, options.delimiter)
+    data = replace(data, paths=(*data.paths, (KEY, path.absolute())))
+    if data.is_text:
+        return _refused(data, "A model that is trained on plain text continues it, and answers no rows.")
+    if isinstance(table, FileError):
+        key = f"predict.{table.option}" if table.option in PredictOptions.options() else KEY
+        return _refused(data, f"{path.name}: {_for_this_file(str(table))}", key)
+    try:
+        selection, problems = _select(
+            data.selection, _ReadTable(table), path.name, columns.prompt_column, columns.prompt_template
+        )
+    except ValueError as error:
+        return _refused(data, f"{path.name}: {error}")
+    return replace(data, selection=selection, problems=(*data.problems, *problems))
+
+
+def _refused(data: DataFacts, message: str, key: str = KEY) -> DataFacts:
+    return replace(data, problems=(*data.problems, Problem("error", key, message)))
+
+
+def _for_this_file(message: str) -> str:
+    return re.sub(r"\bdata\.(?=sheet|encoding|delimiter)", "predict.", message)
+
+
+@lru_cache(maxsize=4)
+def _select(
+    selection: Selection, read: _ReadTable, name: str, prompt_column: str, prompt_template: str
+) -> tuple[Selection, list[Problem]]:
+    table, trained = read.table, selection.train.mapping
+    if trained and "response" in trained[1]:
+        ask = _like_training(trained, table.columns)
+    else:
+        ask = _by_usual_names(table, prompt_column, prompt_template)
+    rows = {
+        number: _new_row(record, table, ask)
+        for number, record in zip(table.numbers, table.records, strict=True)
+    }
+    for reason, numbers in table.broken.items():
+        rows |= {number: NewRow(cells={}, messages=[], note=f"Not answered: {reason}.") for number in numbers}
+    ordered = dict(sorted(rows.items()))
+    problems = [Problem("notice", KEY, f"{name}: {_for_this_file(note)}") for note in table.notes]
+    if skipped := [number for number, row in ordered.items() if row["note"]]:
+        first, nothing = ordered[skipped[0]]["note"], len(skipped) == len(ordered)
+        where = list_numbers(skipped, table.unit)
+        message = (
+            f"{name}: {count_of(len(skipped), table.unit)} will get a note and no answer: {where}. {first}"
+        )
+        problems.append(Problem("error" if nothing else "warning", KEY, message))
+    return replace(selection, new_rows=list(ordered.values()), new_rows_name=name), problems
+
+
+def _new_row(record: Record, table: Table, ask: Callable[[Record], Row]) -> NewRow:
+    row = NewRow(cells={name: cell_text(record.get(name)) for name in table.columns}, messages=[], note="")
+    try:
+        asked = ask(record)
+    except ValueError as reason:
+        return row | {"note": f"Not answered: {reason}."}
+    row["messages"] = asked["prompt"]
+    if "tools" in asked:
+        row["tools"] = asked["tools"]
+    return row
+
+
+def _like_training(mapping: RowMapping, columns: list[str]) -> Callable[[Record], Row]:
+    """The training rows' own reader, given a stand-in for the answer."""
+    function, arguments = mapping
+    fields = re.findall(r"\{\{|\}\}|\{([^{}]+)\}", arguments.get("template", ""))
+    needed = [*filter(None, map(arguments.get, PROMPT_ARGUMENTS)), *filter(None, fields)]
+    present = {column.strip().casefold(): column for column in columns}
+    found = {name: name if name in columns else present.get(name.strip().casefold()) for name in needed}
+    if missing := [repr(name) for name, column in found.items() if column is None]:
+        raise ValueError(
+            f"It lacks {' and '.join(missing)}, which the training rows' prompt is made from. "
+            f"Its columns are {', '.join(map(repr, columns[:20]))}. Name them as the training file does."
+        )
+    convert = row_function((function, {**arguments, "response": STAND_IN}))
+
+    def ask(record: Record) -> Row:
+        named = {name: record.get(column or name) for name, column in found.items()}
+        row = convert({**record, **named, STAND_IN: 0 if "classes" in arguments else "answer"})
+        return row | {"prompt": row["messages"][:-1]}
+
+    return ask
+
+
+def _by_usual_names(table: Table, prompt_column: str, prompt_template: str) -> Callable[[Record], Row]:
+    """After training on conversations, or on rows that the app has not seen: a column of prompts or of chats."""
+    try:
+        _, arguments = recognise_shape(
+            table.columns,
+            table.records[:200],
+            wanted=("prompts",),
+            prompt_column=prompt_column,
+            prompt_template=prompt_template,
+        )
+    except ShapeError:
+        names = ", ".join(map(repr, table.columns[:20]))
+        wanted = repr(prompt_template or prompt_column or "prompt")
+        raise ValueError(f"Its columns, {names}, do not give the prompt. That needs {wanted}.") from None
+    tools_column = str(arguments.get("tools_column") or "")
+    convert = row_function((shapes.from_prompts.__name__, {**arguments, "tools_column": None}))
+
+    def ask(record: Record) -> Row:
+        tools = parse_nested(record.get(tools_column), "the tools")
+        return convert(record) | ({"tools": to_tools(tools)} if tools else {})
+
+    return ask

@@ -1,0 +1,32 @@
+"""Each held-out row with the model's answer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas
+
+from ..export.spreadsheets import write_csv
+from .metric import Metric, Outcome
+
+
+def list_predictions(outcome: Outcome) -> pandas.DataFrame:
+    table = pandas.DataFrame(outcome.samples, columns=["prompt", "expected", "answer"], dtype=object)
+    if any(answer.confidence is not None for answer in outcome.answers):
+        table["confidence"] = [f"{answer.confidence or 0:.4f}" for answer in outcome.answers]
+    return table
+
+
+def write_predictions(folder: Path, outcome: Outcome) -> None:
+    table = list_predictions(outcome).assign(note=[answer.note for answer in outcome.answers])
+    if outcome.samples:
+        write_csv(folder / "predictions.csv", list(table), table.to_numpy().tolist())
+
+
+def worst_mistakes(metrics: Sequence[Metric], outcome: Outcome, count: int = 5) -> pandas.DataFrame:
+    """Those with the lowest grade, and of those the ones that the model was surest of."""
+    graded = (each.name for each in metrics if each.higher_is_better and each.name in outcome.values)
+    grades = outcome.values.get(next(graded, ""), [])
+    wrong = [at for at, grade in enumerate(grades) if grade < 0.999]
+    wrong.sort(key=lambda at: (grades[at], -(outcome.answers[at].confidence or 0)))
+    table = list_predictions(outcome).iloc[wrong[:count]].map("{:.500}".format).rename(columns=str.title)
+    return table.rename(columns={"Prompt": "Worst mistakes: prompt"})

@@ -1,0 +1,111 @@
+"""What the form says of labels, of the automatic rate and length, and of a file to answer."""
+
+import json
+
+import pytest
+
+from notebook_builder import Recipe, check
+from notebook_builder.cli import main
+from notebook_builder.recipe.presets import PRESETS
+from tests.support.samples import chat, recipe_of, sorted_things, write_rows
+
+RATE = "optimizer.learning_rate"
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def make(rows, changes=(), new=None):
+        usual = {"data.source": write_rows(tmp_path / "rows.jsonl", rows), RATE: "auto"}
+        if new is not None:
+            (tmp_path / "new.csv").write_text(new, encoding="utf-8")
+            usual["predict.source"] = str(tmp_path / "new.csv")
+        return check(recipe_of(usual, dict(changes)))
+
+    return make
+
+
+def intents(labels, each):
+    return [{"prompt": f"Message {n}", "response": f"intent_{n % labels}"} for n in range(labels * each)]
+
+
+def said(plan, key):
+    return " ".join(problem.message for problem in plan.problems if problem.key == key)
+
+
+def test_rare_labels_get_several_passes_and_long_chats_one(plan):
+    few, many = plan(intents(77, 10)), plan(intents(3, 3000))
+    assert (few.value("training.num_train_epochs"), many.value("training.num_train_epochs")) == (5, 1)
+    assert few.steps > 400
+    chats = plan([chat(f"Tell {n}", f"{n} words. " * 80) for n in range(500)])
+    assert chats.value("training.num_train_epochs") == 1
+    assert chats.value(RATE) < few.value(RATE)
+
+
+def test_the_rate_follows_the_width_the_alpha_and_the_length(plan):
+    def rate(**changes):
+        return plan(intents(8, 30), {key.replace("__", "."): value for key, value in changes.items()}).value(
+            RATE
+        )
+
+    assert rate(model__id="HuggingFaceTB/SmolLM2-135M-Instruct") > 3 * rate()
+    assert rate(lora__lora_alpha=128) == pytest.approx(rate() / 2, rel=0.1)
+    assert rate(lora__r=64) == rate()
+    assert rate(training__max_steps=20) > rate() > rate(training__max_steps=2000)
+    assert "labels" in plan(intents(8, 30)).choices[RATE].reason
+
+
+def test_stored_recipes_keep_their_rate_and_fresh_ones_choose(tmp_path, capsys):
+    assert Recipe().optimizer.learning_rate == Recipe.loads("version: 1").optimizer.learning_rate == 2e-4
+    assert all(
+        preset.changes[RATE] == "auto" for preset in PRESETS.values() if "method" not in preset.changes
+    )
+    assert check(recipe_of({"method": "dpo", RATE: "auto"})).value(RATE) == 3e-5
+    main(["check", "--json", f"data.source={write_rows(tmp_path / 'rows.jsonl', intents(3, 20))}"])
+    report = json.loads(capsys.readouterr().out)
+    assert "labels" in report["choices"][RATE]["reason"]
+    assert report["data"]["labels"] == {"intent_0": 20, "intent_1": 20, "intent_2": 20}
+
+
+def test_the_user_can_overrule_the_kind(plan):
+    assert plan(intents(3, 20), {"data.answer_kind": "short_text"}).workload.answers.kind == "short_text"
+
+
+def test_doubtful_labels_are_named(plan, tmp_path):
+    rows = sorted_things(80) + [{"prompt": f"Yew {n}", "response": "Tree "} for n in range(2)]
+    test = write_rows(tmp_path / "test.jsonl", [{"prompt": "A cod", "response": "fish"}])
+    found = plan(rows, {"data.eval_source": test, "output.merge": True})
+    assert "case or spacing" in said(found, "data.source")
+    assert "'Tree' (2)" in said(found, "data.source")
+    assert "'fish'" in said(found, "data.eval_source")
+    assert "writes freely" in said(found, "output.merge")
+    assert "label" not in said(plan(sorted_things(80)), "data.source")
+
+
+def test_trying_rates_is_part_of_the_estimate(plan):
+    plain, trying = plan(intents(8, 30)), plan(intents(8, 30), {"optimizer.try_learning_rates": True})
+    assert trying.minutes[1] == pytest.approx(plain.minutes[1] * (1 + 90 / plain.steps))
+    assert "90 steps" in said(trying, "optimizer.try_learning_rates")
+
+
+def test_new_rows_are_asked_through_the_training_template(plan):
+    rows = [{"title": f"T{n}", "body": "B", "team": f"team {n % 2}"} for n in range(20)]
+    columns = {"data.prompt_template": "{title}: {body}", "data.response_column": "team"}
+    [row] = plan(rows, columns, "Body;id;title\nLate;007;Parcel\n").data.selection.new_rows
+    assert row["messages"] == [{"role": "user", "content": "Parcel: Late"}]
+    assert row["cells"] == {"Body": "Late", "id": "007", "title": "Parcel"}
+    [refusal] = plan(rows, columns, "title,text\nParcel,Late\n").errors
+    assert refusal.key == "predict.source"
+    assert "lacks 'body'" in refusal.message
+
+
+def test_after_training_on_chats_a_column_of_prompts_is_answered(plan):
+    chats = [chat(f"Hi {n}", f"Hello {n}") for n in range(20)]
+    [row] = plan(chats, new="id,prompt\n1,Hi there\n").data.selection.new_rows
+    assert row["messages"] == [{"role": "user", "content": "Hi there"}]
+    assert "do not give the prompt" in said(plan(chats, new="left,right\n1,2\n"), "predict.source")
+
+
+def test_a_file_that_cannot_be_answered_is_refused(plan):
+    assert "no such file" in said(plan(intents(3, 20), {"predict.source": "gone.csv"}), "predict.source")
+    assert "no rows" in said(plan(intents(3, 20), new="prompt,id\n"), "predict.source")
+    assert "plain text" in said(plan([{"text": "Once."}] * 20, new="prompt,id\nHi,1\n"), "predict.source")
