@@ -47,8 +47,11 @@ def _passed_on(event: str, *names: str) -> Callable[..., None]:
     def method(self: "Supervisor", *values: object, **named: object) -> None:
         given = {"model": self.trainer.model, **named}
         given.update(zip(("args", "state", "control", *names), values, strict=False))
+        if event == "on_train_end":
+            self.progress["finished"] = True
         for part in self._parts:
-            if part is not self._recorder or event != "on_train_begin":  # Its hook would stay on the model.
+            # The recorder's hook on the model is set and removed by `train`.
+            if part is not self._recorder or event not in ("on_train_begin", "on_train_end"):
                 getattr(part, event)(**given)
 
     return method

@@ -45,4 +45,4 @@ class RecipeError(ValueError):
 def quote(value: object) -> str:
     """A user's value as it stands in a message: on one line, and never very long."""
     text = repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."
+    return text if len(text) <= 80 else f"{text[:47]}...{text[-30:]}"  # A path ends in its file's name.

@@ -74,7 +74,7 @@ def helper_modules() -> dict[str, str]:
 @cache
 def _module_of_each_name() -> dict[str, str]:
     """The names that a template may use. By pattern, so that only the modules in use are parsed."""
-    pattern = re.compile(r"^(?:(?:def|class) ([A-Za-z]\w*)|([A-Z][A-Z_]+)(?: = |: ))", re.MULTILINE)
+    pattern = re.compile(r"^(?:(?:def|class) ([A-Za-z]\w*)|([A-Z][A-Z_\d]+)(?: = |: ))", re.MULTILINE)
     return {
         "".join(found): module
         for module, source in helper_modules().items()

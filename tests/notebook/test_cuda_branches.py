@@ -59,7 +59,7 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
     usual |= {"training.per_device_train_batch_size": 4, "training.gradient_accumulation_steps": 2}
     kernel.load(notebook(usual | changes, family=family, rows=rows))
     kernel.execute("import t4, weakref; t4.attention_calls.clear()")
-    kernel.edit("train", 'if device == "cuda":', "if True:")  # The trial of the worst batch.
+    kernel.edit("train", 'if device == "cuda" and', "if")  # The trial of the worst batch.
     kernel.edit("settings", "TIME_LIMIT_MINUTES = 60.0", "TIME_LIMIT_MINUTES = 1e-6")
     run_cells(kernel, until="train")
     first = kernel.value("getattr(trainer.accelerator.scaler, 'steps', None)")
@@ -79,10 +79,11 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
         assert first is None
     kernel.execute("earlier = [weakref.ref(weight) for weight in model.parameters()]")
 
-    for name in ("evaluate", "merge"):
+    names = list(kernel.cells)
+    for name in names[names.index("train") + 1 : names.index("use-helpers")]:
         kernel.run(name)
     assert kernel.value("sum(weight() is not None for weight in earlier)") == 0
-    for name in ("load", "ask"):
+    for name in names[names.index("use-helpers") :]:
         kernel.run(name)
     assert (report()["resumed_from_step"], report()["steps"]) == (1, 4)
     assert kernel.value("set(t4.attention_calls)") == [True]
@@ -92,7 +93,7 @@ def test_stepping_down_keeps_the_answers_to_a_held_out_prompt_together(notebook,
     changes = {"method": "grpo", **REWARD, **WHOLE, "training.max_steps": 1, "training.keep_best": True}
     changes |= {"training.per_device_train_batch_size": 4, "extra": {"num_generations_eval": 4}}
     kernel.load(notebook(changes, rows=sums(40)))
-    kernel.edit("train", 'if device == "cuda":', "if True:")
+    kernel.edit("train", 'if device == "cuda" and', "if")
     kernel.run_all(until="callbacks")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2" in kernel.run("train")

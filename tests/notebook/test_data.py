@@ -71,7 +71,7 @@ def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path
     for line in [["ask", "code"], *([f"Room {n}?", "007"] for n in range(8)), ["No answer", None]]:
         sheet.append(line)
     book.save(tmp_path / "secret.xlsx")
-    assert "Left out 1 rows: the answer is empty" in kernel.run_all(path)
+    assert "Left out 1 of 9 rows: the answer is empty" in kernel.run_all(path)
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
 
 

@@ -42,7 +42,7 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     shown = kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, family="base", rows=rows))
     assert (report()["before"]["stop_rate"], report()["after"]["stop_rate"]) == (0, 1)
     assert "3 of 3 sample answers are the same" in shown
-    assert kernel.value("answer") == "the blue"
+    assert kernel.value("answer(prompt)") == "the blue"
     assert "Be brief." in kernel.value("tokenizer.decode(inputs['input_ids'][0])")
     assert "Be brief." not in (tmp_path / "out/README.md").read_text()
     prompt = json.dumps(kernel.value("row['messages'][:-1]"))

@@ -130,7 +130,7 @@ def test_the_worst_batch_of_each_method_can_be_tried(notebook, kernel, adapter, 
         **rewarded,
     }
     kernel.load(notebook(changes, rows=sums(40) if rewarded else preferences(40)))
-    kernel.edit("train", 'if device == "cuda":', "if True:")
+    kernel.edit("train", 'if device == "cuda" and', "if")
     kernel.run_all(until="callbacks")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2" in kernel.run("train")

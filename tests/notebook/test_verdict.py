@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shutil
 
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
@@ -11,13 +12,25 @@ from tests.support.samples import chat, sorted_things, write_rows
 
 pytestmark = pytest.mark.model
 
-LEARNS = {"training.max_steps": 60, "optimizer.learning_rate": 1e-2, "quantization.mode": "none"}
+LEARNS = {"training.max_steps": 60, "optimizer.learning_rate": 3e-3, "quantization.mode": "none"}
+
+
+@pytest.fixture(scope="module")
+def decisive(tiny, tmp_path_factory):
+    """A tiny model whose logits reach far enough for it to become sure of an answer."""
+    from safetensors.torch import load_file, save_file
+
+    folder = shutil.copytree(tiny("qwen3"), tmp_path_factory.mktemp("decisive") / "model")
+    weights = load_file(folder / "model.safetensors")
+    weights["model.norm.weight"] = 8 * weights["model.norm.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return str(folder)
 
 
 @pytest.fixture
-def run(notebook, kernel, report):
-    def run(rows, changes=(), **more):
-        shown = kernel.run_all(notebook({**LEARNS, **dict(changes)}, rows=rows, **more))
+def run(notebook, kernel, report, decisive):
+    def run(rows, changes=()):
+        shown = kernel.run_all(notebook({**LEARNS, "model.id": decisive, **dict(changes)}, rows=rows))
         assert report()["verdict"]["text"] in shown
         return report()
 
@@ -78,7 +91,7 @@ def test_shuffled_labels_are_named_as_the_cause(run, held_out):
 def test_an_overfitted_run_is_told_to_train_less(run, held_out):
     chance = random.Random(0)
     rows = [chat(f"Say {n}", "".join(chance.choices("abcdefghijklmnopqrstuvwxyz ", k=12))) for n in range(28)]
-    changes = {**held_out(rows[4:]), "training.max_steps": 120, "data.answer_kind": "long_text"}
+    changes = {**held_out(rows[4:]), "training.max_steps": 60, "data.answer_kind": "long_text"}
     report = run(rows[:4], changes)
     assert report["verdict"]["cause"] == "overfitted"
     assert report["baselines"]["prompted"]["loss"] == pytest.approx(report["before"]["loss"], rel=0.1)

@@ -84,7 +84,7 @@ def run_as_on_a_t4(kernel, path):
     """The notebook chooses for a T4, and then computes on the CPU what it chose. Returns what was seen."""
     kernel.execute(f"%reset -f\nimport os, t4; os.chdir({str(path.parent)!r})")
     kernel.load(path)
-    kernel.edit("train", 'if device == "cuda":', "if True:")  # The trial of the worst batch.
+    kernel.edit("train", 'if device == "cuda" and', "if")  # The trial of the worst batch.
     seen = {}
     for name, source in kernel.cells.items():
         if name == "checks":

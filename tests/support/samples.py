@@ -19,7 +19,7 @@ def dolly_rows(count):
         {
             "instruction": f"Name colour {n}.",
             "context": "It is bright." * (n % 4),
-            "response": f"It is {WORDS[n % 3]}.",
+            "response": f"Colour {n} is {WORDS[n % 3]}.",
             "category": "open_qa",
         }
         for n in range(count)

@@ -13,7 +13,8 @@ def files_of_run(folder: Path) -> list[Path]:
     """run.json comes last, so that a move that was cut short is finished the next time."""
     names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
     results = "samples.json rates.json predictions.csv answers.csv .answers-*.jsonl run.json"
-    return [path for name in f"{names} {results}".split() for path in folder.glob(name)]
+    found = [path for name in f"{names} {results}".split() for path in folder.glob(name)]
+    return [path for path in found if path.is_file() or any(path.iterdir())]  # TRL makes one in advance.
 
 
 def check_output_folder(folder: Path, model_id: str) -> None:
