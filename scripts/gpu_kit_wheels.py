@@ -21,6 +21,7 @@ FORMAT = 2  # Raise it after a change to how a kept file is stored, so that the 
 PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 29))]
 ONLY_FOR_THE_PAGE = ("gradio", "spaces", "starlette")
 ALREADY_ON_COLAB = ("ipython", "matplotlib")  # So notebooks use them and do not install them.
+FOR_THE_CASES = ("nltk",)  # It grades their free text. Labels would need scikit-learn, which is too large.
 NEVER_USED = (
     *("*/tests/*", "*.pyi", "*.pyx", "*.pxd", "*.pxi", "*.h", "*.a", "*.dist-info/sboms/*", "*.data/*"),
     # Downloads, and completion in an editor. Their metadata stays, so that pip finds nothing missing.
@@ -55,7 +56,7 @@ def requirements() -> list[str]:
         return {package_name(name[0]): line for line in lines if (name := re.match(r"\w[\w.-]*", line))}
 
     wanted = read("requirements.txt") | read("notebook_builder/catalog/stack.txt")
-    wanted |= {name: read("requirements-dev.txt").get(name, name) for name in ALREADY_ON_COLAB}
+    wanted |= {name: read("requirements-dev.txt").get(name, name) for name in ALREADY_ON_COLAB + FOR_THE_CASES}
     return [line for name, line in wanted.items() if name not in ONLY_FOR_THE_PAGE]
 
 

@@ -12,6 +12,8 @@ from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.tasks import TASKS
 
+from .labels import labels_panel
+
 FIRST_ROWS = 5
 MOST_SHOWN = 20_000  # Characters of one stretch of a row.
 BINS = 40
@@ -43,7 +45,7 @@ def facts_panel(plan: Plan) -> Markup:
     if train.columns:
         names = Markup(" ").join(Markup("<code>{}</code>").format(name[:60]) for name in train.columns[:40])
         shown += Markup('<p class="quiet">Columns: {}</p>').format(names)
-    return shown
+    return shown + labels_panel(plan)
 
 
 def row_panel(plan: Plan, index: int | None) -> Markup:

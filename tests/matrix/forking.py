@@ -16,7 +16,8 @@ from tests.support.kernel import Kernel
 PRELOADED = (
     "torch._dynamo bitsandbytes datasets peft ipykernel.kernelapp ipykernel.debugger matplotlib.pyplot "
     "transformers.trainer_seq2seq trl.trainer.sft_trainer trl.trainer.dpo_trainer trl.trainer.kto_trainer "
-    "trl.trainer.grpo_trainer trl.trainer.rloo_trainer trl.trainer.reward_trainer"
+    "trl.trainer.grpo_trainer trl.trainer.rloo_trainer trl.trainer.reward_trainer "
+    "sklearn.svm sklearn.pipeline sklearn.feature_extraction.text nltk.translate"
 )
 
 
