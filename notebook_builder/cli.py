@@ -128,7 +128,7 @@ def _tell(problems: Iterable[Problem]) -> int:
 
 def _read_recipe(words: list[str]) -> tuple[Recipe, list[Problem]]:
     if not words or ("=" in words[0] and not os.path.isfile(words[0])):  # noqa: PTH113 (a long word raises in Path)
-        return parse_recipe({"optimizer.learning_rate": "auto"}, words)
+        return parse_recipe({}, words)
     return parse_recipe(read_document(Path(words[0])), words[1:])
 
 

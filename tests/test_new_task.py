@@ -41,7 +41,7 @@ def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
 
     # The new metric is measured. Its helper stands among others that need the training libraries.
     variables = {}
-    for name in ("check-helpers", "token-helpers", "metrics", "measure-helpers", "measure"):
+    for name in ("check-helpers", "token-helpers", "metrics", "asking-helpers", "measure-helpers", "measure"):
         exec(code[name], variables)
     outcome = variables["Outcome"](None, [("?", "", "x = 1"), ("?", "", "x = (")], {})
     assert variables["METRICS"][-1].compute(outcome) == 0.5

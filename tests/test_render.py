@@ -104,7 +104,9 @@ def test_metadata_asks_for_the_gpu(gpu, kind):
 def test_the_default_notebook_installs_the_pins_and_never_imports_this_package():
     notebook = build(Recipe())
     [install] = [cell.source for cell in notebook.node.cells if cell.id == "install"]
-    assert [word for word in pip_arguments(install) if not word.startswith("-")] == list(pinned_packages())
+    assert [word for word in pip_arguments(install) if not word.startswith("-")] == pinned_packages(
+        ["overlap"]
+    )
     for node in ast.walk(ast.parse("\n".join(code_of(notebook).values()))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not re.match(r"\w+ (notebook_builder|helpers|\.)", ast.unparse(node))

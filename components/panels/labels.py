@@ -15,7 +15,9 @@ def labels_panel(plan: Plan) -> Markup:
         return Markup()
     parts = [Markup("<code>{}</code>&nbsp;{:,}").format(label[:60], count) for label, count in counts]
     if len(parts) > MOST_SHOWN:
-        parts[MOST_SHOWN // 2 : -MOST_SHOWN // 2] = [Markup("and {:,} more, down to").format(len(parts) - MOST_SHOWN)]
+        parts[MOST_SHOWN // 2 : -MOST_SHOWN // 2] = [
+            Markup("and {:,} more, down to").format(len(parts) - MOST_SHOWN)
+        ]
     seen = "" if plan.data.selection.train.kind == "file" else " in the first rows"
     heading = count_of(len(counts), "label") + seen
     return Markup('<p class="quiet" id="labels">{}: {}</p>').format(heading, Markup(" · ").join(parts))

@@ -29,7 +29,7 @@ def inspect_answers(selection: Selection, chosen: AnswerKind | None) -> AnswerFa
     kind = chosen
     if not kind and train.mapping and "classes" in train.mapping[1]:
         kind = "labels"
-    elif not kind and train.kind == "hub" and (known := find_dataset(train.name)) and known.use == "sft":
+    elif not kind and not rows and find_dataset(train.name):  # The catalog's data sets hold prose.
         kind = "long_text"
     elif not kind and rows:
         kind = find_answer_kind(rows)

@@ -60,10 +60,24 @@ def test_stored_recipes_keep_their_rate_and_fresh_ones_choose(tmp_path, capsys):
         preset.changes[RATE] == "auto" for preset in PRESETS.values() if "method" not in preset.changes
     )
     assert check(recipe_of({"method": "dpo", RATE: "auto"})).value(RATE) == 3e-5
-    main(["check", "--json", f"data.source={write_rows(tmp_path / 'rows.jsonl', intents(3, 20))}"])
+    main(
+        [
+            "check",
+            "--json",
+            f"{RATE}=auto",
+            f"data.source={write_rows(tmp_path / 'rows.jsonl', intents(3, 20))}",
+        ]
+    )
     report = json.loads(capsys.readouterr().out)
     assert "labels" in report["choices"][RATE]["reason"]
     assert report["data"]["labels"] == {"intent_0": 20, "intent_1": 20, "intent_2": 20}
+
+
+def test_a_rate_that_was_left_out_is_called_low_for_a_small_model(plan):
+    small = plan(intents(8, 30), {RATE: 2e-4, "model.id": "HuggingFaceTB/SmolLM2-135M-Instruct"})
+    [problem] = [problem for problem in small.problems if problem.key == RATE]
+    assert problem.fixes[0].changes == {RATE: "auto"}
+    assert not said(plan(intents(8, 30), {RATE: 2e-4}), RATE)
 
 
 def test_the_user_can_overrule_the_kind(plan):
