@@ -1,22 +1,27 @@
 """The command line: build, check, data and serve."""
 
 import argparse
+import errno
 import json
 import os
+import shlex
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from .api import build, build_bundle, build_script, check
-from .data.records import Progress
-from .data.source import load_source
+from .data.left_out import left_out_in_encoding, left_out_in_reading
+from .data.records import Progress, Source
+from .data.source import OUT_OF_MEMORY, load_source
+from .data.text_checks import check_control_tokens, check_texts
 from .helpers.reading.rows import add_system_prompt, sample_rows
 from .page_loader import import_page
 from .plan.facts import data_needs
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import read_document
 from .render.bundle import Bundle
+from .render.literals import one_line
 from .render.notebook import Notebook
 from .render.script import Script
 from .render.terminal import describe_plan
@@ -38,21 +43,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(encoding="utf-8", errors="backslashreplace")
     try:
-        return options.run(options)
-    except RecipeError as error:
-        if getattr(options, "json", False):
-            nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
-            print(
-                json.dumps(
-                    {"problems": [problem.to_dict() for problem in error.problems], **nothing}, indent=2
-                )
-            )
-        return _tell(error.problems)
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        status = _run(options)
+        sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return 130
+    except OSError as error:
+        if error.filename or error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        # Python would try again to write the rest as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.EPIPE:  # The reader, such as `head`, has had enough.
+            return 0
+        return _tell([Problem("error", "", f"Cannot write the output: {error.strerror}.")])
+
+
+def _run(options: argparse.Namespace) -> int:
+    try:
+        return options.run(options)
+    except RecipeError as error:
+        problems = error.problems
+    except MemoryError:
+        problems = (Problem("error", "data.source", OUT_OF_MEMORY),)
+    if getattr(options, "json", False):
+        nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
+        print(json.dumps({"problems": [problem.to_dict() for problem in problems], **nothing}, indent=2))
+    return _tell(problems)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -96,7 +112,9 @@ def _parser() -> argparse.ArgumentParser:
     checking = command("check", _check, "Show a recipe's problems, memory, choices and data.", "RECIPE")
     checking.add_argument("--json", action="store_true", help="print JSON")
     checking.add_argument("--row", type=int, metavar="N", help="the line or row to show as the model sees it")
-    command("data", _data, "Print a data file's normalised rows as JSON Lines.", "FILE")
+    reading = command("data", _data, "Print a data file's normalised rows as JSON Lines.", "FILE")
+    for sub in (checking, reading):
+        sub.add_argument("--left-out", action="store_true", help="list every row that is left out, and why")
     serving = commands.add_parser("serve", help="Start the page.")
     serving.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serving.add_argument("--port", type=int, help="(default: 7860, or the next that is free)")
@@ -119,7 +137,7 @@ def _tell(problems: Iterable[Problem]) -> int:
     """Print problems on stderr, and return the exit status."""
     status = 0
     for problem in problems:
-        fixes = [" ".join(f"{key}={value}" for key, value in fix.changes.items()) for fix in problem.fixes]
+        fixes = [shlex.join(f"{key}={value}" for key, value in fix.changes.items()) for fix in problem.fixes]
         advice = f" (Try: {'; or '.join(fixes)})" if fixes else ""
         print(f"{problem.level}: {problem}{advice}", file=sys.stderr)
         status |= problem.level == "error"
@@ -153,14 +171,36 @@ def _build(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> int:
     recipe, notices = _read_recipe(options.words)
     plan = check(recipe, _show_progress)
+    selection = plan.data.selection
+    # Unlike the plan's sample, this encodes every row.
+    refused = (
+        list(left_out_in_encoding(plan.data, plan.value("training.max_length"))) if options.left_out else []
+    )
     if options.json:
         described = plan.to_dict()
+        for number, reason in refused:
+            described["data"]["left_out"].setdefault(reason, []).append(number)
         described["problems"] += [notice.to_dict() for notice in notices]
         print(json.dumps(described, indent=2))
+    elif options.left_out:
+        _list_left_out(selection.train, refused)
+        if selection.evaluation:
+            _list_left_out(selection.evaluation)
     elif not plan.errors or plan.data.encoder:
         colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         print(describe_plan(plan, options.row, colour), end="\n\n", flush=True)
-    return _tell([*plan.problems, *notices])
+    return _tell([*plan.problems, *notices, *_listing_advice(selection.train, options)])
+
+
+def _list_left_out(source: Source, more: Iterable[tuple[int, str]] = ()) -> None:
+    for number, reason in sorted([*left_out_in_reading(source), *more]):
+        print(one_line(f"{source.name}, {source.unit} {number}: {reason}"))
+
+
+def _listing_advice(source: Source, options: argparse.Namespace) -> list[Problem]:
+    if options.left_out or sum(map(len, source.left_out.values())) <= 8:
+        return []
+    return [Problem("notice", "", "Add --left-out to list every row that is left out, with its reason.")]
 
 
 def _data(options: argparse.Namespace) -> int:
@@ -169,8 +209,12 @@ def _data(options: argparse.Namespace) -> int:
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
     data = recipe.data
     source = load_source(data, data_needs(find_task(recipe.method), recipe), progress=_show_progress)
-    if _tell([*notices, *source.problems]):
-        return 1
+    doubts = [*check_texts(source), *check_control_tokens(source, None, recipe.model.chat_template)]
+    status = _tell([*notices, *source.problems, *doubts, *_listing_advice(source, options)])
+    if options.left_out:
+        _list_left_out(source)
+    if status or options.left_out:
+        return status
     rows = sample_rows(
         list(source.rows), data.max_rows if isinstance(data.max_rows, int) else None, data.seed
     )

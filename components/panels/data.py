@@ -6,7 +6,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from notebook_builder.data.records import count_of
+from notebook_builder.data.left_out import as_ranges
+from notebook_builder.data.records import Source, count_of
 from notebook_builder.helpers.tokens.encoders import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
@@ -14,6 +15,7 @@ from notebook_builder.tasks import TASKS
 
 FIRST_ROWS = 5
 MOST_SHOWN = 20_000  # Characters of one stretch of a row.
+MOST_RANGES = 20_000  # Of rows that are left out.
 BINS = 40
 KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
@@ -43,7 +45,24 @@ def facts_panel(plan: Plan) -> Markup:
     if train.columns:
         names = Markup(" ").join(Markup("<code>{}</code>").format(name[:60]) for name in train.columns[:40])
         shown += Markup('<p class="quiet">Columns: {}</p>').format(names)
-    return shown
+    return shown + Markup().join(map(_left_out, filter(None, (train, selection.evaluation))))
+
+
+def _left_out(source: Source) -> Markup:
+    if not source.left_out:
+        return Markup()
+    items, room = [], MOST_RANGES
+    for reason, numbers in source.left_out.items():
+        ranges = as_ranges(numbers)
+        if room > 0:
+            items.append(Markup("<li>{}: {}</li>").format(reason, ", ".join(ranges[:room])))
+        room -= len(ranges)
+    if room < 0:
+        items.append(Markup("<li>For the rest, run <code>lora-notebook data FILE --left-out</code>.</li>"))
+    count = count_of(sum(map(len, source.left_out.values())), source.unit)
+    return Markup(
+        '<details class="quiet"><summary>{} of {} left out or skipped</summary><ul>{}</ul></details>'
+    ).format(count, source.name, Markup().join(items))
 
 
 def row_panel(plan: Plan, index: int | None) -> Markup:
@@ -72,6 +91,10 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
         return shown + _for_rewards(row, sequences[0][0][0] == "cut")
     if len(sequences) > 8:
         shown += f"And {len(sequences) - 8:,} more sequences."
+    if later := data.answers_not_previewed(index):
+        shown += Markup('<p class="quiet">The conversation goes on for {:,} more answers.</p>').format(
+            len(later)
+        )
     shown += KEY
     if plan.task.preview_note:
         shown += Markup('<p class="quiet">{}</p>').format(plan.task.preview_note)
@@ -160,6 +183,8 @@ def _histogram(plan: Plan) -> Markup:
             f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
             f"{len(cuts.nothing_left):,} have nothing left to train"
         )
+    if lengths.thinned:
+        counted += ". These are estimates: in a long conversation, a few answers stand for the others"
     sampled = "a sample of " if lengths.rows < (plan.data.selection.count or 0) else ""
     return Markup(
         '<h3>{title} in tokens</h3><div class="histogram" aria-hidden="true">{bars}'

@@ -10,7 +10,8 @@ from ..helpers.reading.decoding import (
 )
 from ..helpers.reading.delimited import detect_delimiter, split_lines, split_loosely
 from ..helpers.reading.files import read_records, read_text
-from ..helpers.reading.grid import HEADER_WORDS, count_filled, count_header_words, find_header, read_grid
+from ..helpers.reading.grid import read_grid
+from ..helpers.reading.header import HEADER_WORDS, count_filled, count_header_words, find_header
 from ..helpers.reading.json_records import is_conversation, read_json, unwrap_json
 from ..helpers.reading.json_values import (
     MOST_NESTING,

@@ -14,7 +14,7 @@ from ..helpers.reading.column_finder import (
     match_opening,
 )
 from ..helpers.reading.preference_columns import match_judged
-from ..helpers.reading.recognition import judged_shape, note_unused, spell_template
+from ..helpers.reading.recognition import judged_shape, spell_template
 from ..helpers.reading.reward_columns import (
     RESERVED_COLUMNS,
     MissingAnswerError,
@@ -25,6 +25,7 @@ from ..helpers.reading.reward_columns import (
 from ..helpers.reading.splits import choose_split
 from ..helpers.reading.supervised_columns import find_response, likely_shape, match_columns, match_exchange
 from ..helpers.reading.types import Record
+from ..helpers.reading.unused_columns import note_unused
 
 __all__ = [
     "GOOD_OR_BAD",

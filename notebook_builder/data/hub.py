@@ -12,8 +12,9 @@ from cachetools import TLRUCache, cached
 from ..catalog.datasets import CatalogDataset, find_dataset
 from ..helpers.reading.column_finder import list_columns
 from ..helpers.reading.splits import choose_split
+from ..helpers.reading.table import Table
 from ..recipe import DataOptions, Fix
-from .records import SHAPE_OPTIONS, DataNeeds, RowMapping, Source, with_mapping, with_rows
+from .records import DataNeeds, RowMapping, Source, in_plain_form, mapping_options, with_mapping, with_table
 from .viewer import KEEP_SECONDS, RETRY_SECONDS, Answer, ask_viewer, viewer_endpoint
 
 HUB_ID = r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}"
@@ -59,7 +60,7 @@ def load_hub_source(address: HubAddress, options: DataOptions, needs: DataNeeds,
         needs,
         evaluation,
         shares_training,
-        *(getattr(options, n) for n in SHAPE_OPTIONS),
+        mapping_options(options, evaluation),
     )
     return _look_up(key, _Lookup(address, options, needs, evaluation, shares_training))
 
@@ -180,13 +181,13 @@ class _Lookup:
             return self._unseen(source, Answer())
         types = {str(entry.get("name")): entry.get("type") for entry in _entries(page.body, "features")}
         records = [_as_loaded(entry["row"], types) for entry in whole]
-        source = with_mapping(
-            replace(source, columns=tuple(types or records[0])), records, self.options, self.needs
-        )
+        numbers = [entry.get("row_idx", at) + 1 for at, entry in enumerate(whole)]
+        table = Table(list(types or records[0]), records, numbers, "row")
+        source, table = in_plain_form(source, table, self.options)
+        source = with_mapping(source, table.records, self.options, self.needs)
         if source.mapping:
             source = replace(source, mapping=_for_arrow(source.mapping, types))
-        numbers = [entry.get("row_idx", at) + 1 for at, entry in enumerate(whole)]
-        source = with_rows(self._with_catalog_figures(source), records, numbers, {})
+        source = with_table(self._with_catalog_figures(source), table)
         if source.mapping and (source.total is None or source.total > len(records)):
             return source.noting("notice", f"Only its first {len(records)} rows were checked here.")
         return source

@@ -4,15 +4,22 @@ import heapq
 import math
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..helpers.reading.rows import add_system_prompt
 from ..helpers.reading.types import Message, Row
-from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError
+from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
+from .records import count_of, list_numbers
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
+SAMPLE_TOKENS = 800_000
+RARE_ROWS = 20  # Rows with tools or reasoning that are tried besides the sample.
+# Each answer is rendered with all that precedes it, so a conversation costs its answers times its characters.
+COSTLY_CHARACTERS = 200_000
+THINNED_ANSWERS = 8
 
 
 class Measured(NamedTuple):
@@ -42,6 +49,23 @@ class Lengths:
     evaluation: "Lengths | None" = None  # Of the rows of eval_source, which max_length cuts too.
     paired: bool = False  # Each row has two sequences: chosen, then rejected.
     unknown: dict[int, str] = field(default_factory=dict)  # By row number, characters not in the vocabulary.
+    total: int = 0  # How many rows the sample was drawn from.
+    besides: set[int] = field(default_factory=set)  # Numbers of the rows that were tried besides the sample.
+    thinned: bool = False  # Some answers of long conversations stand for the others.
+
+    @property
+    def estimated(self) -> bool:
+        return self.rows < self.total or self.thinned
+
+    def name_rows(self, numbers: Sequence[int], unit: str) -> str:
+        """How many rows of the whole file these stand for, and which they are."""
+        where = list_numbers(numbers, unit)
+        if self.rows >= self.total:
+            return f"{count_of(len(numbers), 'row')} ({where})"
+        sampled = sum(number not in self.besides for number in numbers)
+        estimate = max(len(numbers), round(sampled * self.total / self.rows))
+        amount = f"about {estimate:,}" if sampled else f"at least {len(numbers):,}"
+        return f"{amount} of {self.total:,} rows (an estimate from a sample of {self.rows:,}: {where})"
 
     def for_planning(self) -> list[int]:
         """A length for each sequence, or for each pair that of its longer side."""
@@ -83,37 +107,101 @@ def count_characters(row: Row) -> int:
     return opening + max(answers)
 
 
+def costly_answers(row: Row) -> list[int]:
+    """The places of the answers, if the row is a conversation that is too long to encode whole here."""
+    messages = row.get("messages", [])
+    if len(messages) <= 2 * THINNED_ANSWERS:
+        return []
+    with suppress(ValueError):
+        turns = answer_positions(messages)
+        # A template's marks take about 30 characters a message.
+        cost = len(turns) * (count_characters(row) + 30 * len(messages))
+        return turns if len(turns) > THINNED_ANSWERS and cost > COSTLY_CHARACTERS else []
+    return []
+
+
+def thin_answers(row: Row) -> tuple[Row, float]:
+    """A costly row with a few evenly spread answers left to train, and how many each of those stands for."""
+    if not (turns := costly_answers(row)):
+        return row, 1
+    kept = {turns[at * (len(turns) - 1) // (THINNED_ANSWERS - 1)] for at in range(THINNED_ANSWERS)}
+    messages = list(row["messages"])
+    for at in {*turns} - kept:
+        messages[at] = {**messages[at], "weight": 0}
+    return {**row, "messages": messages}, len(turns) / len(kept)
+
+
 def measure_rows(
     rows: Sequence[Row], numbers: Sequence[int], encoder: Encoder, system_prompt: str
 ) -> Lengths:
+    """A random sample, within a budget of tokens, and the rows that a sample would miss."""
     sizes = [count_characters(row) for row in rows]
     affordable = max(20, min(SAMPLE_ROWS, SAMPLE_CHARACTERS * len(rows) // max(1, sum(sizes))))
-    sample = set(random.Random(0).sample(range(len(rows)), min(affordable, len(rows))))
-    largest = heapq.nlargest(5, range(len(rows)), key=sizes.__getitem__)
-    # Tool calls are rare in some data, and are what templates lose.
-    with_tools = [index for index, row in enumerate(rows) if _uses_tools(row)][:20]
-    lengths = Lengths(rows=len(sample), paired=bool(rows) and "chosen" in rows[0])
-    unknown_id = encoder.tokenizer.convert_tokens_to_ids("<unk>")
-    for index in sorted({*sample, *largest, *with_tools}):
-        try:
-            sequences = encoder(add_system_prompt([rows[index]], system_prompt)[0])
-        except ValueError as error:
-            failures = lengths.lost if isinstance(error, LostMessageError) else lengths.refused
-            failures.setdefault(str(error), []).append(numbers[index])
-            continue
-        if unknown_id is not None and any(unknown_id in sequence["input_ids"] for sequence in sequences):
-            text = " ".join(message["content"] for message in messages_of(rows[index]))
-            if unknown := encoder.tokenizer.unknown_characters(text):
-                lengths.unknown[numbers[index]] = unknown
-        for sequence in sequences:
-            labels = sequence["labels"]
-            lengths.longest = max(lengths.longest, len(labels))
-            if index in sample:
-                first = next((at for at, label in enumerate(labels) if label != IGNORED), len(labels))
-                stop = next((at for at in reversed(range(len(labels))) if labels[at] in encoder.stop_ids), -1)
-                lengths.sequences.append(Measured(numbers[index], len(labels), first, stop))
+    sample = random.Random(0).sample(range(len(rows)), min(affordable, len(rows)))
+    lengths = Lengths(paired=bool(rows) and "chosen" in rows[0], total=len(rows))
+    tried: set[int] = set()
+
+    def try_rows(indices: list[int], budget: int, in_sample: bool) -> None:
+        for index in indices:
+            if budget > 0 and index not in tried:
+                tried.add(index)
+                [row] = add_system_prompt([rows[index]], system_prompt)
+                budget -= _measure_row(row, numbers[index], encoder, lengths, in_sample)
+
+    try_rows(sample, SAMPLE_TOKENS, in_sample=True)
+    try_rows(heapq.nlargest(5, range(len(rows)), key=sizes.__getitem__), SAMPLE_TOKENS // 4, in_sample=False)
+    try_rows(_rare_rows(rows), SAMPLE_TOKENS // 4, in_sample=False)
+    lengths.sequences.sort(key=lambda sequence: sequence.number)
+    for found in (*lengths.refused.values(), *lengths.lost.values()):
+        found.sort()
+    lengths.unknown = dict(sorted(lengths.unknown.items()))
     return lengths
 
 
-def _uses_tools(row: Row) -> bool:
-    return "tools" in row or any("tool_calls" in message for message in messages_of(row))
+def _measure_row(row: Row, number: int, encoder: Encoder, lengths: Lengths, in_sample: bool) -> int:
+    """Adds the row to `lengths`, and returns the tokens that it took."""
+    if in_sample:
+        lengths.rows += 1
+    else:
+        lengths.besides.add(number)
+    row, stands_for = thin_answers(row)
+    try:
+        sequences = encoder(row)
+    except ValueError as error:
+        failures = lengths.lost if isinstance(error, LostMessageError) else lengths.refused
+        failures.setdefault(str(error), []).append(number)
+        return 0
+    unknown_id = encoder.tokenizer.convert_tokens_to_ids("<unk>")
+    if unknown_id is not None and any(unknown_id in sequence["input_ids"] for sequence in sequences):
+        text = " ".join(message["content"] for message in messages_of(row))
+        if unknown := encoder.tokenizer.unknown_characters(text):
+            lengths.unknown[number] = unknown
+    measured = [_measure_sequence(sequence, number, encoder) for sequence in sequences]
+    lengths.longest = max(lengths.longest, *(sequence.length for sequence in measured))
+    if in_sample and stands_for > 1 and len(measured) > 1:
+        lengths.thinned = True
+        lengths.sequences += [
+            measured[int(at / stands_for)] for at in range(round(len(measured) * stands_for))
+        ]
+    elif in_sample:
+        lengths.sequences += measured
+    return sum(sequence.length for sequence in measured)
+
+
+def _measure_sequence(sequence: Tokens, number: int, encoder: Encoder) -> Measured:
+    labels = sequence["labels"]
+    first = next((at for at, label in enumerate(labels) if label != IGNORED), len(labels))
+    stop = next((at for at in reversed(range(len(labels))) if labels[at] in encoder.stop_ids), -1)
+    return Measured(number, len(labels), first, stop)
+
+
+def _rare_rows(rows: Sequence[Row]) -> list[int]:
+    """A row for each kind of turn that templates lose or refuse."""
+    first: dict[tuple[object, ...], int] = {}
+    for index, row in enumerate(rows):
+        for turn in messages_of(row):
+            thinks = "</think>" in turn["content"]
+            if len(turn) > 2 or thinks or "tools" in row or turn["role"] in ("system", "tool"):
+                calls, speaks = len(turn.get("tool_calls", ())), bool(turn["content"])
+                first.setdefault((turn["role"], *turn, calls, speaks, thinks, "tools" in row), index)
+    return list(dict.fromkeys(first.values()))[:RARE_ROWS]

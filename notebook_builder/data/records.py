@@ -1,22 +1,27 @@
 """What is known of a data source, and how its records become normalised rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ..helpers.reading import shapes
-from ..helpers.reading.column_finder import ShapeError
+from ..helpers.reading.column_finder import ColumnFinder, ShapeError, fold_name
+from ..helpers.reading.paths import named_columns, paths_inside
 from ..helpers.reading.recognition import recognise_shape
 from ..helpers.reading.reward_columns import MissingAnswerError
+from ..helpers.reading.rewriting import rewrite_table
+from ..helpers.reading.table import Table, without_error_cells
 from ..helpers.reading.types import Record, Row
 from ..recipe import DataOptions, Fix, Problem
+from .dialects import DIALECTS
 
 Shape = Literal["messages", "text", "preference", "labels", "prompts"]
 RowMapping = tuple[str, Mapping[str, Any]]  # A function of reading/shapes.py, and its keyword arguments.
 Progress = Callable[[int], object]  # Told the number of rows read so far.
 
 SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template")
+FILE_OPTIONS = ("sheet", "encoding", "delimiter", "header_row")
 SAMPLE_ROWS = 200
 MOST_REASONS = 6
 _SHAPES: dict[str, Shape] = {
@@ -43,6 +48,20 @@ class DataNeeds(NamedTuple):
 
 
 CHATS_OR_TEXT = DataNeeds()
+
+
+def file_arguments(options: DataOptions) -> dict[str, Any]:
+    """The keyword arguments of read_records, for the app and the notebook, less those at their default."""
+    declared = DataOptions.options()
+    return {
+        name: value for name in FILE_OPTIONS if (value := getattr(options, name)) != declared[name].default
+    }
+
+
+def mapping_options(options: DataOptions, evaluation: bool) -> tuple[str, ...]:
+    """The values that decide how a source's records become rows."""
+    own = (options.eval_prompt_column, options.eval_response_column) if evaluation else ()
+    return *(getattr(options, name) for name in SHAPE_OPTIONS), *own
 
 
 def recognition_arguments(options: DataOptions, needs: DataNeeds) -> dict[str, Any]:
@@ -77,6 +96,9 @@ class Source:
     max_tokens: int | None = None
     licence: str | None = None
     problems: tuple[Problem, ...] = ()
+    dialects: tuple[str, ...] = ()  # Those that its records were rewritten from, before the mapping.
+    # By reason, the numbers of all rows that are dropped, and of the lines that hold no record.
+    left_out: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)
 
     def noting(
         self, level: Literal["error", "warning", "notice"], message: str, key: str = "", *fixes: Fix
@@ -99,34 +121,72 @@ def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def about_rows(source: Source, numbers: Sequence[int], fault: str) -> str:
+    return (
+        f"{source.name}: {count_of(len(numbers), 'row')} with {fault}: {list_numbers(numbers, source.unit)}."
+    )
+
+
 def row_function(mapping: RowMapping) -> Callable[[Record], Row]:
     return partial(getattr(shapes, mapping[0]), **mapping[1])
+
+
+def in_plain_form(source: Source, table: Table, options: DataOptions) -> tuple[Source, Table]:
+    """The table with its paths followed and its dialects rewritten, and the source that knows of both."""
+    arguments = recognition_arguments(options, CHATS_OR_TEXT)
+    table, used = rewrite_table(table, list(DIALECTS.values()), arguments)
+    names = tuple(name for name, dialect in DIALECTS.items() if dialect in used)
+    for warning in table.warnings:
+        source = source.noting("warning", warning, option_named_in(warning))
+    for note in table.notes:
+        option = option_named_in(note)
+        sheets = table.sheets if option == "data.sheet" else []
+        fixes = (Fix(f"Read the sheet {name}", {option: name}) for name in sheets)
+        source = source.noting("notice", note, option, *fixes)
+    return replace(source, columns=tuple(table.columns), unit=table.unit, dialects=names), table
+
+
+def _with_doubt(source: Source, level: Literal["error", "warning"], doubt: ShapeError) -> Source:
+    fixes = [
+        Fix(label, {f"data.{name}": value for name, value in changes.items()})
+        for label, changes in doubt.choices.items()
+    ]
+    return source.noting(
+        level, str(doubt), "" if doubt.option == "source" else f"data.{doubt.option}", *fixes
+    )
+
+
+def _borrowed_columns_it_lacks(source: Source, options: DataOptions) -> list[str]:
+    """The column options that evaluation data takes from the training data, and that name none of its columns."""
+    present = {"", *map(fold_name, source.columns)}
+    return [
+        name
+        for name in ("prompt_column", "response_column")
+        if source.key == "data.eval_source" and not getattr(options, f"eval_{name}")
+        if fold_name(getattr(options, name)) not in present
+    ]
 
 
 def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, needs: DataNeeds) -> Source:
     """The source with its shape recognised, or with the error that says which options to set."""
     sample = records[:: len(records) // SAMPLE_ROWS + 1]
     notes: list[str] = []
+    doubts: list[ShapeError] = []
+    lacking = _borrowed_columns_it_lacks(source, options)
+    for name in lacking:
+        notes.append(
+            f"It has no column {getattr(options, name)!r:.60}, so a usual name is taken. See data.{name}."
+        )
     try:
-        arguments = recognition_arguments(options, needs)
-        mapping = recognise_shape(source.columns, sample, note=notes.append, **arguments)
+        arguments = recognition_arguments(options.model_copy(update=dict.fromkeys(lacking, "")), needs)
+        mapping = recognise_shape(source.columns, sample, note=notes.append, warn=doubts.append, **arguments)
     except MissingAnswerError:  # The prompts can still be shown. The check of the rewards names the lack.
         return with_mapping(source, records, options, needs._replace(needs_answer=False))
     except ShapeError as error:
-        fixes = [
-            Fix(label, {f"data.{name}": value for name, value in changes.items()})
-            for label, changes in error.choices.items()
-        ]
-        return source.noting("error", str(error), f"data.{error.option}", *fixes)
-    if mapping[0] == "from_messages" and _has_weights(sample, str(mapping[1]["column"])):
-        message = (
-            "Messages with weight 0 are trained like the rest. data.train_on can limit training to the last."
-        )
-        source = source.noting("warning", message, "data.train_on")
-    response = mapping[1].get("response")
-    nested = any(isinstance(record.get(response), list | dict) for record in sample)
-    if nested and mapping[0] not in ("from_turns", "from_labels"):
-        notes.append(f"{response!r} holds lists or objects, so the model learns to answer with their JSON.")
+        return _with_doubt(source, "error", error)
+    for doubt in doubts:
+        source = _with_doubt(source, "warning", doubt)
+    notes += _nested_answers(source, sample, mapping)
     for note in notes:
         source = source.noting("notice", note, option_named_in(note))
     return replace(source, mapping=mapping, shape=_SHAPES.get(mapping[0], "messages"))
@@ -134,13 +194,33 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, 
 
 def option_named_in(note: str) -> str:
     """Helpers know nothing of problems; their notes end by naming the option that changes the matter."""
-    place, name = max((note.rfind(f"data.{name}"), name) for name in (*SHAPE_OPTIONS, "sheet", "encoding"))
+    place, name = max((note.rfind(f"data.{name}"), name) for name in (*SHAPE_OPTIONS, *FILE_OPTIONS))
     return f"data.{name}" if place >= 0 else ""
 
 
-def _has_weights(sample: Sequence[dict], column: str) -> bool:
-    chats = (record[column] for record in sample if isinstance(record.get(column), list))
-    return any(isinstance(turn, dict) and turn.get("weight") == 0 for chat in chats for turn in chat)
+def _nested_answers(source: Source, sample: Sequence[Record], mapping: RowMapping) -> Iterator[str]:
+    function, arguments = mapping
+    column = arguments.get("column" if function == "from_text" else "response")
+    if not column or function in ("from_turns", "from_labels"):
+        return
+    nested = [record[column] for record in sample if isinstance(record.get(column), list | dict)]
+    paths = [path for value in nested[:1] for path in paths_inside(value, column)]
+    if nested and ColumnFinder(source.columns, sample).holds_token_ids(column):
+        yield f"{column!r} holds lists of numbers, which are trained as text. If they are token ids, decode them first."
+    elif nested:
+        advice = (
+            f" For one value, set data.response_column to a path such as {paths[0]!r:.80}." if paths else ""
+        )
+        yield f"{column!r} holds lists or objects, so the model learns to answer with their JSON.{advice}"
+
+
+def with_table(source: Source, table: Table) -> Source:
+    """The source with the rows of its table, and a count of the lines that hold none."""
+    source = with_rows(source, table.records, table.numbers, table.broken)
+    for reason, numbers in table.skipped.items():
+        count, where = count_of(len(numbers), source.unit), list_numbers(numbers, source.unit)
+        source = source.noting("notice", f"{count} skipped, where {reason}: {where}.")
+    return replace(source, left_out={**source.left_out, **table.skipped})
 
 
 def with_rows(
@@ -149,15 +229,19 @@ def with_rows(
     """The source with its records normalised, and every line that is left out counted and named."""
     left_out = dict(broken)
     if source.mapping:
-        rows, positions = shapes.convert_records(records, row_function(source.mapping))
-        left_out |= {reason: [numbers[at - 1] for at in places] for reason, places in positions.items()}
+        to_row, used = row_function(source.mapping), named_columns(source.mapping[1])
+        rows, positions = shapes.convert_records(
+            records, lambda record: to_row(without_error_cells(record, used))
+        )
+        for reason, places in positions.items():
+            left_out[reason] = sorted([*left_out.get(reason, ()), *(numbers[at - 1] for at in places)])
         gone = {at for places in positions.values() for at in places}
         source = replace(
             source,
             rows=rows,
             numbers=[n for at, n in enumerate(numbers, 1) if at not in gone],
         )
-    source = replace(source, dropped=sum(map(len, left_out.values())))
+    source = replace(source, dropped=sum(map(len, left_out.values())), left_out=left_out)
 
     reasons = sorted(left_out.items(), key=lambda item: -len(item[1]))
     if len(reasons) > MOST_REASONS:

@@ -9,15 +9,16 @@ from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
 from ..helpers.reading.types import Row
-from ..helpers.tokens.encoders import Encoder
+from ..helpers.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
 from .encoding import Encoded, Encoding, TaskEncoder
-from .lengths import Lengths, count_characters, measure_rows
+from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
 from .records import DataNeeds, Progress
 from .row_checks import check_rows
 from .source import Source, load_source
 from .template_checks import check_vocabulary
+from .text_checks import check_control_tokens
 from .tokenizer import LightTokenizer, load_tokenizer
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
@@ -100,11 +101,21 @@ class DataFacts:
         sample = rows[:: len(rows) // 1000 + 1]
         return [round((count_characters(row) + len(self.system_prompt)) / 3.5) + 30 for row in sample]
 
+    def answers_not_previewed(self, index: int) -> list[int]:
+        """The places of a long conversation's later answers, which would take too long to show."""
+        each = (
+            isinstance(self.encoder, ExchangeEncoder | Seq2SeqEncoder)
+            and self.encoder.train_on == "assistant"
+        )
+        return costly_answers(self.selection.rows[index])[THINNED_ANSWERS:] if each else []
+
     def preview(self, index: int, max_length: int | None) -> list[list[tuple[str, str]]]:
         """A row's sequences as stretches marked "context", "trained", "stop" or "cut"."""
         assert self.encoder, "a preview needs the tokenizer"
-        shown = []
-        for sequence in self.encoder(add_system_prompt([self.selection.rows[index]], self.system_prompt)[0]):
+        shown, row = [], self.selection.rows[index]
+        if later := self.answers_not_previewed(index):
+            row = {**row, "messages": row["messages"][: later[0]]}
+        for sequence in self.encoder(add_system_prompt([row], self.system_prompt)[0]):
             length = max_length or len(sequence["labels"])
             if self.selection.train.shape == "prompts":  # Never cut: a long one is left out whole.
                 fits = not max_length or len(sequence["labels"]) + self.completion_length <= max_length
@@ -157,6 +168,9 @@ def inspect_data(
         )
         notice = Problem("notice", "model.tokenizer" if model.tokenizer else "model.id", message)
         report = replace(report, problems=(*report.problems, notice))
+    if data.eval_sheet and not data.eval_source:
+        message = "It is not used until data.eval_source names the workbook, which may be the training file."
+        report = replace(report, problems=(*report.problems, Problem("warning", "data.eval_sheet", message)))
     places = {
         "data.source": data.source,
         "data.eval_source": data.eval_source,
@@ -206,6 +220,9 @@ def _tokenize(
     selection: Selection, tokenizer: LightTokenizer | None, task_encoder: TaskEncoder, encoding: Encoding
 ) -> DataFacts:
     train, system_prompt, problems = selection.train, encoding.system_prompt, list(selection.problems)
+    for source in filter(None, (train, selection.evaluation)):
+        own_tokens = tokenizer.get_added_vocab() if tokenizer else None
+        problems += check_control_tokens(source, own_tokens, encoding.chat_template)
     if not tokenizer:
         return DataFacts(selection, system_prompt, None, None, tuple(problems))
     problems += check_vocabulary(tokenizer, dict(encoding.tokenizer_arguments))

@@ -5,15 +5,17 @@ from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from ..helpers.reading.types import Message, Row
+from ..helpers.tokens.encoders import ANSWERS
 from ..recipe import Problem
 from .lengths import messages_of
-from .records import Source, count_of, list_numbers
+from .records import Source, about_rows, list_numbers
+from .text_checks import check_texts
 
 __all__ = ["check_rows", "list_numbers"]
 
 # UTF-8 that was once read as cp1252, the sign for a lost letter, NUL, and terminal colour codes.
 GARBLED = re.compile("Ã[\xa1-\xbf]|â€|\ufffd|\x00|\x1b")
-RowKey = tuple[Hashable, Hashable]  # What is asked (None for plain text), and what is answered.
+RowKey = tuple[Hashable, Hashable]  # Hashes of what is asked (None for plain text), and of the answer.
 
 
 def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]:
@@ -24,11 +26,13 @@ def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]
 def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
     keys = [_row_key(row) for row in train.rows]
     problems = [*_repeats(train, keys), *_turn_order(train), *_garbled(train), *_judgements(train)]
+    problems += [*check_texts(train), *_not_as_marked(train)]
     if evaluation:
         held_keys = [_row_key(row) for row in evaluation.rows]
         problems += [
             *_repeats(evaluation, held_keys),
             *_turn_order(evaluation),
+            *check_texts(evaluation),
             *_leaks(evaluation, held_keys, keys),
         ]
     return tuple(problems)
@@ -36,17 +40,13 @@ def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
 
 def _row_key(row: Row) -> RowKey:
     if "text" in row:
-        return None, row["text"]
+        return None, hash(row["text"])
     if "messages" not in row:
-        return repr(row["prompt"]), repr([value for name, value in row.items() if name != "prompt"])
+        return hash(repr(row["prompt"])), hash(
+            repr([value for name, value in row.items() if name != "prompt"])
+        )
     turns = [(turn["role"], turn["content"]) if len(turn) == 2 else repr(turn) for turn in row["messages"]]
-    return (repr(row.get("tools")), *turns[:-1]), turns[-1]
-
-
-def _about(source: Source, numbers: list[int], fault: str) -> str:
-    return (
-        f"{source.name}: {count_of(len(numbers), 'row')} with {fault}: {list_numbers(numbers, source.unit)}."
-    )
+    return hash((repr(row.get("tools")), *turns[:-1])), hash(turns[-1])
 
 
 def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
@@ -66,7 +66,7 @@ def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
     def describe(found: dict[int, int], fault: str) -> str:
         later, earlier = (source.numbers[at] for at in next(iter(found.items())))
         example = f"Compare {list_numbers([earlier, later], source.unit)}."
-        return f"{_about(source, [source.numbers[at] for at in found], fault)} {example}"
+        return f"{about_rows(source, [source.numbers[at] for at in found], fault)} {example}"
 
     if repeats:
         message = describe(repeats, "the same content as an earlier one")
@@ -79,10 +79,10 @@ def _leaks(evaluation: Source, held_keys: list[RowKey], train_keys: list[RowKey]
     trained, asked = set(train_keys), {prompt for prompt, _ in train_keys} - {None}
     numbered = list(zip(evaluation.numbers, held_keys, strict=True))
     if both := [number for number, key in numbered if key in trained]:
-        message = _about(evaluation, both, "a copy in the training data")
+        message = about_rows(evaluation, both, "a copy in the training data")
         yield Problem("warning", evaluation.key, f"{message} Rows in both sets flatter the scores.")
     if alike := [number for number, key in numbered if key not in trained and key[0] in asked]:
-        message = _about(evaluation, alike, "a prompt that the training data answers differently")
+        message = about_rows(evaluation, alike, "a prompt that the training data answers differently")
         yield Problem("notice", evaluation.key, message)
 
 
@@ -94,7 +94,7 @@ def _turn_order(source: Source) -> Iterator[Problem]:
             if fault := _order_fault(row.get("messages") or row["prompt"] + answer):
                 faults.setdefault(fault, []).append(number)
     for fault, numbers in faults.items():
-        yield Problem("warning", source.key, _about(source, numbers, f"broken turn order ({fault})"))
+        yield Problem("warning", source.key, about_rows(source, numbers, f"broken turn order ({fault})"))
 
 
 def _garbled(source: Source) -> Iterator[Problem]:
@@ -107,7 +107,7 @@ def _garbled(source: Source) -> Iterator[Problem]:
             found[at] = text[max(0, match.start() - 10) : match.end() + 10]
     if found:
         fault = f"garbled characters, as in {next(iter(found.values()))!r}"
-        message = _about(source, [source.numbers[at] for at in found], fault)
+        message = about_rows(source, [source.numbers[at] for at in found], fault)
         yield Problem("warning", source.key, f"{message} The model would learn them as they are.")
 
 
@@ -129,11 +129,30 @@ def _judgements(source: Source) -> Iterator[Problem]:
             contrary.append(number)
         seen.add(repr((row["prompt"], said)))
     if same:
-        message = f"{_about(source, same, 'the same answer on both sides')} They teach nothing."
+        message = f"{about_rows(source, same, 'the same answer on both sides')} They teach nothing."
         yield Problem("error" if len(same) == source.total else "warning", source.key, message)
     if contrary:
-        message = f"{_about(source, contrary, 'the opposite verdict to an earlier one')} The two cancel out."
+        message = (
+            f"{about_rows(source, contrary, 'the opposite verdict to an earlier one')} The two cancel out."
+        )
         yield Problem("warning", source.key, message)
+
+
+def _not_as_marked(source: Source) -> Iterator[Problem]:
+    """What the data asks for, and training cannot do."""
+    weighted, mixed = [], []
+    for number, row in zip(source.numbers, source.rows, strict=True):
+        if "messages" in row:
+            if any(message.get("weight") for message in row["messages"]):
+                weighted.append(number)
+        elif any(message["role"] != "assistant" for side in ANSWERS for message in row.get(side, ())):
+            mixed.append(number)
+    if weighted:
+        message = about_rows(source, weighted, "an answer whose weight is neither 0 nor 1")
+        yield Problem("warning", source.key, f"{message} It is trained like the rest.")
+    if mixed:
+        message = about_rows(source, mixed, "a user's or a tool's turn inside an answer")
+        yield Problem("warning", source.key, f"{message} That turn is judged too. Move it into the prompt.")
 
 
 def _order_fault(messages: list[Message]) -> str | None:

@@ -4,7 +4,7 @@ import gc
 import os
 import re
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,23 +14,30 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 
 from ..helpers.reading.files import read_records
+from ..helpers.reading.message_rows import join_message_rows
 from ..helpers.reading.table import FileError, Table
 from ..recipe import DataOptions, Fix
+from .evaluation import as_evaluation_problem, evaluation_options
 from .hub import load_hub_source, parse_hub_address
 from .records import (
     CHATS_OR_TEXT,
-    SHAPE_OPTIONS,
     DataNeeds,
     Progress,
     Source,
-    option_named_in,
+    file_arguments,
+    in_plain_form,
+    mapping_options,
+    recognition_arguments,
     with_mapping,
-    with_rows,
+    with_table,
 )
 
 __all__ = ["Source", "load_source"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
+OUT_OF_MEMORY = (
+    "There is not enough memory for this data. Use a part of the file, or a machine with more memory."
+)
 
 
 class _File(NamedTuple):
@@ -40,9 +47,7 @@ class _File(NamedTuple):
     absolute_path: Path
     size: int
     modified_ns: int
-    sheet: str
-    encoding: str
-    delimiter: str
+    arguments: tuple[tuple[str, str | int], ...]  # For read_records.
 
 
 def load_source(
@@ -53,7 +58,20 @@ def load_source(
     progress: Progress | None = None,
 ) -> Source:
     """The training data, or the evaluation data. Whatever is wrong with it is in `problems`."""
-    key, place = ("data.eval_source", options.eval_source) if evaluation else ("data.source", options.source)
+    if evaluation:
+        return _as_evaluation(_load(options.eval_source, evaluation_options(options), needs, True, progress))
+    return _load(options.source, options, needs, False, progress)
+
+
+@lru_cache(maxsize=6)  # Later caches know a Source by its identity.
+def _as_evaluation(source: Source) -> Source:
+    return replace(source, problems=tuple(map(as_evaluation_problem, source.problems)))
+
+
+def _load(
+    place: str, options: DataOptions, needs: DataNeeds, evaluation: bool, progress: Progress | None
+) -> Source:
+    key = "data.eval_source" if evaluation else "data.source"
     if options.read_in_notebook:
         return _private(place, key)
     path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
@@ -62,15 +80,8 @@ def load_source(
     except (OSError, ValueError):
         status = None
     if status:
-        file = _File(
-            path,
-            path.absolute(),
-            status.st_size,
-            status.st_mtime_ns,
-            options.sheet,
-            options.encoding,
-            options.delimiter,
-        )
+        arguments = tuple(file_arguments(options).items())
+        file = _File(path, path.absolute(), status.st_size, status.st_mtime_ns, arguments)
         return _load_file(file, key, options, needs, progress)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
         return load_hub_source(address, options, needs, evaluation)
@@ -80,15 +91,17 @@ def load_source(
 def _source_key(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, _: Progress | None
 ) -> Hashable:
-    return file, key, needs, *(getattr(options, name) for name in SHAPE_OPTIONS)
+    return file, key, needs, mapping_options(options, key == "data.eval_source")
 
 
 @cached(LRUCache(6), key=_source_key, lock=Lock())
 def _load_file(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> Source:
-    with _without_collector():
+    with _without_collector(), suppress(MemoryError):
         return _from_table(_read(file, progress), file.path, key, options, needs)
+    _tables.clear()
+    return Source("file", file.path.name, key).noting("error", OUT_OF_MEMORY)
 
 
 @contextmanager
@@ -135,14 +148,17 @@ def _missing(place: str, key: str) -> Source:
     return source.noting("error", "This is neither a file nor a Hub id, which has the form owner/name.")
 
 
-@cached(LRUCache(4), key=lambda file, _: file, lock=Lock())
+_tables: LRUCache[_File, Table | FileError] = LRUCache(4)
+
+
+@cached(_tables, key=lambda file, _: file, lock=Lock())
 def _read(file: _File, progress: Progress | None) -> Table | FileError:
     try:
-        return read_records(
-            file.path, sheet=file.sheet, encoding=file.encoding, delimiter=file.delimiter, progress=progress
-        )
+        return read_records(file.path, **dict(file.arguments), progress=progress)  # type: ignore[arg-type]
     except FileError as error:
-        return FileError(str(error), error.option)  # Without the traceback, which holds the file's content.
+        return FileError(
+            str(error), error.option, error.sheets
+        )  # Without the traceback, which holds the file's content.
 
 
 def _from_table(
@@ -154,18 +170,15 @@ def _from_table(
             return source.noting("error", str(table))
         option = f"data.{table.option}"
         default = DataOptions.options()[table.option].default
-        unaided = Fix(f"Find the {table.option} unaided", {option: default})
+        unaided = Fix(f"Find the {table.option.replace('_', ' ')} unaided", {option: default})
         fixes = [] if getattr(options, table.option) == default else [unaided]
+        if table.sheets:
+            fixes = [Fix(f"Read the sheet {name}", {option: name}) for name in table.sheets]
         return source.noting("error", str(table), option, *fixes)
 
-    source = replace(source, columns=tuple(table.columns), unit=table.unit)
-    for note in table.notes:
-        option = option_named_in(note)
-        sheets = table.sheets if option == "data.sheet" else []
-        source = source.noting(
-            "notice", note, option, *(Fix(f"Read the sheet {name}", {option: name}) for name in sheets)
-        )
+    table = join_message_rows(table, recognition_arguments(options, needs))
+    source, table = in_plain_form(source, table, options)
     if table.records:
         source = with_mapping(source, table.records, options, needs)
-    source = with_rows(source, table.records, table.numbers, table.broken)
+    source = with_table(source, table)
     return replace(source, total=len(source.rows) if source.mapping else None)

@@ -1,14 +1,14 @@
 """What goes wrong between a model's chat template and the user's conversations."""
 
 from collections.abc import Iterator, Mapping
-from typing import cast
+from functools import lru_cache
 
-from ..helpers.reading.types import Message
-from ..helpers.tokens.encoders import ExchangeEncoder
+from ..helpers.tokens.encoders import ChatEncoder
+from ..helpers.tokens.reasoning import REASONING_FIELDS, split_reasoning
 from ..recipe import Fix, Problem
 from .encoding import Encoded
 from .lengths import messages_of
-from .row_checks import list_numbers
+from .records import about_rows
 from .source import Source
 from .tokenizer import LightTokenizer
 
@@ -34,11 +34,11 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
         return
     tokenizer = encoder.tokenizer
     for reason, numbers in lengths.lost.items():
-        where = list_numbers(numbers, source.unit)
+        where = lengths.name_rows(numbers, source.unit)
         message = f"In {where}, {reason}. Choose a model whose template holds it, or ChatML."
         yield Problem("error", "model.chat_template", message, (USE_CHATML,))
     for reason, numbers in lengths.refused.items():
-        where = list_numbers(numbers, source.unit)
+        where = lengths.name_rows(numbers, source.unit)
         if lengths.sequences:
             yield Problem("warning", "data.source", f"Left out of training, because {reason}: {where}.")
         else:
@@ -47,7 +47,7 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
             yield Problem("error", "data.source", message, (*remove, USE_CHATML))
     unstopped = sorted({sequence.number for sequence in lengths.sequences if sequence.last_stop < 0})
     if unstopped and source.shape != "prompts":
-        where = list_numbers(unstopped, source.unit)
+        where = lengths.name_rows(unstopped, source.unit)
         message = (
             f"No stop token is trained in {where}. If that is most rows, the model will not learn to stop."
         )
@@ -69,25 +69,33 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
         yield Problem(
             "notice", "data.train_on", message, (Fix("Train only the last", {"data.train_on": "last"}),)
         )
-    if isinstance(encoder, ExchangeEncoder):
+    if isinstance(encoder, ChatEncoder):
         yield from _check_reasoning(source, encoder)
 
 
-def _check_reasoning(source: Source, encoder: ExchangeEncoder) -> Iterator[Problem]:
+@lru_cache(maxsize=4)
+def _rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
+    """The rows that have it in a field of its own, and whether any has it inside an answer."""
+    in_field, inline = [], False
+    for number, row in zip(source.numbers, source.rows, strict=True):
+        answers = [turn for turn in messages_of(row) if len(turn) > 2 or "</think>" in turn["content"]]
+        if any(name in answer for answer in answers for name in REASONING_FIELDS):
+            in_field.append(number)
+        elif answers and not inline:
+            inline = any(split_reasoning(turn)[0] for turn in answers if turn["role"] == "assistant")
+    return in_field, inline
+
+
+def _check_reasoning(source: Source, encoder: ChatEncoder) -> Iterator[Problem]:
     template, thinking = encoder.tokenizer.chat_template, encoder.template_kwargs["enable_thinking"]
-    answers = [
-        message for row in source.rows[:200] for message in messages_of(row) if message["role"] == "assistant"
-    ]
-    fields = {
-        name for name in ("reasoning_content", "thinking") if any(name in message for message in answers)
-    }
-    for name in sorted(fields):
-        reasoned = cast(Message, {"role": "assistant", "content": "!", name: "Let me see"})
-        if "Let me see" not in encoder.render([{"role": "user", "content": "?"}, reasoned]):
-            message = f"The chat template leaves out the answers' {name}, so that reasoning is not trained."
-            yield Problem("warning", "model.chat_template", message)
-            fields.remove(name)
-    reasons = bool(fields) or any("</think>" in message["content"] for message in answers)
+    in_field, inline = _rows_with_reasoning(source)
+    if in_field and not encoder.reasoning_field:
+        message = (
+            f"{about_rows(source, in_field, 'reasoning')} The chat template leaves out that reasoning, so it is "
+            "not trained. Choose a model that reasons, or put it in the answer between <think> and </think>."
+        )
+        yield Problem("warning", "model.chat_template", message)
+    reasons = inline or bool(in_field and encoder.reasoning_field)
     if "enable_thinking" not in template:
         if thinking:
             yield Problem("notice", "model.enable_thinking", "This chat template has no such switch.")

@@ -206,6 +206,7 @@ class Plan:
             "data": {
                 "rows": selection.count,
                 "dropped": selection.train.dropped,
+                "left_out": {reason: list(rows) for reason, rows in selection.train.left_out.items()},
                 "held_out": selection.held_out,
                 "shape": selection.train.shape,
                 "second_file": selection.second_file,
@@ -226,6 +227,7 @@ class Plan:
         cuts = lengths.cuts(self.value("training.max_length"))
         return {
             "rows_measured": lengths.rows,
+            "estimated": lengths.thinned or lengths.rows < (self.data.selection.count or 0),
             "longest": lengths.longest,
             "histogram": {"bin_tokens": width, "counts": counts},
             **({} if self.data.is_text else cuts._asdict()),

@@ -122,7 +122,7 @@ class DataOptions(Section):
         "",
         "Evaluation data",
         "Rows to measure on, in the same shape. Left empty, 10% of the training rows are held out, "
-        "200 at most.",
+        "200 at most. For another sheet of the same workbook, give the same file and name the sheet.",
         expert=True,
     )
     eval_split: str = option(
@@ -140,12 +140,16 @@ class DataOptions(Section):
             expert=True,
         )
     )
-    prompt_column: str = option("", "Prompt column", "What the user says. Usual names are found unaided.")
+    prompt_column: str = option(
+        "",
+        "Prompt column",
+        "What the user says. Usual names are found unaided. A path such as turns[0].text reaches inside a column.",
+    )
     response_column: str = option(
         "",
         "Response column",
         "What the model should answer. For chats or plain text, the column that holds them. For rewards, the "
-        "right answer.",
+        "right answer. It may be a path such as answers.text[0].",
     )
     prompt_template: str = option(
         "",
@@ -192,6 +196,49 @@ class DataOptions(Section):
         "Set it if the preview splits the columns wrongly.",
         expert=True,
         pattern=(r"auto|tab|[^\r\n\"]", "auto, tab, or one character such as ;"),
+    )
+    header_row: int | Auto = option(
+        "auto",
+        "Header row",
+        "The line or row that names the columns, if the wrong one is taken. With 0 there is none, and they "
+        "are called column 1, column 2 and so on.",
+        expert=True,
+        low=0,
+        high=1_000_000,
+    )
+    eval_prompt_column: str = option(
+        "", "Evaluation prompt column", "Where it differs from the training data's.", expert=True
+    )
+    eval_response_column: str = option(
+        "", "Evaluation response column", "Where it differs from the training data's.", expert=True
+    )
+    eval_prompt_template: str = option(
+        "",
+        "Evaluation prompt template",
+        "The training data's template, with the evaluation data's column names where those differ.",
+        expert=True,
+        multiline=True,
+    )
+    eval_sheet: str = option(
+        "", "Evaluation sheet", "Where it differs from the training data's.", expert=True
+    )
+    eval_encoding: str = option(
+        "same", "Evaluation encoding", "same takes the training data's setting; auto finds it.", expert=True
+    )
+    eval_delimiter: str = option(
+        "same",
+        "Evaluation separator",
+        "same takes the training data's setting; auto finds it.",
+        expert=True,
+        pattern=(r"same|auto|tab|[^\r\n\"]", "same, auto, tab, or one character such as ;"),
+    )
+    eval_header_row: int | Auto = option(
+        "auto",
+        "Evaluation header row",
+        "The line or row that names the evaluation data's columns, or 0 for none.",
+        expert=True,
+        low=0,
+        high=1_000_000,
     )
 
 

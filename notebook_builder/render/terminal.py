@@ -8,6 +8,8 @@ from .view import describe_minutes
 
 COLOURS = {"context": "90", "trained": "32", "stop": "1;31", "cut": "9;90"}
 BRACKETS = {"context": "{}", "trained": "[[{}]]", "stop": "[[stop: {}]]", "cut": "[[cut: {}]]"}
+MOST_SEQUENCES = 8
+MOST_CHARACTERS = 4000  # Of one stretch of a row.
 
 
 def describe_plan(plan: Plan, row: int | None, colour: bool) -> str:
@@ -21,7 +23,10 @@ def _overview(plan: Plan) -> Iterator[str]:
     rows = "rows unknown" if selection.count is None else f"{selection.count:,} rows"
     held_out = "" if selection.held_out is None else f", {selection.held_out:,} to measure on"
     yield f"Model     {one_line(model.id)}: {model.download_gib:.1f} GiB to download"
-    yield f"Data      {one_line(selection.train.name)}: {rows}{held_out}, {selection.train.dropped:,} dropped"
+    dropped = f"{selection.train.dropped:,} dropped"
+    if selection.train.kind != "file":
+        dropped += f" of the {len(selection.train.rows) + selection.train.dropped:,} seen here"
+    yield f"Data      {one_line(selection.train.name)}: {rows}{held_out}, {dropped}"
     yield f"Adapter   {plan.trainable_parameters:,} trainable parameters"
     yield f"Training  about {plan.steps:,} steps and {plan.tokens:,} tokens: {describe_minutes(plan.minutes)}"
 
@@ -49,6 +54,8 @@ def _lengths(plan: Plan) -> Iterator[str]:
         return
     sampled = lengths.rows < (plan.data.selection.count or 0)
     yield f"Lengths   in tokens, of {'a sample of ' * sampled}{lengths.rows:,} rows; longest {lengths.longest:,}"
+    if lengths.thinned:
+        yield "  The counts are estimates: in a long conversation, a few answers stand for the others."
     width, counts = lengths.histogram(10)
     for index, count in enumerate(counts):
         mark = "  <- cut-off" * (index * width < limit <= (index + 1) * width)
@@ -77,8 +84,19 @@ def _row(plan: Plan, number: int | None, colour: bool) -> Iterator[str]:
         yield f"{unit.capitalize()} {number} is left out: {one_line(error)}."
         return
     yield f"{unit.capitalize()} {number} as the model sees it ({'green' if colour else '[[this]]'} is trained)"
-    for stretches in sequences:
-        shown = [(role, "\n".join(map(one_line, text.split("\n")))) for role, text in stretches]
+    for stretches in sequences[:MOST_SEQUENCES]:
+        shown = [(role, "\n".join(map(one_line, _shortened(text).split("\n")))) for role, text in stretches]
         yield "".join(
             f"\033[{COLOURS[r]}m{text}\033[0m" if colour else BRACKETS[r].format(text) for r, text in shown
         )
+    if len(sequences) > MOST_SEQUENCES:
+        yield f"And {len(sequences) - MOST_SEQUENCES:,} more sequences."
+    if later := plan.data.answers_not_previewed(selection.numbers.index(number)):
+        yield f"The conversation goes on for {len(later):,} more answers."
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= MOST_CHARACTERS:
+        return text
+    half = MOST_CHARACTERS // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} characters not shown ...] {text[-half:]}"

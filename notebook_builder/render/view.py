@@ -7,10 +7,14 @@ from functools import partial
 
 from .. import helpers
 from ..catalog.stack import pinned_packages
-from ..data.records import Source, recognition_arguments
+from ..data.dialects import DIALECTS
+from ..data.evaluation import evaluation_options
+from ..data.records import Source, file_arguments, recognition_arguments
 from ..data.report import EVALUATION_ROWS
+from ..data.text_checks import has_inline_reasoning
 from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
+from ..helpers.reading.paths import named_columns, path_root
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from .literals import Written
@@ -79,21 +83,31 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         text = base64.b64encode(selection.packed[0]).decode()
         embedded = [text[start : start + 4000] for start in range(0, len(text), 4000)]
     functions = [source.mapping[0] if source.mapping else None for source in sources.values()]
+    options, needs = plan.recipe.data, data_needs(plan.task, plan.recipe)
     return {
         "selection": selection,
         "sources": sources,
         "kinds": {source.kind for source in sources.values()},
         "chat": selection.train.shape != "text",
-        "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions),
+        "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
+        and not any(map(has_inline_reasoning, sources.values())),
         "unrecognised": None in functions,
         "embedded": embedded,
         "evaluation_rows": EVALUATION_ROWS,
         "hub_arguments": _hub_arguments,
         "split_word": plan.task.split_word,
         "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],
-        "column_options": recognition_arguments(plan.recipe.data, data_needs(plan.task, plan.recipe)),
-        "file_options": _changed(plan, "data", "sheet encoding delimiter"),
+        "dialects": list(DIALECTS),
+        "follows_paths": _follows_paths,
+        "column_options": recognition_arguments(options, needs),
+        "eval_column_options": recognition_arguments(evaluation_options(options), needs),
+        "file_options": file_arguments(options),
+        "eval_file_options": file_arguments(evaluation_options(options)),
     }
+
+
+def _follows_paths(source: Source) -> bool:
+    return any(name != path_root(name) for name in named_columns(source.mapping[1] if source.mapping else {}))
 
 
 def metric_name(metric: Metric) -> Written:

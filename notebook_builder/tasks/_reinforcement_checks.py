@@ -38,8 +38,9 @@ def check_room_for_answers(plan: Plan) -> Iterator[Problem]:
         fixes = () if plan.recipe.training.max_length == "auto" else (set_to_default("training.max_length"),)
         yield Problem("error", "generation.max_completion_length", message, fixes)
     elif long := sum(length + answer > limit for length in prompts):
+        sampled = " in a sample" if lengths and lengths.estimated else ""
         message = (
-            f"{long:,} of {len(prompts):,} prompts are left out: with an answer of {answer:,} tokens they "
+            f"{long:,} of {len(prompts):,} prompts{sampled} are left out: with an answer of {answer:,} tokens they "
             f"pass {limit:,}."
         )
         yield Problem("warning", "training.max_length", message)

@@ -15,7 +15,7 @@ FROM_TRL = ("prompts", "completions", "completion_ids", "trainer_state", "log_ex
 # Those that templates print through a filter, where a search would miss them, and the best known.
 NOTEBOOK_NAMES = (
     "model tokenizer run folder trainer config rows train_rows eval_rows "
-    "DATASET EVAL_DATASET MAPPING EVAL_MAPPING DATA_FILE EVAL_DATA_FILE QUANTIZATION LORA TRAINING"
+    "DATASET EVAL_DATASET MAPPING EVAL_MAPPING COLUMNS EVAL_COLUMNS DATA_FILE EVAL_DATA_FILE QUANTIZATION LORA TRAINING"
 )
 
 

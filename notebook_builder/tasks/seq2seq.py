@@ -37,7 +37,7 @@ def _make_encoder(
 def _check_rows(encoded: Encoded) -> Iterator[Problem]:
     lengths, unit = encoded.lengths, encoded.source.unit
     for reason, numbers in (lengths.lost | lengths.refused).items():
-        message = f"Left out of training, because {reason}: {list_numbers(numbers, unit)}."
+        message = f"Left out of training, because {reason}: {lengths.name_rows(numbers, unit)}."
         yield Problem("warning" if lengths.sequences else "error", "data.source", message)
     if lengths.unknown:
         characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from .paths import paths_inside
 from .types import Record
 
 USUAL_COLUMNS = {
@@ -15,15 +16,27 @@ USUAL_COLUMNS = {
     "solution bot gpt output_text response_text answer_text assistant_message assistant_response "
     "expected_output ideal antwort réponse reponse respuesta resposta risposta antwoord 回答 答案",
     "text": "text texts content document body article sentence",
-    "outcome": "label labels category class intent sentiment target targets target_text summary translation",
+    "outcome": "label labels category class intent sentiment target targets target_text summary translation "
+    "correct correct_answer correct_option answer_key",
     "truth": "final_answer ground_truth correct_answer expected_answer reference_answer answer gold reference",
     "system": "system system_prompt system_message system_instruction",
     "tools": "tools functions",
     "history": "history",
-    "chosen": "chosen chosen_response response_chosen preferred preferred_output accepted",
-    "rejected": "rejected rejected_response response_rejected non_preferred_output dispreferred",
+    "chosen": "chosen chosen_response response_chosen preferred preferred_output accepted "
+    "chosen_messages chosen_conversation chosen_answer chosen_completion",
+    "rejected": "rejected rejected_response response_rejected non_preferred_output dispreferred "
+    "rejected_messages rejected_conversation rejected_answer rejected_completion",
     "label": "label kto_tag is_good good desirable",
-    "extra": "reasoning thinking rationale explanation choices options image images audio video",
+    "verdict": "correct is_correct thumbs_up liked helpful approved",
+    "extra": "reasoning thinking rationale explanation background hint evidence kontext contexte contexto "
+    "contesto kontekst контекст 背景 上下文 文脈 문맥 سياق संदर्भ",
+    # Of a table with one message a row:
+    "chat_id": "conversation_id conv_id chat_id dialog_id dialogue_id session_id thread_id ticket_id "
+    "conversation chat dialog dialogue session thread ticket id",
+    "role": "role speaker from author sender",
+    "message": "content message text value utterance body message_text",
+    "position": "turn turn_id turn_index turn_number message_index position order sequence seq",
+    "parent": "parent_id parent_message_id",
 }
 GOOD_OR_BAD = r"true|false|-?1|0|[01]\.0|yes|no|good|bad|(un)?desirable"
 
@@ -55,6 +68,10 @@ class ColumnFinder:
 
     def usual(self, *parts: str, besides: Sequence[str] = ()) -> list[str]:
         names = [fold_name(name) for part in parts for name in USUAL_COLUMNS[part].split()]
+        if "a" in names and "b" in map(
+            fold_name, self.columns
+        ):  # Beside B, A is an option and not the answer.
+            names.remove("a")
         found = [column for column in self.columns if fold_name(column) in names and column not in besides]
         found.sort(key=lambda column: names.index(fold_name(column)))
         return [column for column in found if self.values(column)] or found
@@ -71,7 +88,7 @@ class ColumnFinder:
         message = (
             f"There is no column {name!r:.80}. Set data.{option} from these: {list_columns(self.columns)}."
         )
-        raise ShapeError(message + braces, option)
+        raise ShapeError(message + self.path_advice() + braces, option)
 
     def only(self, found: list[str], option: str) -> str:
         if len(found) == 1:
@@ -84,9 +101,26 @@ class ColumnFinder:
             )
         raise ShapeError(
             f"No column has a usual name for the {part}. The columns are {list_columns(self.columns)}. Set "
-            "data.prompt_column and data.response_column, or build the prompt with data.prompt_template.",
+            "data.prompt_column and data.response_column, or build the prompt with data.prompt_template."
+            + self.path_advice(),
             option,
         )
+
+    def path_advice(self) -> str:
+        cells = self.sample[0].items() if self.sample else ()
+        paths = [path for column, cell in cells for path in paths_inside(cell, column) if path != column]
+        return f" A path names a value inside a column: {list_columns(paths[:10])}." if paths else ""
+
+    def is_index(self, column: str) -> bool:
+        """The row numbers that pandas and R write, under no name or a made-up one."""
+        if not re.fullmatch(r"column 1|unnamed|Unnamed: 0(\.\d+)?|__index_level_\d+__", column):
+            return False
+        numbers = list(map(str, self.values(column)))
+        return all(map(str.isdecimal, numbers)) and (column != "column 1" or len({*numbers}) == len(numbers))
+
+    def holds_token_ids(self, column: str) -> bool:
+        values = self.values(column)
+        return bool(values) and all(re.fullmatch(r"\[[-\d\s,.]+\]", str(value)) for value in values)
 
     def holds_chats(self, column: str) -> bool:
         values = self.values(column)

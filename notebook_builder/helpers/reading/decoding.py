@@ -25,6 +25,11 @@ FOREIGN_FORMATS = {
 
 
 def decode_text(content: bytes, encoding: str, table: Table) -> str:
+    return "".join(decode_pieces(content, encoding, table))
+
+
+def decode_pieces(content: bytes, encoding: str, table: Table) -> list[str]:
+    """The text in pieces of whole lines. In one string, a single emoji would make each letter four bytes."""
     opening = content[:100].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     for mark, kind in FOREIGN_FORMATS.items():
         if opening.startswith(mark.lower()):
@@ -34,18 +39,25 @@ def decode_text(content: bytes, encoding: str, table: Table) -> str:
         errors = "surrogateescape" if encoding == "utf-8" else "strict"
     else:
         errors = "strict"
+        if not re.search("utf.?8", encoding, re.I) and not content.isascii() and is_mostly_utf8(content):
+            table.warnings.append(f"It looks like UTF-8, not {encoding:.60}. Set data.encoding to auto.")
+    stream, pieces = io.BytesIO(content), []
     try:
-        text = content.decode(encoding, errors)
+        while piece := stream.read(1 << 22 if encoding == "utf-8" else -1) + stream.readline():
+            text = piece.decode(encoding, errors)
+            pieces.append(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, stream.tell() - len(piece) + error.start) + 1
         message = f"Near line {line} it is not {encoding} text. Change data.encoding, or save it as UTF-8."
         raise FileError(message, "encoding") from error
     except (LookupError, ValueError) as error:
         raise FileError(
             f"{encoding!r:.60} is not an encoding. Use auto, or one such as cp1252.", "encoding"
         ) from error
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    return text.lstrip("\ufeff").rstrip("\x00\x1a")
+    pieces = pieces or [""]
+    pieces[0] = pieces[0].lstrip("\ufeff")
+    pieces[-1] = pieces[-1].rstrip("\x00\x1a")
+    return pieces
 
 
 def detect_encoding(content: bytes, table: Table) -> str:
@@ -92,11 +104,13 @@ def guess_encoding(content: bytes) -> str:
     return codecs.lookup(guess["encoding"]).name
 
 
-def reject_damaged_records(text: str, table: Table) -> None:
-    """Leave out the records that hold a byte which is not UTF-8, or half of a JSON surrogate pair."""
+def has_damage(text: str) -> bool:
+    """A byte which is not UTF-8, or half of a JSON surrogate pair."""
     half_pair = r"\\u[dD]([89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))"
-    if is_whole_text(text) and not re.search(half_pair, text):
-        return
+    return not is_whole_text(text) or bool(re.search(half_pair, text))
+
+
+def reject_damaged_records(table: Table) -> None:
     found = list(zip(table.numbers, table.records, strict=True))
     table.numbers, table.records = [], []
     for number, record in found:

@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import islice, takewhile
 
-from .grid import count_filled, count_header_words, find_header
+from .header import count_filled, count_header_words, find_header, is_indexed
 from .table import MOST_UNPACKED_BYTES, FileError, Table
 
 
@@ -18,9 +18,10 @@ def detect_delimiter(lines: list[str], suffix: str) -> str:
             cells for _, cells in islice(split_lines(head, delimiter, Table()), 60) if count_filled(cells)
         ]
         at = find_header(grid) if grid else 0
-        if grid and count_filled(grid[at]) > 1:
+        if grid and (count_filled(grid[at]) > 1 or is_indexed(grid[at:])):
             fit = sum(len(cells) == len(grid[at]) for cells in grid[at:]) / len(grid)
-            scores.append((count_header_words(grid[at]), fit, delimiter, grid[at], len(grid)))
+            words = count_header_words(grid[at]) + is_indexed(grid[at:])
+            scores.append((words, fit, delimiter, grid[at], len(grid)))
     named_table = suffix in (".csv", ".tsv", ".tab", ".xls", ".xlsx")
     words, fit, delimiter, header, height = max(
         scores, key=lambda s: (s[0] > 1, s[1]), default=(0, 0, "", [], 0)
@@ -37,7 +38,7 @@ def detect_delimiter(lines: list[str], suffix: str) -> str:
 
 
 def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tuple[int, list[str]]]:
-    """Rows of cells, each with its first line. A stray quote costs one line, not the rest of the file."""
+    """Rows of cells, each with its first line. A stray quote costs one record, not the rest of the file."""
     csv.field_size_limit(MOST_UNPACKED_BYTES)
     first = next((line for line in lines if delimiter in line.strip()), "")
     spaced = delimiter != "\t" and first.count(delimiter + " ") == first.count(delimiter) > 0
@@ -45,25 +46,60 @@ def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tupl
         count_header_words(first.split(delimiter)) > 0 or len(first.split()) <= first.count(delimiter) + 1
     )
     done = rescanned = 0
+    width, swallowing = first.count(delimiter) + 1, []
+
+    def is_row(line: str) -> bool:
+        """In prose a space follows a comma, and in most tables none does."""
+        bare = re.sub(r'"[^"]*"', "", line)
+        found = bare.count(delimiter) - (0 if spaced else bare.count(delimiter + " "))
+        return found == width - 1
+
     while done < len(lines):
         offset = done
         rest = map(lines.__getitem__, range(offset, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         try:
             for cells in reader:
-                yield done + 1, cells
-                done = offset + reader.line_num
+                start, done = done, offset + reader.line_num
+                if done == start + 1:
+                    width = len(cells) if len(cells) > 1 else width
+                elif width > 1 and all(map(is_row, filter(str.strip, lines[start:done]))):
+                    swallowing.append(f"{start + 1} to {done}")
+                yield start + 1, cells
         except csv.Error:
             rescanned += offset + reader.line_num - done
             if rescanned > 20 * len(lines) + 250_000:
                 raise FileError(
                     f"Quotes are left open all over it, as on line {done + 1}. Export it again."
                 ) from None
-            done += 1
-            if loose := split_loosely(lines[done - 1].removesuffix("\n"), delimiter):
+            start, loose = done, split_loosely(lines[done].removesuffix("\n"), delimiter)
+            done += 1 + count_continued(lines[start + 1 : start + 200], delimiter, is_row, is_open=not loose)
+            if loose and done == start + 1:
                 yield done, loose
-            else:
-                table.reject(done, "a quote is opened and not closed")
+                continue
+            table.reject(start + 1, "a quote is out of place, or opened and not closed")
+            for number in range(start + 2, done + 1):
+                table.skip(number, "it belongs to a record with a broken quote")
+    if swallowing:
+        more = f" and {len(swallowing) - 5:,} more places" if len(swallowing) > 5 else ""
+        table.warnings.append(
+            f"A quote joins lines that look like rows into one cell: lines {', '.join(swallowing[:5])}{more}. "
+            "If they are rows, remove the stray quote."
+        )
+
+
+def count_continued(lines: list[str], delimiter: str, is_row: Callable[[str], bool], is_open: bool) -> int:
+    """How many of the lines after a broken quote belong to its record."""
+    separator = re.escape(delimiter)
+    prose = len(list(takewhile(lambda line: not is_row(line), lines)))
+    for count, line in enumerate(lines if is_open or prose else (), 1):
+        opens = re.search(rf'{separator}"(?!$)', line)
+        before = line[: opens.start()] if opens else line
+        if before.count('"') % 2 and re.search(rf'" *({separator}|$)', before):
+            return count
+        if opens or (not is_open and count > prose):
+            break
+    return prose if is_open else 0
 
 
 def split_loosely(line: str, delimiter: str) -> list[str]:

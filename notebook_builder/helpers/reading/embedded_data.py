@@ -14,11 +14,25 @@ from .types import Row
 
 def pack_rows(parts: dict[str, list[Row]]) -> tuple[bytes, str]:
     """Gzipped JSON with a fixed header, and the checksum of the JSON."""
-    plain = json.dumps(parts, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
-    packed = io.BytesIO()
+    packed, checksum = io.BytesIO(), hashlib.sha256()
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
-        file.write(plain)
-    return packed.getvalue(), hashlib.sha256(plain).hexdigest()
+        for piece in _json_pieces(parts):
+            plain = piece.encode(errors="backslashreplace")
+            file.write(plain)
+            checksum.update(plain)
+    return packed.getvalue(), checksum.hexdigest()
+
+
+def _json_pieces(parts: dict[str, list[Row]]) -> Iterator[str]:
+    """A thousand rows at a time, so that a large file is not held again as JSON."""
+    yield "{"
+    for at, (name, rows) in enumerate(parts.items()):
+        yield f"{',' if at else ''}{json.dumps(name)}:["
+        for start in range(0, len(rows), 1000):
+            listed = json.dumps(rows[start : start + 1000], ensure_ascii=False, separators=(",", ":"))
+            yield f"{',' if start else ''}{listed[1:-1]}"
+        yield "]"
+    yield "}"
 
 
 def unpack_rows(text: str) -> dict[str, list[Row]]:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from .decoding import decode_text, reject_damaged_records
+from .decoding import decode_pieces, has_damage, reject_damaged_records
 from .delimited import detect_delimiter, split_lines
 from .grid import read_grid
 from .json_records import read_json
@@ -23,9 +23,13 @@ def read_records(
     sheet: str = "",
     encoding: str = "auto",
     delimiter: str = "auto",
+    header_row: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Table:
-    """Raises ValueError for a file that cannot be read. `progress` is told the number of rows so far."""
+    """Raises ValueError for a file that cannot be read. `progress` is told the number of rows so far.
+
+    `header_row` is the number of a table's header: 0 if it has none, and None to find it.
+    """
     path, table = Path(path).expanduser(), Table(progress=progress)
     try:
         content, name = unpack_file(path)
@@ -34,13 +38,13 @@ def read_records(
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise FileError(f"It cannot be opened ({error}). Save or copy it again.") from error
     if content.startswith(b"PK\x03\x04"):
-        read_workbook(content, sheet, table)
+        read_workbook(content, sheet, table, header_row)
     elif content.startswith(b"PAR1"):
         read_parquet(content, table)
     else:
-        text = decode_text(content, encoding, table)
+        pieces = decode_pieces(content, encoding, table)
         del content
-        read_text(text, Path(name).suffix.lower(), delimiter, table)
+        read_pieces(pieces, Path(name).suffix.lower(), delimiter, table, header_row)
     if not table.records and not table.broken:
         header = f", only the header {', '.join(table.columns)!r:.200}" if table.columns else ""
         raise FileError(f"It has no rows{header}.")
@@ -51,19 +55,31 @@ def read_records(
 
 
 def read_text(text: str, suffix: str, delimiter: str, table: Table) -> None:
-    opening = text[:100_000].lstrip()
+    read_pieces([text], suffix, delimiter, table)
+
+
+def read_pieces(
+    pieces: list[str], suffix: str, delimiter: str, table: Table, header_row: int | None = None
+) -> None:
+    """Empties `pieces`, so that a large file is not held twice."""
+    opening, damaged = pieces[0][:100_000].lstrip(), any(map(has_damage, pieces))
     named_json = suffix in (".json", ".jsonl", ".ndjson")
     loosely_json = named_json and re.search(r'\A"[^\n]*"$|^[\[{]', opening, re.M)
     quoted_header = re.match(r'"[^"\n]*"[,;\t|]', opening)
     if re.match(r'([\[\s]|//[^\n]*+)*+\{\s*"', opening) or (loosely_json and not quoted_header):
+        text = "".join(pieces)
+        pieces.clear()
         read_json(text, table)
     else:
-        lines = [line + "\n" for line in text.split("\n")]  # splitlines would also split at U+2028.
+        lines: list[str] = []
+        while pieces:  # splitlines would also split at U+2028.
+            lines += [line + "\n" for line in pieces.pop(0).removesuffix("\n").split("\n")]
         if hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.I):
             lines[0], delimiter = "\n", hint[1] if delimiter == "auto" else delimiter
         delimiter = {"auto": "", "tab": "\t"}.get(delimiter, delimiter) or detect_delimiter(lines, suffix)
         if delimiter:
-            read_grid(split_lines(lines, delimiter, table), table)
+            read_grid(split_lines(lines, delimiter, table), table, header_row)
         else:
             read_paragraphs(lines, table)
-    reject_damaged_records(text, table)
+    if damaged:
+        reject_damaged_records(table)

@@ -1,69 +1,57 @@
-"""Rows of cells, from delimited text or a sheet: finding the header, and naming the cells by it."""
+"""Rows of cells, from delimited text or a sheet, as records named by their header."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from .table import Table
+from .header import count_filled, count_header_words, find_header, reads_like_names
+from .table import FileError, Table
 
-# Two of these in a row mark it as the header, whatever stands above it.
-HEADER_WORDS = (
-    "prompt|question|instruction|query|input|context|system|user|response|answer|completion|output|assistant|"
-    "text|content|messages|conversations|chosen|rejected|label|category|id"
-)
+NumberedCells = tuple[int, list[str]]
+EMPTY_ROW = "it is empty"
 
 
-def count_filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def filled_rows(grid: Iterable[NumberedCells], table: Table) -> Iterator[NumberedCells]:
+    """Empty rows are counted, but for those after the last that is filled."""
+    empty: list[int] = []
+    for number, cells in grid:
+        if not any(map(str.strip, cells)):
+            empty.append(number)
+            continue
+        if empty:
+            table.skipped.setdefault(EMPTY_ROW, []).extend(empty)
+            empty.clear()
+        yield number, cells
 
 
-def count_header_words(cells: list[str]) -> int:
-    return len(
-        {cell.strip().lower() for cell in cells if re.fullmatch(rf"\s*({HEADER_WORDS})s?\s*", cell, re.I)}
-    )
-
-
-def find_header(grid: list[list[str]]) -> int:
-    """The header's place among the first rows that are not blank."""
-    for at, cells in enumerate(grid[:30]):
-        if count_header_words(cells) > 1:
-            return at
-    reach = [max(at for at, cell in enumerate(cells, 1) if cell.strip()) for cells in grid]
-    usual_reach = sorted(reach)[len(grid) // 2]
-    least_filled = 2 if 2 * sum(count_filled(cells) > 1 for cells in grid) >= len(grid) else 1
-    for at, cells in enumerate(grid[:30]):
-        remark = cells[0].startswith("# ") or (
-            cells[0].strip().endswith(":") and not cells[-1].strip().endswith(":")
-        )
-        if (
-            count_filled(cells) >= least_filled
-            and (count_header_words(cells) or reach[at] >= usual_reach)
-            and not remark
-        ):
-            return at
-    return 0
-
-
-def read_grid(grid: Iterable[tuple[int, list[str]]], table: Table) -> None:
-    """Numbered rows of cells, from a CSV file or a sheet, become records."""
-    filled = ((number, cells) for number, cells in grid if "".join(cells).strip())
-    head = list(islice(filled, 60))
-    if not head:
-        return
-    at = find_header([cells for _, cells in head])
-    start, header = head[at][0], [cell.strip().strip("\ufeff") for cell in head[at][1]]
+def guess_header(head: list[NumberedCells], table: Table) -> int:
+    """The number of the header's row. What may be wrong with the guess is noted."""
+    empty = set(table.skipped.get(EMPTY_ROW, ()))
+    after_gap = {at for at, (number, _) in enumerate(head) if number - 1 in empty}
+    at = find_header([cells for _, cells in head], after_gap)
+    start, header = head[at]
     if at:
         title = " ".join(cell for cell in head[0][1] if cell.strip())
         table.notes.append(
-            f"The header is {table.unit} {start}. What stands above it was skipped: {title[:60]!r}."
+            f"The header is {table.unit} {start}, under {title[:60]!r}. If it is not, set data.header_row."
         )
-    if not count_header_words(header) and any(
-        len(name.split()) > 5 or name.endswith((".", "?")) for name in header
-    ):
+    if count_header_words(header):
+        return start
+    rivals = [
+        number for number, cells in head[at:] if count_header_words(cells) > 1 and reads_like_names(cells)
+    ]
+    if rivals:
         table.notes.append(
-            f"The header, {table.unit} {start}, reads like data. If it is, add column names above it."
+            f"The header is {table.unit} {start}. If it is {table.unit} {rivals[0]}, set data.header_row."
         )
+    elif any(len(name.split()) > 5 or name.strip().endswith((".", "?")) for name in header):
+        table.notes.append(
+            f"The header, {table.unit} {start}, reads like data. If it is, set data.header_row to 0."
+        )
+    return start
+
+
+def name_columns(header: list[str], table: Table) -> list[str]:
     names, seen = [], Counter[str]()
     for place, name in enumerate(header, 1):
         seen[name] += 1
@@ -72,21 +60,41 @@ def read_grid(grid: Iterable[tuple[int, list[str]]], table: Table) -> None:
             table.notes.append(
                 f"Two columns are named {name!r:.60}. The second is called {names[-1]!r:.66} here."
             )
+    return names
 
-    repeats = 0
-    for number, cells in chain(head[at + 1 :], filled):
+
+def take_header(rows: Iterator[NumberedCells], start: int, table: Table) -> list[str]:
+    """Reads up to the header, and skips what stands above it."""
+    for number, cells in rows:
+        if number == start:
+            return [cell.strip().strip("\ufeff") for cell in cells]
+        if number > start:
+            break
+        table.skip(number, "it stands above the header")
+    raise FileError(f"No header starts on {table.unit} {start}. Change data.header_row.", "header_row")
+
+
+def read_grid(grid: Iterable[NumberedCells], table: Table, header_row: int | None = None) -> None:
+    """`header_row` is the header's number: 0 if there is no header, and None to find it."""
+    filled = filled_rows(grid, table)
+    head = list(islice(filled, 60))
+    if not head:
+        return
+    start = guess_header(head, table) if header_row is None else header_row
+    rows = chain(head, filled)
+    header = take_header(rows, start, table) if start else [""] * max(len(cells) for _, cells in head)
+    names = name_columns(header, table)
+    for number, cells in rows:
         if len(cells) > len(names) and "".join(cells[len(names) :]).strip() and table.unit == "line":
             table.reject(
                 number, "there are more cells than the header has (put text with a separator in quotes)"
             )
         elif cells[0].strip().strip('\ufeff"') == header[0] and [c.strip() for c in cells[1:]] == header[1:]:
-            repeats += 1
+            table.skip(number, "it is the header again")
         else:
             if table.unit == "row":  # In a sheet, cells cannot slip: these are columns without a name.
                 names += [f"column {place + 1}" for place in range(len(names), len(cells))]
             table.add(number, dict(zip(names, cells, strict=False)))
-    if repeats:
-        table.notes.append(f"Repeats of the header were skipped: {repeats:,}.")
     in_use = (
         {name for record in table.records for name, cell in record.items() if cell}
         if len(names) > count_filled(header)

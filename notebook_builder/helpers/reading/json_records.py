@@ -2,7 +2,7 @@
 
 from itertools import chain, islice
 
-from .grid import count_header_words
+from .header import count_header_words
 from .json_values import scan_json
 from .table import Table
 from .types import Record
@@ -51,7 +51,8 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
         return [lists["columns"], *lists["data"]]
     lists = {key: items for key, items in lists.items() if items}
     texts = [key for key, value in whole.items() if isinstance(value, str)]
-    if count_header_words(texts) > 1 or any(map(is_conversation, lists.values())):
+    nested = {"conversation", "qas"} & lists.keys() or {"instruction", "instances"} <= whole.keys()
+    if nested or count_header_words(texts) > 1 or any(map(is_conversation, lists.values())):
         return None
     tables = [key for key, items in lists.items() if isinstance(items[0], dict) or is_conversation(items[0])]
     if len(lists) == len(whole) > 1 and not tables and len(set(map(len, lists.values()))) == 1:

@@ -3,16 +3,18 @@
 import re
 from typing import cast
 
-from .cells import cell_text, parse_nested
+from .cells import LABEL_WORDS, cell_text, parse_nested
 from .types import Message, Record, Row, ToolCall
 
 ROLE_NAMES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai", "function_call"), "assistant"),
-    **dict.fromkeys(("tool", "function", "function_response", "observation", "ipython"), "tool"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
+    **dict.fromkeys(("function_response", "tool_response", "tool_result"), "tool"),
 }
 KEPT_MESSAGE_FIELDS = ("name", "tool_call_id", "reasoning_content", "thinking")
+WEIGHT_FIELDS = ("weight", "loss_weight", "loss_scale", "loss", "loss_mask", "train", "training", "trainable")
 
 
 def make_exchange(prompt: str, answer: str, system: str) -> Row:
@@ -24,15 +26,27 @@ def make_exchange(prompt: str, answer: str, system: str) -> Row:
 
 
 def join_text_parts(content: object) -> str:
+    if isinstance(content, dict) and is_lone_part(content):
+        content = [content]
     if not isinstance(content, list):
         return cell_text(content)
     texts = []
     for part in content:
-        if isinstance(part, dict) and part.get("text") is None:
-            kind = part.get("type") or next(iter(part), "empty")
-            raise ValueError(f"a message has a part of type {kind!r:.40}, and only text can be trained")
+        if isinstance(part, dict):
+            kind = "thought" if part.get("thought") else part.get("type") or next(iter(part), "empty")
+            if part.get("text") is None or kind in ("thought", "thinking", "reasoning"):
+                raise ValueError(f"a message has a part of type {kind!r:.40}, and only text can be trained")
         texts.append(cell_text(part["text"] if isinstance(part, dict) else part))
     return "".join(texts)
+
+
+def is_lone_part(content: Record) -> bool:
+    """A part that stands without its list. Any other object is an answer in JSON."""
+    if content.get("type") in ("text", "input_text", "output_text"):
+        return isinstance(content.get("text"), str)
+    return (
+        content.get("type") in ("image", "image_url", "video", "input_audio") and content["type"] in content
+    )
 
 
 def to_tool_call(call: object) -> ToolCall:
@@ -41,7 +55,9 @@ def to_tool_call(call: object) -> ToolCall:
     if not isinstance(function, dict) or not function.get("name"):
         raise ValueError("a tool call has no name")
     # Templates write the arguments as JSON themselves, so a string would be escaped twice.
-    arguments = parse_nested(function.get("arguments"), "a tool call's arguments") or {}
+    arguments = next(filter(None, map(function.get, ("arguments", "args", "parameters", "input"))), {})
+    for _ in range(2):  # Some exports encode them twice.
+        arguments = parse_nested(arguments, "a tool call's arguments") or {}
     if not isinstance(arguments, dict):
         raise ValueError("a tool call's arguments are not a JSON object")
     call_id: ToolCall = {"id": cell_text(call["id"])} if call.get("id") else {}
@@ -72,9 +88,27 @@ def to_message(turn: object) -> Message:
         ]
     elif message["role"] in ("user", "assistant") and not message["content"].strip():
         raise ValueError("the prompt is empty" if message["role"] == "user" else "the answer is empty")
+    if message["role"] == "assistant":
+        if (weight := weight_of(turn)) != 1:
+            message["weight"] = weight
+        if reasoning := turn.get("reasoning") or turn.get("thought"):
+            message["reasoning_content"] = cell_text(reasoning)
     return cast(
         Message, message | {key: cell_text(turn[key]) for key in KEPT_MESSAGE_FIELDS if turn.get(key)}
     )
+
+
+def weight_of(turn: Record) -> float:
+    """0 for an answer that is marked as not to be trained, under any of the usual names."""
+    if cell_text(turn.get("masked")).lower() == "true":
+        return 0
+    for name in WEIGHT_FIELDS:
+        word = cell_text(turn.get(name)).strip().lower()
+        if LABEL_WORDS.get(word) is False:
+            return 0
+        if re.fullmatch(r"\d*\.?\d+", word) and float(word) != 1:
+            return float(word)
+    return 1
 
 
 def is_tool_result(message: Message, content: object) -> bool:
@@ -100,8 +134,14 @@ def to_tools(listed: object) -> list[Record]:
         tool = parse_nested(entry, "the tools")
         if not isinstance(tool, dict):
             raise ValueError("the tools are not a list of objects")
-        tools.append(tool if "function" in tool else {"type": "function", "function": tool})
+        function = {key: value for key, value in tool.items() if (key, value) != ("type", "function")}
+        tools.append(tool if "function" in tool else {"type": "function", "function": function})
     return tools
+
+
+def with_tools(row: Row, listed: object) -> Row:
+    tools = parse_nested(listed, "the tools")
+    return {**row, "tools": to_tools(tools)} if tools else row
 
 
 def to_turns(value: object, role: str, system: object = None) -> list[Message]:

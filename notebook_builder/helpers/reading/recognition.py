@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from .column_finder import USUAL_COLUMNS, ColumnFinder, ShapeError, list_columns
+from .column_finder import ColumnFinder, ShapeError, list_columns
 from .preference_columns import match_judged
 from .reward_columns import match_prompts, name_kept_columns, note_answer
 from .supervised_columns import find_response, likely_shape, match_columns
 from .types import Record
+from .unused_columns import note_unused, warn_of_unused
 
 
 def recognise_shape(
@@ -22,12 +23,14 @@ def recognise_shape(
     needs_answer: bool = False,
     keep_columns: bool = False,
     note: Callable[[str], object] = print,
+    warn: Callable[[ShapeError], object] | None = None,
 ) -> tuple[str, dict[str, object]]:
     """The name of the from_... function that reads these records, and its keyword arguments.
 
     `wanted` holds the shapes that can be trained on: messages, text, preference, labels or prompts.
     `needs_answer` and `keep_columns` say what rewards need besides the prompts.
     `note` is told of every choice between two readings, and of unused columns that seem to matter.
+    `warn`, if given, is told instead of the unused columns without which training goes wrong.
     """
     find = ColumnFinder(columns, sample_records)
     prompt = prompt_column and find.spelled(prompt_column, "prompt_column")
@@ -41,6 +44,10 @@ def recognise_shape(
         raise ShapeError(message, "prompt_template", {"Use the template": {"format": "auto"}})
 
     template, named = spell_template(find, prompt_template, response)
+    chosen = [prompt, response, *named]
+    find.columns = [column for column in find.columns if column in chosen or not find.is_index(column)]
+    if not any(chosen):
+        refuse_token_ids(find)
     rewarded = "prompts" in wanted or format == "prompts"
     shape = format if format != "auto" or rewarded else judged_shape(find, wanted, response)
     if rewarded:
@@ -57,7 +64,7 @@ def recognise_shape(
         function, arguments = match_columns(find, shape, prompt, response, format == "auto", note)
     arguments = {key: column for key, column in arguments.items() if column}
     optional = {"system": "system"} if function != "from_text" else {}
-    if function in ("from_messages", "from_turns", "from_prompts"):
+    if function in ("from_messages", "from_turns", "from_prompts", "from_preference", "from_labels"):
         optional["tools_column"] = "tools"
     used = [*named, *arguments.values()]
     arguments |= {key: column for key, part in optional.items() if (column := find.first(part, used))}
@@ -68,10 +75,22 @@ def recognise_shape(
     if rewarded and needs_answer:
         keywords["needs_answer"] = True
     if not (rewarded and keep_columns):
-        note_unused(find, function, [*named, *used], note)
+        warned = warn_of_unused(find, [*named, *used], keywords, warn or (lambda doubt: note(str(doubt))))
+        note_unused(find, function, [*named, *used, *warned], note, keywords)
     elif kept := name_kept_columns(find, used, note):
         keywords["keep"] = kept
     return function, keywords
+
+
+def refuse_token_ids(find: ColumnFinder) -> None:
+    ids = [column for column in find.columns if find.holds_token_ids(column)]
+    named = [column for column in ids if re.search(r"(^|_)(ids|tokens)$", column.lower())]
+    if named and not find.usual("chat", "prompt", "context", "text", "chosen", besides=ids):
+        message = (
+            f"The rows are token ids already, in {list_columns(named)}. Ids suit only the tokenizer that made "
+            "them, so export the text that they were made from, or decode them with that tokenizer."
+        )
+        raise ShapeError(message, "source")
 
 
 def judged_shape(find: ColumnFinder, wanted: Sequence[str], response: str) -> str:
@@ -102,23 +121,3 @@ def spell_template(find: ColumnFinder, template: str, response: str) -> tuple[st
         message = f"The template holds {response!r}, which is also the answer. Take it out of the template."
         raise ShapeError(message, "prompt_template")
     return template, used
-
-
-def note_unused(find: ColumnFinder, function: str, used: list[str], note: Callable[[str], object]) -> None:
-    telling = find.usual(*(part for part in USUAL_COLUMNS if part not in ("outcome", "truth")))
-    if function == "from_messages" and not find.usual("response"):
-        used = used + find.usual("prompt")  # Many chat sets repeat the first message in such a column.
-    if function in ("from_preference", "from_prompts") and not find.usual("response"):
-        used = used + find.usual("chat", "prompt", "rejected")  # Sets of pairs repeat themselves likewise.
-    unused = []
-    for column in find.columns:
-        values = find.values(column)
-        prose = 2 * sum(isinstance(value, str) and value.count(" ") >= 5 for value in values) > len(values)
-        if column not in used and values and (column in telling or prose or function == "from_text"):
-            unused.append(column)
-    if unused:
-        how = "data.prompt_template can put a column in the prompt."
-        advice = (
-            "" if function in ("from_messages", "from_preference", "from_labels", "from_text") else f" {how}"
-        )
-        note(f"The model will not see {list_columns(unused)}.{advice}")

@@ -90,8 +90,11 @@ def unpair(rows: list[Row]) -> list[Row]:
     labelled: list[Row] = []
     for row in rows:
         if "chosen" in row:
-            labelled.append({"prompt": row["prompt"], "completion": row["chosen"], "label": True})
-            labelled.append({"prompt": row["prompt"], "completion": row["rejected"], "label": False})
+            shared: Row = {"prompt": row["prompt"]}
+            if "tools" in row:
+                shared["tools"] = row["tools"]
+            labelled.append({**shared, "completion": row["chosen"], "label": True})
+            labelled.append({**shared, "completion": row["rejected"], "label": False})
         else:
             labelled.append(row)
     return labelled

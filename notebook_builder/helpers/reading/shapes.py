@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 from .cells import cell_text, fill_template, is_good, parse_nested, without_nulls
-from .messages import make_exchange, to_messages, to_tools, to_turns
+from .messages import make_exchange, to_messages, to_turns, with_tools
 from .openings import before_answer, earlier_turns, opening_turns, split_exchange
 from .types import Record, Row
 
@@ -71,10 +71,9 @@ def from_messages(
     messages = to_messages(record.get(column), system and record.get(system))
     if not any(message["role"] == "assistant" for message in messages):
         raise ValueError("there is no assistant message")
-    tools = parse_nested(tools_column and record.get(tools_column), "the tools")
-    if not tools:
-        return {"messages": messages}
-    return {"messages": messages, "tools": to_tools(tools)}
+    if not any(message["role"] == "assistant" and message.get("weight") != 0 for message in messages):
+        raise ValueError("every answer is marked as not to be trained")
+    return with_tools({"messages": messages}, tools_column and record.get(tools_column))
 
 
 def from_turns(
@@ -103,7 +102,9 @@ def from_history(
     return {"messages": last[:-2] + earlier + last[-2:]}
 
 
-def from_preference(record: Record, chosen: str, rejected: str, **opening: str) -> Row:
+def from_preference(
+    record: Record, chosen: str, rejected: str, tools_column: str | None = None, **opening: str
+) -> Row:
     better, worse = to_turns(record.get(chosen), "assistant"), to_turns(record.get(rejected), "assistant")
     shared = 0  # Both sides often repeat the prompt.
     while shared < min(len(better), len(worse)) - 1 and better[shared] == worse[shared]:
@@ -117,13 +118,17 @@ def from_preference(record: Record, chosen: str, rejected: str, **opening: str) 
         prompt = to_messages(better[:shared], system and record.get(system))
     else:
         prompt = before_answer(opening_turns(record, **opening))
-    return {"prompt": prompt, "chosen": better[shared:], "rejected": worse[shared:]}
+    pair: Row = {"prompt": prompt, "chosen": better[shared:], "rejected": worse[shared:]}
+    return with_tools(pair, tools_column and record.get(tools_column))
 
 
-def from_labels(record: Record, response: str, label: str, **opening: str) -> Row:
+def from_labels(
+    record: Record, response: str, label: str, tools_column: str | None = None, **opening: str
+) -> Row:
     good = is_good(record.get(label))
     prompt, completion = split_exchange(record, response, opening)
-    return {"prompt": prompt, "completion": completion, "label": good}
+    labelled: Row = {"prompt": prompt, "completion": completion, "label": good}
+    return with_tools(labelled, tools_column and record.get(tools_column))
 
 
 def from_prompts(

@@ -12,7 +12,7 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
     if prompt and not response and find.holds_chats(prompt) and not find.usual("response", "chosen"):
         return "messages"
     askers = ["prompt", "context"] if response in find.usual("text") else ["prompt", "context", "text"]
-    if response and (prompt or find.usual(*askers, besides=[response])):
+    if response and (prompt or open_chat(find) or find.usual(*askers, besides=[response])):
         return "columns"
     if response:
         if len(find.columns) > 1:
@@ -20,6 +20,8 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
         return "text"
 
     pairs = find.usual("chosen") and find.usual("rejected")
+    if not prompt and open_chat(find) and (pairs or find.usual("response")):
+        return "preference" if pairs else "columns"
     if not prompt and chat_columns(find):
         if pairs:
             note("The messages are used, not the chosen and rejected answers. See data.format.")
@@ -27,14 +29,17 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
     if pairs:
         return "preference"
     texts, outcomes = find.usual("text"), find.usual("outcome")
+    said = find.first("message")
+    if said and find.usual("role") and not (prompt or find.usual("prompt", "response")):
+        raise ShapeError(
+            f"Each row seems to be one message ({list_columns(find.columns)}). To join them, give a file with "
+            "a column conversation_id, the roles user and assistant, and no parent_id. To train on the words "
+            f"alone, set data.format to text and data.response_column to {said!r}.",
+            "format",
+            {"Train on the words alone": {"format": "text", "response_column": said}},
+        )
     if prompt or not texts or find.usual("prompt", "context", "response"):
         return "columns"
-    if any(fold_name(column) in ("role", "speaker") for column in find.columns):
-        raise ShapeError(
-            f"Each row seems to be one message ({list_columns(find.columns)}). Put each conversation in "
-            "one row, as a list under 'messages', or set data.format to text to train on the words alone.",
-            "format",
-        )
     if outcomes:
         choices = {
             f"Answer {texts[0]} with {o}": {"prompt_column": texts[0], "response_column": o} for o in outcomes
@@ -47,6 +52,12 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
             choices | {"Train on the text itself": {"format": "text"}},
         )
     return "text"
+
+
+def open_chat(find: ColumnFinder) -> str:
+    """The column of conversations that still wait for their answer, if there is one."""
+    chats = [column for column in find.usual("chat") if find.holds_chats(column)]
+    return next((column for column in chats[:1] if not find.ends_with_answer(column)), "")
 
 
 def match_columns(
@@ -65,6 +76,7 @@ def match_exchange(
     find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool, note: Callable[[str], object]
 ) -> tuple[str, dict[str, str]]:
     named_prompt, named_response = bool(prompt), bool(response)
+    prompt = prompt or open_chat(find)
     if not prompt:
         ranks = (find.usual(part, besides=[response]) for part in ("prompt", "context", "text"))
         prompt = find.only(next(filter(None, ranks), []), "prompt_column")

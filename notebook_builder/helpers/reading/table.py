@@ -1,7 +1,7 @@
 """The records of a file, what was skipped in reading it, and the limits on its size."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from .types import Record
 
@@ -13,11 +13,15 @@ READABLE_FORMATS = "Save the data as CSV, TSV, JSON, JSON Lines, .xlsx, Parquet 
 
 
 class FileError(ValueError):
-    """`option` is the one that could mend it."""
+    """`option` is the one that could mend it, and `sheets` are those that it could name."""
 
-    def __init__(self, message: str, option: str = "source") -> None:
+    def __init__(self, message: str, option: str = "source", sheets: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.option = option
+        self.option, self.sheets = option, sheets
+
+
+class ErrorCell(str):
+    """What a spreadsheet shows where a formula failed, such as #N/A."""
 
 
 @dataclass
@@ -30,6 +34,8 @@ class Table:
     broken: dict[str, list[int]] = field(default_factory=dict)  # Numbers of unreadable lines, by reason.
     sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
     progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
+    skipped: dict[str, list[int]] = field(default_factory=dict)  # Numbers of lines that hold no record.
+    warnings: list[str] = field(default_factory=list)  # What was probably misread.
 
     def add(self, number: int, record: Record) -> None:
         self.records.append(record)
@@ -41,6 +47,22 @@ class Table:
 
     def reject(self, number: int, reason: str) -> None:
         self.broken.setdefault(reason, []).append(number)
+
+    def skip(self, number: int, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(number)
+
+    def emptied(self) -> "Table":
+        """A copy without the records, which can be changed while this one stays as it is."""
+        broken = {reason: list(numbers) for reason, numbers in self.broken.items()}
+        return replace(self, records=[], numbers=[], notes=list(self.notes), broken=broken)
+
+
+def without_error_cells(record: Record, columns: list[str]) -> Record:
+    """Raises ValueError for an error in one of these columns. In any other, it does no harm."""
+    for column in columns:
+        if isinstance(record.get(column), ErrorCell):
+            raise ValueError(f"{column!r:.60} holds the error {record[column]}")
+    return record
 
 
 def check_unpacked_size(size: int) -> None:

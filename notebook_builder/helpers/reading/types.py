@@ -20,6 +20,9 @@ class Message(TypedDict, total=False):
     role: str
     content: str
     tool_calls: "list[ToolCall]"
+    reasoning_content: str
+    thinking: str
+    weight: float  # An answer with weight 0 is only context.
 
 
 class Row(TypedDict, total=False):

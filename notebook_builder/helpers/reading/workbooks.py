@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Protocol
 
-from .grid import count_filled, count_header_words, find_header, read_grid
+from .grid import read_grid
+from .header import count_filled, count_header_words, find_header
 from .number_formats import SheetCell, show_cell
-from .table import FileError, Table
+from .table import ErrorCell, FileError, Table
 
 
 class Sheet(Protocol):
@@ -24,7 +25,7 @@ class Sheet(Protocol):
     def iter_rows(self) -> Iterator[tuple[SheetCell, ...]]: ...
 
 
-def read_workbook(content: bytes, sheet: str, table: Table) -> None:
+def read_workbook(content: bytes, sheet: str, table: Table, header_row: int | None = None) -> None:
     import openpyxl
 
     table.unit = "row"
@@ -32,7 +33,7 @@ def read_workbook(content: bytes, sheet: str, table: Table) -> None:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             page = choose_sheet(book.worksheets, sheet, table)
-            read_grid(sheet_rows(page, table), table)
+            read_grid(sheet_rows(page, table), table, header_row)
     except FileError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
@@ -56,8 +57,9 @@ def choose_sheet(pages: list[Sheet], wanted: str, table: Table) -> Sheet:
         for page in pages:
             if page.title.strip().casefold() == wanted.strip().casefold():
                 return page
-        titles = ", ".join(repr(page.title) for page in pages)
-        raise FileError(f"It has no sheet {wanted!r:.60}. Set data.sheet to one of {titles}.", "sheet")
+        titles = [page.title for page in pages]
+        message = f"It has no sheet {wanted!r:.60}. Set data.sheet to one of {', '.join(map(repr, titles))}."
+        raise FileError(message, "sheet", titles)
     scores = {}
     for page in pages:
         head = list(islice((cells for _, cells in sheet_rows(page, Table()) if count_filled(cells)), 60))
@@ -82,12 +84,5 @@ def choose_sheet(pages: list[Sheet], wanted: str, table: Table) -> Sheet:
 
 def sheet_rows(page: Sheet, table: Table) -> Iterator[tuple[int, list[str]]]:
     page.reset_dimensions()  # Some programs store a wrong size.
-    failed = []
     for number, cells in enumerate(page.iter_rows(), 1):
-        if any(cell.data_type == "e" for cell in cells):
-            failed.append(number)
-        yield number, [show_cell(cell) for cell in cells]
-    if failed:
-        table.notes.append(
-            f"Rows with an error such as #N/A in a cell: {len(failed):,}, first row {failed[0]}."
-        )
+        yield number, [ErrorCell(cell.value) if cell.data_type == "e" else show_cell(cell) for cell in cells]

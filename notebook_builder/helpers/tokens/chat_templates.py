@@ -18,7 +18,8 @@ CHATML = (
 # No markers at all: the answer continues the prompt.
 PLAIN = (
     "{% for message in messages %}{{ message.content }}{{ '\\n\\n' if message.role == 'system' }}"
-    "{{ eos_token if message.role == 'assistant' }}{% endfor %}"
+    "{{ eos_token if message.role == 'assistant' and not message.content.rstrip().endswith(eos_token) }}"
+    "{% endfor %}"
 )
 
 

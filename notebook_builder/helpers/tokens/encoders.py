@@ -6,9 +6,12 @@ import datetime
 import json
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, TypedDict
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Literal, Protocol, TypedDict, cast
 
-from ..reading.types import Message, Record, Row
+from ..reading.types import Message, Record, Row, ToolCall
+from .reasoning import REASONING_FIELDS, place_reasoning, without_reasoning
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -47,6 +50,8 @@ class TextEncoder:
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         ids = self.tokenizer(row["text"])["input_ids"]
+        if ids[:2] == [self.tokenizer.convert_tokens_to_ids(self.tokenizer.bos_token or self.stop_token)] * 2:
+            del ids[0]  # The text brought its own start token.
         if ids[-1:] != self.stop_ids:
             ids += self.stop_ids
         return [{"input_ids": ids, "labels": list(ids)}]
@@ -84,9 +89,11 @@ class ExchangeEncoder:
             given["chat_template"] = re.sub(call, lambda at: repr(TRAINING_DAY.strftime(at[2])), template)
         apply = self.tokenizer.apply_chat_template
         try:
-            return apply(messages, add_generation_prompt=prompt, tokenize=False, **given)
+            text = apply(messages, add_generation_prompt=prompt, tokenize=False, **given)
         except Exception as error:  # A template can raise anything.
             raise ValueError(f"the chat template refuses it ({error})") from None
+        start = self.tokenizer.bos_token or ""
+        return text.removeprefix(start) if text.startswith(2 * start) else text  # The row had its own.
 
     def render_turn(self, messages: list[Message], tools: list[Record] | None = None) -> tuple[str, str]:
         """The prompt for the last message, and that prompt followed by the answer."""
@@ -96,7 +103,10 @@ class ExchangeEncoder:
         probed = self.render([*messages[:-1], {"role": "assistant", "content": PROBE}], tools)
         header = probed.partition(PROBE)[0].rstrip(" ")
         if text.startswith(header) and header != prompt:  # The template heads a stored answer in another way.
-            return prompt, prompt + text[len(header) :]
+            answer = text[len(header) :]
+            if prompt.rstrip().endswith("<think>") and "</think>" not in answer:  # It must be closed.
+                answer = f"{messages[-1].get('reasoning_content', '')}\n</think>\n\n{answer}"
+            return prompt, prompt + answer
         shared = next((at for at, pair in enumerate(zip(prompt, text, strict=False)) if len({*pair}) > 1), 0)
         return text[:shared], text
 
@@ -106,9 +116,12 @@ class ExchangeEncoder:
         for at, message in enumerate(messages):
             content, role = message["content"].strip(), message["role"]
             if content not in text and json.dumps(content, ensure_ascii=False)[1:-1] not in text:
-                probed: list[Message] = [*messages[:at], {**message, "content": PROBE}, *messages[at + 1 :]]
+                marked: Message = {**message, "content": re.sub("^(<think>)?", rf"\g<0>{PROBE}", content)}
+                end = next((n for n in range(at, len(messages)) if messages[n]["role"] == "assistant"), None)
+                probed = [*messages[:at], marked, *messages[at + 1 :]][: end and end + 1]
                 if PROBE not in self.render_turn(probed, tools)[1]:
-                    raise LostMessageError(f"the chat template leaves out a message from the {role}")
+                    part = "the text before </think> in " if "</think>" in content else ""
+                    raise LostMessageError(f"the chat template leaves out {part}a message from the {role}")
 
     def label(self, text: str, spans: Sequence[tuple[int, int]]) -> Tokens:
         """Tokens within the spans of characters are trained. The template has written any start token."""
@@ -121,23 +134,53 @@ class ExchangeEncoder:
         return {"input_ids": encoded["input_ids"], "labels": labels}
 
 
+def is_untrained(message: Message) -> bool:
+    return message.get("weight") == 0
+
+
 def answer_positions(messages: list[Message]) -> list[int]:
-    if turns := [index for index, message in enumerate(messages) if index and message["role"] == "assistant"]:
+    """Of the answers to train."""
+    turns = [index for index, message in enumerate(messages) if index and message["role"] == "assistant"]
+    if turns := [index for index in turns if not is_untrained(messages[index])]:
         return turns
     raise ValueError("it has no answer to a prompt")
 
 
 class ChatEncoder(ExchangeEncoder):
-    """For conversations of any length, with tools."""
+    """For conversations of any length, with tools and reasoning."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, train_on: str = "assistant", **template_kwargs: object
+    ) -> None:
+        super().__init__(tokenizer, train_on, **template_kwargs)
+        read = [name for name in REASONING_FIELDS if PROBE in self.try_answer({"content": "Hi", name: PROBE})]
+        self.reasoning_field = read[0] if read else ""
+        self.calls_written = 0  # The most calls in one turn that the template is known to write.
+        # Some models end a tool call with a token of its own.
+        call = {"id": "a" * 9, "type": "function", "function": {"name": PROBE, "arguments": {}}}
+        ending = self.try_answer({"content": "", "tool_calls": [call]}).partition(PROBE)[2].rstrip()
+        if self.stop_token not in ending:
+            added = tokenizer.get_added_vocab()
+            self.stop_ids += [added[token] for token in added if token.strip() and ending.endswith(token)]
+
+    def try_answer(self, fields: Record) -> str:
+        """A short exchange as the template writes it, or nothing if it refuses."""
+        answer = cast(Message, {"role": "assistant", **fields})
+        with suppress(ValueError):
+            return super().render_turn([{"role": "user", "content": "Hello"}, answer])[1]
+        return ""
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         """One sequence, unless the template rewrites earlier answers as the chat goes on."""
-        messages, tools, train_on = row["messages"], row.get("tools"), train_on or self.train_on
+        messages = [place_reasoning(message, self.reasoning_field) for message in row["messages"]]
+        tools, train_on = row.get("tools"), train_on or self.train_on
         turns = answer_positions(messages)
         texts: list[tuple[str, list[tuple[int, int]]]] = []
         for turn in turns if train_on == "assistant" else turns[-1:]:
             prompt, text = self.render_turn(messages[: turn + 1], tools)
-            spans = [(0 if train_on == "everything" else len(prompt), len(text))]
+            spans = [(len(prompt), len(text))]
+            if train_on == "everything":
+                spans = self.around_untrained(messages[: turn + 1], tools, text)
             if texts:
                 earlier = texts[-1][0]
                 # Phi adds its end token after the last turn only.
@@ -149,12 +192,58 @@ class ChatEncoder(ExchangeEncoder):
         self.check_nothing_lost(messages[: turns[-1] + 1], "".join(text for text, _ in texts), tools)
         return [self.label(text, spans) for text, spans in texts]
 
+    def render_turn(self, messages: list[Message], tools: list[Record] | None = None) -> tuple[str, str]:
+        *history, answer = messages
+        prompt, text = self.render(history, tools, prompt=True), self.render(messages, tools)
+        if text.startswith(prompt):
+            return prompt, text
+        # An answer may make the template rewrite the turns before it. So it is rendered after a history
+        # with nothing to rewrite, and then put after the true prompt.
+        asked = PROBE.upper()
+        bare: list[Message] = [*map(without_reasoning, history[:-1]), {**history[-1], "content": asked}]
+        bare_prompt = self.render(bare, tools, prompt=True)
+        if self.reasoning_field and not answer.get(self.reasoning_field):
+            with suppress(ValueError):
+                thought = self.render([*bare, cast(Message, {**answer, self.reasoning_field: PROBE})], tools)
+                if thought.startswith(bare_prompt + PROBE):  # The prompt opens a thought, to be closed.
+                    return prompt, prompt + thought.removeprefix(bare_prompt + PROBE).lstrip("\n")
+        kept, text = super().render_turn([*bare, answer], tools)
+        if asked in text[len(kept) :]:
+            raise ValueError("the chat template changes the prompt once it is answered")
+        prompt = prompt.removesuffix(bare_prompt[len(kept) :])
+        return prompt, prompt + text[len(kept) :]
+
+    def around_untrained(
+        self, messages: list[Message], tools: list[Record] | None, text: str
+    ) -> list[tuple[int, int]]:
+        """All of the text, but for the answers that are not to be trained."""
+        if not any(map(is_untrained, messages[1:])):
+            return [(0, len(text))]
+        marked = [message.copy() for message in messages]
+        for earlier, later in pairwise(marked):
+            if is_untrained(later) and not is_untrained(earlier):
+                earlier["content"] = re.sub(r"\s*\Z", rf"{PROBE}\g<0>", earlier["content"], count=1)
+            elif is_untrained(earlier) and not is_untrained(later):
+                later["content"] = re.sub(r"\A\s*", rf"\g<0>{PROBE}", later["content"])
+        parts = self.render_turn(marked, tools)[1].split(PROBE)
+        if "".join(parts) != text or len(parts) % 2 == 0:
+            raise ValueError("its untrained answers cannot be told apart. Train on the assistant's turns")
+        ends = [0, *accumulate(map(len, parts))]
+        return list(zip(ends[::2], ends[1::2], strict=True))
+
     def check_nothing_lost(
         self, messages: list[Message], text: str, tools: list[Record] | None = None
     ) -> None:
-        calls = [call for message in messages for call in message.get("tool_calls") or []]
-        if any(call["function"]["name"] not in text for call in calls):
-            raise LostMessageError("the chat template leaves out a tool call")
+        for at, message in enumerate(messages):
+            if len(calls := message.get("tool_calls") or []) > self.calls_written:
+                named: list[ToolCall] = [
+                    {**call, "function": {**call["function"], "name": PROBE}} for call in calls
+                ]
+                written = self.render([*messages[:at], {**message, "tool_calls": named}], tools).count(PROBE)
+                if written < len(calls):
+                    why = ": it writes only one in a turn" if written else ""
+                    raise LostMessageError(f"the chat template leaves out a tool call{why}")
+                self.calls_written = len(calls)
         super().check_nothing_lost(messages, text, tools)
         if tools and self.render(messages, tools) == self.render(messages):
             raise LostMessageError("the chat template leaves out the list of tools")
@@ -167,13 +256,17 @@ class PromptEncoder(ChatEncoder):
         """A sequence for each answer, all trained from the same token on. With no answer, the prompt alone."""
         if "prompt" not in row:
             return super().__call__(row, train_on)
-        prompt, answers = row["prompt"], [row[name] for name in ANSWERS if name in row]
-        text = self.render(prompt, prompt=True)
+        prompt = [place_reasoning(message, self.reasoning_field) for message in row["prompt"]]
+        answers = [row[name] for name in ANSWERS if name in row]
+        text = self.render(prompt, row.get("tools"), prompt=True)
         asked = self.label(text, [])
         if not answers:
             self.check_nothing_lost(prompt, text)
             return [asked]
-        wholes = [self({"messages": [*prompt, *answer]}, "last")[0]["input_ids"] for answer in answers]
+        wholes = []
+        for *steps, last in answers:  # A side is judged whatever its weight.
+            whole: Row = {**row, "messages": [*prompt, *steps, {**last, "weight": 1}]}
+            wholes.append(super().__call__(whole, "last")[0]["input_ids"])
         columns = list(zip(asked["input_ids"], *wholes, strict=False))
         start = next((at for at, ids in enumerate(columns) if len({*ids}) > 1), len(columns))
         return [{"input_ids": ids, "labels": [IGNORED] * start + ids[start:]} for ids in wholes]

@@ -116,7 +116,8 @@ def _evaluation_cuts(plan: Plan) -> Iterator[Problem]:
         yield Problem(level, "data.eval_source", f"Evaluation rows are left out, because {unusable[0]}.")
     if empty := len(measured.cuts(limit).nothing_left):
         level = "error" if empty == measured.rows else "warning"
-        message = f"At {limit:,} tokens, {empty:,} of {measured.rows:,} evaluation rows have no answer left to measure."
+        rows = f"{measured.rows:,} evaluation rows{' in a sample' if measured.estimated else ''}"
+        message = f"At {limit:,} tokens, {empty:,} of {rows} have no answer left to measure."
         fix = Fix(f"Raise it to {measured.longest:,}", {"training.max_length": measured.longest})
         yield Problem(level, "training.max_length", message, (fix,))
 
