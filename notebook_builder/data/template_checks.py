@@ -1,6 +1,7 @@
 """What goes wrong between a model's chat template and the user's conversations."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from ..helpers.tokens.encoders import ChatEncoder
@@ -74,7 +75,7 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
 
 
 @lru_cache(maxsize=4)
-def _rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
+def rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
     """The rows that have it in a field of its own, and whether any has it inside an answer."""
     in_field, inline = [], False
     for number, row in zip(source.numbers, source.rows, strict=True):
@@ -86,9 +87,19 @@ def _rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
     return in_field, inline
 
 
+def _drops_earlier_reasoning(source: Source, encoder: ChatEncoder) -> bool:
+    """Tried on the first conversation in which an answer before the last has reasoning."""
+    for row in source.rows:
+        earlier = [turn for turn in row.get("messages", [])[:-1] if turn["role"] == "assistant"]
+        if thoughts := [thought for thought, _ in map(split_reasoning, earlier) if thought]:
+            with suppress(ValueError):
+                return thoughts[0].strip() not in encoder.tokenizer.decode(encoder(row)[0]["input_ids"])
+    return False
+
+
 def _check_reasoning(source: Source, encoder: ChatEncoder) -> Iterator[Problem]:
     template, thinking = encoder.tokenizer.chat_template, encoder.template_kwargs["enable_thinking"]
-    in_field, inline = _rows_with_reasoning(source)
+    in_field, inline = rows_with_reasoning(source)
     if in_field and not encoder.reasoning_field:
         message = (
             f"{about_rows(source, in_field, 'reasoning')} The chat template leaves out that reasoning, so it is "
@@ -96,6 +107,10 @@ def _check_reasoning(source: Source, encoder: ChatEncoder) -> Iterator[Problem]:
         )
         yield Problem("warning", "model.chat_template", message)
     reasons = inline or bool(in_field and encoder.reasoning_field)
+    if reasons and encoder.train_on == "everything" and _drops_earlier_reasoning(source, encoder):
+        message = "The chat template leaves out the reasoning of earlier answers, so only the last one's is trained."
+        fix = Fix("Train each answer", {"data.train_on": "assistant"})
+        yield Problem("warning", "data.train_on", message, (fix,))
     if "enable_thinking" not in template:
         if thinking:
             yield Problem("notice", "model.enable_thinking", "This chat template has no such switch.")

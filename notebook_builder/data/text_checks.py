@@ -51,8 +51,8 @@ def check_texts(source: Source) -> tuple[Problem, ...]:
                 # One that the prompt holds too is what the row is about.
                 if not any(name in turn["content"] for turn in messages_of(row) if turn["role"] == "user"):
                     unfilled.setdefault(number, name)
-        if "#" in whole:
-            errors |= {number: text for text in texts + answers_of(row) if SHEET_ERROR.fullmatch(text)}
+        if "#" in whole and (error := next(filter(SHEET_ERROR.fullmatch, texts + answers_of(row)), "")):
+            errors[number] = error
         if found := DECIMAL_COMMA.search(row.get("answer", "")[-200:]):
             commas[number] = found[0]
     faults = (

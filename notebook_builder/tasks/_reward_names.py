@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from ..data.dialects import DIALECTS
 from ..layout import PACKAGE, TEMPLATES
 
 TEMPLATE_FILES = ("sections/*.jinja", "tasks/base.jinja", "tasks/_prompted.jinja", "tasks/_rewarded.jinja")
 # Those that templates put together from parts, or take from the task.
-PRINTED_HELPERS = r"from_\w+|\w+_reward|STOP_RATE|REWARD_ERROR|print_table|show_table"
+PRINTED_HELPERS = r"from_\w+|\w+_reward|STOP_RATE|REWARD_ERROR|print_table|show_table|" + "|".join(DIALECTS)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 
 

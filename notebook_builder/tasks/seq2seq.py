@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts
 from ..data.encoding import Encoded, Encoding, TaskEncoder
-from ..data.records import Shape, list_numbers
+from ..data.records import Shape, about_rows, list_numbers
+from ..data.template_checks import rows_with_reasoning
 from ..data.tokenizer import LightTokenizer
 from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
 from ..helpers.tokens.encoders import Seq2SeqEncoder
@@ -39,6 +40,11 @@ def _check_rows(encoded: Encoded) -> Iterator[Problem]:
     for reason, numbers in (lengths.lost | lengths.refused).items():
         message = f"Left out of training, because {reason}: {lengths.name_rows(numbers, unit)}."
         yield Problem("warning" if lengths.sequences else "error", "data.source", message)
+    if reasoned := rows_with_reasoning(encoded.source)[0]:
+        message = about_rows(encoded.source, reasoned, "reasoning")
+        yield Problem(
+            "warning", "data.source", f"{message} This model has no place for it, so it is not trained."
+        )
     if lengths.unknown:
         characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])
         message = (

@@ -43,6 +43,7 @@ def read(tmp_path):
     [
         ({"prompt": "Q", "chosen": "good", "rejected": "bad"}, {}),
         (PAIR, {}),
+        ({"chosen_messages": ASKED + GOOD, "rejected_messages": ASKED + BAD}, {}),
         ({"chosen": ASKED + GOOD, "rejected": ASKED + BAD, "score_chosen": 8}, {}),
         ({"prompt": "Q", "chosen": ASKED + GOOD, "rejected": ASKED + BAD, "messages": ASKED + GOOD}, {}),
         ({"system": "", "question": "Q", "chosen": "good", "rejected": "bad"}, {}),

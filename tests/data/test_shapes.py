@@ -28,6 +28,8 @@ def read(load):
         {"prompt": chat("user: a"), "completion": chat("assistant: b")},
         {"prompt": chat("user: a"), "completion": "b"},
         {"anything": EXCHANGE},
+        {"messages": chat("user: a"), "response": "b"},
+        {"messages": [{**turn, "content": {"type": "text", "text": turn["content"]}} for turn in EXCHANGE]},
         {"messages": [json.dumps(turn) for turn in EXCHANGE]},
         {"messages": chat("system: ", "Human: a", "AI: b")},
         {"contents": [{"role": "user", "parts": [{"text": "a"}]}, {"role": "model", "parts": ["b"]}]},
@@ -80,6 +82,9 @@ def test_tools_calls_and_reasoning_survive(read):
     [
         {"from": "function_call", "value": '{"name": "f", "arguments": {"x": 1}}'},
         {"role": "assistant", "function_call": {"name": "f", "arguments": '{"x": 1}'}},
+        {"role": "assistant", "tool_calls": [{"name": "f", "arguments": json.dumps('{"x": 1}')}]},
+        {"role": "assistant", "tool_calls": [{"name": "f", "args": {"x": 1}}]},
+        {"role": "assistant", "tool_calls": [{"name": "f", "parameters": {"x": 1}}]},
     ],
 )
 def test_older_forms_of_a_tool_call_are_converted(read, turn):
@@ -116,8 +121,23 @@ def test_many_different_faults_make_few_messages(read):
     assert (source.dropped, len(source.problems)) == (50, 7)
 
 
-def test_ignored_weights_are_warned_of(read):
-    assert "weight 0" in said(read({"messages": [*EXCHANGE[:1], {**EXCHANGE[1], "weight": 0}]}), "warning")
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"weight": 0},
+        {"train": False},
+        {"loss": False},
+        {"training": "false"},
+        {"loss_weight": 0.0},
+        {"masked": True},
+    ],
+    ids=str,
+)
+def test_an_answer_that_is_not_to_be_trained_gets_weight_0(read, mark):
+    marked = [EXCHANGE[0] | mark, EXCHANGE[1] | mark]
+    source = read({"messages": [*marked, EXCHANGE[0], EXCHANGE[1] | {"weight": 1}]}, {"messages": marked})
+    assert source.rows == [{"messages": [EXCHANGE[0], EXCHANGE[1] | {"weight": 0}, *EXCHANGE]}]
+    assert "not to be trained: line 2" in said(source, "warning")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +196,7 @@ def test_two_readings_are_refused_and_each_is_one_click_away(read, record):
         ({"question": "a", "answer": "b", "reasoning": "c"}, {}, "will not see 'reasoning'"),
         ({"question": "a", "answer": "b", "x": "a long remark that may well matter"}, {}, "will not see 'x'"),
         ({"messages": EXCHANGE, "prompt": "a", "response": "c"}, {}, "will not see 'prompt', 'response'"),
-        ({"question": "a", "answers": {"text": ["b"]}}, {}, "their JSON"),
+        ({"question": "a", "answer": {"short": ["b"]}}, {}, "their JSON"),
         ({"text": "a", "sql": "b"}, {}, "will not see 'sql'"),
         ({"x": "a", "y": "b"}, {"response_column": "y"}, "'y' is read as plain text"),
     ],
@@ -184,10 +204,6 @@ def test_two_readings_are_refused_and_each_is_one_click_away(read, record):
 def test_a_choice_is_never_silent(read, record, options, words):
     source = read(record, **options)
     assert source.total == 1 and words in said(source, "notice")
-
-
-def test_one_message_a_row_is_not_taken_for_plain_text(load):
-    assert "one message" in said(load("chat,role,content\n1,user,a\n1,assistant,b\n"), "error")
 
 
 def test_a_template_fills_in_columns_and_nothing_else(read):

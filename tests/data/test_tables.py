@@ -152,6 +152,102 @@ def test_a_header_with_unusual_names_is_found_under_a_title(load):
     assert "The header is line 4" in said(source, "notice")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Ask:,Reply\nHi,Hello\nBye,So long\n",
+        "# of ticket,Ask,Reply\n1,Hi,Hello\n2,Bye,So long\n",
+        "Ask,Reply,\nHi,Hello,seen\nBye,So long,new\n",
+        "Kind,By,Ask,Reply\nrefund,staff,Hi,Hello\nquestion,user,Bye,So long\n",
+        "Kind,By,Ask,Reply\nquestion,user,Hi,Hello\nrefund,staff,Bye,So long\n",
+        "Kind,By,Ask,Reply\n\nrefund,staff,Hi,Hello\n\nquestion,user,Bye,So long\n",
+        "Ask,Reply,\nHi,Hello,\nBye,So long,new\n",
+    ],
+    ids=range(7),
+)
+def test_the_first_row_is_the_header_unless_it_is_clearly_a_title(load, content):
+    source = load(content, prompt_column="Ask", response_column="Reply")
+    assert pairs(source) == [("Hi", "Hello"), ("Bye", "So long")]
+
+
+def test_a_row_of_header_words_is_data_and_is_pointed_out(load):
+    content = "Word,Opposite\nhot,cold\nquestion,answer\nup,down\n"
+    source = load(content, prompt_column="Word", response_column="Opposite")
+    assert source.total == 3 and "If it is line 3, set data.header_row" in said(source)
+    assert pairs(load(content, header_row=3)) == [("up", "down")]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Help desk, all teams\n",
+        "# exported by Ann, with notes\n",
+        "Author:,Ann\n",
+        "Author,Ann\nTeam,Desk\n\n",
+    ],
+)
+def test_a_title_as_wide_as_the_table_is_skipped(load, title):
+    assert pairs(load(title + PLAIN)) == PAIRS
+
+
+def test_the_header_row_can_be_named_or_absent(load):
+    source = load("a,b\nc,d\n", header_row=0, prompt_column="column 1", response_column="column 2")
+    assert pairs(source) == [("a", "b"), ("c", "d")]
+    assert pairs(load("x,y\n" * 70 + PLAIN, header_row=71)) == PAIRS
+    (problem,) = load(PLAIN, header_row=9).problems
+    assert (problem.key, problem.fixes[0].changes) == ("data.header_row", {"data.header_row": "auto"})
+
+
+def test_all_that_is_skipped_is_counted(load):
+    source = load("FAQ\n\nquestion,answer\na,b\n,\n\nquestion,answer\nc,\nd,e\n")
+    assert source.left_out == {
+        "the answer is empty": [8],
+        "it is empty": [2, 5, 6],
+        "it stands above the header": [1],
+        "it is the header again": [7],
+    }
+    assert "3 lines skipped, where it is empty: lines 2, 5 and 6" in said(source, "notice")
+
+
+@pytest.mark.parametrize("header", [",text", '"","text"', "Unnamed: 0,text", "\ttext"])
+def test_a_pandas_index_is_not_data(load, header):
+    separator = "\t" if "\t" in header else ","
+    source = load(f"{header}\n0{separator}One thing.\n1{separator}Another\n")
+    assert (source.rows, source.problems) == ([{"text": "One thing."}, {"text": "Another"}], ())
+
+
+def test_a_quote_that_swallows_rows_is_warned_of_and_a_long_cell_is_not(load):
+    assert "one cell: lines 2 to 4" in said(load('question,answer\na,"b\nc,d\ne,12"\nf,g\n'), "warning")
+    assert load('question,answer\na,"Hello, Ann\nThanks, Bob"\nb,"one\ntwo"\n').problems == ()
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        'a,"one\nsay "two", then\nthree,four"\n',
+        'a,"a 5" nail\nand screws, too\nplease"\n',
+        'a,"one\na 5" nail,now\nplease"\n',
+        'a,"never closed\nand more, and more\nthe end\n',
+    ],
+    ids=range(4),
+)
+def test_the_whole_of_a_broken_record_is_left_out(load, record):
+    source = load(f"question,answer\n{record}b,c\n")
+    assert (pairs(source), source.dropped) == ([("b", "c")], 1)
+    assert list(source.left_out.values()) == [[2], [3, 4]]
+
+
+def test_settings_that_do_not_suit_the_file_are_warned_of(load):
+    assert "looks like UTF-8" in said(load(PLAIN, encoding="cp1252"), "warning")
+    assert "Set data.delimiter to auto" in said(load(PLAIN, delimiter=";"), "warning")
+
+
+def test_a_file_of_several_pieces_keeps_its_numbers(load):
+    source = load("question,answer\r\n" + f'é,"{"x" * 2000}\r\ny"\r\n' * 2200)
+    assert source.numbers == list(range(2, 4402, 2))
+    assert set(pairs(source)) == {("é", "x" * 2000 + "\ny")}
+
+
 def test_two_columns_of_one_name_are_both_kept(load):
     content = "question,answer,answer\na,b,c\n"
     assert "Two columns are named 'answer'" in said(load(content))

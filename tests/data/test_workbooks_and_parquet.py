@@ -83,10 +83,21 @@ def test_of_several_sheets_the_likeliest_is_read_and_the_others_are_offered(load
     assert "'March', 'April'" in said(load(content, "a.xlsx", sheet="May"), "error")
 
 
-def test_formulas_without_a_result_and_errors_are_pointed_out(load):
-    source = load(workbook(FAQ=[HEADER, ["a", "=1+1"], ["b", "#REF!"]]), "a.xlsx")
-    assert "no saved result" in said(source) and "first row 3" in said(source)
-    assert source.dropped == 1
+def test_formulas_without_a_result_are_pointed_out(load):
+    source = load(workbook(FAQ=[HEADER, ["a", "=1+1"], ["b", "c"]]), "a.xlsx")
+    assert "no saved result" in said(source) and source.dropped == 1
+
+
+def test_an_error_cell_costs_its_row_only_in_a_column_that_is_used(load):
+    rows = [[*HEADER, "Price"], ["a", "#REF!", 1], ["#N/A", "b", 2], [], ["c", "d", "#DIV/0!"]]
+    source = load(workbook(FAQ=rows), "a.xlsx")
+    assert (pairs(source), source.dropped) == ([("c", "d")], 2)
+    assert source.left_out == {
+        "'Answer' holds the error #REF!": [2],
+        "'Question' holds the error #N/A": [3],
+        "it is empty": [4],
+    }
+    assert not load(workbook(FAQ=rows), "a.xlsx", prompt_template="{Question} {Price}").rows
 
 
 def test_parquet_values_become_text(load):

@@ -75,6 +75,55 @@ def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
 
 
+def test_a_private_workbook_with_a_sheet_to_measure_on(notebook, kernel, tmp_path):
+    changes = {"data.source": "both.xlsx", "data.eval_source": "both.xlsx", "data.read_in_notebook": True}
+    changes |= {
+        "data.sheet": "Chats",
+        "data.header_row": 2,
+        "data.eval_sheet": "Test",
+        "data.eval_header_row": 0,
+    }
+    path = notebook(
+        changes | {"data.eval_prompt_column": "column 1", "data.eval_response_column": "column 2"}
+    )
+    book = openpyxl.Workbook()
+    chats, test = book.create_sheet("Chats"), book.create_sheet("Test")
+    for line in [["id", "text", "label"], ["chat_id", "role", "message"]]:
+        chats.append(line)
+    for number in range(4):
+        chats.append([number, "user", f"Room {number}?"])
+        chats.append([number, "assistant", "007"])
+    for line in [["Hall?", "008"], ["Attic?", "#N/A"]]:
+        test.append(line)
+    book.save(tmp_path / "both.xlsx")
+    assert "'column 2' holds the error #N/A" in kernel.run_all(path, until="tokens")
+    assert kernel.value("train_rows") == [chat(f"Room {number}?", "007") for number in range(4)]
+    assert kernel.value("eval_rows") == [chat("Hall?", "008")]
+
+
+def test_a_hub_set_carries_its_own_dialect_and_paths_alone(notebook, kernel, hub):
+    spans = [{"question": f"Q{n}", "answers": {"text": [f"A{n}", "other"]}} for n in range(6)]
+    hub.add_dataset("test/spans", {"train": spans})
+    hub.add_dataset("test/nested", {"test": [{"question": "Q", "gold": {"all": ["x", "y"]}}]})
+    changes = {"data.source": "test/spans", "data.eval_source": "test/nested"}
+    path = notebook(changes | {"data.eval_response_column": "gold.all[-1]"})
+    kernel.run_all(path, until="tokens")
+    assert unordered(kernel.value("train_rows")) == unordered(chat(f"Q{n}", f"A{n}") for n in range(6))
+    assert kernel.value("eval_rows") == [chat("Q", "y")]
+    assert kernel.value("'SQUAD' in globals(), 'GEMINI' in globals()") in ([True, False], (True, False))
+
+
+def test_reasoning_and_untrained_answers_reach_the_trainer_as_previewed(notebook, kernel):
+    rows = [chat(f"Sum {n}?", "No idea.", "Try.", "<think>Add them.</think>Seven.") for n in range(8)]
+    for row in rows:
+        row["messages"][1]["train"] = False
+    path = notebook(family="gpt_oss", rows=rows)
+    kernel.run_all(path)
+    trained = kernel.value("[tokenizer.decode([n for n in row['labels'] if n >= 0]) for row in train_data]")
+    thought = "<|channel|>analysis<|message|>Add them.<|end|><|start|>assistant"
+    assert trained == [f"{thought}<|channel|>final<|message|>Seven.<|return|>"] * 8
+
+
 def test_plain_text_is_split_and_not_cut(notebook, kernel, report, tmp_path):
     texts = [f"Глава {n}, " + "слово " * 12 for n in range(20)]
     (tmp_path / "book.csv").write_text(

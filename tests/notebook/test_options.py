@@ -155,6 +155,10 @@ ELSEWHERE = {
     "test_hub_options_and_the_same_rows_as_the_app": "data.source data.config data.split data.max_rows "
     "data.eval_source data.eval_split data.prompt_template data.response_column",
     "test_a_private_path_is_read_by_the_notebook_alone": "data.read_in_notebook data.sheet data.prompt_column",
+    "test_a_private_workbook_with_a_sheet_to_measure_on": "data.header_row data.eval_sheet data.eval_header_row "
+    "data.eval_prompt_column data.eval_response_column",
+    "test_an_evaluation_file_has_its_own_encoding_separator_and_template": "data.eval_encoding "
+    "data.eval_delimiter data.eval_prompt_template",
     "test_plain_text_is_split_and_not_cut": "data.format data.encoding data.delimiter",
     "test_metadata_asks_for_the_gpu": "hardware.gpu",
     "test_early_stopping_keeps_the_best": "training.keep_best training.early_stopping_patience",

@@ -41,11 +41,25 @@ def fill_template(record: Record, template: str) -> str:
     return prompt
 
 
+def parse_printed(text: str) -> object:
+    """As Python prints it, or NumPy: without commas, and nested arrays as array([...], dtype=object)."""
+    quoted = r"""u?'(?:\\.|[^'\\])*+'|u?"(?:\\.|[^"\\])*+\""""
+    tokens = ["("]
+    for token in re.findall(rf"{quoted}|,\s*dtype=[^)]*|[\w.]++\(|[\w.+-]+|\S", text, re.DOTALL):
+        if token[0] == "," and token != ",":
+            continue
+        if tokens[-1] not in "[{(,:" and token not in "]}),:":
+            tokens.append(",")
+        is_array = re.fullmatch(r"(array|np\.\w+)\(", token)
+        tokens.append("(" if is_array else "None" if token == "nan" else token)
+    return ast.literal_eval("".join(tokens) + ")")
+
+
 def parse_nested(value: object, what: str) -> object:
     """A list or object that was saved as text, in JSON or as Python prints it."""
     if not isinstance(value, str):
         return value
-    for parse in (json.loads, ast.literal_eval):
+    for parse in (json.loads, parse_printed):
         try:
             # The round trip refuses what JSON or UTF-8 cannot hold.
             return json.loads(

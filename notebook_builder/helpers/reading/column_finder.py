@@ -120,7 +120,7 @@ class ColumnFinder:
 
     def holds_token_ids(self, column: str) -> bool:
         values = self.values(column)
-        return bool(values) and all(re.fullmatch(r"\[[-\d\s,.]+\]", str(value)) for value in values)
+        return bool(values) and all(re.fullmatch(r"\[[-\d\s,.\[\]]+\]", str(value)) for value in values)
 
     def holds_chats(self, column: str) -> bool:
         values = self.values(column)

@@ -76,9 +76,11 @@ def read_pieces(
             lines += [line + "\n" for line in pieces.pop(0).removesuffix("\n").split("\n")]
         if hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.I):
             lines[0], delimiter = "\n", hint[1] if delimiter == "auto" else delimiter
-        delimiter = {"auto": "", "tab": "\t"}.get(delimiter, delimiter) or detect_delimiter(lines, suffix)
-        if delimiter:
+        given = {"auto": "", "tab": "\t"}.get(delimiter, delimiter)
+        if delimiter := given or detect_delimiter(lines, suffix):
             read_grid(split_lines(lines, delimiter, table), table, header_row)
+            if given and len(table.columns) == 1 and re.search(r"[,;\t|]", table.columns[0]):
+                table.warnings.append(f"Its header has no {given!r}. Set data.delimiter to auto.")
         else:
             read_paragraphs(lines, table)
     if damaged:

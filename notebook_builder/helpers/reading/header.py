@@ -37,7 +37,7 @@ def is_title(cells: list[str]) -> bool:
 
 
 def is_dated(cells: list[str]) -> bool:
-    return bool(re.search(r"\b\d{1,4}[/.-]\d\d?[/.-]\d{1,4}|[^\W\d] (19|20)\d\d\b", "|".join(cells)))
+    return bool(re.search(r"\b\d{1,4}[/.-]\d\d?[/.-]\d{1,4}", "|".join(cells)))
 
 
 def is_remark(cells: list[str]) -> bool:
@@ -67,7 +67,7 @@ def find_header(grid: list[list[str]], after_gap: Collection[int] = ()) -> int:
         signs = [
             usual,
             usual and names_answer and len(above) == 1,
-            at in after_gap and at + 1 not in after_gap,
+            at in after_gap and at + 1 not in after_gap and at + 1 < len(grid),
             all(count_filled(row) < count_filled(cells) for row in above),
             all(map(is_remark, above)),
             all(map(is_remark, above)) and any(map(is_dated, above)),

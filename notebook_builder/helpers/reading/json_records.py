@@ -2,6 +2,7 @@
 
 from itertools import chain, islice
 
+from .dialect import object_in, objects_in
 from .header import count_header_words
 from .json_values import scan_json
 from .table import Table
@@ -50,9 +51,7 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if "columns" in lists and "data" in lists:
         return [lists["columns"], *lists["data"]]
     lists = {key: items for key, items in lists.items() if items}
-    texts = [key for key, value in whole.items() if isinstance(value, str)]
-    nested = {"conversation", "qas"} & lists.keys() or {"instruction", "instances"} <= whole.keys()
-    if nested or count_header_words(texts) > 1 or any(map(is_conversation, lists.values())):
+    if is_one_record(whole) or any(map(is_conversation, lists.values())):
         return None
     tables = [key for key, items in lists.items() if isinstance(items[0], dict) or is_conversation(items[0])]
     if len(lists) == len(whole) > 1 and not tables and len(set(map(len, lists.values()))) == 1:
@@ -71,6 +70,19 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if all(key.isdigit() for key in first):  # By column, as pandas saves it.
         return [{name: column.get(key) for name, column in objects.items()} for key in first]
     return list(objects.values())
+
+
+def is_one_record(whole: Record) -> bool:
+    """Whether the lists of a file's only object are a row's own, such as its turns or its answers."""
+    texts = [key for key, value in whole.items() if isinstance(value, str)]
+    return bool(
+        count_header_words(texts) > 1
+        or whole.keys() & {"conversation", "qas", "input_ids"}
+        or ({"instruction", "question"} & {*texts} and whole.keys() & {"instances", "answers"})
+        or any("type" in turn for turn in objects_in(whole.get("messages")))
+        or any("parts" in turn for turn in objects_in(whole.get("contents")))
+        or "messages" in object_in(whole.get("request") or whole.get("input"))
+    )
 
 
 def is_conversation(value: object) -> bool:

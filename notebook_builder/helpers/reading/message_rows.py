@@ -27,7 +27,7 @@ def join_message_rows(table: Table, options: Mapping[str, object]) -> Table:
 
     joined, order = table.emptied(), find.first("position")
     broken = sorted(chain.from_iterable(table.broken.values()))
-    joined.columns = [column for column in table.columns if column not in (role, text, order)]
+    joined.columns = [column for column in table.columns if column not in (chat, role, text, order)]
     for places in group_by_chat(table.records, chat):
         first, last = table.numbers[places[0]], table.numbers[places[-1]]
         rows = [table.records[at] for at in places]

@@ -55,7 +55,9 @@ def to_tool_call(call: object) -> ToolCall:
     if not isinstance(function, dict) or not function.get("name"):
         raise ValueError("a tool call has no name")
     # Templates write the arguments as JSON themselves, so a string would be escaped twice.
-    arguments = next(filter(None, map(function.get, ("arguments", "args", "parameters", "input"))), {})
+    arguments: object = next(
+        filter(None, map(function.get, ("arguments", "args", "parameters", "input"))), {}
+    )
     for _ in range(2):  # Some exports encode them twice.
         arguments = parse_nested(arguments, "a tool call's arguments") or {}
     if not isinstance(arguments, dict):

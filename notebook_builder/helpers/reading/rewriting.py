@@ -18,18 +18,21 @@ def rewrite_table(
     table: Table, dialects: Sequence[Dialect], options: Mapping[str, object]
 ) -> tuple[Table, list[Dialect]]:
     """A new table, and the dialects that it was in. `options` are those of recognise_shape."""
-    records = add_paths(table.records, options)
-    if records is not table.records:
-        table = replace(table, records=records, columns=columns_of(records))
+    table = with_paths(table, options)
     if options.get("format") == "text":
         return table, []
     used, sample = [], varied_sample(table.records)
     for dialect in dialects:
         if is_written_in(dialect, sample) and not overrules_options(dialect, sample, options):
-            table = apply_dialect(table, dialect)
+            table = with_paths(apply_dialect(table, dialect), options)
             used.append(dialect)
             sample = varied_sample(table.records)
     return table, used
+
+
+def with_paths(table: Table, options: Mapping[str, object]) -> Table:
+    records = add_paths(table.records, options)
+    return table if records is table.records else replace(table, records=records, columns=columns_of(records))
 
 
 def rewrite_records(records: list[Record], dialect: Dialect) -> list[Record]:
@@ -73,17 +76,18 @@ def is_written_in(dialect: Dialect, sample: list[Record]) -> bool:
 
 
 def overrules_options(dialect: Dialect, sample: list[Record], options: Mapping[str, object]) -> bool:
-    """A dialect that assumes something gives way to the user, who may have named the columns it would change."""
-    if not dialect.note:
-        return False
+    """A column that the user named must stay, and a dialect that assumes something must not change the prompt."""
+    if dialect.note and options.get("format") == "columns":
+        return True
+    named = {fold_name(path_root(name)) for name in named_columns(options)}
     asked = {fold_name(path_root(name)) for name in named_columns({**options, "response_column": ""})}
-    answered = fold_name(path_root(str(options.get("response_column", ""))))
-    for record in sample:
+    for record in sample if named else ():
         for new in read_leniently(dialect, record):
+            removed = {fold_name(column) for column in record if column not in new}
             changed = {fold_name(column) for column in record if new.get(column) != record[column]}
-            if asked & changed or answered in map(fold_name, record.keys() - new.keys()):
+            if named & removed or (dialect.note and asked & changed):
                 return True
-    return options.get("format") == "columns"
+    return False
 
 
 def apply_dialect(table: Table, dialect: Dialect) -> Table:

@@ -29,7 +29,7 @@ def read_anthropic(record: Record) -> list[Record]:
     record = rewrite_turns(record, lambda turn: rewrite_parts(turn, "content", read_anthropic_block))
     if tools := objects_in(record.get("tools")):
         record["tools"] = list(map(read_anthropic_tool, tools))
-    return [join_system_parts(record, "system")]
+    return [join_system_parts(record, "system")]  # Bedrock gives it in parts too.
 
 
 ANTHROPIC = Dialect(read_anthropic)

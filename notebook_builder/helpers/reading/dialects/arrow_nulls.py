@@ -32,10 +32,10 @@ def is_padded(sample: list[Record]) -> bool:
 
 
 def read_arrow_nulls(record: Record) -> list[Record]:
-    """Tools and turns lose their nulls. A JSON answer keeps them."""
+    """Tools and their calls lose their nulls. A JSON answer keeps them."""
     changed = dict(record)
     for column, cell in record.items():
-        if column in ("tools", "functions") or any("role" in turn for turn in objects_in(cell)):
+        if column in ("tools", "functions") or any("tool_calls" in turn for turn in objects_in(cell)):
             changed[column] = without_nulls(cell)
     return [changed]
 

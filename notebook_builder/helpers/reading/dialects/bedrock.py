@@ -1,7 +1,7 @@
 """Amazon Bedrock's Converse API: parts named toolUse, toolResult and reasoningContent, and a toolConfig."""
 
 from ..cells import cell_text
-from ..dialect import Dialect, join_system_parts, object_in, objects_in, rewrite_parts, rewrite_turns
+from ..dialect import Dialect, object_in, objects_in, rewrite_parts, rewrite_turns
 from ..types import Record
 
 
@@ -33,7 +33,7 @@ def read_bedrock(record: Record) -> list[Record]:
     if tools := objects_in(object_in(record.get("toolConfig")).get("tools")):
         del record["toolConfig"]
         record["tools"] = list(map(read_bedrock_tool, tools))
-    return [join_system_parts(record, "system")]
+    return [record]
 
 
 BEDROCK = Dialect(read_bedrock)

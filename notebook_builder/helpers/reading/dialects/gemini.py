@@ -22,7 +22,7 @@ def read_gemini_part(part: Record) -> Record | None:
 
 
 def read_gemini_turn(turn: Record) -> list[Record]:
-    if turn.get("parts") and not turn.get("role"):
+    if turn.get("parts") and turn.keys() <= {"parts", "role"} and not turn.get("role"):
         turn = turn | {"role": "user"}  # The API's default.
     return rewrite_parts(turn, "parts", read_gemini_part)
 

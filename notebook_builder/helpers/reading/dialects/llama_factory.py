@@ -12,7 +12,7 @@ def read_typed_part(part: Record) -> Record | None:
         return None
     match part.get("type"):
         case "text":
-            return {"text": part["value"]}
+            return {"type": "text", "text": part["value"]}
         case "reasoning":
             return {"reasoning_content": part["value"]}
         case "tool_call":

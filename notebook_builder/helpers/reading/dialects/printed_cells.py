@@ -1,7 +1,5 @@
 """Lists and objects inside a text cell: as JSON, or as Python, pandas and `datasets` print them."""
 
-import ast
-import json
 import re
 from contextlib import suppress
 
@@ -10,36 +8,16 @@ from ..column_finder import fold_name
 from ..dialect import Dialect, object_in, objects_in
 from ..types import Record
 
-# In other columns, JSON that is not a conversation is the text to train on.
-STRUCTURED_COLUMNS = (
-    "messages conversation conversations contents tools functions history instances completions "
-    "rewardmodel systeminstruction"
-)
-PRINTED_TOKEN = re.compile(
-    r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|,\s*dtype=[^)]*|[\w.]+\(|[\w.+-]+|\S""", re.DOTALL
-)
-
-
-def parse_printed(text: str) -> object:
-    """NumPy prints arrays without commas, and nested ones as array([...], dtype=object)."""
-    tokens = ["("]
-    for token in PRINTED_TOKEN.findall(text):
-        if token[0] == "," and token != ",":
-            continue
-        if tokens[-1] not in "[{(,:" and token not in "]}),:":
-            tokens.append(",")
-        tokens.append("(" if token.endswith("(") else "None" if token == "nan" else token)
-    return ast.literal_eval("".join(tokens) + ")")
-
-
-def parse_cell(text: str) -> object:
-    """The text itself if it is neither JSON nor printed."""
-    with suppress(ValueError, RecursionError):
-        json.loads(text)
-        return parse_nested(text, "the cells")
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return parse_nested(json.dumps(parse_printed(text)), "the cells")
-    return text
+# What such a column's text opens with, or holds. Elsewhere, JSON that is no conversation is the text to train on.
+STRUCTURED_COLUMNS = {
+    **dict.fromkeys(("messages", "conversation", "conversations", "contents"), r"^\[\s*\{"),
+    **dict.fromkeys(("tools", "functions", "instances", "completions"), r"^\[\s*\{"),
+    "answers": "answer_start",
+    "rewardmodel": "ground_truth",
+    "toolconfig": "toolSpec",
+    "system": r"""^\[\s*\{["'](type|text)["']""",
+    "systeminstruction": r"""["']parts["']""",
+}
 
 
 def holds_turns(value: object) -> bool:
@@ -51,12 +29,13 @@ def holds_turns(value: object) -> bool:
 def read_printed_cells(record: Record) -> list[Record]:
     changed = dict(record)
     for column, cell in record.items():
-        if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-            is_squad = column == "answers" and "answer_start" in cell
-            structured = is_squad or fold_name(column) in STRUCTURED_COLUMNS.split()
-            if structured or re.search(r"""["'](role|from)["']""", cell):
-                value = parse_cell(cell)
-                changed[column] = value if structured or holds_turns(value) else cell
+        if isinstance(cell, str) and (text := cell.lstrip()).startswith(("[", "{")):
+            mark = STRUCTURED_COLUMNS.get(fold_name(column))
+            structured = mark and re.search(mark, text)
+            if structured or re.search(r"""["'](role|from)["']""", text):
+                with suppress(ValueError):  # The shape's reader names the fault, if the column is used.
+                    value = parse_nested(text, "the cells")
+                    changed[column] = value if structured or holds_turns(value) else cell
     return [changed]
 
 

@@ -1,14 +1,10 @@
-"""SQuAD and its like: answers as spans of a context, in flat rows or nested under paragraphs."""
+"""SQuAD and its like: answers as spans of a context."""
 
-from ..dialect import Dialect, object_in, objects_in, without_keys
+from ..dialect import Dialect, object_in, without_keys
 from ..types import Record
 
 
 def read_squad(record: Record) -> list[Record]:
-    for column in ("paragraphs", "qas"):
-        inner = objects_in(record.get(column))
-        if inner and inner[0].keys() & {"qas", "question"}:
-            return [row for each in inner for row in read_squad(without_keys(record, column) | each)]
     answers = record.get("answers")
     texts = object_in(answers).get("text")
     if isinstance(answers, list) and all("text" in object_in(span) for span in answers):

@@ -43,6 +43,7 @@ def mostly_transcripts(sample: list[Record]) -> bool:
 
 TRANSCRIPTS = Dialect(
     read_transcripts,
-    "Texts in which Human: and Assistant: take turns were read as conversations.",
+    "Texts in which Human: and Assistant: take turns were read as conversations. "
+    "To train on such a text as it is, set data.format to text.",
     fits=mostly_transcripts,
 )
