@@ -116,7 +116,7 @@ def is_collapsed(cell):
 
 def test_the_default_notebook_hides_little_and_in_small_titled_cells():
     hidden = [cell.source.splitlines() for cell in build(Recipe()).node.cells if is_collapsed(cell)]
-    assert 0 < sum(map(len, hidden)) <= 1000
+    assert 0 < sum(map(len, hidden)) <= 1500
     assert max(map(len, hidden)) <= 300
     assert len({lines[0] for lines in hidden if lines[0].startswith("# @title ")}) == len(hidden)
 

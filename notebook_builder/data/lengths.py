@@ -6,12 +6,13 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..helpers.reading.rows import add_system_prompt
 from ..helpers.reading.types import Message, Row
 from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
-from .records import count_of, list_numbers
+from .records import Source, count_of, list_numbers
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
@@ -98,11 +99,26 @@ def messages_of(row: Row) -> list[Message]:
     ]
 
 
+@lru_cache(maxsize=4)
+def unusual_rows(source: Source) -> list[tuple[int, Row]]:
+    """With their numbers, the rows that hold a mark or a field which some check looks for. Most hold none."""
+    found = []
+    for number, row in zip(source.numbers, source.rows, strict=True):
+        for turn in messages_of(row) or [{"content": row["text"]}]:
+            text = turn["content"]
+            if len(turn) > 2 or "<" in text or "{{" in text or "INST]" in text or text.startswith("#"):
+                found.append((number, row))
+                break
+    return found
+
+
 def count_characters(row: Row) -> int:
     """Of the row's longest sequence."""
     if "text" in row:
         return len(row["text"])
-    parts = [row.get("messages") or row.get("prompt", []), *(row.get(part, []) for part in ANSWERS)]
+    if "messages" in row:
+        return sum([len(message["content"]) for message in row["messages"]])
+    parts = [row.get("prompt", []), *(row.get(part, []) for part in ANSWERS)]
     opening, *answers = (sum(len(message["content"]) for message in part) for part in parts)
     return opening + max(answers)
 
@@ -201,7 +217,7 @@ def _rare_rows(rows: Sequence[Row]) -> list[int]:
     for index, row in enumerate(rows):
         for turn in messages_of(row):
             thinks = "</think>" in turn["content"]
-            if len(turn) > 2 or thinks or "tools" in row or turn["role"] in ("system", "tool"):
+            if len(turn) > 2 or thinks or "tools" in row or turn["role"] == "tool":
                 calls, speaks = len(turn.get("tool_calls", ())), bool(turn["content"])
                 first.setdefault((turn["role"], *turn, calls, speaks, thinks, "tools" in row), index)
     return list(dict.fromkeys(first.values()))[:RARE_ROWS]

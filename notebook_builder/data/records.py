@@ -229,7 +229,8 @@ def with_rows(
     """The source with its records normalised, and every line that is left out counted and named."""
     left_out = dict(broken)
     if source.mapping:
-        to_row, used = row_function(source.mapping), named_columns(source.mapping[1])
+        to_row = row_function(source.mapping)
+        used = named_columns(source.mapping[1]) if source.unit == "row" else []  # Only sheets mark errors.
         rows, positions = shapes.convert_records(
             records, lambda record: to_row(without_error_cells(record, used))
         )

@@ -16,7 +16,7 @@ from .encoding import Encoded, Encoding, TaskEncoder
 from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
 from .records import DataNeeds, Progress
 from .row_checks import check_rows
-from .source import Source, load_source
+from .source import Source, load_source, without_collector
 from .template_checks import check_vocabulary
 from .text_checks import check_control_tokens
 from .tokenizer import LightTokenizer, load_tokenizer
@@ -139,6 +139,7 @@ class DataFacts:
         return ["Prompt"] if "prompt" in row else []
 
 
+@without_collector()
 def inspect_data(
     data: DataOptions,
     needs: DataNeeds,

@@ -7,7 +7,7 @@ from functools import lru_cache
 from ..helpers.reading.types import Message, Row
 from ..helpers.tokens.encoders import ANSWERS
 from ..recipe import Problem
-from .lengths import messages_of
+from .lengths import messages_of, unusual_rows
 from .records import Source, about_rows, list_numbers
 from .text_checks import check_texts
 
@@ -140,13 +140,17 @@ def _judgements(source: Source) -> Iterator[Problem]:
 
 def _not_as_marked(source: Source) -> Iterator[Problem]:
     """What the data asks for, and training cannot do."""
-    weighted, mixed = [], []
-    for number, row in zip(source.numbers, source.rows, strict=True):
-        if "messages" in row:
-            if any(message.get("weight") for message in row["messages"]):
-                weighted.append(number)
-        elif any(message["role"] != "assistant" for side in ANSWERS for message in row.get(side, ())):
-            mixed.append(number)
+    weighted = [
+        number
+        for number, row in unusual_rows(source)
+        if any(message.get("weight") for message in row.get("messages", ()))
+    ]
+    judged = zip(source.numbers, source.rows, strict=True) if source.shape in ("preference", "labels") else ()
+    mixed = [
+        number
+        for number, row in judged
+        if any(message["role"] != "assistant" for side in ANSWERS for message in row.get(side, ()))
+    ]
     if weighted:
         message = about_rows(source, weighted, "an answer whose weight is neither 0 nor 1")
         yield Problem("warning", source.key, f"{message} It is trained like the rest.")

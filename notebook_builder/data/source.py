@@ -32,7 +32,7 @@ from .records import (
     with_table,
 )
 
-__all__ = ["Source", "load_source"]
+__all__ = ["Source", "load_source", "without_collector"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
 OUT_OF_MEMORY = (
@@ -98,14 +98,14 @@ def _source_key(
 def _load_file(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> Source:
-    with _without_collector(), suppress(MemoryError):
+    with without_collector(), suppress(MemoryError):
         return _from_table(_read(file, progress), file.path, key, options, needs)
     _tables.clear()
     return Source("file", file.path.name, key).noting("error", OUT_OF_MEMORY)
 
 
 @contextmanager
-def _without_collector() -> Iterator[None]:
+def without_collector() -> Iterator[None]:
     """Rows hold no cycles, and looking for some again and again takes as long as reading them."""
     enabled = gc.isenabled()
     gc.disable()

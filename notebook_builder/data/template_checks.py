@@ -8,7 +8,7 @@ from ..helpers.tokens.encoders import ChatEncoder
 from ..helpers.tokens.reasoning import REASONING_FIELDS, split_reasoning
 from ..recipe import Fix, Problem
 from .encoding import Encoded
-from .lengths import messages_of
+from .lengths import messages_of, unusual_rows
 from .records import about_rows
 from .source import Source
 from .tokenizer import LightTokenizer
@@ -78,7 +78,7 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
 def rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
     """The rows that have it in a field of its own, and whether any has it inside an answer."""
     in_field, inline = [], False
-    for number, row in zip(source.numbers, source.rows, strict=True):
+    for number, row in unusual_rows(source):
         answers = [turn for turn in messages_of(row) if len(turn) > 2 or "</think>" in turn["content"]]
         if any(name in answer for answer in answers for name in REASONING_FIELDS):
             in_field.append(number)
@@ -89,7 +89,7 @@ def rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
 
 def _drops_earlier_reasoning(source: Source, encoder: ChatEncoder) -> bool:
     """Tried on the first conversation in which an answer before the last has reasoning."""
-    for row in source.rows:
+    for _, row in unusual_rows(source):
         earlier = [turn for turn in row.get("messages", [])[:-1] if turn["role"] == "assistant"]
         if thoughts := [thought for thought, _ in map(split_reasoning, earlier) if thought]:
             with suppress(ValueError):

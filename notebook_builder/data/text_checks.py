@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ..helpers.reading.types import Row
 from ..recipe import Fix, Problem
-from .lengths import messages_of
+from .lengths import messages_of, unusual_rows
 from .records import Source, about_rows
 
 PLACEHOLDER = re.compile(r"\{\{ ?[^\W\d][\w .-]{0,40}\}\}")
@@ -24,8 +24,6 @@ TURN_OPENING = re.compile(
 
 
 def answers_of(row: Row) -> list[str]:
-    if "answer" in row:
-        return [row["answer"]]
     return [message["content"] for message in messages_of(row) if message["role"] == "assistant"]
 
 
@@ -33,28 +31,30 @@ def texts_of(row: Row) -> list[str]:
     return [row["text"]] if "text" in row else [message["content"] for message in messages_of(row)]
 
 
-@lru_cache(maxsize=4)
 def has_inline_reasoning(source: Source) -> bool:
-    return any("</think>" in message["content"] for row in source.rows for message in row.get("messages", ()))
+    return any("</think>" in answer for _, row in unusual_rows(source) for answer in answers_of(row))
 
 
 @lru_cache(maxsize=4)
 def check_texts(source: Source) -> tuple[Problem, ...]:
     unfilled: dict[int, str] = {}
     errors: dict[int, str] = {}
-    commas: dict[int, str] = {}
-    for number, row in zip(source.numbers, source.rows, strict=True):
-        texts = texts_of(row)
-        whole = " ".join(texts) + row.get("answer", "")
-        if "{{" in whole:
-            for name in PLACEHOLDER.findall(" ".join(answers_of(row))):
-                # One that the prompt holds too is what the row is about.
-                if not any(name in turn["content"] for turn in messages_of(row) if turn["role"] == "user"):
-                    unfilled.setdefault(number, name)
-        if "#" in whole and (error := next(filter(SHEET_ERROR.fullmatch, texts + answers_of(row)), "")):
+    for number, row in unusual_rows(source):
+        for name in PLACEHOLDER.findall(" ".join(answers_of(row))):
+            # One that the prompt holds too is what the row is about.
+            if not any(name in turn["content"] for turn in messages_of(row) if turn["role"] == "user"):
+                unfilled.setdefault(number, name)
+        if error := next(filter(SHEET_ERROR.fullmatch, texts_of(row)), ""):
             errors[number] = error
-        if found := DECIMAL_COMMA.search(row.get("answer", "")[-200:]):
+    commas: dict[int, str] = {}
+    for number, row in zip(source.numbers, source.rows, strict=True) if source.shape == "prompts" else ():
+        answer = row.get("answer", "")
+        if found := DECIMAL_COMMA.search(answer[-200:]):
             commas[number] = found[0]
+        if found := PLACEHOLDER.search(answer):
+            unfilled[number] = found[0]
+        if SHEET_ERROR.fullmatch(answer):
+            errors[number] = answer
     faults = (
         (
             unfilled,
@@ -76,14 +76,14 @@ def check_texts(source: Source) -> tuple[Problem, ...]:
 
 
 def _with_example(source: Source, found: dict[int, str], fault: str) -> str:
-    return about_rows(source, list(found), f"{fault}, such as {next(iter(found.values()))!r}")
+    return about_rows(source, sorted(found), f"{fault}, such as {next(iter(found.values()))!r}")
 
 
 @lru_cache(maxsize=4)
 def _control_tokens(source: Source) -> dict[str, list[int]]:
     """The rows that hold each."""
     found: dict[str, list[int]] = {}
-    for number, row in zip(source.numbers, source.rows, strict=True):
+    for number, row in unusual_rows(source):
         texts = [text for text in texts_of(row) if "<" in text or "INST]" in text]
         for token in dict.fromkeys(
             match[0].strip() for text in texts for match in CONTROL_TOKEN.finditer(text)

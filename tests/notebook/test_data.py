@@ -71,7 +71,7 @@ def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path
     for line in [["ask", "code"], *([f"Room {n}?", "007"] for n in range(8)), ["No answer", None]]:
         sheet.append(line)
     book.save(tmp_path / "secret.xlsx")
-    assert "Left out 1 rows: the answer is empty" in kernel.run_all(path)
+    assert "Left out 1 of 9 rows: the answer is empty" in kernel.run_all(path)
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
 
 
@@ -110,15 +110,15 @@ def test_a_hub_set_carries_its_own_dialect_and_paths_alone(notebook, kernel, hub
     kernel.run_all(path, until="tokens")
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Q{n}", f"A{n}") for n in range(6))
     assert kernel.value("eval_rows") == [chat("Q", "y")]
-    assert kernel.value("'SQUAD' in globals(), 'GEMINI' in globals()") in ([True, False], (True, False))
+    assert kernel.value("['SQUAD' in globals(), 'GEMINI' in globals()]") == [True, False]
 
 
-def test_reasoning_and_untrained_answers_reach_the_trainer_as_previewed(notebook, kernel):
+def test_reasoning_is_trained_and_an_answer_with_weight_0_is_not(notebook, kernel):
     rows = [chat(f"Sum {n}?", "No idea.", "Try.", "<think>Add them.</think>Seven.") for n in range(8)]
     for row in rows:
         row["messages"][1]["train"] = False
     path = notebook(family="gpt_oss", rows=rows)
-    kernel.run_all(path)
+    kernel.run_all(path, until="tokens")
     trained = kernel.value("[tokenizer.decode([n for n in row['labels'] if n >= 0]) for row in train_data]")
     thought = "<|channel|>analysis<|message|>Add them.<|end|><|start|>assistant"
     assert trained == [f"{thought}<|channel|>final<|message|>Seven.<|return|>"] * 8

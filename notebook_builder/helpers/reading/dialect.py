@@ -17,7 +17,7 @@ class Dialect(NamedTuple):
 
 def objects_in(value: object) -> list[Record]:
     """The value if it is a list of objects, and otherwise an empty list."""
-    return value if isinstance(value, list) and all(isinstance(item, dict) for item in value) else []
+    return value if isinstance(value, list) and {*map(type, value)} == {dict} else []
 
 
 def object_in(value: object) -> Record:
@@ -66,8 +66,11 @@ def add_piece(turn: Record, piece: Record) -> Record:
 
 def rewrite_parts(turn: Record, key: str, read_part: Callable[[Record], Record | None]) -> list[Record]:
     """`read_part` gives a text part, a tool's message, fields of this turn, or None to leave the part alone."""
-    parts = [object_in(turn[key])] if isinstance(turn.get(key), dict) else objects_in(turn.get(key))
-    pieces = [read_part(part) for part in parts] if turn.get("role") else []
+    given = turn.get(key)
+    if isinstance(given, str) or not turn.get("role"):
+        return [turn]
+    parts = [given] if isinstance(given, dict) else objects_in(given)
+    pieces = list(map(read_part, parts))
     if not any(pieces):
         return [turn]
     rest, content, results = without_keys(turn, key), [], []

@@ -71,9 +71,10 @@ def to_message(turn: object) -> Message:
         turn = parse_nested(turn, "the messages")
     if not isinstance(turn, dict):
         raise ValueError("a message is not an object with a role and content")
-    role, text = turn.get("role"), turn.get("content")
-    if len(turn) == 2 and role in ("user", "assistant") and isinstance(text, str) and text.strip():
-        return {"role": role, "content": text}
+    role = turn.get("role")
+    is_plain = len(turn) == 2 and role in ("system", "user", "assistant")
+    if is_plain and (text := join_text_parts(turn.get("content"))).strip():
+        return {"role": str(role), "content": text}
     turn = {key.lower(): value for key, value in turn.items() if value is not None}
     speaker = str(turn.get("role") or turn.get("from") or turn.get("speaker") or "").strip().lower()
     if speaker not in ROLE_NAMES:
@@ -102,10 +103,10 @@ def to_message(turn: object) -> Message:
 
 def weight_of(turn: Record) -> float:
     """0 for an answer that is marked as not to be trained, under any of the usual names."""
-    if cell_text(turn.get("masked")).lower() == "true":
+    if turn.get("masked") in (True, "true", "True"):
         return 0
-    for name in WEIGHT_FIELDS:
-        word = cell_text(turn.get(name)).strip().lower()
+    for name in filter(turn.__contains__, WEIGHT_FIELDS):
+        word = cell_text(turn[name]).strip().lower()
         if LABEL_WORDS.get(word) is False:
             return 0
         if re.fullmatch(r"\d*\.?\d+", word) and float(word) != 1:

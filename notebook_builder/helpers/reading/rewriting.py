@@ -26,7 +26,10 @@ def rewrite_table(
         if is_written_in(dialect, sample) and not overrules_options(dialect, sample, options):
             table = with_paths(apply_dialect(table, dialect), options)
             used.append(dialect)
-            sample = varied_sample(table.records)
+            if dialect.order < 0:  # It has uncovered turns that the sample was not chosen by.
+                sample = varied_sample(table.records)
+            else:
+                sample = [new for record in sample for new in read_leniently(dialect, record)]
     return table, used
 
 
@@ -49,17 +52,25 @@ def varied_sample(records: list[Record]) -> list[Record]:
     for record in records:
         for cell in record.values():
             for turn in cell if isinstance(cell, list) else ():
-                if isinstance(turn, dict):
+                if isinstance(turn, dict) and not is_plain_turn(turn):
                     examples.setdefault(outline_turn(turn), record)
-    return records[:: len(records) // SAMPLE_RECORDS + 1] + list(examples.values())[:SAMPLE_RECORDS]
+    return records[:: len(records) // SAMPLE_RECORDS + 1] + list(examples.values())[: 10 * SAMPLE_RECORDS]
+
+
+def is_plain_turn(turn: Record) -> bool:
+    spoken = turn.get("role") in ("system", "user", "assistant")
+    return spoken and len(turn) == 2 and isinstance(turn.get("content"), str)
 
 
 def outline_turn(turn: Record) -> tuple[str, ...]:
-    outline = (str(turn.get("role") or turn.get("from")), *turn)
+    outline: tuple[str, ...] = (str(turn.get("role") or turn.get("from")), *turn)
     parts = turn.get("content") or turn.get("parts")
     if not isinstance(parts, list):
         return outline
-    return (*outline, *{f"{part.get('type')} {list(part)}" for part in parts if isinstance(part, dict)})
+    for part in parts:
+        if isinstance(part, dict):
+            outline += (str(part.get("type")), *part)
+    return outline
 
 
 def read_leniently(dialect: Dialect, record: Record) -> list[Record]:
