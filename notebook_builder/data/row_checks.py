@@ -24,16 +24,14 @@ def check_rows(train: Source, evaluation: Source | None = None) -> list[Problem]
 
 @lru_cache(maxsize=2)
 def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
-    keys = [_row_key(row) for row in train.rows]
-    problems = [*_repeats(train, keys), *_turn_order(train), *_garbled(train), *_judgements(train)]
+    problems = [*_repeats(train), *_turn_order(train), *_garbled(train), *_judgements(train)]
     problems += [*check_texts(train), *_not_as_marked(train)]
     if evaluation:
-        held_keys = [_row_key(row) for row in evaluation.rows]
         problems += [
-            *_repeats(evaluation, held_keys),
+            *_repeats(evaluation),
             *_turn_order(evaluation),
             *check_texts(evaluation),
-            *_leaks(evaluation, held_keys, keys),
+            *_leaks(evaluation, train),
         ]
     return tuple(problems)
 
@@ -49,13 +47,13 @@ def _row_key(row: Row) -> RowKey:
     return hash((repr(row.get("tools")), *turns[:-1])), hash(turns[-1])
 
 
-def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
-    first_of_row: dict[RowKey, int] = {}
+def _repeats(source: Source) -> Iterator[Problem]:
+    first_of_row: dict[int, int] = {}
     first_of_prompt: dict[Hashable, int] = {}
     repeats: dict[int, int] = {}
     rivals: dict[int, int] = {}
-    for at, key in enumerate(keys):
-        if (first := first_of_row.setdefault(key, at)) != at:
+    for at, key in enumerate(map(_row_key, source.rows)):
+        if (first := first_of_row.setdefault(hash(key), at)) != at:
             repeats[at] = first
         elif (
             source.shape in ("messages", "prompts")
@@ -75,9 +73,11 @@ def _repeats(source: Source, keys: list[RowKey]) -> Iterator[Problem]:
         yield Problem("notice", source.key, describe(rivals, "an earlier row's prompt but another answer"))
 
 
-def _leaks(evaluation: Source, held_keys: list[RowKey], train_keys: list[RowKey]) -> Iterator[Problem]:
-    trained, asked = set(train_keys), {prompt for prompt, _ in train_keys} - {None}
-    numbered = list(zip(evaluation.numbers, held_keys, strict=True))
+def _leaks(evaluation: Source, train: Source) -> Iterator[Problem]:
+    numbered = list(zip(evaluation.numbers, map(_row_key, evaluation.rows), strict=True))
+    held_prompts = {prompt for _, (prompt, _) in numbered}
+    trained = {key for key in map(_row_key, train.rows) if key[0] in held_prompts}
+    asked = {prompt for prompt, _ in trained} - {None}
     if both := [number for number, key in numbered if key in trained]:
         message = about_rows(evaluation, both, "a copy in the training data")
         yield Problem("warning", evaluation.key, f"{message} Rows in both sets flatter the scores.")

@@ -35,6 +35,7 @@ from .records import (
 __all__ = ["Source", "load_source", "without_collector"]
 
 FILE_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|txt|md|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$")
+MOST_CACHED_BYTES = 100_000_000  # A larger file is read again when its columns are chosen anew.
 OUT_OF_MEMORY = (
     "There is not enough memory for this data. Use a part of the file, or a machine with more memory."
 )
@@ -99,7 +100,10 @@ def _load_file(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> Source:
     with without_collector(), suppress(MemoryError):
-        return _from_table(_read(file, progress), file.path, key, options, needs)
+        table = _read(file, progress)
+        if file.size > MOST_CACHED_BYTES:
+            _tables.clear()
+        return _from_table(table, file.path, key, options, needs)
     _tables.clear()
     return Source("file", file.path.name, key).noting("error", OUT_OF_MEMORY)
 

@@ -40,10 +40,8 @@ def check_texts(source: Source) -> tuple[Problem, ...]:
     unfilled: dict[int, str] = {}
     errors: dict[int, str] = {}
     for number, row in unusual_rows(source):
-        for name in PLACEHOLDER.findall(" ".join(answers_of(row))):
-            # One that the prompt holds too is what the row is about.
-            if not any(name in turn["content"] for turn in messages_of(row) if turn["role"] == "user"):
-                unfilled.setdefault(number, name)
+        if found := PLACEHOLDER.search(" ".join(answers_of(row))):
+            unfilled[number] = found[0]
         if error := next(filter(SHEET_ERROR.fullmatch, texts_of(row)), ""):
             errors[number] = error
     commas: dict[int, str] = {}

@@ -362,6 +362,11 @@ def test_one_message_a_row(load, content):
     assert [problem.level for problem in source.problems] == ["notice"]
 
 
+def test_a_json_array_of_messages_from_several_conversations(load):
+    turns = [turn | {"chat_id": number} for number in (1, 2) for turn in EXCHANGE]
+    assert load(json.dumps(turns), "rows.json").rows == [{"messages": EXCHANGE}] * 2
+
+
 def test_a_conversation_with_an_unreadable_message_is_left_out_whole(load):
     source = load("chat,role,content\n7,user,a\n7,assistant,b, c\n7,assistant,d\n8,user,e\n8,assistant,f\n")
     assert pairs(source) == [("e", "f")] and "cannot be read: line 2" in said(source)

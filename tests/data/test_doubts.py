@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from notebook_builder import check
 from notebook_builder.plan.facts import read_data
 from notebook_builder.tasks import find_task
 from tests.data.rows import chat, jsonl, said
 from tests.data.test_workbooks_and_parquet import workbook
-from tests.support.samples import recipe_of
+from tests.support.samples import recipe_of, write_rows
 from tests.support.tiny_models import make_tiny_tokenizer
 
 EXCHANGE = chat("user: a", "assistant: b")
@@ -97,7 +98,7 @@ def test_a_doubt_is_a_warning(inspect, records, changes, words):
     ("record", "changes"),
     [
         ({"messages": EXCHANGE, "label": True}, {}),
-        ({"prompt": "Use {{name}} in Jinja", "response": "Hi {{name}}"}, {}),
+        ({"prompt": "As JSON", "response": '{"a": {"b": {}}} or {{"c": 1}}'}, {}),
         ({"prompt": "Strike it", "response": "<s>it</s> is struck"}, {}),
         ({"Q": "a", "A": "b"}, {}),
         ({"prompt": "a", "answer": "1,250"}, {"method": "grpo"}),
@@ -171,6 +172,15 @@ def test_another_sheet_of_the_workbook_is_one_click_away(inspect, tmp_path):
         [{"messages": chat("user: e", "assistant: f")}],
     )
     assert "data.eval_source names the workbook" in said(inspect([], changes | {"data.eval_source": ""}))
+
+
+def test_the_page_lists_every_row_that_is_left_out_as_text(tmp_path, offline):
+    from components.panels.data import facts_panel
+
+    odd = {"messages": chat("<b>: a")}
+    rows = write_rows(tmp_path / "rows.jsonl", [{"messages": EXCHANGE}, odd] * 12 + [odd] * 3)
+    shown = facts_panel(check(recipe_of({"data.source": rows})))
+    assert "2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24–27" in shown and "<b>" not in shown
 
 
 def test_an_evaluation_file_with_usual_names_needs_no_option(inspect, tmp_path):

@@ -242,10 +242,11 @@ def test_settings_that_do_not_suit_the_file_are_warned_of(load):
     assert "Set data.delimiter to auto" in said(load(PLAIN, delimiter=";"), "warning")
 
 
-def test_a_file_of_several_pieces_keeps_its_numbers(load):
-    source = load("question,answer\r\n" + f'é,"{"x" * 2000}\r\ny"\r\n' * 2200)
-    assert source.numbers == list(range(2, 4402, 2))
-    assert set(pairs(source)) == {("é", "x" * 2000 + "\ny")}
+def test_a_file_of_several_pieces_keeps_its_rows_and_numbers(load, monkeypatch):
+    monkeypatch.setattr("notebook_builder.helpers.reading.decoding.PIECE_BYTES", 17)
+    source = load("question,answer\r\n" + 'é,"x\r\n\r\ny"\r\n' * 20 + 'a,"open\r\nb,c')
+    assert source.numbers == [*range(2, 62, 3), 63]
+    assert pairs(source) == [("é", "x\n\ny")] * 20 + [("b", "c")]
 
 
 def test_two_columns_of_one_name_are_both_kept(load):

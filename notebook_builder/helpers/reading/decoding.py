@@ -13,6 +13,7 @@ LIKELY_ENCODINGS = (
     "utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be mac_roman "
     "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 cp932 cp949 gb18030 cp950"
 )
+PIECE_BYTES = 40_000_000  # Blocks this large go back to the system once they are freed.
 FOREIGN_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"%PDF-": "a PDF",
@@ -43,7 +44,7 @@ def decode_pieces(content: bytes, encoding: str, table: Table) -> list[str]:
             table.warnings.append(f"It looks like UTF-8, not {encoding:.60}. Set data.encoding to auto.")
     stream, pieces = io.BytesIO(content), []
     try:
-        while piece := stream.read(1 << 22 if encoding == "utf-8" else -1) + stream.readline():
+        while piece := stream.read(PIECE_BYTES if encoding == "utf-8" else -1) + stream.readline():
             text = piece.decode(encoding, errors)
             pieces.append(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError as error:

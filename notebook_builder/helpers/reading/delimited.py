@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, takewhile
 
 from .header import count_filled, count_header_words, find_header, is_indexed
 from .table import MOST_UNPACKED_BYTES, FileError, Table
 
 
-def detect_delimiter(lines: list[str], suffix: str) -> str:
+def detect_delimiter(lines: Sequence[str], suffix: str) -> str:
     """The separator under which the rows best match a header; empty for prose."""
     head = list(islice((line for line in lines if line.strip()), 500))
     scores = []
@@ -37,7 +37,7 @@ def detect_delimiter(lines: list[str], suffix: str) -> str:
     return delimiter if fit >= 0.9 and plain_names and (height > 2 or delimiter != ",") else ""
 
 
-def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tuple[int, list[str]]]:
+def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[tuple[int, list[str]]]:
     """Rows of cells, each with its first line. A stray quote costs one record, not the rest of the file."""
     csv.field_size_limit(MOST_UNPACKED_BYTES)
     first = next((line for line in lines if delimiter in line.strip()), "")
@@ -73,7 +73,7 @@ def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tupl
                     f"Quotes are left open all over it, as on line {done + 1}. Export it again."
                 ) from None
             start, loose = done, split_loosely(lines[done].removesuffix("\n"), delimiter)
-            done += 1 + count_continued(lines[start + 1 : start + 200], delimiter, is_row, is_open=not loose)
+            done += 1 + count_continued(lines, start, delimiter, is_row, is_open=not loose)
             if loose and done == start + 1:
                 yield done, loose
                 continue
@@ -88,11 +88,13 @@ def split_lines(lines: list[str], delimiter: str, table: Table) -> Iterator[tupl
         )
 
 
-def count_continued(lines: list[str], delimiter: str, is_row: Callable[[str], bool], is_open: bool) -> int:
+def count_continued(
+    lines: Sequence[str], start: int, delimiter: str, is_row: Callable[[str], bool], is_open: bool
+) -> int:
     """How many of the lines after a broken quote belong to its record."""
-    separator = re.escape(delimiter)
-    prose = len(list(takewhile(lambda line: not is_row(line), lines)))
-    for count, line in enumerate(lines if is_open or prose else (), 1):
+    separator, later = re.escape(delimiter), range(start + 1, len(lines))[:200]
+    prose = len(list(takewhile(lambda at: not is_row(lines[at]), later)))
+    for count, line in enumerate(map(lines.__getitem__, later if is_open or prose else ()), 1):
         opens = re.search(rf'{separator}"(?!$)', line)
         before = line[: opens.start()] if opens else line
         if before.count('"') % 2 and re.search(rf'" *({separator}|$)', before):

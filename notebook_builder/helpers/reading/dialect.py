@@ -88,8 +88,9 @@ def rewrite_parts(turn: Record, key: str, read_part: Callable[[Record], Record |
 def join_system_parts(record: Record, column: str) -> Record:
     """A system prompt that is given as text parts becomes text."""
     cell = record.get(column)
-    parts = objects_in(cell.get("parts", [cell]) if isinstance(cell, dict) else cell)
-    texts = [part.get("text") for part in parts]
+    parts = cell.get("parts", cell) if isinstance(cell, dict) else cell
+    parts = [parts] if isinstance(parts, dict) else parts if isinstance(parts, list) else []
+    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if not texts or not all(isinstance(text, str) for text in texts):
         return record
     return record | {column: "\n\n".join(map(str, texts))}

@@ -10,6 +10,7 @@ from .decoding import decode_pieces, has_damage, reject_damaged_records
 from .delimited import detect_delimiter, split_lines
 from .grid import read_grid
 from .json_records import read_json
+from .lines import Lines
 from .parquet import read_parquet
 from .plain_text import read_paragraphs
 from .table import MOST_COLUMNS, FileError, Table
@@ -61,21 +62,18 @@ def read_text(text: str, suffix: str, delimiter: str, table: Table) -> None:
 def read_pieces(
     pieces: list[str], suffix: str, delimiter: str, table: Table, header_row: int | None = None
 ) -> None:
-    """Empties `pieces`, so that a large file is not held twice."""
     opening, damaged = pieces[0][:100_000].lstrip(), any(map(has_damage, pieces))
     named_json = suffix in (".json", ".jsonl", ".ndjson")
     loosely_json = named_json and re.search(r'\A"[^\n]*"$|^[\[{]', opening, re.M)
     quoted_header = re.match(r'"[^"\n]*"[,;\t|]', opening)
     if re.match(r'([\[\s]|//[^\n]*+)*+\{\s*"', opening) or (loosely_json and not quoted_header):
         text = "".join(pieces)
-        pieces.clear()
+        pieces.clear()  # So that a large file is not held twice.
         read_json(text, table)
     else:
-        lines: list[str] = []
-        while pieces:  # splitlines would also split at U+2028.
-            lines += [line + "\n" for line in pieces.pop(0).removesuffix("\n").split("\n")]
-        if hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.I):
-            lines[0], delimiter = "\n", hint[1] if delimiter == "auto" else delimiter
+        if hint := re.match(r'"?sep=(.)"?[,;\t ]*$', pieces[0], re.I | re.M):
+            pieces[0], delimiter = pieces[0][hint.end() :], hint[1] if delimiter == "auto" else delimiter
+        lines = Lines(pieces)
         given = {"auto": "", "tab": "\t"}.get(delimiter, delimiter)
         if delimiter := given or detect_delimiter(lines, suffix):
             read_grid(split_lines(lines, delimiter, table), table, header_row)

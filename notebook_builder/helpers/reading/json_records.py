@@ -2,6 +2,7 @@
 
 from itertools import chain, islice
 
+from .column_finder import ColumnFinder
 from .dialect import object_in, objects_in
 from .header import count_header_words
 from .json_values import scan_json
@@ -15,6 +16,8 @@ def read_json(text: str, table: Table) -> None:
     only = head[0][1] if len(head) == 1 and not table.broken else None
     if isinstance(only, dict) and (inside := unwrap_json(only, table)) is not None:
         head, table.unit = list(enumerate(inside, 1)), "row"
+    elif isinstance(only, list) and names_conversations(only):
+        head, table.unit = list(enumerate(only, 1)), "row"
     first = head[0][1] if head else None
     header = first if isinstance(first, list) and all(isinstance(name, str) for name in first) else None
     for number, value in chain(head[1:] if header else head, found):
@@ -83,6 +86,12 @@ def is_one_record(whole: Record) -> bool:
         or any("parts" in turn for turn in objects_in(whole.get("contents")))
         or "messages" in object_in(whole.get("request") or whole.get("input"))
     )
+
+
+def names_conversations(turns: list[object]) -> bool:
+    """Whether what looks like one conversation is a table with one message a row."""
+    first = object_in(turns[0]) if turns else {}
+    return ColumnFinder(list(first), [first]).first("chat_id", besides=["id"]) != ""
 
 
 def is_conversation(value: object) -> bool:

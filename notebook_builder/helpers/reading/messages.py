@@ -14,7 +14,10 @@ ROLE_NAMES = {
     **dict.fromkeys(("function_response", "tool_response", "tool_result"), "tool"),
 }
 KEPT_MESSAGE_FIELDS = ("name", "tool_call_id", "reasoning_content", "thinking")
-WEIGHT_FIELDS = ("weight", "loss_weight", "loss_scale", "loss", "loss_mask", "train", "training", "trainable")
+WEIGHT_FIELDS = (
+    *("weight", "loss_weight", "loss_scale", "loss", "loss_mask", "step_loss_mask", "compute_loss"),
+    *("train", "training", "trainable"),
+)
 
 
 def make_exchange(prompt: str, answer: str, system: str) -> Row:
@@ -42,7 +45,7 @@ def join_text_parts(content: object) -> str:
 
 def is_lone_part(content: Record) -> bool:
     """A part that stands without its list. Any other object is an answer in JSON."""
-    if content.get("type") in ("text", "input_text", "output_text"):
+    if content.get("type") in ("text", "input_text", "output_text") or content.keys() == {"text"}:
         return isinstance(content.get("text"), str)
     return (
         content.get("type") in ("image", "image_url", "video", "input_audio") and content["type"] in content

@@ -1,11 +1,12 @@
 """Plain text: a record for each paragraph or line."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from .table import Table
 
 
-def read_paragraphs(lines: list[str], table: Table) -> None:
+def read_paragraphs(lines: Sequence[str], table: Table) -> None:
     filled = [number for number, line in enumerate(lines) if line.strip()]
     table.columns = ["text"] if filled else []
     gaps = sum(later - earlier > 1 for earlier, later in pairwise(filled))

@@ -1,13 +1,16 @@
 """Anthropic's Messages API: blocks for thinking, tool use and results, and tools with an input_schema."""
 
 from ..dialect import Dialect, join_system_parts, objects_in, rewrite_parts, rewrite_turns, without_keys
+from ..messages import join_text_parts
 from ..types import Record
 
 
 def read_anthropic_block(block: Record) -> Record | None:
     match block.get("type"):
         case "thinking" | "redacted_thinking":
-            return {"reasoning_content": block.get("thinking") or block.get("text")}
+            return {"reasoning_content": join_text_parts(block.get("thinking") or block.get("text"))}
+        case "reasoning" if block.get("text"):
+            return {"reasoning_content": block["text"]}
         case "tool_use":
             return {
                 "tool_calls": [

@@ -24,7 +24,7 @@ def exchange_as_turns(exchange: Record) -> list[Record]:
 
 
 def read_xtuner(record: Record) -> list[Record]:
-    for column in ("conversation", "conversations", "dialog", "dialogue", "turns"):
+    for column in ("conversation", "conversations", "messages", "chat", "dialog", "dialogue", "turns"):
         exchanges = objects_in(record.get(column))
         if len(exchanges) == 1 and exchanges[0].get("input") == "" and not exchanges[0].get("system"):
             return [without_keys(record, column) | {"text": exchanges[0].get("output")}]  # For pre-training.
