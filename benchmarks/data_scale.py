@@ -7,7 +7,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,19 +32,18 @@ def write_file(path: Path, count: int) -> None:
 
 
 def check(path: Path) -> tuple[float, float]:
-    """Seconds, and peak memory in MiB."""
+    """Seconds of CPU time, and peak memory in MiB."""
     command = [sys.executable, "-m", "notebook_builder", "check", f"model.id={MODEL}", f"data.source={path}"]
-    began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     shown = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
     if status or "Lengths" not in shown:
         raise RuntimeError(f"The check failed, or ran without the tokenizer:\n{shown}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
-    print("| File | Rows | MB | Seconds | Peak MiB |\n|---|---|---|---|---|")
+    print("| File | Rows | MB | CPU seconds | Peak MiB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_file(Path(folder, "warm.csv"), 30)
         check(Path(folder, "warm.csv"))  # Fetches the tokenizer.

@@ -51,7 +51,7 @@ CHATS_OR_TEXT = DataNeeds()
 
 
 def file_arguments(options: DataOptions) -> dict[str, Any]:
-    """The keyword arguments of read_records, for the app and the notebook, less those at their default."""
+    """The keyword arguments of a notebook's read_records, less those at their default."""
     declared = DataOptions.options()
     return {
         name: value for name in FILE_OPTIONS if (value := getattr(options, name)) != declared[name].default

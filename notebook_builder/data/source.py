@@ -24,7 +24,6 @@ from .records import (
     DataNeeds,
     Progress,
     Source,
-    file_arguments,
     in_plain_form,
     mapping_options,
     recognition_arguments,
@@ -48,7 +47,10 @@ class _File(NamedTuple):
     absolute_path: Path
     size: int
     modified_ns: int
-    arguments: tuple[tuple[str, str | int], ...]  # For read_records.
+    sheet: str
+    encoding: str
+    delimiter: str
+    header_row: int | None = None
 
 
 def load_source(
@@ -81,8 +83,16 @@ def _load(
     except (OSError, ValueError):
         status = None
     if status:
-        arguments = tuple(file_arguments(options).items())
-        file = _File(path, path.absolute(), status.st_size, status.st_mtime_ns, arguments)
+        file = _File(
+            path,
+            path.absolute(),
+            status.st_size,
+            status.st_mtime_ns,
+            options.sheet,
+            options.encoding,
+            options.delimiter,
+            None if options.header_row == "auto" else options.header_row,
+        )
         return _load_file(file, key, options, needs, progress)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
         return load_hub_source(address, options, needs, evaluation)
@@ -158,7 +168,14 @@ _tables: LRUCache[_File, Table | FileError] = LRUCache(4)
 @cached(_tables, key=lambda file, _: file, lock=Lock())
 def _read(file: _File, progress: Progress | None) -> Table | FileError:
     try:
-        return read_records(file.path, **dict(file.arguments), progress=progress)  # type: ignore[arg-type]
+        return read_records(
+            file.path,
+            sheet=file.sheet,
+            encoding=file.encoding,
+            delimiter=file.delimiter,
+            header_row=file.header_row,
+            progress=progress,
+        )
     except FileError as error:
         return FileError(
             str(error), error.option, error.sheets
