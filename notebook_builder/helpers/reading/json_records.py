@@ -2,7 +2,9 @@
 
 from itertools import chain, islice
 
-from .grid import count_header_words
+from .column_finder import ColumnFinder
+from .dialect import object_in, objects_in
+from .header import count_header_words
 from .json_values import scan_json
 from .table import Table
 from .types import Record
@@ -14,6 +16,8 @@ def read_json(text: str, table: Table) -> None:
     only = head[0][1] if len(head) == 1 and not table.broken else None
     if isinstance(only, dict) and (inside := unwrap_json(only, table)) is not None:
         head, table.unit = list(enumerate(inside, 1)), "row"
+    elif isinstance(only, list) and names_conversations(only):
+        head, table.unit = list(enumerate(only, 1)), "row"
     first = head[0][1] if head else None
     header = first if isinstance(first, list) and all(isinstance(name, str) for name in first) else None
     for number, value in chain(head[1:] if header else head, found):
@@ -50,8 +54,7 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if "columns" in lists and "data" in lists:
         return [lists["columns"], *lists["data"]]
     lists = {key: items for key, items in lists.items() if items}
-    texts = [key for key, value in whole.items() if isinstance(value, str)]
-    if count_header_words(texts) > 1 or any(map(is_conversation, lists.values())):
+    if is_one_record(whole) or any(map(is_conversation, lists.values())):
         return None
     tables = [key for key, items in lists.items() if isinstance(items[0], dict) or is_conversation(items[0])]
     if len(lists) == len(whole) > 1 and not tables and len(set(map(len, lists.values()))) == 1:
@@ -70,6 +73,25 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if all(key.isdigit() for key in first):  # By column, as pandas saves it.
         return [{name: column.get(key) for name, column in objects.items()} for key in first]
     return list(objects.values())
+
+
+def is_one_record(whole: Record) -> bool:
+    """Whether the lists of a file's only object are a row's own, such as its turns or its answers."""
+    texts = [key for key, value in whole.items() if isinstance(value, str)]
+    return bool(
+        count_header_words(texts) > 1
+        or whole.keys() & {"conversation", "qas", "input_ids"}
+        or ({"instruction", "question"} & {*texts} and whole.keys() & {"instances", "answers"})
+        or any("type" in turn for turn in objects_in(whole.get("messages")))
+        or any("parts" in turn for turn in objects_in(whole.get("contents")))
+        or "messages" in object_in(whole.get("request") or whole.get("input"))
+    )
+
+
+def names_conversations(turns: list[object]) -> bool:
+    """Whether what looks like one conversation is a table with one message a row."""
+    first = object_in(turns[0]) if turns else {}
+    return ColumnFinder(list(first), [first]).first("chat_id", besides=["id"]) != ""
 
 
 def is_conversation(value: object) -> bool:
