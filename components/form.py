@@ -7,7 +7,7 @@ from gradio.components import Component
 
 from notebook_builder.recipe import OPTIONS, Option
 
-from .values import DEFAULTS
+from .values import DEFAULTS, is_typed
 
 CODE = ("rewards.code", "rewards.pattern")
 
@@ -59,6 +59,8 @@ def _widget(option: Option) -> Component:
     classes = ["option"]
     if option.expert:
         classes.append("expert")
+    if option.closed and is_typed(option):
+        classes.append("listed")
     if is_code:
         classes.append("code")
     common: dict[str, Any] = {
@@ -76,10 +78,10 @@ def _widget(option: Option) -> Component:
         return gr.Checkbox(**common)
     if option.closed and option.kind is tuple:
         return gr.CheckboxGroup(option.words, **common)
-    if option.closed:
-        in_view = len(option.words) <= 4 or not option.expert
-        return (gr.Radio if in_view else gr.Dropdown)(option.words, **common)
-    # Numbers are typed too, so that 2e-4 and auto will do, and a bad value gets the recipe's own message.
+    if not is_typed(option):
+        return gr.Radio(option.words, **common)
+    # Numbers and long lists of words are typed too, so that a bad value gets the recipe's own message.
+    # Gradio's dropdown would drop what was typed, or take the first word that holds it.
     return gr.Textbox(
         lines=2 if option.multiline or is_code else 1,
         max_lines=16 if is_code else 8 if option.multiline else 1,

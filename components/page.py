@@ -1,7 +1,7 @@
 """Lays the page out, joins its widgets to its script, and serves it.
 
-The browser holds the whole form, and each request carries it. So the server keeps no session, results
-never write into a field, and a download is built from what is on screen at the click.
+The browser holds the form's state, and each request carries it. So the server keeps no session, and a
+download is built from what is on screen at the click.
 """
 
 import ipaddress
@@ -9,7 +9,6 @@ import json
 import os
 import signal
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -25,15 +24,19 @@ from .server.service import Service
 STATIC = Path(__file__).parent / "static"
 STYLES = ("form", "results")
 SCRIPTS = (
+    "frame",
     "requests",
+    "messages",
     "suggestions",
-    "form",
-    "methods",
+    "state",
+    "widgets",
+    "yaml",
     "showing",
     "consent",
     "results",
     "trial",
-    "files",
+    "uploads",
+    "downloads",
     "page",
 )
 GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output)
@@ -52,6 +55,7 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
     with gr.Blocks(title="LoRA Notebook", analytics_enabled=False, fill_width=True) as page:
         page.space_id = None  # Else Gradio floats a badge over the header, and loads outside fonts for it.
         slot("header", HEADER)
+        slot("overlays", OVERLAYS)  # Here, so that Undo is the next stop after Start over.
         with gr.Row(elem_id="columns"):
             with gr.Column(elem_id="form"):
                 with gr.Column(elem_id="basics", elem_classes="card"):
@@ -59,6 +63,7 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                     model.choose_model(form)
                     data.choose_data(form)
                     hardware.choose_gpu(form)
+                    data.choose_other_files(form)
                 with gr.Column(elem_id="settings", elem_classes="card"):
                     slot("views", VIEWS)
                     slot("expert-changes")
@@ -67,21 +72,17 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                         group.lay_out(form)
                     training.lay_out_last(form)
             with gr.Column(elem_id="results"):
-                download = results.lay_out(can_publish)
-        slot("overlays", OVERLAYS)
-        _join_script(page, form, download)
+                results.lay_out(can_publish)
+        _join_script(page, form)
         add_endpoints(service)
     return page.queue(max_size=500)
 
 
-def _join_script(page: gr.Blocks, form: Form, download: gr.Button) -> None:
-    """These events run in the browser alone."""
-    widgets: list[Any] = list(form.widgets.values())
+def _join_script(page: gr.Blocks, form: Form) -> None:
+    """These events run in the browser alone. The script hears the user's edits from the inputs themselves."""
     writer = gr.HTML(js_on_load="window.writeWidgets = () => trigger('submit');", elem_id="writer")
+    widgets = list(form.widgets.values())
     writer.submit(None, None, widgets, js="() => loraPage.takeWrites()", show_progress="hidden")
-    for key, widget in zip(form.widgets, widgets, strict=True):
-        widget.change(None, widget, js=f"(value) => {{ loraPage.edited({json.dumps(key)}, value); }}")
-    download.click(None, widgets, js="(...values) => { loraPage.download(values); }")
     page.load(None, js=f"() => {{ loraPage.start({json.dumps(declarations(form))}); }}")
 
 

@@ -12,7 +12,8 @@ ROW_PICKER = """<button data-action="step" data-by="-1" aria-label="Previous row
 <label><span id="row-unit">Row</span> <input id="row-number" inputmode="numeric" autocomplete="off"></label>
 <button data-action="step" data-by="1" aria-label="Next row">›</button> <span>as the model sees it</span>"""
 RECIPE = """<label for="yaml" class="quiet">Edit it here, and the form follows.</label>
-<textarea id="yaml" aria-label="Recipe as YAML" spellcheck="false" autocapitalize="off" rows="14"></textarea>
+<textarea id="yaml" aria-label="Recipe as YAML" spellcheck="false" autocapitalize="off" rows="14"
+aria-describedby="yaml-error"></textarea><p id="yaml-error" role="alert"></p>
 <button data-action="saveRecipe">Save as recipe.yaml</button><div id="command"></div>"""
 
 
@@ -23,8 +24,8 @@ def lay_out(can_publish: bool) -> gr.Button:
             slot("verdict", "Planning…")
             download = gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
         slot("consent")
-        slot("memory")
         slot("problems")
+        slot("memory")
         slot("carrying")
         slot("steps")
         slot("other-downloads", OTHER_DOWNLOADS)
@@ -38,6 +39,7 @@ def lay_out(can_publish: bool) -> gr.Button:
             slot("row-picker", ROW_PICKER)
             slot("data-row")
             slot("data-lengths")
+            slot("data-evaluation")
         with gr.Tab("Plan"):
             late_slot("choices")
         with gr.Tab("Notebook"):

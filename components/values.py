@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from notebook_builder.recipe import OPTIONS, Option
+from notebook_builder.recipe import OPTIONS, Option, RecipeError, parse_recipe
 from notebook_builder.recipe.documents import dump_yaml
+
+FormValue = str | bool | list[str]
 
 
 def form_value(option: Option, value: Any) -> Any:
@@ -33,6 +35,33 @@ def _mapping_text(value: Mapping[str, Any] | str) -> str:
 
 def form_values(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: form_value(OPTIONS[key], value) for key, value in values.items()}
+
+
+def is_typed(option: Option) -> bool:
+    """Whether its widget is a text box, which can hold an invalid value."""
+    has_long_list = option.closed and option.kind is str and option.expert and len(option.words) > 4
+    return has_long_list or not (option.closed or option.kind is bool)
+
+
+def checked_value(key: str, value: object) -> object:
+    """As a recipe holds it. Raises RecipeError."""
+    return parse_recipe({key: value})[0].get(key)
+
+
+def read_form_values(values: Mapping[str, object]) -> dict[str, FormValue]:
+    """From a document. Invalid text stays as it is, to be mended in its box; anything else raises RecipeError."""
+    read: dict[str, FormValue] = {}
+    for key, value in values.items():
+        if value is None:
+            continue
+        try:
+            blank = value == "" and is_typed(OPTIONS[key])
+            read[key] = "" if blank else form_value(OPTIONS[key], checked_value(key, value))
+        except RecipeError:
+            if not (isinstance(value, str) and is_typed(OPTIONS[key])):
+                raise
+            read[key] = value.encode(errors="replace").decode()
+    return read
 
 
 DEFAULTS = form_values({key: option.default for key, option in OPTIONS.items()})

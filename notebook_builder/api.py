@@ -1,14 +1,17 @@
 """The Python API: `check` a recipe, or build its notebook, script or bundle.
 
 `progress` is told the rows read so far. Each build raises RecipeError if the plan has errors, and leaves
-warnings in its result's `plan.problems`.
+warnings in its result's `plan.problems`. `origin` is stored with the recipe, for reopening.
 """
+
+from dataclasses import replace
 
 from .data.records import Progress
 from .plan.facts import Facts, read_facts
 from .plan.plan import Plan
 from .plan.planner import plan_run
 from .recipe import Recipe, RecipeError
+from .recipe.documents import Origin
 from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
 from .render.script import Script, render_script
@@ -30,20 +33,20 @@ def make_plan(recipe: Recipe, facts: Facts) -> Plan:
     return plan_run(recipe, facts, TASKS)
 
 
-def build(recipe: Recipe, progress: Progress | None = None) -> Notebook:
-    return render_notebook(_sound_plan(recipe, progress))
+def build(recipe: Recipe, progress: Progress | None = None, origin: Origin | None = None) -> Notebook:
+    return render_notebook(_sound_plan(recipe, progress, origin))
 
 
-def build_script(recipe: Recipe, progress: Progress | None = None) -> Script:
-    return render_script(_sound_plan(recipe, progress))
+def build_script(recipe: Recipe, progress: Progress | None = None, origin: Origin | None = None) -> Script:
+    return render_script(_sound_plan(recipe, progress, origin))
 
 
-def build_bundle(recipe: Recipe, progress: Progress | None = None) -> Bundle:
-    return render_bundle(_sound_plan(recipe, progress))
+def build_bundle(recipe: Recipe, progress: Progress | None = None, origin: Origin | None = None) -> Bundle:
+    return render_bundle(_sound_plan(recipe, progress, origin))
 
 
-def _sound_plan(recipe: Recipe, progress: Progress | None) -> Plan:
+def _sound_plan(recipe: Recipe, progress: Progress | None, origin: Origin | None) -> Plan:
     plan = check(recipe, progress)
     if plan.errors:
         raise RecipeError(plan.errors)
-    return plan
+    return replace(plan, origin=origin)

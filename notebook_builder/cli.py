@@ -15,14 +15,16 @@ from .helpers.reading.rows import add_system_prompt, sample_rows
 from .page_loader import import_page
 from .plan.facts import data_needs
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
-from .recipe.documents import read_document
+from .recipe.documents import Origin, read_text
+from .recipe.opening import open_recipe
+from .recipe.presets import PRESETS
 from .render.bundle import Bundle
 from .render.notebook import Notebook
 from .render.script import Script
 from .render.terminal import describe_plan
 from .tasks import find_task
 
-BUILDERS: dict[str, Callable[[Recipe, Progress], Notebook | Script | Bundle]] = {
+BUILDERS: dict[str, Callable[[Recipe, Progress, Origin | None], Notebook | Script | Bundle]] = {
     ".ipynb": build,
     ".py": build_script,
     ".zip": build_bundle,
@@ -105,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _describe_options() -> str:
-    lines = ["keys:"]
+    lines = ["keys:", f"  goal: one of {', '.join(PRESETS)}", "      Gives the values that you do not set."]
     for key, option in OPTIONS.items():
         defaults = [json.dumps(option.default)]
         defaults += [f"{json.dumps(value)} for {method}" for method, value in option.by_method.items()]
@@ -126,10 +128,10 @@ def _tell(problems: Iterable[Problem]) -> int:
     return status
 
 
-def _read_recipe(words: list[str]) -> tuple[Recipe, list[Problem]]:
+def _read_recipe(words: list[str]) -> tuple[Recipe, Origin | None, list[Problem]]:
     if not words or ("=" in words[0] and not os.path.isfile(words[0])):  # noqa: PTH113 (a long word raises in Path)
-        return parse_recipe({}, words)
-    return parse_recipe(read_document(Path(words[0])), words[1:])
+        return open_recipe("", words)
+    return open_recipe(read_text(Path(words[0])), words[1:])
 
 
 def _build(options: argparse.Namespace) -> int:
@@ -137,8 +139,8 @@ def _build(options: argparse.Namespace) -> int:
         raise RecipeError.about(
             "", f"Cannot write {options.output}: give a name that ends in .ipynb, .py or .zip."
         )
-    recipe, notices = _read_recipe(options.words)
-    built = builder(recipe, _show_progress)
+    recipe, origin, notices = _read_recipe(options.words)
+    built = builder(recipe, _show_progress, origin)
     _tell([*notices, *built.plan.problems])
     try:
         written = built.save(options.output)
@@ -151,7 +153,7 @@ def _build(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace) -> int:
-    recipe, notices = _read_recipe(options.words)
+    recipe, _, notices = _read_recipe(options.words)
     plan = check(recipe, _show_progress)
     if options.json:
         described = plan.to_dict()

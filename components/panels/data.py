@@ -1,6 +1,6 @@
 """The data: its figures, any row as the model sees it, the lengths, and how it reaches the notebook."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -183,11 +183,16 @@ def _histogram(plan: Plan) -> Markup:
 
 def _first_rows(plan: Plan) -> Markup:
     selection = plan.data.selection
+    table = rows_table(selection.numbers[:FIRST_ROWS], selection.rows)
+    return table and Markup("<h3>First rows</h3>") + table
+
+
+def rows_table(numbers: Sequence[int], rows: Sequence[Mapping[str, object]]) -> Markup:
     lines = Markup()
-    for number, row in zip(selection.numbers[:FIRST_ROWS], selection.rows, strict=False):
+    for number, row in zip(numbers, rows, strict=False):
         cells = (Markup("<td>{}</td>").format(_short(text, 160)) for text in _main_cells(row))
         lines += Markup("<tr><th>{}</th>{}</tr>").format(number, Markup().join(cells))
-    return lines and Markup("<h3>First rows</h3><table>{}</table>").format(lines)
+    return lines and Markup("<table>{}</table>").format(lines)
 
 
 def carrying_panel(plan: Plan, download: str) -> Markup:
@@ -196,12 +201,10 @@ def carrying_panel(plan: Plan, download: str) -> Markup:
         return Markup()
     size = len(selection.packed[0])
     amount = f"{size / 1e6:,.1f} MB" if size > 1e6 else f"{max(1, round(size / 1e3))} kB"
-    if selection.second_file and download == "notebook":
+    if selection.second_file and download != "bundle":
         return Markup(
-            "<p>Your data ({}) is too large to travel inside the notebook, so it is a second download. "
-            "The notebook asks for it. "
-            '<button class="fix" data-action="download" data-what="data">Download {}</button></p>'
-        ).format(amount, selection.second_file)
+            "<p>Your data ({}) is too large to travel inside the {}, so it is a second download.</p>"
+        ).format(amount, download)
     return Markup("<p>The data ({}) travels inside the {}: whoever gets it gets the rows.</p>").format(
         amount, download
     )

@@ -6,6 +6,8 @@ from notebook_builder.data.records import count_of
 from notebook_builder.plan.plan import Plan
 from notebook_builder.render.view import describe_minutes
 
+from .steps import main_download
+
 VERDICT = Markup('<strong class="{}">{}</strong><span>{}</span>')
 
 
@@ -18,14 +20,29 @@ def verdict_panel(plan: Plan) -> Markup:
     if plan.errors:
         return refusal_panel(len(plan.errors))
     if gpu.is_cpu:
-        return VERDICT.format("good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory")
+        return VERDICT.format(
+            "good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory"
+        ) + _alerts(plan)
     size = f"{memory.peak_gib:.1f} of {memory.capacity_gib:.1f} GiB"
     if plan.recipe.processes > 1:
         size += f" on each of {plan.recipe.processes} GPUs"
     size += "" if memory.modelled else ", a cautious guess"
     if memory.fits:
-        return VERDICT.format("good", f"Fits the {gpu.name}", size)
-    return VERDICT.format("bad", f"Does not fit the {gpu.name}", size)
+        return VERDICT.format("good", f"Fits the {gpu.name}", size) + _alerts(plan)
+    return VERDICT.format("bad", f"Does not fit the {gpu.name}", size) + _alerts(plan)
+
+
+def _alerts(plan: Plan) -> Markup:
+    """On a phone the verdict is all that is in view, so it must not hide these."""
+    selection = plan.data.selection
+    dropped = sum(source.dropped for source in (selection.train, selection.evaluation) if source)
+    warnings = sum(problem.level == "warning" for problem in plan.problems)
+    alerts = [
+        f"{count_of(dropped, 'row')} left out" if dropped else "",
+        count_of(warnings, "warning") if warnings else "",
+        "needs a second download" if selection.second_file and main_download(plan) == "notebook" else "",
+    ]
+    return Markup("<em>{}</em>").format(" · ".join(filter(None, alerts))) if any(alerts) else Markup()
 
 
 def memory_panel(plan: Plan) -> Markup:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
-from notebook_builder.recipe import OPTIONS, Problem
+from notebook_builder.recipe import OPTIONS, Fix, Problem, Recipe
+from notebook_builder.recipe.file_options import READING_KEYS
 
 from ..values import form_values
 
@@ -33,9 +35,29 @@ def _item(problem: Problem) -> Markup:
         field = FIELD.format(problem.key, OPTIONS[problem.key].label)
     else:
         field = Markup("<b>{}</b> ").format(problem.key)
-    fixes = Markup().join(
-        FIX.format(json.dumps(form_values(fix.changes)), fix.label) for fix in problem.fixes
-    )
     return Markup('<li class="{0}"><span class="unseen">{0}: </span>{1}{2}<div>{3}</div></li>').format(
-        problem.level, field, problem.message, fixes
+        problem.level, field, problem.message, _fixes(problem)
     )
+
+
+def _fixes(problem: Problem) -> Markup:
+    return Markup().join(FIX.format(json.dumps(form_values(fix.changes)), fix.label) for fix in problem.fixes)
+
+
+def field_errors(problems: Iterable[Problem]) -> dict[str, str]:
+    """By option, what stands under its field."""
+    found: dict[str, str] = {}
+    for problem in problems:
+        if problem.level == "error" and problem.key in OPTIONS:
+            shown = Markup("<p>{}</p>{}").format(problem.message, _fixes(problem))
+            found[problem.key] = found.get(problem.key, "") + str(shown)
+    return found
+
+
+def with_way_back(problem: Problem, recipe: Recipe) -> Problem:
+    """Columns that were set for earlier data stay the user's, so a misfit offers to clear them."""
+    changed = [key for key in READING_KEYS if key in recipe.changes()] if problem.key in READING_KEYS else []
+    if problem.level != "error" or problem.key not in changed or problem.fixes:
+        return problem
+    fix = Fix("Find the columns unaided", {key: OPTIONS[key].default for key in changed})
+    return replace(problem, fixes=(fix,))

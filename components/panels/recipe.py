@@ -1,15 +1,18 @@
-"""The recipe as short YAML, and the command line that builds the same notebook."""
+"""The recipe as short YAML, the command line that builds the same notebook, and the download's name."""
 
 import re
 import shlex
-from typing import Any
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
 
 from markupsafe import Markup
 
-from notebook_builder.recipe import SECTIONS, Recipe
+from notebook_builder.recipe import OPTIONS, Recipe, RecipeError
 from notebook_builder.recipe.documents import dump_yaml
+from notebook_builder.recipe.goals import method_of
+from notebook_builder.recipe.state import State
 
-from ..values import form_values
+from ..values import checked_value, form_values
 
 ALWAYS_SHOWN = (
     "method",
@@ -23,26 +26,70 @@ ALWAYS_SHOWN = (
 
 
 def file_name(recipe: Recipe, ending: str) -> str:
-    last = recipe.output.output_dir.rstrip("/\\").rpartition("/")[2]
-    return (re.sub(r"[^\w.-]+", "-", last).strip(".-")[:60] or "notebook") + ending
+    """After the output folder where the user named one, and otherwise after the model and the data."""
+    if "output.output_dir" in recipe.changes():
+        name = PureWindowsPath(recipe.output.output_dir).name
+    else:
+        name = f"{_last_name(recipe.model.id)}-{_last_name(recipe.data.source).partition('.')[0]}"
+    return (re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "notebook") + ending
+
+
+def _last_name(place: str) -> str:
+    """Of a path, a Hub id or a Hub address."""
+    return PureWindowsPath(re.sub(r"/(tree|blob|resolve|commit|viewer)(/.*)?$|[?#].*", "", place)).name
 
 
 def recipe_yaml(recipe: Recipe) -> str:
     """The main choices, and whatever else is not the default."""
-    shown = {"version", *filter(recipe.applies, ALWAYS_SHOWN), *recipe.changes()}
-    document: dict[str, Any] = {}
-    for group, values in recipe.to_dict().items():
-        if group not in SECTIONS:
-            document |= {group: values} if group in shown else {}
-        elif kept := {name: value for name, value in values.items() if f"{group}.{name}" in shown}:
-            document[group] = kept
-    return dump_yaml(document)
+    shown = {*filter(recipe.applies, ALWAYS_SHOWN), *recipe.changes()}
+    return _nested_yaml({key: recipe.get(key) for key in OPTIONS if key in shown})
 
 
-def command_panel(recipe: Recipe, ending: str) -> Markup:
-    words = ["lora-notebook", "build"]
-    for key, value in form_values(recipe.changes()).items():
+def state_yaml(state: State) -> str:
+    """Each line is the user's own. What the goal and the method give stands below, in comments."""
+    own, resolved = {**state.inherited, **state.values}, state.resolved()
+    values = {key: _tidy(key, own[key]) for key in OPTIONS if key in own}
+    given = {
+        key: value
+        for key, value in resolved.items()
+        if key not in (*own, "method") and (key in ALWAYS_SHOWN or value != OPTIONS[key].default)
+    }
+    text = _nested_yaml({"goal": state.goal, "method": state.method, **values})
+    if not given:
+        return text
+    comments = "".join(f"# {line}\n" for line in dump_yaml(given).splitlines())
+    return f"{text}\n# From the goal and the method. To set one yourself, take its # away.\n{comments}"
+
+
+def _tidy(key: str, typed: object) -> object:
+    try:
+        return checked_value(key, typed) if typed != "" else typed
+    except RecipeError:
+        return typed
+
+
+def _nested_yaml(values: Mapping[str, object]) -> str:
+    document: dict[str, object] = {"version": 1}
+    groups: dict[str, dict[str, object]] = {}
+    for key, value in values.items():
+        group, _, name = key.rpartition(".")
+        plain = list(value) if isinstance(value, tuple) else dict(value) if isinstance(value, dict) else value
+        (groups.setdefault(group, {}) if group else document)[name] = plain
+    return dump_yaml(document | groups)
+
+
+def command_panel(recipe: Recipe, ending: str, state: State | None = None) -> Markup:
+    words, values = ["lora-notebook", "build"], recipe.changes()
+    if state:
+        words.append(f"goal={state.goal}")
+        values = {key: recipe.get(key) for key in OPTIONS if key in state.document()}
+        if state.method == method_of(state.goal):
+            del values["method"]
+    for key, value in form_values(values).items():
         text = ",".join(value) if isinstance(value, list) else value
         words.append(f"{key}={str(text).lower() if isinstance(text, bool) else text}")
     command = shlex.join([*words, "-o", file_name(recipe, ending)])
-    return Markup("<h3>The same from the command line</h3><pre>{}</pre>").format(command)
+    return Markup(
+        "<h3>The same from the command line</h3><pre>{}</pre>"
+        '<p class="quiet">Run it in the folder that holds any file that you uploaded.</p>'
+    ).format(command)

@@ -16,6 +16,7 @@ from notebook_builder.plan.facts import Facts
 from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.recipe.state import State
 from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.cells import second_files
 from notebook_builder.render.notebook import Notebook, render_notebook
@@ -23,9 +24,10 @@ from notebook_builder.render.script import Script, render_script
 
 from ..panels import data
 from ..panels.choices import choices_panel
+from ..panels.evaluation import evaluation_panel
 from ..panels.memory import memory_panel, verdict_panel
 from ..panels.notebook import notebook_panel
-from ..panels.problems import problems_panel
+from ..panels.problems import field_errors, problems_panel, with_way_back
 from ..panels.recipe import command_panel, file_name, recipe_yaml
 from ..panels.steps import main_download, steps_panel
 from .workers import report_progress
@@ -46,6 +48,7 @@ class Order:
     located: Recipe  # With the server's paths in place of the files' names.
     reads_files: bool
     reads_folders: bool = False  # Only for the user of this very machine.
+    state: State | None = None  # What the recipe was made from, when the page sent that.
 
 
 class _HubFacts:
@@ -81,7 +84,9 @@ def _hub_facts(subject: Hashable, reads_folders: bool) -> _HubFacts:
 
 def _plan(order: Order) -> Plan:
     with reading_folders(order.reads_folders):
-        return make_plan(order.recipe, _facts(order))
+        plan = make_plan(order.recipe, _facts(order))
+    origin = order.state.origin() if order.state else None
+    return replace(plan, origin=origin, script_name=file_name(order.recipe, ".py"))
 
 
 def _facts(order: Order) -> Facts:
@@ -133,17 +138,19 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
     at = 0 if row is None else bisect_left(numbers, row)
     found = at < len(numbers) and row in (None, numbers[at])
     unread = any(problem.level == "error" for problem in plan.model.problems)
+    problems = [with_way_back(problem, order.recipe) for problem in plan.problems]
     panels = {
         "verdict": verdict_panel(plan),
         "memory": "" if unread else memory_panel(plan),
-        "problems": problems_panel(plan.problems),
+        "problems": problems_panel(problems),
         "steps": steps_panel(plan),
         "carrying": data.carrying_panel(plan, main),
         "data-facts": data.facts_panel(plan),
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
+        "data-evaluation": evaluation_panel(plan),
         "choices": choices_panel(plan),
-        "command": command_panel(order.recipe, FORMATS[main][0]),
+        "command": command_panel(order.recipe, FORMATS[main][0], order.state),
     }
     return {
         "panels": {name: str(html) for name, html in panels.items()},
@@ -151,6 +158,8 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "yaml": recipe_yaml(order.recipe),
         "main": main,
         "errors": [problem.key for problem in plan.errors],
+        "fields": field_errors(problems),
+        "steps": {what: str(steps_panel(plan, what)) for what in FORMATS},
         "source": {
             "columns": train.columns[:200],
             "configs": train.configs[:200],
@@ -158,6 +167,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
             "kind": train.kind,
             "recognised": bool(train.mapping),
             "carried": bool(not plan.errors and selection.packed and not selection.second_file),
+            "secondFile": selection.second_file,
         },
         "row": {
             "unit": train.unit.capitalize(),

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from notebook_builder.catalog.datasets import find_dataset
-from notebook_builder.catalog.models import catalog_configs
+from notebook_builder.catalog.models import catalog_configs, models_meant
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
 from notebook_builder.helpers.training.adapter_zip import names_a_zip
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
+from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import quote
 
 from .uploads import KEEP_SECONDS
 
-DATA_KEYS = ("data.source", "data.eval_source")
+DATA_KEYS = tuple(FILE_OPTIONS)
 # Each may be a path that only the notebook opens. `reading_folders` keeps look-ups from the disk.
 OTHER_MODEL_KEYS = ("model.adapter", "model.tokenizer", "rewards.model_id")
 HUB_MODEL = re.compile(
@@ -29,10 +30,22 @@ UNTRUSTED_KEYS = frozenset((*OTHER_MODEL_KEYS, *MAPPING_KEYS, "rewards.pattern",
 COMPANION_KEYS, STRANGE_KEYS = OTHER_MODEL_KEYS, UNTRUSTED_KEYS  # The first release's names.
 
 
+def missing_upload(name: str, second_file: str = "") -> str:
+    if second_file:
+        return (
+            f"The notebook's rows are in its second download. Upload {second_file}, or {quote(name)} itself."
+        )
+    return (
+        f"The file {quote(name)} is not here. Upload it again: a link or a recipe holds only its "
+        f"name, and an upload is deleted {KEEP_SECONDS // 60} minutes after its last use."
+    )
+
+
 @dataclass(frozen=True)
 class Places:
     uploads: Mapping[str, Path] = field(default_factory=dict)  # By the name that the form shows.
     any_path: bool = False  # For the user of this very machine.
+    by_option: Mapping[str, Path] = field(default_factory=dict)  # Uploads that stand for one option alone.
 
     def locate(self, recipe: Recipe) -> Recipe:
         """The recipe with each file's name turned into its path. Refuses what is off limits."""
@@ -40,14 +53,14 @@ class Places:
         model = recipe.model.id
         if not self.any_path and (not HUB_MODEL.fullmatch(model) or ".." in model):
             message = f"{quote(model)} will not do here: use a Hub id such as Qwen/Qwen3-8B, or its address."
-            problems.append(Problem("error", "model.id", message))
+            problems.append(Problem("error", "model.id", message, models_meant(model)))
         if ".." in recipe.model.revision:
             message = f"{quote(recipe.model.revision)} will not do: use a branch, tag or commit such as main."
             problems.append(Problem("error", "model.revision", message))
         for key in () if recipe.data.read_in_notebook else DATA_KEYS:
             if not (place := recipe.get(key)):
                 continue
-            if path := files.get(place) or self._local(place):
+            if path := self.by_option.get(key) or files.get(place) or self._local(place):
                 paths[key] = str(path)
             elif not parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
                 problems.append(Problem("error", key, self._refusal(place)))
@@ -74,10 +87,7 @@ class Places:
 
     def _refusal(self, place: str) -> str:
         if FILE_ENDING.search(place) and not re.search(r"[/\\]", place):
-            return (
-                f"The file {quote(place)} is not here. Upload it again: a link or a recipe holds only its "
-                f"name, and an upload is deleted {KEEP_SECONDS // 60} minutes after its last use."
-            )
+            return missing_upload(place)
         fault = "is neither a file nor a Hub id" if self.any_path else "will not do here"
         return (
             f"{quote(place)} {fault}: use a Hub id of the form owner/name, or upload a file. "
@@ -86,15 +96,21 @@ class Places:
 
     def can_share_worker(self, recipe: Recipe) -> bool:
         """Whether it holds no stranger's template, pattern, code, file or long text: each could take long."""
-        places, changes = filter(None, map(recipe.get, DATA_KEYS)), recipe.changes()
+        changes = recipe.changes()
         return (
-            recipe.model.id in catalog_configs()
-            and recipe.model.revision == "main"
-            and all(
-                place not in self.uploads and (place in SAMPLES or find_dataset(place)) for place in places
-            )
+            not (self.by_option or self.leaves_catalog(recipe))
+            and all(recipe.get(key) not in self.uploads for key in DATA_KEYS)
             and UNTRUSTED_KEYS.isdisjoint(changes)
             and len(str(changes)) < SHORT_TEXT
+        )
+
+    def leaves_catalog(self, recipe: Recipe) -> bool:
+        """Whether it names a model or a data set that is neither in the catalog nor uploaded."""
+        places = [recipe.get(key) for key in DATA_KEYS if recipe.get(key) and key not in self.by_option]
+        return (
+            recipe.model.id not in catalog_configs()
+            or recipe.model.revision != "main"
+            or not all(place in self.uploads or place in SAMPLES or find_dataset(place) for place in places)
         )
 
     is_familiar = can_share_worker  # The first release's name.

@@ -10,6 +10,7 @@ import tokenizers  # noqa: F401
 from notebook_builder import Recipe, build
 
 from ..panels import rewards  # noqa: F401
+from ..state import events  # noqa: F401
 from . import jobs, reopening  # noqa: F401
 
 # Compiles the templates and parses the helpers. With a private file, nothing is read or fetched.

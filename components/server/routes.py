@@ -16,7 +16,9 @@ from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 
 from ..panels.memory import refusal_panel
-from ..panels.problems import problems_panel
+from ..panels.problems import field_errors, problems_panel
+from ..state.events import Event
+from ..state.form_state import FormState
 from . import jobs, reopening
 from .places import Places
 from .publishing import publish, token_of
@@ -36,6 +38,8 @@ class Form(BaseModel):
     cells: list[str] | None = None  # The fingerprints of those on screen; None until their tab is opened.
     text: str = ""  # A recipe to read, an answer to score, or the name of a repository.
     answer: str = ""  # The right one, to score against.
+    state: FormState | None = None  # The page sends this, in place of `values` and `files`.
+    event: Event | None = None  # What the user did to that state.
 
 
 class Routes:
@@ -45,13 +49,17 @@ class Routes:
 
     def table(self) -> list[Route]:
         handlers = [self.preview, self.rewards, self.read, self.upload, self.reopen, self.progress]
-        handlers.append(self.search)
+        handlers += [self.change, self.search]
         if self._can_publish:
             handlers.append(self.publish)
         named: dict[str, Handler] = {each.__name__: each for each in handlers}
         named |= {what: partial(self.download, what) for what in jobs.DOWNLOADS}
         routes = [Route(f"/page/{name}", _answering(each), methods=["POST"]) for name, each in named.items()]
         return [*routes, Route("/page/samples/{name}", _sample)]
+
+    async def change(self, request: Request) -> Any:
+        form = await _read_form(request)
+        return await self._service.change(request.headers[VISITOR], form.state or FormState(), form.event)
 
     async def preview(self, request: Request) -> Any:
         form = await _read_form(request)
@@ -92,10 +100,14 @@ class Routes:
         return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, *built))
 
     async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
-        recipe = await self._service.read_form(request.headers[VISITOR], form.values)
-        found = {name: self._service.uploads.find(token, name) for name, token in form.files.items()}
-        places = Places({name: path for name, path in found.items() if path}, self._is_local(request))
-        return await self._service.run(request.headers[VISITOR], recipe, places, job, *more)
+        service, visitor, state = self._service, request.headers[VISITOR], form.state
+        recipe = await service.read_form(visitor, state.document() if state else form.values)
+        found = {name: service.uploads.find(token, name) for name, token in form.files.items()}
+        by_name = {name: path for name, path in found.items() if path}
+        places = Places(
+            by_name, self._is_local(request), service.find_uploads(state, recipe) if state else {}
+        )
+        return await service.run(visitor, recipe, places, job, *more, state=state)
 
     def _is_local(self, request: Request) -> bool:
         """A proxy or a tunnel in front of a loopback server brings strangers."""
@@ -118,7 +130,10 @@ def _answering(handler: Handler) -> Handler:
                 "problems": problems_panel(error.problems),
             }
             keys = [problem.key for problem in error.problems]
-            return JSONResponse({"message": str(error), "panels": panels, "errors": keys}, 422)
+            fields = field_errors(error.problems)
+            return JSONResponse(
+                {"message": str(error), "panels": panels, "errors": keys, "fields": fields}, 422
+            )
         return result if isinstance(result, Response) else JSONResponse(result)
 
     return answer

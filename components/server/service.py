@@ -1,5 +1,6 @@
 """Sends each recipe to the right worker, and keeps uploads, workers and caches within their bounds."""
 
+import asyncio
 import contextlib
 import itertools
 import math
@@ -7,16 +8,19 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from notebook_builder.recipe.documents import MAX_YAML_CHARACTERS
+from notebook_builder.recipe.state import State
 
 from ..panels.rewards import scores_panel
+from ..state.events import Event, File, answer_event
+from ..state.form_state import FormState
 from . import jobs
-from .places import DATA_KEYS, MAPPING_KEYS, Places
+from .places import DATA_KEYS, MAPPING_KEYS, Places, missing_upload
 from .reopening import read_recipe
 from .uploads import Uploads, prune
 from .workers import Worker, Workers
@@ -26,6 +30,7 @@ JOB_SECONDS = 30
 FILE_SECONDS = 90
 PATTERN_SECONDS = 5
 SECONDS_PER_MEGABYTE = 2
+MOST_FIRST_LOOK_UPS = 16  # New workers at a time that only ask the Hub.
 MOST_HUB_CACHE_BYTES = 2_000_000_000
 MOST_HUB_CACHE_MODELS = 500
 
@@ -45,6 +50,7 @@ class Service:
             os.environ["HF_HUB_CACHE"] = str(self._folder / "hub")
         self.workers = Workers(self._empty)
         self._closing = threading.Event()
+        self._first_look_ups = asyncio.Semaphore(MOST_FIRST_LOOK_UPS)
 
     def __enter__(self) -> Self:
         for worker in self.workers.common:
@@ -58,19 +64,54 @@ class Service:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     async def run(
-        self, visitor: str, recipe: Recipe, places: Places, job: Callable[..., Any], *more: Any
+        self,
+        visitor: str,
+        recipe: Recipe,
+        places: Places,
+        job: Callable[..., Any],
+        *more: Any,
+        state: State | None = None,
     ) -> Any:
         """Raises RecipeError."""
         located = places.locate(recipe)
         if places.can_share_worker(recipe):
-            return await self.workers.shared().run(
-                JOB_SECONDS, job, jobs.Order(recipe, located, False, places.any_path), *more
-            )
+            order = jobs.Order(recipe, located, False, places.any_path, state)
+            return await self.workers.shared().run(JOB_SECONDS, job, order, *more)
         paths = [Path(located.get(key)) for key in DATA_KEYS if located.get(key) != recipe.get(key)]
         megabytes = sum(path.stat().st_size for path in paths) / 1e6
         seconds = FILE_SECONDS + SECONDS_PER_MEGABYTE * megabytes if paths else JOB_SECONDS
-        order = jobs.Order(recipe, located, bool(paths or places.folders(recipe)), places.any_path)
-        return await self.workers.of(visitor).run(seconds, job, order, *more)
+        order = jobs.Order(recipe, located, bool(paths or places.folders(recipe)), places.any_path, state)
+        if paths or visitor in self.workers.own or not places.leaves_catalog(recipe):
+            return await self.workers.of(visitor).run(seconds, job, order, *more)
+        async with self._first_look_ups:  # So that a slow Hub cannot take up every worker.
+            return await self.workers.of(visitor).run(seconds, job, order, *more)
+
+    async def change(self, visitor: str, state: FormState, event: Event | None) -> dict[str, object]:
+        """What the event makes of the state. Raises RecipeError."""
+        if isinstance(event, File):
+            path = self.uploads.find(event.token, event.name)
+            return await self.workers.of(visitor).run(FILE_SECONDS, answer_event, state, event, path)
+        characters = len(event.model_dump_json()) if event else 0
+        characters += sum(
+            len(str(values.get(key, "")))
+            for values in (state.values, state.inherited, state.pending)
+            for key in MAPPING_KEYS
+        )
+        return await self._reader(visitor, characters).run(JOB_SECONDS, answer_event, state, event, None)
+
+    def find_uploads(self, state: FormState, recipe: Recipe) -> dict[str, Path]:
+        """By option. Raises RecipeError for one that is missing: nothing else of its name stands in for it."""
+        if recipe.data.read_in_notebook:
+            return {}
+        found, problems = {}, list(state.stale_rows(recipe))
+        for key, upload in state.files.items():
+            if path := self.uploads.find(upload.token, upload.name):
+                found[key] = path
+            else:
+                problems.append(Problem("error", key, missing_upload(upload.name, upload.second_file)))
+        if problems:
+            raise RecipeError(problems)
+        return found
 
     async def read(self, visitor: str, text: str) -> tuple[Recipe, list[Problem]]:
         """The recipe in a YAML or JSON text. Raises RecipeError."""
@@ -80,9 +121,9 @@ class Service:
             )
         return await self._reader(visitor, len(text)).run(JOB_SECONDS, read_recipe, text)
 
-    async def read_form(self, visitor: str, values: dict[str, Any]) -> Recipe:
+    async def read_form(self, visitor: str, values: Mapping[str, object]) -> Recipe:
         """Raises RecipeError. Mappings come as YAML, which is too slow to parse in the server's own process."""
-        values = {key: value for key, value in values.items() if key in OPTIONS}
+        values = {key: value for key, value in values.items() if key in OPTIONS or key == "goal"}
         if size := sum(len(str(values[key])) for key in MAPPING_KEYS if key in values):
             return (await self._reader(visitor, size).run(JOB_SECONDS, parse_recipe, values))[0]
         return parse_recipe(values)[0]

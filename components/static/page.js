@@ -1,85 +1,92 @@
 // Starts the page, and says what each button does.
 
 const actions = {
-  fix: (data) => applyFix(JSON.parse(data.changes)),
+  fix: (data) => report({ kind: "fix", values: JSON.parse(data.changes) }),
   reveal: (data) => reveal(data.key),
   step: (data) => showRow(data.by > 0 ? latest.row.after : latest.row.before),
-  upload: (data) => chooseFile((file) => bringIn(() => upload(file, data.key))),
-  open: () => chooseFile((file) => bringIn(() => reopen(file))),
+  upload: (data) => chooseFile(data.key),
+  remove: (data) => report({ kind: "reset", keys: [data.key] }),
+  open: () => chooseFile(null),
   download: (data) => download(data.what),
-  saveRecipe: () => save(new Blob([byId("yaml").value]), "recipe.yaml"),
+  saveRecipe,
   share,
   askToPublish,
   reset() {
     revealed = new Set();
-    byId("upload-status").firstChild.textContent = "";
-    openForm({}, {}, "chat", "The form is back at its defaults.");
+    replaceState({ state: {}, events: [] }, "The form is back at its defaults.");
   },
 };
+
+function openLink() {
+  const [, text] = location.hash.match(/^#recipe=(.*)/s) ?? [];
+  if (text !== undefined) report({ kind: "link", text });
+}
+
+function heardInput({ target }) {
+  if (keyOf(target)) edited(target);
+  if (target.name === "goal") report({ kind: "set", values: { goal: target.value } });
+  if (target.name === "view") {
+    view = target.value;
+    revealed = new Set();
+    arrange();
+    keepForm();
+  }
+  if (target.id === "row-number") showRow(parseInt(target.value));
+  if (target.id.startsWith("trial-")) tryRewardsSoon();
+  if (target.id === "yaml") editYaml();
+}
 
 function listen() {
   document.addEventListener("click", ({ target }) => {
     const data = target.closest("[data-action]")?.dataset;
     if (data) actions[data.action](data);
+    if (target.closest("#download")) download();
   });
-  document.addEventListener("input", ({ target }) => {
-    if (target.name === "goal") chooseGoal(target.value);
-    if (target.name === "view") {
-      state.view = target.value;
-      revealed = new Set();
-      arrange();
-    }
-    if (target.id === "row-number") showRow(parseInt(target.value));
-    if (target.id.startsWith("trial-")) tryRewardsSoon();
-    if (target.id === "yaml") {
-      yamlEdit = { text: target.value };
-      refreshSoon(250);
-    }
+  document.addEventListener("input", heardInput, { capture: true });
+  document.addEventListener("focusout", ({ target }) => target.id === "yaml" && paintYaml());
+  document.addEventListener("keydown", (event) => {
+    const inText = event.target.matches("textarea, input:not([type=radio], [type=checkbox])");
+    if (event.key === "z" && (event.ctrlKey || event.metaKey) && !inText && !byId("dialog").open) byId("undo")?.click();
   });
   const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
   document.addEventListener("dragover", (event) => carriesFiles(event) && event.preventDefault());
   document.addEventListener("drop", (event) => {
-    const [file] = event.dataTransfer.files;
+    const [file, ...others] = event.dataTransfer.files;
     if (!file) return;
     event.preventDefault();
-    const key = event.target.closest?.(".upload")?.dataset.key ?? "data.source";
-    bringIn(async () => ((await isRecipe(file)) ? reopen(file) : upload(file, key)));
+    if (others.length) toast("Drop one file at a time, each on its own box.");
+    else bringIn(file, fileKeyAt(event.target));
   });
-  byId("verdict").onclick = () => byId("summary").scrollIntoView({ block: "nearest" }); // On a phone it is far down.
+  byId("verdict").onclick = () => byId("summary").scrollIntoView({ block: "start" }); // On a phone it is far down.
   window.addEventListener("hashchange", openLink);
 }
 
 async function start(declarations) {
-  await until(() => window.writeWidgets && ["toast", "verdict", "row-picker", "upload-status", "expert-changes", "consent", "trial"].every(byId));
-  await until(() => Object.keys(declarations.options).map(fieldId).every(byId));
+  const fields = Object.keys(declarations.options).map(fieldId);
+  const boxes = Object.keys(declarations.files).map((key) => `upload-${fieldId(key)}`);
+  const slots = ["toast", "verdict", "row-picker", "expert-changes", "consent", "trial"];
+  await until(() => window.writeWidgets && [...slots, ...boxes, ...fields].every(byId));
   for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
-  state.values = defaultsOf(Object.keys(declared.options), declared.options.method.default);
-  Object.assign(reported, state.values);
+  for (const [key, option] of Object.entries(declared.options)) form[key] = option.default;
   Object.assign(offered, declared.suggestions);
+  LOOKED_UP.push(...Object.keys(declared.files));
   document.head.append(visibility);
   byId("verdict").role = "status";
-  const { values = {}, ...rest } = recall("lora-notebook-form") ?? {};
-  Object.assign(state, rest);
-  replaceForm(values);
   listen();
   startSuggestions();
-  // A Space's frame must scroll by itself, for the results to stay in view.
-  window.parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "*");
-  await openLink();
+  restoreForm();
+  openLink();
+  await sync().catch(() => {});
+  arrange();
   document.documentElement.classList.add("started");
   if (!byId("dialog").open) askForConsent();
 }
 
-window.loraPage = {
-  start,
-  edited,
-  takeWrites,
-  refresh: () => declared && refreshSoon(0),
-  download(values) {
-    // Edits that Gradio has yet to report. The method comes last, since it changes other values.
-    const fresh = Object.keys(declared.options).map((key, at) => [key, values[at]]).filter(([key, value]) => !same(reported[key], value));
-    for (const [key, value] of fresh.sort(([a], [b]) => (a === "method") - (b === "method"))) edited(key, value);
-    download();
-  },
-};
+function refreshLateTab() {
+  if (!declared) return;
+  paintYaml();
+  refreshSoon(0);
+}
+
+window.loraPage = { start, takeWrites, refresh: refreshLateTab };

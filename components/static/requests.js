@@ -1,6 +1,8 @@
 // Talking to the server. page.py joins these scripts into one scope.
 
 const byId = (id) => document.getElementById(id);
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+const pick = (object, isWanted) => Object.fromEntries(Object.entries(object).filter(([key, value]) => isWanted(key, value)));
 
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -46,29 +48,17 @@ async function post(route, body = {}, signal = null) {
 const ask = async (...request) => (await post(...request)).json();
 
 // fetch cannot report an upload's progress.
-function sendFile(route, file, onProgress) {
+function sendFile(file, name, signal, onProgress) {
   return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
     const request = new XMLHttpRequest();
-    request.open("POST", `page/${route}?name=${encodeURIComponent(file.name)}`);
+    signal.addEventListener("abort", () => request.abort());
+    request.open("POST", `page/upload?name=${encodeURIComponent(name)}`);
     request.setRequestHeader("X-Visitor", visitor);
     request.responseType = "json";
-    request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    request.upload.onprogress = (event) => onProgress(event.loaded / (event.total || 1));
     request.onloadend = () =>
-      request.status === 200 ? resolve(request.response) : reject(new Refusal(request.response));
+      request.status === 200 ? resolve(request.response) : reject(new Refusal(request.status === 422 ? request.response : null));
     request.send(file);
   });
-}
-
-let toastTimer;
-function toast(text, ...buttons) {
-  byId("toast").replaceChildren(text, ...buttons);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").textContent = ""), 6000 + 50 * text.length);
-}
-
-function showDialog(title, ...content) {
-  const dialog = byId("dialog");
-  dialog.ariaLabel = title;
-  dialog.replaceChildren(make("h2", {}, title), ...content, make("button", { onclick: () => dialog.close() }, "Close"));
-  if (!dialog.open) dialog.showModal();
 }

@@ -1,14 +1,11 @@
 // Asks for the results of the form, and paints them. An answer to an older form is never shown as current.
 
-const latest = { errors: [], source: {}, row: null };
+const latest = { errors: [], source: {}, row: null, steps: {}, main: "notebook" };
 let version = 0;
 let refreshTimer;
 let inFlight = null;
 let wantedRow = null;
 let rowsOf;
-let yamlEdit = null; // While the YAML holds an edit that the form has not taken.
-let yamlTaken = ""; // The last text that agreed with the form.
-let yamlOutdated = null; // A text to replace even though the user is in it.
 
 function refreshSoon(delay) {
   version += 1;
@@ -18,68 +15,44 @@ function refreshSoon(delay) {
 }
 
 async function refresh() {
-  // One at a time, so that typing floods no server. But a slow model or file must not hold up its successor.
-  const subject = [...LOOKED_UP.map((key) => state.values[key]), formBody().files];
-  if (inFlight && same(inFlight.subject, subject)) return refreshSoon(20);
-  inFlight?.abort();
-  const request = (inFlight = Object.assign(new AbortController(), { subject }));
+  if (yamlEdited) return takeYaml(); // Which comes back here.
   const mine = version;
-  if (rowsOf !== state.values["data.source"]) [rowsOf, wantedRow] = [state.values["data.source"], null];
   const cells = byId("cells") && new Map([...byId("cells").children].map((cell) => [cell.fingerprint, cell]));
-  const waiting = setInterval(() => showProgress(request), 700);
   let answer;
   try {
-    await takeYaml();
-    answer = await ask("preview", { ...formBody(), row: wantedRow, cells: cells && [...cells.keys()] }, request.signal);
+    await sync();
+    if (mine !== version) return;
+    if (yamlRefusal) throw yamlRefusal;
+    // One at a time, so that typing floods no server. But a slow model or file must not hold up its successor.
+    const subject = [...LOOKED_UP.map((key) => form[key]), state.files];
+    if (inFlight && same(inFlight.subject, subject)) return refreshSoon(20);
+    answer = await askForPreview(subject, cells);
   } catch (error) {
     answer = error.answer;
     if (!answer && mine === version) refreshTimer = setTimeout(refresh, 3000);
-  } finally {
-    if (inFlight === request) inFlight = null;
-    clearInterval(waiting);
   }
   if (mine !== version) return;
   if (answer) paint(answer, cells);
   else showWaiting("No connection", "Your form is kept. Trying again…");
 }
 
-async function takeYaml() {
-  const edit = yamlEdit;
-  if (!edit || takeMethodLine(edit.text)) return;
-  const { values, notices } = await ask("read", { text: edit.text });
-  if (yamlEdit !== edit) return;
-  yamlEdit = null;
-  yamlTaken = edit.text;
-  replaceForm(values, true);
-  if (notices.length) toast(notices.join("\n"));
-}
-
-// The text spells out the old method's defaults. So an edit of that line alone is a switch, and the text follows.
-function takeMethodLine(text) {
-  const line = /^method: *(\w*) *$/m;
-  const method = text.match(line)?.[1];
-  const isSwitch = declared.methods.includes(method) && method !== state.values.method;
-  if (!(isSwitch || method === "") || text.replace(line, "") !== yamlTaken.replace(line, "")) return false;
-  if (isSwitch) {
-    change({ method });
-    yamlOutdated = text;
+async function askForPreview(subject, cells) {
+  inFlight?.abort();
+  const request = (inFlight = Object.assign(new AbortController(), { subject }));
+  if (rowsOf !== form["data.source"]) [rowsOf, wantedRow] = [form["data.source"], null];
+  const waiting = setInterval(() => showProgress(request), 700);
+  try {
+    return await ask("preview", { state, row: wantedRow, cells: cells && [...cells.keys()] }, request.signal);
+  } finally {
+    if (inFlight === request) inFlight = null;
+    clearInterval(waiting);
   }
-  return true;
-}
-
-function paintYaml(text) {
-  const editor = byId("yaml");
-  if (document.activeElement === editor && editor.value !== yamlOutdated) return;
-  const caret = editor.selectionStart;
-  editor.value = yamlTaken = text;
-  if (yamlOutdated) editor.setSelectionRange(caret, caret);
-  yamlOutdated = null;
 }
 
 async function showProgress(request) {
   const { rows } = await ask("progress").catch(() => ({}));
   if (inFlight !== request) return;
-  const fromFile = Object.keys(formBody().files).length;
+  const fromFile = Object.keys(state.files).length;
   showWaiting("Working…", rows ? `${rows.toLocaleString("en")} rows read` : fromFile ? "Reading your file" : "Asking the Hub");
 }
 
@@ -103,7 +76,7 @@ function paint(answer, cells) {
   if (answer.source) paintSource(answer);
   if (answer.main) byId("download").textContent = `Download ${answer.main}`;
   if (answer.cells) paintCells(answer.cells, cells);
-  if (answer.yaml && byId("yaml")) paintYaml(answer.yaml);
+  showFieldErrors(answer === yamlRefusal?.answer ? {} : answer.fields);
   byId("results").dataset.state = !answer.source ? "unread" : answer.errors.length ? "wrong" : "ready";
   // Not `disabled`: a click right after mending a field must still count.
   byId("download").ariaDisabled = answer.errors.length > 0;
@@ -111,8 +84,14 @@ function paint(answer, cells) {
   arrange();
 }
 
-function paintSource({ source, row }) {
-  Object.assign(latest, { source, row });
+// For the file that was just downloaded. The next edit brings back those for the main download.
+function showSteps(route) {
+  const html = latest.steps[route === "main" ? latest.main : route];
+  if (html) byId("steps").innerHTML = byId("steps").painted = html;
+}
+
+function paintSource({ source, row, steps, main }) {
+  Object.assign(latest, { source, row, steps, main });
   const pairs = (names) => names.map((name) => [name, ""]);
   offered["data.prompt_column"] = offered["data.response_column"] = pairs(source.columns);
   offered["data.config"] = pairs(source.configs);

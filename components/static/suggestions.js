@@ -1,13 +1,13 @@
 // A list under a text box: the catalog, the data's columns, or what the Hub finds. Any text may still be typed.
 
-const DATA_KEYS = ["data.source", "data.eval_source"];
-const SEARCHED = ["model.id", ...DATA_KEYS];
-const LOOKED_UP = [...SEARCHED, "model.revision", "model.adapter", "model.tokenizer", "rewards.model_id"];
+const HUB_DATA = ["data.source", "data.eval_source"];
+const SEARCHED = ["model.id", ...HUB_DATA];
+const LOOKED_UP = ["model.id", "model.revision", "model.adapter", "model.tokenizer", "rewards.model_id"];
 const offered = {}; // By key: pairs of a value and a remark.
 const list = make("ul", { id: "suggestions", role: "listbox", tabIndex: -1 });
 let searchTimer;
 
-const keyOfBox = (box) => box.matches?.(".option input, .option textarea") && box.closest(".option").id.replace("-", ".");
+const keyOfBox = (box) => box.matches?.(".option input, .option textarea") && keyOf(box);
 
 function closeSuggestions() {
   clearTimeout(searchTimer);
@@ -31,14 +31,15 @@ function showSuggestions(box, pairs) {
 
 function suggest(box, typing) {
   const key = keyOfBox(box);
-  const choices = key && (DATA_KEYS.includes(key) ? declared.datasets[state.values.method] : offered[key]);
+  const choices = key && (HUB_DATA.includes(key) ? declared.datasets[form.method] : offered[key]);
   if (!choices) return;
   const text = typing ? box.value.trim() : "";
-  const known = choices.filter(([value]) => value.toLowerCase().includes(text.toLowerCase()));
+  const words = text.toLowerCase().split(/[\s_-]+/);
+  const known = choices.filter(([value]) => words.every((word) => value.toLowerCase().includes(word)));
   showSuggestions(box, known);
   clearTimeout(searchTimer);
   // A private file's path is not for the Hub's ears.
-  const searchable = SEARCHED.includes(key) && (key === "model.id" || !state.values["data.read_in_notebook"]);
+  const searchable = SEARCHED.includes(key) && (key === "model.id" || !form["data.read_in_notebook"]);
   if (!searchable || !/^\w[\w .-]+(\/[\w.-]*)?$/.test(text)) return;
   searchTimer = setTimeout(async () => {
     const found = await ask(`search?key=${key}`, { text }).catch(() => []);
@@ -50,7 +51,8 @@ function suggest(box, typing) {
 function takeSuggestion(item) {
   const key = keyOfBox(list.box);
   closeSuggestions();
-  change({ ...(key === "data.source" ? forgetSource() : {}), [key]: item.choice });
+  writeWidgets({ [key]: item.choice });
+  report({ kind: "set", values: { [key]: item.choice } });
 }
 
 function moveInSuggestions(event) {

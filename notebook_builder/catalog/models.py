@@ -85,7 +85,7 @@ def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:
             f"{quote(text)} is neither a folder on this machine nor a Hub id. Give the folder that holds "
             "config.json, or an id such as Qwen/Qwen3-8B."
         )
-        return _unread(text, refusal(message, _nearest_in_catalog(text)))
+        return _unread(text, Problem("error", KEY, message, models_meant(text)))
     return _ask_hub(text, revision)
 
 
@@ -151,10 +151,8 @@ def _without_config(model_id: str, repository: Repository, failure: Failure) -> 
     shown = quote(model_id)
     if failure == "no revision":
         message = f"{shown} has no such branch, tag or commit."
-        return _unread(
-            model_id,
-            Problem("error", "model.revision", message, (Fix("Use main", {"model.revision": "main"}),)),
-        )
+        fix = Fix("Use main", {KEY: model_id, "model.revision": "main"})  # An address may name the branch.
+        return _unread(model_id, Problem("error", "model.revision", message, (fix,)))
     if marked := re.search(r"[-_.](gguf|gptq|awq)\b", model_id, re.I):
         base = _base_model(model_id, repository.base_model)
         return _unread(model_id, other_format(model_id, marked[1].upper(), base))
@@ -172,7 +170,7 @@ def _without_config(model_id: str, repository: Repository, failure: Failure) -> 
         return _guess(model_id, repository, "warning", cause, use_model(None if "/" in model_id else nearest))
     if "/" not in model_id:
         message = f"There is no folder or model {shown}. A Hub id names its owner too, as in Qwen/Qwen3-8B."
-        return _unread(model_id, refusal(message, nearest))
+        return _unread(model_id, Problem("error", KEY, message, models_meant(model_id)))
     # The Hub answers alike for a private model and for none, and a private one must stay usable.
     cause = (
         f"There is no public model or folder {shown}: check the spelling. If the model is private, "
@@ -225,6 +223,13 @@ def _base_model(model_id: str, named: object) -> str | None:
         row["id"] for key, row in _catalog().items() if stem in (key.partition("/")[2], key.replace("/", "_"))
     )
     return next(matches, None) if _FORMAT_SUFFIX.search(name) else None
+
+
+def models_meant(text: str) -> tuple[Fix, ...]:
+    """The catalog's models whose names hold every word typed, as in `llama 3.2`, or else the nearest."""
+    words = re.findall(r"[a-z]+|\d[\d.]*b?", text.lower()[:100])
+    named = [row["id"] for key, row in _catalog().items() if words and all(word in key for word in words)]
+    return tuple(fix for name in named[:4] or [_nearest_in_catalog(text)] for fix in use_model(name))
 
 
 def _nearest_in_catalog(text: str) -> str | None:

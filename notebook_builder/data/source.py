@@ -16,7 +16,9 @@ from cachetools import LRUCache, cached
 from ..helpers.reading.files import read_records
 from ..helpers.reading.table import FileError, Table
 from ..recipe import DataOptions, Fix
+from ..recipe.presets import SAMPLES
 from .hub import load_hub_source, parse_hub_address
+from .packed import holds_packed_rows, read_packed
 from .records import (
     CHATS_OR_TEXT,
     SHAPE_OPTIONS,
@@ -57,6 +59,8 @@ def load_source(
     if options.read_in_notebook:
         return _private(place, key)
     path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if place in SAMPLES and not path.exists():  # A goal names its sample without a folder.
+        path = SAMPLES[place]
     try:
         status = path.stat() if place else None
     except (OSError, ValueError):
@@ -88,6 +92,8 @@ def _load_file(
     file: _File, key: str, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> Source:
     with _without_collector():
+        if holds_packed_rows(file.path):  # The recipe's columns and template have been applied to these.
+            return _from_table(read_packed(file.path, key), file.path, key, DataOptions(), needs)
         return _from_table(_read(file, progress), file.path, key, options, needs)
 
 

@@ -13,6 +13,7 @@ from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataFacts
 from ..helpers.export.ollama import OLLAMA_ROUTES
 from ..recipe import LoraOptions, Problem, Recipe
+from ..recipe.documents import Origin
 from ..recipe.option import Section
 from ..task import Task
 from .auto_values import Choice, Decision
@@ -35,6 +36,8 @@ class Plan:
     problems: tuple[Problem, ...] = field(default=())
     adapter: AdapterFacts | None = None  # The one that training starts from.
     reward_model: RewardModelFacts | None = None
+    origin: Origin | None = None  # Stored with the recipe, so that reopening knows what the user set.
+    script_name: str = "train.py"  # For a script's launch line.
 
     @property
     def task(self) -> Task:

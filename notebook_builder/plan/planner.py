@@ -8,7 +8,7 @@ from ..recipe import LoraOptions, Recipe
 from ..task import Task
 from .auto_values import choose_values
 from .checks.adapter import check_adapter
-from .checks.fit import check_memory
+from .checks.fit import check_memory, with_fixes_that_fit
 from .checks.general import check_plan
 from .checks.model import check_model_options
 from .checks.options import check_options
@@ -46,5 +46,6 @@ def plan_run(recipe: Recipe, facts: Facts, tasks: Sequence[Task]) -> Plan:
         *check_scale(plan),
     ]
     if not any(problem.level == "error" for problem in model.problems):
+        problems = [with_fixes_that_fit(plan, problem) for problem in problems]
         problems += check_memory(plan, tasks)
     return replace(plan, problems=tuple(sorted(problems, key=lambda problem: LEVELS.index(problem.level))))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import yaml
 
@@ -12,6 +12,16 @@ from .problems import RecipeError, quote
 
 METADATA_KEY = "lora_notebook"
 MAX_YAML_CHARACTERS = 200_000
+RECIPE_LINE, ORIGIN_LINE = f"\n# {METADATA_KEY} recipe: ", f"\n# {METADATA_KEY} origin: "
+SCRIPT_OPENING = '"""A fine-tuning run, built by LoRA Notebook.'
+NOTEBOOK_OPENING = re.compile(r'\s*\{\s*"(cells|nbformat|nbformat_minor)"\s*:')
+
+
+class Origin(TypedDict):
+    """Stored beside a built recipe, which spells out every value: its goal, and the keys that the user set."""
+
+    goal: str
+    set: list[str]
 
 
 class Unquoted(str):
@@ -24,21 +34,32 @@ def literal_of(text: str) -> Any:
     return {"true": True, "false": False, "True": True, "False": False, "None": None}.get(text, str(text))
 
 
-def read_document(path: Path) -> Any:
+def read_text(path: Path) -> str:
     try:
         raw = path.read_bytes()
-        return parse_document(raw.decode(json.detect_encoding(raw)))
+        text = raw.decode(json.detect_encoding(raw))
     except OSError as error:
         raise RecipeError.about("", f"Cannot read the recipe {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise RecipeError.about("", f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip() and path.suffix.lower() in (".ipynb", ".py"):
+        raise RecipeError.about("", f"{path.name} is empty. Download it again.")
+    return text
+
+
+def read_document(path: Path) -> Any:
+    return parse_document(read_text(path))
 
 
 def parse_document(text: str) -> Any:
-    text = text.rpartition(f"\n# {METADATA_KEY} recipe: ")[2]  # A script ends with its recipe.
+    _, marker, text = text.rpartition(RECIPE_LINE)  # A script ends with its recipe.
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
+        if marker or text.startswith(SCRIPT_OPENING):
+            raise RecipeError.about("", "This script is cut off, and its recipe stood at its end.") from None
+        if NOTEBOOK_OPENING.match(text):
+            raise RecipeError.about("", "This notebook is cut off or damaged. Download it again.") from None
         return parse_yaml(text)
     if isinstance(document, dict) and "nbformat" in document:
         try:
@@ -48,6 +69,18 @@ def parse_document(text: str) -> Any:
                 "", "This notebook holds no recipe: LoRA Notebook did not build it."
             ) from None
     return document
+
+
+def parse_origin(text: str) -> Origin | None:
+    """Of a notebook or a script that records one."""
+    try:
+        if RECIPE_LINE in text:
+            origin = json.loads(text.rpartition(ORIGIN_LINE)[2].partition("\n")[0])
+        else:
+            origin = json.loads(text)["metadata"][METADATA_KEY]["origin"]
+        return Origin(goal=str(origin["goal"]), set=list(map(str, origin["set"])))
+    except (KeyError, RecursionError, TypeError, ValueError):
+        return None
 
 
 def parse_yaml(text: str) -> Any:

@@ -123,7 +123,6 @@ class DataOptions(Section):
         "Evaluation data",
         "Rows to measure on, in the same shape. Left empty, 10% of the training rows are held out, "
         "200 at most.",
-        expert=True,
     )
     eval_split: str = option(
         "auto",
@@ -205,6 +204,7 @@ class HardwareOptions(Section):
         "The notebook adapts to the GPU that it finds.",
         low=2,
         high=1024,
+        units=("GiB", "GB", "G"),
     )
     num_gpus: int | Auto = option(
         "auto",

@@ -225,6 +225,7 @@ class GenerationOptions(Section):
         "Log answers",
         "Print the answers and their rewards, and keep them in the output folder, to see what is rewarded.",
         expert=True,
+        needs_consent=True,  # A tracker gets them too.
         passes_to="trainer",
         quiet=True,
     )
@@ -241,6 +242,7 @@ class GenerationOptions(Section):
         "vLLM mode",
         "colocate shares the training GPUs. server uses a vLLM server that you start on other GPUs.",
         expert=True,
+        needs_consent=True,
         applies=WHILE_VLLM,
         passes_to="trainer",
     )

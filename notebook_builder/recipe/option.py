@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from .mappings import read_mapping
+from .spelling import as_number, as_word
 
 Auto = Literal["auto"]
 Names = tuple[str, ...]
@@ -34,6 +35,7 @@ class Option:
     high: float | None = None
     pattern: tuple[str, str] | None = None  # A regular expression, and what it accepts in words.
     multiline: bool = False
+    units: tuple[str, ...] = ()  # What may follow a typed number.
     applies: tuple[str, tuple[Any, ...]] | None = (
         None  # Only while that key has, or lists, one of those values.
     )
@@ -121,7 +123,7 @@ class Section(BaseModel):
         if declared.kind is dict:
             return read_mapping(value)
         if isinstance(value, str):
-            value = str(value) if declared.multiline else value.strip(" ")
+            value = str(value) if declared.multiline else _as_meant(value.strip(" "), declared)
         if value is None or (value == "" and declared.kind not in (str, tuple)):
             return declared.default
         if declared.kind is tuple and not declared.closed and value in [[word] for word in declared.words]:
@@ -146,6 +148,11 @@ class Section(BaseModel):
         if not fine:
             raise ValueError(f"use {declared.accepts}")
         return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
+
+
+def _as_meant(text: str, declared: Option) -> str:
+    text = as_word(text, ("auto", *declared.words) if declared.default == "auto" else declared.words)
+    return as_number(text, declared.units) if declared.kind in (int, float) else text
 
 
 def _is_fine_text(text: str, declared: Option) -> bool:

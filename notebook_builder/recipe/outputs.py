@@ -24,6 +24,7 @@ class OutputOptions(Section):
         "Keep checkpoints on",
         "Colab wipes the runtime's disk when it disconnects. For a long run choose Google Drive, "
         "or a private Hub repository (which needs an HF_TOKEN secret).",
+        needs_consent=True,
     )
     zip_adapter: bool = option(
         True, "Zip the adapter", "One file is easier to download from Colab than a folder.", expert=True
@@ -40,6 +41,7 @@ class OutputOptions(Section):
         False,
         "Push to the Hub",
         "Upload the adapter and its model card, never your rows. Needs a write token as the secret HF_TOKEN.",
+        needs_consent=True,
     )
     hub_model_id: str = option(
         "",
@@ -49,12 +51,14 @@ class OutputOptions(Section):
             f"|(?:{HUB_NAME}/)?{HUB_NAME}",
             "a name of letters, digits, - _ and . such as my-team/my-model",
         ),
+        needs_consent=True,
         applies=("output.push_to_hub", (True,)),
     )
     hub_private_repo: bool = option(
         True,
         "Private repository",
         "Turn it off to publish. A model can repeat what it was trained on.",
+        needs_consent=True,
         applies=("output.push_to_hub", (True,)),
     )
     model_card: bool = option(
@@ -68,6 +72,7 @@ class OutputOptions(Section):
         "Tracking",
         "Also send the loss curves to these. Without its key as a secret, one logs to the output folder.",
         expert=True,
+        needs_consent=True,
     )
     run_name: str = option(
         "",

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError
 
 from .documents import dump_yaml, literal_of, parse_document, parse_yaml, read_document
+from .goals import read_goal, with_goal
 from .inputs import DataOptions, HardwareOptions, ModelOptions
 from .logging_options import LoggingOptions
 from .mappings import Literals, read_mapping
@@ -18,6 +19,7 @@ from .old_names import OLD_KEYS, translate_old_names
 from .option import Option, Section
 from .outputs import OutputOptions
 from .problems import Problem, RecipeError, quote
+from .spelling import take_branches
 from .training import TrainingOptions
 from .tuning import LoraOptions, OptimizerOptions, QuantizationOptions
 
@@ -159,22 +161,44 @@ def parse_recipe(document: Any, overrides: Overrides = ()) -> tuple[Recipe, list
     return Recipe.model_construct(**values), notices
 
 
-def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[Problem]]:
+def read_values(document: object) -> tuple[dict[str, object], list[Problem]]:
+    """What a document says, by today's dotted keys, and its notices. The keys are checked, and no value is."""
+    values, problems = _by_dotted_key(document)
+    problems += _fold_into_mappings(values, {}) + _check_keys(values)
+    if errors := [problem for problem in problems if problem.level == "error"]:
+        raise RecipeError(errors)
+    return values, problems
+
+
+def _by_dotted_key(document: object) -> tuple[dict[str, Any], list[Problem]]:
     if not isinstance(document, Mapping):
         raise RecipeError.about(
             "", f"A recipe is a mapping such as `lora: {{r: 16}}`, not {quote(document)}."
         )
-    stored, problems = translate_old_names(_flatten(document))
-    changes, notes = translate_old_names(_flatten(_read_overrides(overrides)))
-    values = _with_method_defaults(stored, changes)
-    problems += notes + _fold_into_mappings(values, changes)
+    return translate_old_names(_flatten(document))
+
+
+def _check_keys(values: dict[str, Any]) -> list[Problem]:
+    """Takes the version out of `values`."""
+    problems = []
     if (version := values.pop("version", None)) is not None and str(version) != "1":
-        problems.append(
-            Problem(
-                "error", "version", f"{quote(version)} will not do: this release reads recipes of version 1."
-            )
-        )
-    problems += [_unknown_key(key, values[key]) for key in values if key not in OPTIONS]
+        message = f"{quote(version)} will not do: this release reads recipes of version 1."
+        problems.append(Problem("error", "version", message))
+    return problems + [
+        _unknown_key(key, values[key]) for key in values if key not in OPTIONS and key != "goal"
+    ]
+
+
+def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[Problem]]:
+    stored, problems = _by_dotted_key(document)
+    changes, notes = _by_dotted_key(read_overrides(overrides))
+    if "goal" in stored or "goal" in changes:
+        own = stored | changes
+        values = _with_method_defaults({}, with_goal(read_goal(own.pop("goal")), own))
+    else:
+        values = _with_method_defaults(stored, changes)
+    values, conflicts = take_branches(values)
+    problems += notes + conflicts + _fold_into_mappings(values, changes) + _check_keys(values)
     sections: dict[str, Any] = {}
     groups: dict[str, type[Section]] = {"": TopOptions, **SECTIONS}
     for group, section in groups.items():
@@ -194,7 +218,7 @@ def _checked(document: Any, overrides: Overrides) -> tuple[dict[str, Any], list[
 def _with_method_defaults(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """A value that is left out, or that stood at the default of a method now replaced, takes the method's own."""
     values = stored | changes
-    before, after = (str(layer.get("method") or "sft").strip() for layer in (stored, values))
+    before, after = (str(layer.get("method") or "sft").strip().lower() for layer in (stored, values))
     for key, option in OPTIONS.items():
         if not option.by_method:
             continue
@@ -221,7 +245,7 @@ def _fold_into_mappings(values: dict[str, Any], changes: dict[str, Any]) -> list
     return problems
 
 
-def _read_overrides(overrides: Overrides) -> Mapping[str, Any]:
+def read_overrides(overrides: Overrides) -> Mapping[str, Any]:
     if isinstance(overrides, Mapping):
         return overrides
     pairs = [
@@ -253,7 +277,7 @@ def _unknown_key(key: str, value: Any) -> Problem:
         return Problem(
             "error", key, f"{quote(value)} will not do: this is a group, with keys such as {example}."
         )
-    known = {name: name for name in [*OPTIONS, "version", *SECTIONS]}
+    known = {name: name for name in [*OPTIONS, "version", "goal", *SECTIONS]}
     known |= {f"{new.partition('.')[0]}.{old}": new for old, new in OLD_KEYS.items()}
 
     def likeness(candidate: str) -> float:

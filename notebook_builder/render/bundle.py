@@ -35,12 +35,20 @@ class Bundle:
 def render_bundle(plan: Plan) -> Bundle:
     """Raises RecipeError for a plan that only a notebook can run."""
     apart = plan.data.selection.in_second_file()
-    script = render_script(replace(plan, data=replace(plan.data, selection=apart)))
+    script = render_script(replace(plan, data=replace(plan.data, selection=apart), script_name="train.py"))
     texts = {
         "README.md": render_file("bundle_readme", script.plan),
         "train.py": script.text,
         "requirements.txt": render_file("bundle_requirements", plan),
         "accelerate.yaml": render_file("bundle_accelerate", plan),
-        "recipe.yaml": plan.recipe.to_yaml(),
+        "recipe.yaml": _recipe_text(script.plan),
     }
     return Bundle({name: text.encode() for name, text in texts.items()} | script.files, plan)
+
+
+def _recipe_text(plan: Plan) -> str:
+    """The user's files are not in the bundle, so its recipe names the file that holds their rows."""
+    selection = plan.data.selection
+    sources = (source for source in (selection.train, selection.evaluation) if source)
+    carried = {source.key: selection.second_file for source in sources if source.kind == "file"}
+    return plan.recipe.override(carried).to_yaml()

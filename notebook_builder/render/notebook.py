@@ -69,6 +69,8 @@ def _metadata(plan: Plan) -> dict[str, Any]:
         "language_info": {"name": "python"},
         METADATA_KEY: {"recipe": plan.recipe.to_dict()},
     }
+    if plan.origin:
+        metadata[METADATA_KEY]["origin"] = plan.origin
     if not plan.gpu.is_cpu:
         metadata["accelerator"] = "GPU"
         if plan.recipe.processes == 1:

@@ -5,17 +5,17 @@ import html
 import json
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..plan.checks.scale import check_script
 from ..plan.plan import Plan
 from ..recipe import RecipeError
-from ..recipe.documents import METADATA_KEY
+from ..recipe.documents import ORIGIN_LINE, RECIPE_LINE, SCRIPT_OPENING
 from .cells import Cell, indent_code, render_cells, second_files
 from .saving import save_build
 
-OPENING = '"""A fine-tuning run, built by LoRA Notebook. It needs only the packages that it lists."""\n\n'
+OPENING = f'{SCRIPT_OPENING} It needs only the packages that it lists."""\n\n'
 PLUMBING = (
     f"# {'=' * 108}\n# Plumbing: what main() calls. Nothing below needs reading or changing.\n# {'=' * 108}"
 )
@@ -41,8 +41,10 @@ class Script:
         return self.text.encode()
 
     def save(self, path: str | Path) -> list[Path]:
-        """Write the script, and any data file beside it."""
-        return save_build(self.plan, path, self.content, self.files)
+        """Write the script, with this name in its launch line, and any data file beside it."""
+        name = Path(path).name
+        named = self if name == self.plan.script_name else render_script(replace(self.plan, script_name=name))
+        return save_build(self.plan, path, named.content, self.files)
 
 
 def render_script(plan: Plan) -> Script:
@@ -54,13 +56,14 @@ def render_script(plan: Plan) -> Script:
     shown = [cell for cell in cells if cell.kind != "hidden"]
     start = next(index for index, cell in enumerate(shown) if cell.id == "about-checks")
     recipe = json.dumps(plan.recipe.to_dict(), separators=(",", ":"))
+    origin = ORIGIN_LINE + json.dumps(plan.origin) if plan.origin else ""
     parts = [
         OPENING + _in_order(shown[:start], 110),
         "def main():\n" + indent_code(_declare_models(shown[start:]) + _in_order(shown[start:], 106)),
         PLUMBING,
         *(f"# --- {cell.title}\n{_reworded(cell)}" for cell in hidden),
         'if __name__ == "__main__":\n    main()',
-        f"# Give this file to lora-notebook as its RECIPE to build it again.\n# {METADATA_KEY} recipe: {recipe}",
+        f"# Give this file to lora-notebook as its RECIPE to build it again.{origin}{RECIPE_LINE}{recipe}",
     ]
     return Script("\n\n\n".join(parts) + "\n", second_files(plan), plan)
 

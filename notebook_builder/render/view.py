@@ -13,6 +13,8 @@ from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
+from ..recipe.destinations import destinations
+from .launching import launch_command
 from .literals import Written
 from .settings import reason_for, setting_groups
 
@@ -48,6 +50,8 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "output": settings.output,
         "training": settings.training,
         "script": script,
+        "launch_command": Written(launch_command(plan)),  # One line, which only a script's comment shows.
+        "destinations": destinations(settings),
         "launches": launches,  # A notebook that hands its training to several processes.
         "kaggle": settings.on_kaggle and not script,
         "quantized": quantized,

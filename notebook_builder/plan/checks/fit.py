@@ -1,6 +1,7 @@
 """Whether a plan fits its GPU, and the smallest changes that would make it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from ...catalog.gpus import catalog_gpus, look_up_gpu
@@ -31,6 +32,27 @@ def check_memory(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
             yield Problem("notice", "quantization.mode", message, (fix,))
 
 
+def with_fixes_that_fit(plan: Plan, problem: Problem) -> Problem:
+    """A fix of the quantization that would leave the run too large also names a GPU that holds it."""
+    if problem.level != "error" or problem.key != "quantization.mode":
+        return problem
+
+    def finished(fix: Fix) -> Fix:
+        if "model.id" in fix.changes or _try(plan, fix).memory.fits:
+            return fix
+        tries = [
+            Fix(f"{fix.label}, and plan for the {gpu}", {**fix.changes, "hardware.gpu": gpu})
+            for gpu in _larger_gpus(plan)
+        ]
+        return next(iter(_first_that_fits(plan, tries)), fix)
+
+    return replace(problem, fixes=tuple(map(finished, problem.fixes)))
+
+
+def _larger_gpus(plan: Plan) -> list[str]:
+    return [gpu.name for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
+
+
 def _try(plan: Plan, fix: Fix, task: Task | None = None, model: ModelFacts | None = None) -> Decision:
     recipe = plan.recipe.override(fix.changes)
     if plan.adapter:
@@ -59,8 +81,8 @@ def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
         if _try(plan, fix, choose_task(tasks, plan.task.method, model), model).memory.fits:
             fixes.append(fix)
             break
-    larger = [gpu for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
-    fixes += _first_that_fits(plan, [Fix(f"Plan for the {g.name}", {"hardware.gpu": g.name}) for g in larger])
+    larger = [Fix(f"Plan for the {gpu}", {"hardware.gpu": gpu}) for gpu in _larger_gpus(plan)]
+    fixes += _first_that_fits(plan, larger)
     return tuple(fixes)
 
 

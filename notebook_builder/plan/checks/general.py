@@ -10,10 +10,11 @@ from ..plan import Plan
 from .outputs import check_outputs
 
 RUNTIME_MINUTES = 12 * 60  # on Colab, and on Kaggle
+HIGH_LEARNING_RATE = 0.02  # Published LoRA sweeps diverge from about 3e-3.
 
 
 def check_plan(plan: Plan) -> Iterator[Problem]:
-    for check in (_options, _rows, _cuts, _evaluation_cuts, _steps, _time, check_outputs):
+    for check in (_options, _learning_rate, _rows, _cuts, _evaluation_cuts, _steps, _time, check_outputs):
         yield from check(plan)
 
 
@@ -48,6 +49,16 @@ def _options(plan: Plan) -> Iterator[Problem]:
         yield Problem(
             "notice", "model.id", "This is a folder, so the notebook runs only where that folder is."
         )
+
+
+def _learning_rate(plan: Plan) -> Iterator[Problem]:
+    key = "optimizer.learning_rate"
+    rate, usual = plan.value(key), OPTIONS[key].default_for(plan.recipe.method)
+    if rate > HIGH_LEARNING_RATE and plan.recipe.optimizer.optim != "sgd":
+        message = (
+            f"{rate:g} is {rate / usual:,.0f} times the usual rate, and will most likely ruin the model."
+        )
+        yield Problem("warning", key, message, (Fix(f"Use {usual:g}", {key: usual}),))
 
 
 def _rows(plan: Plan) -> Iterator[Problem]:

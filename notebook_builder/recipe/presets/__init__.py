@@ -15,6 +15,14 @@ class Preset:
     changes: Mapping[str, Any]  # From the defaults, by dotted key. A sample stands by its name.
 
 
+FIRST_GOAL = "chat"  # The page opens with it.
+# What every goal starts from, `goal: none` too. A recipe that names no goal keeps the options' own defaults.
+GOAL_DEFAULTS: Mapping[str, object] = {}
+# What the first release's goals gave. Its links and notebooks record no goal, and are recognised by these too.
+FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
+    "classifier": {"optimizer.learning_rate": 5e-4},
+    "text": {"optimizer.learning_rate": 1e-4},
+}
 PRESETS = {
     "chat": Preset("Chat assistant", "Answer in your style", {}),
     "classifier": Preset(

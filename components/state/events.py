@@ -1,0 +1,103 @@
+"""What the page's script reports that the user did, and what it is told in return."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from notebook_builder.recipe import OPTIONS, RecipeError
+from notebook_builder.recipe.destinations import destinations
+from notebook_builder.recipe.file_options import FILE_OPTIONS
+from notebook_builder.recipe.goals import method_of
+
+from ..panels.recipe import state_yaml
+from ..values import FormValue, form_values
+from .editing import answer_consent, apply_fix, edit, edit_yaml, reset
+from .files import bring_file
+from .form_state import FormState, Outcome
+from .opening import link_of, open_link
+from .saved_forms import SavedForm, restore
+
+
+class Values(BaseModel):
+    """`set` is typing, or a click on a goal or a method. `accept` and `decline` hold what the user was shown."""
+
+    kind: Literal["set", "fix", "accept", "decline"]
+    values: dict[str, FormValue]
+
+
+class Reset(BaseModel):
+    kind: Literal["reset"]
+    keys: list[str]
+
+
+class Yaml(BaseModel):
+    kind: Literal["yaml"]
+    before: str
+    text: str
+
+
+class Link(BaseModel):
+    kind: Literal["link"]
+    text: str
+
+
+class File(BaseModel):
+    kind: Literal["file"]
+    key: str | None = None
+    name: str
+    token: str
+
+
+class Saved(BaseModel):
+    kind: Literal["saved"]
+    form: SavedForm
+
+
+Event = Annotated[Values | Reset | Yaml | Link | File | Saved, Field(discriminator="kind")]
+
+
+def apply_event(state: FormState, event: Event | None, path: Path | None = None) -> Outcome:
+    """`path` is where a File was stored. Raises RecipeError for what cannot be read, and then nothing changes."""
+    match event:
+        case Values(kind="accept" | "decline"):
+            return answer_consent(state, event.values, event.kind == "accept")
+        case Values():
+            values = {key: value for key, value in event.values.items() if key in OPTIONS or key == "goal"}
+            return apply_fix(state, values) if event.kind == "fix" else edit(state, values)
+        case Reset():
+            return reset(state, event.keys)
+        case Yaml():
+            return edit_yaml(state, event.before, event.text)
+        case Link():
+            return open_link(state, event.text)
+        case File():
+            if not path:
+                raise RecipeError.about("", "The upload is no longer here. Choose the file again.")
+            return bring_file(state, event.key if event.key in FILE_OPTIONS else None, path)
+        case Saved():
+            return restore(event.form)
+    return Outcome(state)
+
+
+def answer_event(state: FormState, event: Event | None, path: Path | None) -> dict[str, object]:
+    """The new state, and all that the form shows of it. None of it needs a valid recipe or the Hub."""
+    state, notes, undo, kept = apply_event(state, event, path)
+    return {
+        "state": state.model_dump(mode="json"),
+        "form": form_values(state.resolved()),
+        "goal": state.goal if method_of(state.goal) == state.method else None,
+        "yaml": state_yaml(state),
+        "link": link_of(state),
+        "notes": notes,
+        "undo": undo,
+        "kept": kept,
+        "destinations": _destinations_if_accepted(state),
+    }
+
+
+def _destinations_if_accepted(state: FormState) -> list[str]:
+    try:
+        return destinations(state.with_values(state.pending).recipe()) if state.pending else []
+    except RecipeError:  # The dialog still shows each value.
+        return []

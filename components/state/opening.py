@@ -1,0 +1,72 @@
+"""Opening a link, a recipe or an earlier build in place of the form, and making a link."""
+
+import json
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, unquote
+
+from notebook_builder.recipe import OPTIONS, RecipeError
+from notebook_builder.recipe.file_options import FILE_OPTIONS
+from notebook_builder.recipe.opening import state_of
+from notebook_builder.recipe.state import State
+
+from ..values import DEFAULTS, read_form_values
+from .documents import read_bounded
+from .form_state import FormState, Outcome, Upload
+
+
+def open_state(
+    before: FormState, opened: State, files: Mapping[str, Upload], notes: Iterable[str]
+) -> Outcome:
+    """Whatever could run code or send data away waits for consent, whoever the file says has set it."""
+    method = read_form_values({"method": opened.method})["method"]
+    values, inherited = read_form_values(opened.values), read_form_values(opened.inherited)
+    pending = {
+        key: value
+        for key, value in (inherited | values).items()
+        if OPTIONS[key].needs_consent and value != DEFAULTS[key]
+    }
+    state = FormState(
+        goal=opened.goal,
+        method=str(method),
+        values=values | {key: upload.name for key, upload in files.items()},
+        inherited=inherited,
+        files=files,
+        pending=pending,
+    )
+    return Outcome(state.without(pending), tuple(notes), undo=before != FormState())
+
+
+def link_of(state: FormState) -> str:
+    """What follows `#recipe=`. Of an upload it holds the name and the digest, which open nothing."""
+    document: dict[str, object] = {
+        "goal": state.goal,
+        "method": state.method,
+        **state.inherited,
+        **state.values,
+    }
+    if state.files:
+        document["uploads"] = {key: upload.digest for key, upload in state.files.items()}
+    return quote(json.dumps(document, ensure_ascii=False, separators=(",", ":")), safe="")
+
+
+def open_link(before: FormState, link: str) -> Outcome:
+    if not link.strip():
+        raise RecipeError.about("", "This link is empty: nothing follows #recipe=. Ask for it again.")
+    text = unquote(link)
+    digests = {}
+    if text.lstrip().startswith("{"):
+        try:
+            document = json.loads(text)
+        except (RecursionError, ValueError):
+            raise RecipeError.about("", "This link is cut off or damaged. Copy the whole of it.") from None
+        digests = document.pop("uploads", {})
+        text = json.dumps(document)
+    values, notices = read_bounded(text)
+    opened = state_of(values, by_page=True)
+    at_hand = {upload.digest: upload for upload in before.files.values() if upload.digest}
+    files = {
+        key: at_hand.get(str(digests[key])) or Upload(name=str(opened.values[key]), digest=str(digests[key]))
+        for key in FILE_OPTIONS
+        if isinstance(digests, dict) and key in digests and key in opened.values
+    }
+    return open_state(before, opened, files, ["Opened the link's recipe.", *map(str, notices)])

@@ -1,0 +1,33 @@
+"""The one rule: a goal gives only the values that the user did not set."""
+
+from collections.abc import Mapping
+
+from .file_options import SOURCE_DETAILS
+from .methods import TopOptions
+from .presets import GOAL_DEFAULTS, PRESETS
+from .problems import RecipeError, quote
+
+NO_GOAL = "none"
+DEFAULT_METHOD: str = TopOptions.options()["method"].default
+
+
+def read_goal(name: object) -> str:
+    goal = str(name or NO_GOAL).strip().lower()
+    if goal != NO_GOAL and goal not in PRESETS:
+        message = f"{quote(name)} will not do: use one of {', '.join([*PRESETS, NO_GOAL])}."
+        raise RecipeError.about("goal", message)
+    return goal
+
+
+def method_of(goal: str) -> str:
+    return PRESETS[goal].changes.get("method", DEFAULT_METHOD) if goal in PRESETS else DEFAULT_METHOD
+
+
+def with_goal(goal: str, own: Mapping[str, object]) -> dict[str, object]:
+    """The user's own values, by dotted key, over those of the goal."""
+    method = str(own.get("method") or method_of(goal)).strip().lower()
+    # A goal's model, data and learning rate were chosen for its method, and suit no other.
+    offered = dict(PRESETS[goal].changes) if goal in PRESETS and method == method_of(goal) else {}
+    if "data.source" in own and own["data.source"] != offered.get("data.source"):
+        offered = {key: value for key, value in offered.items() if key not in SOURCE_DETAILS}
+    return {**GOAL_DEFAULTS, **offered, **own, "method": own.get("method") or method}

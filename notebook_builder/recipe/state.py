@@ -1,0 +1,80 @@
+"""What a user has chosen: a goal, a method, and the values that they set."""
+
+from collections.abc import Collection, Mapping
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from .documents import Origin
+from .goals import DEFAULT_METHOD, NO_GOAL, method_of, read_goal, with_goal
+from .recipe import OPTIONS, Recipe, parse_recipe
+from .spelling import take_branches
+
+
+class State(BaseModel):
+    """Its methods return changed copies. Values stand as they were typed, so some may be invalid."""
+
+    model_config = ConfigDict(frozen=True)
+
+    goal: str = NO_GOAL
+    method: str = DEFAULT_METHOD
+    values: Mapping[str, object] = {}
+    # What an opened recipe had from its goal, where that goal gives another value today.
+    inherited: Mapping[str, object] = {}
+
+    def with_goal(self, goal: str) -> Self:
+        goal = read_goal(goal)
+        method = self.method if goal == NO_GOAL else method_of(goal)
+        return self.model_copy(update={"goal": goal, "method": method, "inherited": {}})
+
+    def with_values(self, changes: Mapping[str, object]) -> Self:
+        """`changes` may name the goal and the method, too."""
+        state, values = self, dict(changes)
+        if "goal" in values:
+            state = state.with_goal(read_goal(values.pop("goal")))
+        if "method" in values:
+            method = str(values.pop("method") or method_of(state.goal)).strip().lower()
+            if method != state.method:
+                state = state.model_copy(update={"method": method, "inherited": {}})
+        return state.without(values).model_copy(update={"values": {**state.values, **values}})
+
+    def without(self, keys: Collection[str]) -> Self:
+        """Leaves these options to the goal and the method again."""
+        layers = {"values": self.values, "inherited": self.inherited}
+        kept = {name: {k: v for k, v in layer.items() if k not in keys} for name, layer in layers.items()}
+        return self.model_copy(update=kept)
+
+    def document(self) -> dict[str, object]:
+        """As `parse_recipe` takes it. Values for another method stay in the state, and out of the recipe."""
+        own = {**self.inherited, **self.values}
+        in_use = {key: value for key, value in own.items() if suits(key, self.method) and _says(key, value)}
+        return {"goal": self.goal, "method": self.method, **in_use}
+
+    def recipe(self) -> Recipe:
+        """Raises RecipeError."""
+        return parse_recipe(self.document())[0]
+
+    def resolved(self) -> dict[str, object]:
+        """Every option's value, whether or not they make a valid recipe."""
+        document = self.document()
+        del document["goal"]
+        defaults = {key: option.default_for(self.method) for key, option in OPTIONS.items()}
+        return take_branches({**defaults, **with_goal(self.goal, document)})[0] | dict(self.values)
+
+    def origin(self) -> Origin:
+        in_use = self.values.keys() & self.document().keys()
+        return Origin(goal=self.goal, set=[key for key in OPTIONS if key in in_use])
+
+
+def suits(key: str, method: str) -> bool:
+    """Whether the option can have an effect under this method."""
+    conditions = OPTIONS[key].conditions if key in OPTIONS else ()
+    return all(
+        method in wanted if other == "method" else suits(other, method) for other, wanted in conditions
+    )
+
+
+def _says(key: str, value: object) -> bool:
+    """An emptied box for a number says nothing, whereas an emptied text is a choice."""
+    is_number = key in OPTIONS and OPTIONS[key].kind in (int, float)
+    return value is not None and not (is_number and str(value).strip() == "")
