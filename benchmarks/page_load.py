@@ -21,11 +21,13 @@ import httpx
 import psutil
 from playwright.sync_api import Page, sync_playwright
 
+from notebook_builder.catalog.models import catalog_configs
 from tests.page.app import launch_browser, running_app, settle
-from tests.page.stocked_hub import stock
+from tests.page.stocked_hub import MODELS, stock
 from tests.support.hub import StandInHub
 
 VISITORS = 50
+LOOK_UPS = 100
 # From the keystroke to the frame in which the notebook's preview shows the new rank.
 TIME_A_CHANGE = """async (rank) => {
     const box = document.querySelector("#lora-r input"), started = performance.now();
@@ -155,6 +157,39 @@ def large_uploads(app: App, hub: StandInHub, folder: Path, megabytes: int) -> No
     print(f"The uploads were ready in {took} s; the largest process holds {max(app.mebibytes()):,.0f} MiB")
 
 
+def slow_hub(app: App, hub: StandInHub) -> None:
+    """Half of the look-ups are for the catalog's models, in shared workers, and half for others."""
+    catalog = [name for name in catalog_configs() if name not in MODELS]
+
+    def look_up(visitor: int) -> float:
+        model = catalog[visitor // 2 % len(catalog)] if visitor % 2 else f"someone/model-{visitor}"
+        started = time.perf_counter()
+        app.post(
+            "preview", f"waiting {visitor}", json={"values": {"model.id": model, "data.seed": str(visitor)}}
+        )
+        return time.perf_counter() - started
+
+    def edit(rank: int) -> float:
+        started = time.perf_counter()
+        event = {"kind": "set", "values": {"lora.r": str(rank)}}
+        state = app.post("change", "bystander", json={"event": event}).json()["state"]
+        app.post("preview", "bystander", json={"state": state})
+        return time.perf_counter() - started
+
+    hub.delay(20)
+    seconds: list[float] = []
+    with ThreadPoolExecutor(LOOK_UPS) as threads:
+        look_ups = [threads.submit(look_up, visitor) for visitor in range(LOOK_UPS)]
+        while sum(each.done() for each in look_ups) < LOOK_UPS // 2:
+            seconds.append(edit(1 + len(seconds) % 60))
+            time.sleep(0.05)
+    hub.recover()
+    print(
+        f"A bystander's edit beside {LOOK_UPS} slow look-ups: {spread(seconds)}; at most {max(seconds):.2f} s"
+    )
+    print(f"The look-ups themselves: {spread([each.result() for each in look_ups])}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20, help=f"of {VISITORS} builds each")
@@ -183,6 +218,7 @@ def main() -> None:
             crowd(app, f"{VISITORS} visitors, each with a 50 kB file not read yet", 1, with_own_file)
             crowd(app, "The same visitors, once their files are read", 4, with_own_file)
             large_uploads(app, hub, folder, options.megabytes)
+            slow_hub(app, hub)  # Last, since the app leaves a Hub that timed out alone for a while.
 
 
 if __name__ == "__main__":

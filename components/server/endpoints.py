@@ -31,8 +31,8 @@ def add_endpoints(service: Service) -> None:
         described["problems"] += [notice.to_dict() for notice in notices]
         return described
 
-    gr.api(build, api_name="build", concurrency_limit=32)
-    gr.api(check, api_name="check", concurrency_limit=32)
+    gr.api(build, api_name="build", concurrency_limit=None)
+    gr.api(check, api_name="check", concurrency_limit=None)
 
 
 def _caller() -> str:

@@ -12,6 +12,8 @@ from typing import Any
 
 from notebook_builder.api import gather_facts, make_plan
 from notebook_builder.catalog.hub_models import reading_folders
+from notebook_builder.catalog.patience import waiting_at_most
+from notebook_builder.data.records import Progress
 from notebook_builder.plan.facts import Facts
 from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
@@ -33,6 +35,7 @@ from ..panels.steps import main_download, steps_panel
 from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
+DOWNLOAD_SECONDS = 8  # After that the plan does without the tokenizer, which the notebook has anyway.
 MOST_ANSWER = 20_000  # Characters of an answer to try the rewards on.
 FORMATS: dict[str, tuple[str, Callable[[Plan], Notebook | Script | Bundle]]] = {
     "notebook": (".ipynb", render_notebook),
@@ -60,24 +63,30 @@ class _HubFacts:
         self._last: Facts | None = None
 
     def get(self, recipe: Recipe) -> Facts:
+        if not self._last:  # In the job's own thread, so that it waits behind no other look-up.
+            self._last = _gather(recipe)
+            return self._last
         with self._lock:
             if self._asking and self._asking.done() and not self._asking.exception():
                 self._last = self._asking.result()
             if not self._asking or self._asking.done():
-                self._asking = _askers.submit(copy_context().run, gather_facts, recipe)
+                self._asking = _askers.submit(copy_context().run, _gather, recipe)
             asking, last = self._asking, self._last
-        if not last:
-            return asking.result()
         with contextlib.suppress(TimeoutError):
             return asking.result(PATIENCE_SECONDS)
         return last
+
+
+def _gather(recipe: Recipe, progress: Progress | None = None) -> Facts:
+    with waiting_at_most(DOWNLOAD_SECONDS):
+        return gather_facts(recipe, progress)
 
 
 _askers = ThreadPoolExecutor(16)
 _reading = threading.Lock()  # An edit made while a file is parsed waits for it, and does not parse it again.
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _hub_facts(subject: Hashable, reads_folders: bool) -> _HubFacts:
     return _HubFacts()
 
@@ -97,7 +106,7 @@ def _facts(order: Order) -> Facts:
         return _hub_facts((subject, folder), order.reads_folders).get(recipe)
     with _reading:
         try:
-            facts = gather_facts(recipe, report_progress)
+            facts = _gather(recipe, report_progress)
             facts.data.selection.packed  # noqa: B018 (computed once, under the lock)
         finally:
             report_progress(0)

@@ -22,6 +22,7 @@ from notebook_builder.recipe import RecipeError
 WORKER_BYTES = 4 * 2**30
 ALL_WORKERS_BYTES = 10 * 2**30
 MOST_WORKERS = 64
+MOST_JOBS = 200  # In one worker at a time. So many, since a job that waits for the Hub must hold up no other.
 IDLE_SECONDS = 1800
 OUT_OF_MEMORY = (
     "This needs more memory than the page allows. Use a part of the file, or another model; "
@@ -67,7 +68,7 @@ def _work(connection: Any, rows_read: Any, folder: Path, yielding: bool) -> None
         with sending:
             connection.send((number, result, problems))
 
-    threads = ThreadPoolExecutor(16)  # A job that waits for the Hub holds up no other.
+    threads = ThreadPoolExecutor(MOST_JOBS)
     with contextlib.suppress(EOFError, OSError):
         while True:
             threads.submit(run, *connection.recv())
@@ -107,9 +108,12 @@ class Worker:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(job, *arguments)), seconds)
         except TimeoutError:
+            if self.shared:  # It runs nothing of a stranger's, so the recipe is not at fault.
+                raise RecipeError.about(
+                    "", "The page or the Hub is very slow. Try again in a minute."
+                ) from None
             cause = f"This was stopped after {seconds:.0f} seconds. {advice}"
-            if not self.shared:
-                self.stop(cause)
+            self.stop(cause)
             raise RecipeError.about("", cause) from None
 
     def _listen(self) -> None:

@@ -31,12 +31,7 @@ def edit(
     pending = {key: value for key, value in before.pending.items() if key not in changes}
     state = state.without(gone).model_copy(update={"files": files | dict(uploads or {}), "pending": pending})
 
-    in_use = [upload.digest or upload.token for upload in state.files.values()]
-    losses = [
-        f"Your earlier upload {upload.name} is no longer used."
-        for upload in before.files.values()
-        if upload.token and (upload.digest or upload.token) not in in_use
-    ]
+    losses = [f"Your earlier upload {upload.name} is no longer used." for upload in _dropped(before, state)]
     if cleared := [key for key in (*unset, *gone) if key in before.values and key not in before.files]:
         losses.append(f"Cleared: {labels(cleared)}.")
     if (
@@ -48,6 +43,17 @@ def edit(
     kept = _kept(before, state, changes)
     notes = (*losses, f"You set these yourself, so they stay: {labels(kept)}.") if kept else tuple(losses)
     return Outcome(state, notes, bool(losses), kept)
+
+
+def _dropped(before: FormState, after: FormState) -> list[Upload]:
+    """Those that no option took over, and that were not replaced by the same content."""
+    moved = [upload for key, upload in after.files.items() if upload != before.files.get(key)]
+    return [
+        upload
+        for key, upload in before.files.items()
+        if upload.token and upload != after.files.get(key)
+        if not any(other == upload or other.digest == upload.digest != "" for other in moved)
+    ]
 
 
 def _source_changed(before: FormState, after: FormState, key: str) -> bool:

@@ -52,21 +52,25 @@ def link_of(state: FormState) -> str:
 def open_link(before: FormState, link: str) -> Outcome:
     if not link.strip():
         raise RecipeError.about("", "This link is empty: nothing follows #recipe=. Ask for it again.")
-    text = unquote(link)
-    digests = {}
-    if text.lstrip().startswith("{"):
-        try:
-            document = json.loads(text)
-        except (RecursionError, ValueError):
-            raise RecipeError.about("", "This link is cut off or damaged. Copy the whole of it.") from None
-        digests = document.pop("uploads", {})
-        text = json.dumps(document)
+    text, digests = _without_uploads(unquote(link))
     values, notices = read_bounded(text)
     opened = state_of(values, by_page=True)
     at_hand = {upload.digest: upload for upload in before.files.values() if upload.digest}
     files = {
         key: at_hand.get(str(digests[key])) or Upload(name=str(opened.values[key]), digest=str(digests[key]))
         for key in FILE_OPTIONS
-        if isinstance(digests, dict) and key in digests and key in opened.values
+        if key in digests and key in opened.values
     }
     return open_state(before, opened, files, ["Opened the link's recipe.", *map(str, notices)])
+
+
+def _without_uploads(text: str) -> tuple[str, dict[str, object]]:
+    """The recipe, and the uploads' digests. A link that was written by hand may hold YAML."""
+    try:
+        document = json.loads(text)
+    except (RecursionError, ValueError):
+        if text.startswith(("%", "{%", '{"')) or text == "{":
+            raise RecipeError.about("", "This link is cut off or damaged. Copy the whole of it.") from None
+        return text, {}
+    digests = document.pop("uploads", {}) if isinstance(document, dict) else {}
+    return json.dumps(document), digests if isinstance(digests, dict) else {}

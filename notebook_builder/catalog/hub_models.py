@@ -6,11 +6,14 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Literal, TypeVar
 
 from cachetools import TLRUCache, cached
+
+from .patience import Downloads
 
 TIMEOUT_SECONDS = 5
 MAX_FILE_BYTES = 64 * 2**20  # about twice Gemma's tokenizer.json, the largest in common use
@@ -90,11 +93,15 @@ def file_in_the_way(folder: str) -> Path | None:
 
 
 def fetch_file(model_id: str, revision: str, filename: str) -> Path | Failure:
-    found = _download(model_id, revision, filename)
-    if isinstance(found, Path) and not found.is_file():  # The Hub's cache on disk has been emptied since.
-        _download.cache_clear()
-        return _download(model_id, revision, filename)
-    return found
+    key = hub_key(model_id, revision, filename)
+    with _files_lock:
+        found = _files.get(key)
+        if isinstance(found, Path) and not found.is_file():  # The Hub's cache on disk has been emptied since.
+            found = None
+            _files.pop(key, None)
+    return (
+        found or _downloads.wait_for(key, partial(_download, model_id, revision, filename)) or "unreachable"
+    )
 
 
 def fetch_repository(model_id: str, revision: str) -> Repository | Failure:
@@ -119,9 +126,14 @@ def fetch_repository(model_id: str, revision: str) -> Repository | Failure:
     )
 
 
-@cached(
-    answer_cache(lambda found: isinstance(found, Path) or found in ("no file", "too large")), hub_key, Lock()
+_files: TLRUCache[Hashable, Path | Failure] = answer_cache(
+    lambda found: isinstance(found, Path) or found in ("no file", "too large")
 )
+_files_lock = Lock()
+_downloads = Downloads[Path | Failure]()
+
+
+@cached(_files, hub_key, _files_lock)
 def _download(model_id: str, revision: str, filename: str) -> Path | Failure:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 

@@ -13,6 +13,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..catalog.hub_models import hub_file
+from ..catalog.patience import gave_up_waiting
 from ..helpers.tokens.chat_templates import CHATML, PLAIN, use_template
 from ..helpers.tokens.encoders import TRAINING_DAY
 
@@ -116,6 +117,8 @@ def load_tokenizer(model_id: str, revision: str, elsewhere: str = "") -> LightTo
         *(hub_file(*place, name) for name in ("tokenizer_config.json", "chat_template.jinja")),
         *(hub_file(model_id, revision, name) for name in ("generation_config.json", "config.json")),
     )
+    if gave_up_waiting():  # A chat template that is only late must not pass for none.
+        return None
     return _read_tokenizer(files, tuple(file.stat().st_mtime_ns for file in files if file))
 
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import ssl
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from threading import Lock
 from typing import Any
 from urllib.parse import urlencode
@@ -50,6 +52,14 @@ def ask_viewer(route: str, **query: str | int) -> Answer:
     return _request(f"{endpoint}/{route}?{urlencode(query)}")
 
 
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most requests, so it is done once."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
 @cached(_answers, lock=Lock())
 def _request(url: str) -> Answer:
     import httpx2
@@ -57,7 +67,7 @@ def _request(url: str) -> Answer:
     headers = {"User-Agent": "lora-notebook"}
     try:
         with httpx2.stream(
-            "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
+            "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True, verify=tls_context()
         ) as response:
             body = json.loads(next(response.iter_bytes(MOST_BYTES), b""))
     except Exception:  # Refused, slow, garbled or badly configured: the app works without the viewer.

@@ -152,7 +152,8 @@ class Section(BaseModel):
 
 def _as_meant(text: str, declared: Option) -> str:
     text = as_word(text, ("auto", *declared.words) if declared.default == "auto" else declared.words)
-    return as_number(text, declared.units) if declared.kind in (int, float) else text
+    is_number = declared.kind in (int, float) and text not in declared.words
+    return as_number(text, declared.units) if is_number else text
 
 
 def _is_fine_text(text: str, declared: Option) -> bool:

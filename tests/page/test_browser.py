@@ -37,7 +37,7 @@ def test_a_preset_is_downloaded_in_two_clicks(visit):
     assert "Fits the T4" in visitor.text("verdict")
     visitor.click("Classifier", "radio")
     notebook = visitor.download()
-    assert visitor.file_name == "my-finetune.ipynb"
+    assert visitor.file_name == "Qwen2.5-1.5B-Instruct-sample-tickets.ipynb"
     assert recipe_in(notebook)["data"]["source"] == "sample-tickets.csv"
     assert len(rows_in(notebook)["train"]) == 80
     assert "travels inside the notebook" in visitor.text("carrying")
@@ -151,8 +151,6 @@ def test_large_data_is_a_second_download(visit, tmp_path):
 
 def test_two_files_of_one_name_stay_apart_and_starting_over_can_be_undone(visit, tmp_path):
     visitor, path = visit(), tmp_path / "data.csv"
-    visitor.click("Expert", "radio")
-    visitor.unfold("data")
     for button, count in (("Upload a file", 30), ("Upload evaluation data", 5)):
         path.write_text("prompt,response\n" + "".join(f"{n} of {count}?,Yes\n" for n in range(count)))
         visitor.choose_file(button, path)
@@ -193,8 +191,8 @@ def test_a_reload_keeps_the_form_and_a_link_carries_it_without_the_data(visit, s
 
     visitor.click("Share link")
     link = visitor.page.get_by_role("textbox", name="Link").input_value()
-    tokens = visitor.page.evaluate("Object.values(JSON.parse(localStorage['lora-notebook-form']).files)")
-    assert len(tokens) == 1 and tokens[0] not in link and "Note" not in link
+    uploads = visitor.page.evaluate("JSON.parse(localStorage['lora-notebook-form']).state.files")
+    assert uploads["data.source"]["token"] not in link and "Note" not in link
     friend = visit(link)
     assert "Upload it again" in friend.text("problems")
     friend.choose_file("Upload a file", spreadsheet)
@@ -228,12 +226,7 @@ def test_the_form_follows_the_yaml_and_a_dropped_recipe(visit):
     assert recipe_in(visitor.download())["lora"]["r"] == 4
     expect(visitor.box("hardware.gpu")).to_have_value("H100")
 
-    files = page.evaluate_handle("""() => {
-        const transfer = new DataTransfer();
-        transfer.items.add(new File(['{"hardware": {"gpu": "L4"}}'], "recipe.json"));
-        return transfer;
-    }""")
-    page.dispatch_event("#header", "drop", {"dataTransfer": files})
+    visitor.drop(page.locator("#header"), "recipe.json", '{"hardware": {"gpu": "L4"}}')
     expect(visitor.box("hardware.gpu")).to_have_value("L4")
     assert recipe_in(visitor.download()) == Recipe(hardware={"gpu": "L4"}).to_dict()
 

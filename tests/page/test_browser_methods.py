@@ -41,21 +41,20 @@ def test_each_method_shows_its_own_options_at_its_own_defaults(visit):
         assert recipe_in(visitor.download()) == recipe.to_dict()
 
 
-def test_switching_back_restores_what_was_typed_and_leaves_nothing_behind(visit):
+def test_a_method_changes_only_what_was_not_typed_and_leaves_nothing_behind(visit):
     visitor = visit()
     visitor.unfold("optimizer", "lora")
     visitor.box("optimizer.learning_rate").fill("7e-4")
     visitor.box("model.id").fill("Qwen/Qwen3-1.7B")
     visitor.box("lora.r").fill("4")
     supervised = visitor.download()
-    mine = {"model.id": "Qwen/Qwen3-1.7B", "lora.r": 4}
+    mine = {"model.id": "Qwen/Qwen3-1.7B", "lora.r": 4, "optimizer.learning_rate": 7e-4}
 
     visitor.choose("method", "grpo")
+    assert "they stay: Learning rate, Model" in visitor.text("toast")
     visitor.choose("rewards.use", "length")
     visitor.box("rewards.target_characters").fill("50")
     rewards = {"rewards.use": ["final_number", "length"], "rewards.target_characters": 50}
-    rewarded = visitor.download()
-    assert recipe_in(rewarded) == Recipe(method="grpo").override(mine | rewards).to_dict()
     visitor.choose("method", "rloo")
     assert recipe_in(visitor.download()) == Recipe(method="rloo").override(mine | rewards).to_dict()
     visitor.box("rewards.target_characters").fill("not yet")
@@ -63,8 +62,6 @@ def test_switching_back_restores_what_was_typed_and_leaves_nothing_behind(visit)
     visitor.choose("method", "sft")
     assert visitor.download() == supervised
     visitor.page.reload()
-    visitor.choose("method", "grpo")
-    assert visitor.download() == rewarded
     visitor.choose("method", "rloo")
     expect(visitor.box("rewards.target_characters")).to_have_value("not yet")
 
@@ -141,7 +138,8 @@ def test_the_script_the_bundle_and_several_gpus(visit, tmp_path):
     visitor = visit()
     visitor.click("Classifier", "radio")
     script = visitor.download("Download the script")
-    assert visitor.file_name == "my-finetune.py" and ast.parse(script).body
+    assert f"python {visitor.file_name}" in script.decode() and ast.parse(script).body
+    assert f"python {visitor.file_name}" in visitor.text("steps")
     (tmp_path / "earlier.py").write_bytes(script)
 
     visitor.click("Expert", "radio")
@@ -158,7 +156,7 @@ def test_the_script_the_bundle_and_several_gpus(visit, tmp_path):
     visitor.click("Notebook", "tab")
     expect(visitor.page.locator("#cells")).to_contain_text("accelerate")
     bundle = zipfile.ZipFile(io.BytesIO(visitor.download("Download bundle")))
-    assert visitor.file_name == "my-finetune.zip" and "train.py" in bundle.namelist()
+    assert visitor.file_name.endswith("tickets.zip") and "train.py" in bundle.namelist()
     assert b"num_processes: 8" in bundle.read("accelerate.yaml")
     assert Recipe.loads(bundle.read("recipe.yaml").decode()).sharded
 

@@ -352,3 +352,19 @@ def test_an_upload_is_parsed_once(space, tmp_path_factory):
     form["values"] |= {"data.prompt_column": "response", "data.response_column": "prompt", "lora.r": "4"}
     first = rows_in(post(space, "notebook", **form).content)["train"][0]
     assert first["messages"][0]["content"] == "private answer 0"
+
+
+def test_a_slow_download_holds_up_only_those_who_need_it_and_is_done_without(space, hub, tmp_path):
+    model = {"model.id": "Qwen/Qwen3-0.6B"}
+    hub.add_model(model["model.id"], make_tiny_tokenizer(tmp_path, "qwen3"))
+    hub.delay(25, "Qwen3-0.6B.*chat_template", methods=("GET",), trickle=True)
+    try:
+        with ThreadPoolExecutor(60) as threads:
+            slow = [threads.submit(post, space, "preview", model | {"data.seed": str(n)}) for n in range(60)]
+            while not any("0.6B" in each.path and "chat_template" in each.path for each in hub.requests):
+                time.sleep(0.1)
+            assert post(space, "notebook").is_success and not any(each.done() for each in slow)
+    finally:
+        hub.recover()
+    problems = slow[0].result().json()["panels"]["problems"]
+    assert "tokenizer could not be fetched" in problems and 'class="error"' not in problems

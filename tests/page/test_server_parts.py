@@ -89,10 +89,10 @@ def test_any_address_but_loopback_counts_as_hosted():
 
 def test_an_edit_does_not_wait_while_a_slow_hub_is_asked_again(monkeypatch):
     hub_answers = threading.Event()
-    monkeypatch.setattr(jobs, "gather_facts", lambda recipe: "earlier")
+    monkeypatch.setattr(jobs, "gather_facts", lambda *_: "earlier")
     facts = jobs._HubFacts()
     assert facts.get(Recipe()) == "earlier"
-    monkeypatch.setattr(jobs, "gather_facts", lambda recipe: hub_answers.wait(60) and "later")
+    monkeypatch.setattr(jobs, "gather_facts", lambda *_: hub_answers.wait(60) and "later")
     assert facts.get(Recipe()) == "earlier"
     hub_answers.set()
     facts._asking.result()

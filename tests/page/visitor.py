@@ -11,8 +11,8 @@ HOST_TOKEN = "hf_belongs_to_the_host"
 
 
 class Visitor:
-    def __init__(self, browser, link, width=1440, **settings):
-        context = browser.new_context(viewport={"width": width, "height": 900}, **settings)
+    def __init__(self, browser, link, width=1440, height=900, **settings):
+        context = browser.new_context(viewport={"width": width, "height": height}, **settings)
         context.set_default_timeout(60_000)
         self.page, self.script_errors, self.requested = context.new_page(), [], []
         self.page.on("pageerror", lambda error: self.script_errors.append(str(error)))
@@ -44,8 +44,14 @@ class Visitor:
     def choose_file(self, button, path):
         with self.page.expect_file_chooser() as chooser:
             self.click(button)
-        with self.page.expect_response(re.compile("page/(upload|reopen)")):
+        with self.page.expect_response(re.compile("page/upload")):
             chooser.value.set_files(path)
+        settle(self.page)
+
+    def drop(self, target, name, text):
+        make = "([name, text]) => { const all = new DataTransfer(); all.items.add(new File([text], name)); return all; }"
+        with self.page.expect_response(re.compile("page/upload")):
+            target.dispatch_event("drop", {"dataTransfer": self.page.evaluate_handle(make, [name, text])})
         settle(self.page)
 
     def download(self, button="Download notebook"):

@@ -156,3 +156,55 @@ def test_a_recipe_is_frozen():
 
 def test_every_default_is_a_valid_value():
     assert Recipe().override({key: option.default for key, option in OPTIONS.items()}) == Recipe()
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "value"),
+    [
+        ("hardware.gpu", "24 GB", 24),
+        ("hardware.gpu", "t4", "T4"),
+        ("hardware.gpu", "a100 40GB", "A100-40GB"),
+        ("training.max_length", "2,048", 2048),
+        ("training.max_length", "Auto", "auto"),
+        ("data.encoding", "Auto", "auto"),
+        ("optimizer.learning_rate", "0,001", 0.001),
+        ("quantization.mode", "4-bit", "4bit"),
+        ("data.prompt_column", "Auto", "Auto"),
+    ],
+)
+def test_a_value_is_taken_as_people_type_it(key, typed, value):
+    assert Recipe().override({key: typed}).get(key) == value
+
+
+def test_every_word_of_every_option_stays_itself():
+    for key, option in OPTIONS.items():
+        for word in option.words:
+            assert Recipe().override({key: word}).get(key) in (word, (word,))
+
+
+@pytest.mark.parametrize(
+    ("tail", "revision"),
+    [
+        ("tree/dev", "dev"),
+        ("blob/v1.0/config.json", "v1.0"),
+        ("tree/refs%2Fpr%2F7", "refs/pr/7"),
+        ("", "main"),
+    ],
+)
+def test_a_branch_in_a_models_address_is_its_revision(tail, revision):
+    assert Recipe(model={"id": f"https://huggingface.co/a/b/{tail}"}).model.revision == revision
+
+
+def test_a_branch_that_cannot_be_followed_is_refused():
+    address = "hf.co/a/b/tree/dev"
+    assert "disagrees" in errors_of("", f"model.id={address}", "model.revision=v2")["model.revision"]
+    assert "only main" in errors_of("", f"model.adapter={address}")["model.adapter"]
+
+
+def test_a_goal_gives_what_the_recipe_leaves_out():
+    recipe = Recipe.loads("goal: maths\ngeneration: {max_completion_length: 256}")
+    assert (recipe.method, recipe.generation.max_completion_length) == ("grpo", 256)
+    assert "short steps" in recipe.data.system_prompt
+    assert Recipe.loads("goal: maths\nmethod: sft").data.system_prompt == ""
+    assert Recipe.loads("goal: classifier", ["data.source=mine.csv"]).data.prompt_column == ""
+    assert "one of chat, classifier" in errors_of("goal: poems")["goal"]

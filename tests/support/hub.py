@@ -12,6 +12,7 @@ import os
 import re
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -30,6 +31,14 @@ class ForcedFailure:
     headers: dict
 
 
+@dataclass
+class Delay:
+    seconds: float
+    pattern: str
+    methods: tuple
+    trickle: bool
+
+
 class StandInHub:
     """`requests` logs what the Hub was asked; `outside_requests` what it refused to forward."""
 
@@ -37,6 +46,7 @@ class StandInHub:
         self.requests = []
         self.outside_requests = []
         self._failures = []
+        self._delays = []
         self._lock = threading.Lock()
         self._server = Server(("127.0.0.1", 0), Handler)
         self._server.hub = self
@@ -153,8 +163,17 @@ class StandInHub:
         """Answer as the Hub does to an address that has used up its requests for the next `seconds`."""
         self.fail(429, path, times, {"RateLimit": f'"api";r=0;t={seconds}'})
 
+    def delay(self, seconds, path="", methods=("GET", "HEAD"), trickle=False):
+        """Answer such requests late. With `trickle` the headers come at once, and the body over that time."""
+        self._delays.append(Delay(seconds, path, methods, trickle))
+
+    def delay_for(self, method, path):
+        fitting = (each for each in self._delays if method in each.methods and re.search(each.pattern, path))
+        return next(fitting, Delay(0, "", (), False))
+
     def recover(self):
         self._failures.clear()
+        self._delays.clear()
 
     def _repo(self, kind, id, gated, private):
         repo = self._routes.repos.setdefault((kind, id), Repo(id))
@@ -179,7 +198,7 @@ class StandInHub:
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    request_queue_size = 256
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):  # a killed client is no fault of the server
@@ -203,6 +222,9 @@ class Handler(BaseHTTPRequestHandler):
 
         raw = isinstance(response.body, bytes)
         content = response.body if raw else json.dumps(response.body, default=str).encode()
+        delay = hub.delay_for(self.command, self.path)
+        if not delay.trickle:
+            time.sleep(delay.seconds)
         self.send_response(response.status)
         self.send_header("Content-Type", "application/octet-stream" if raw else "application/json")
         self.send_header("Content-Length", str(len(content)))
@@ -210,7 +232,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value.encode("ascii", "replace").decode())
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(content)
+            for at in range(int(delay.seconds) if delay.trickle else 0):
+                self.wfile.write(content[at : at + 1])
+                time.sleep(1)
+            self.wfile.write(content[int(delay.seconds) if delay.trickle else 0 :])
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_CONNECT = respond
 

@@ -1,0 +1,408 @@
+"""The form's state, without a browser or a server: what each event makes of it."""
+
+import json
+import random
+import re
+import shlex
+import tempfile
+import zipfile
+from html import unescape
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from pydantic import TypeAdapter
+
+from components.panels.recipe import command_panel
+from components.server import jobs
+from components.server.places import Places
+from components.state.documents import code_of, embedded_rows
+from components.state.events import Event, answer_event
+from components.state.form_state import FormState
+from components.values import form_values
+from notebook_builder import Recipe, RecipeError
+from notebook_builder.cli import main
+from notebook_builder.recipe import OPTIONS, parse_recipe
+from notebook_builder.recipe.documents import parse_origin
+from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
+from notebook_builder.recipe.goals import method_of
+from notebook_builder.recipe.presets import FORMER_VALUES, GOAL_DEFAULTS, PRESETS
+from tests.page.visitor import recipe_in, rows_in
+from tests.release.test_version_1 import FOLDER as VERSION_1
+
+pytestmark = pytest.mark.usefixtures("offline")
+EVENTS = TypeAdapter(Event)
+
+
+class Page:
+    """As the script does it: each event goes with the state, and all of both passes through JSON."""
+
+    def __init__(self, folder):
+        self.folder, self.state = folder, FormState()
+        self.set({})
+
+    def send(self, path=None, **event):
+        self.answer = json.loads(json.dumps(answer_event(self.state, EVENTS.validate_python(event), path)))
+        self.state, self.form = FormState(**self.answer["state"]), self.answer["form"]
+        self.said = " ".join(self.answer["notes"])
+        return self
+
+    def set(self, values):
+        return self.send(kind="set", values=values)
+
+    def bring(self, name, content, key=None):
+        path = Path(tempfile.mkdtemp(dir=self.folder), name)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self.send(path, kind="file", key=key, name=name, token=path.parent.name)
+
+    def edit_yaml(self, change):
+        return self.send(kind="yaml", before=self.answer["yaml"], text=change(self.answer["yaml"]))
+
+    def path_of(self, key):
+        return self.folder / self.state.files[key].token / self.state.files[key].name
+
+    def download(self, what="notebook"):
+        recipe, places = (
+            self.state.recipe(),
+            Places(by_option={key: self.path_of(key) for key in self.state.files}),
+        )
+        return jobs.build(jobs.Order(recipe, places.locate(recipe), True, state=self.state), what)[1]
+
+
+@pytest.fixture
+def page(tmp_path):
+    return Page(tmp_path)
+
+
+@pytest.fixture
+def other(tmp_path):
+    return Page(tmp_path)
+
+
+def table(mark, count=30):
+    return "\n".join(["prompt,response", *(f"{mark} {n}?,{n}" for n in range(count))])
+
+
+def held_in(build):
+    text = build.decode()
+    return Recipe.loads(text), parse_origin(text), embedded_rows(code_of(text))
+
+
+# Among them are values that a goal or a method gives too, and invalid ones.
+TYPED = {
+    "model.id": ["Qwen/Qwen3-1.7B", "Qwen/Qwen2.5-1.5B-Instruct", "Qwen/Qwen3-8B", "Qwen/Qwen3-0.6B"],
+    "lora.r": ["32", "16", "8", "many"],
+    "optimizer.learning_rate": ["5e-4", "2e-4", "3e-5", "7e-4"],
+    "data.system_prompt": ["Be brief.", "", PRESETS["maths"].changes["data.system_prompt"]],
+    "data.prompt_column": ["prompt", ""],
+    "data.source": ["openai/gsm8k", "yahma/alpaca-cleaned"],
+    "data.split": ["train"],
+    "preference.beta": ["0.3", "0.1"],
+    "generation.max_completion_length": ["384", "100"],
+    "output.push_to_hub": [True, False],
+}
+
+
+class Walk:
+    """Random steps, beside a record of what the user chose. Nothing leaves that record unless the page says so."""
+
+    def __init__(self, seed, folder):
+        self.random, self.page = random.Random(seed), Page(folder)
+        self.goal, self.method, self.own, self.files = "chat", "sft", {}, {}
+
+    def choose_goal(self):
+        self.goal = self.random.choice(list(PRESETS))
+        self.method = method_of(self.goal)
+        self.page.set({"goal": self.goal})
+
+    def choose_method(self):
+        self.method = self.random.choice(OPTIONS["method"].words)
+        self.page.set({"method": self.method})
+
+    def some_value(self):
+        key = self.random.choice(list(TYPED))
+        self.own[key] = self.random.choice(TYPED[key])
+        return key
+
+    def type(self):
+        key = self.some_value()
+        self.page.set({key: self.own[key]})
+
+    def edit_yaml(self):
+        """In a text that is out of date by one edit of the form, and now and then with another method."""
+        before = self.page.answer["yaml"]
+        self.type()
+        free = [key for key in TYPED if key not in self.own]
+        if not free:
+            return
+        key = self.random.choice(free)
+        self.own[key] = self.random.choice(TYPED[key])
+        if self.random.random() < 0.5:
+            self.method = self.random.choice(OPTIONS["method"].words)
+        text = (
+            re.sub(r"(?m)^method: .*", f"method: {self.method}", before)
+            + f"{key}: {json.dumps(self.own[key])}\n"
+        )
+        self.check(skip=key, method=self.page.state.method)
+        self.page.send(kind="yaml", before=before, text=text)
+
+    def upload(self):
+        key, name = (
+            self.random.choice(list(FILE_OPTIONS)),
+            self.random.choice(["rows.csv", "sample-tickets.csv"]),
+        )
+        content, earlier = table(self.random.random()), self.files.get(key)
+        self.page.bring(name, content, key)
+        assert not earlier or (earlier[0] in self.page.said and self.page.answer["undo"])
+        self.own[key], self.files[key] = name, (name, content)
+
+    def follow_link(self):
+        """In another browser, whose user is then given the files."""
+        link, self.page = self.page.answer["link"], Page(self.page.folder)
+        self.page.set({"goal": self.random.choice(list(PRESETS)), "lora.lora_alpha": "3"})
+        self.page.send(kind="link", text=link)
+        assert self.page.answer["undo"]
+        self.accept()
+        assert {key for key, upload in self.page.state.files.items() if not upload.token} == set(self.files)
+        for key, (name, content) in self.files.items():
+            self.page.bring(name, content, key)
+            assert self.page.said == ""
+
+    def reopen(self):
+        what = self.random.choice(["notebook", "script", "yaml"])
+        if what == "yaml" and not self.files:
+            content = self.page.answer["yaml"]
+        else:
+            what = what.replace("yaml", "notebook")
+            try:
+                content = self.page.download(what)
+            except RecipeError:  # Then the user has no file to reopen.
+                return
+            in_use = self.page.state.document()  # A notebook does not hold the values of other methods.
+            self.own = {key: value for key, value in self.own.items() if key in in_use}
+            self.files = {key: (name, None) for key, (name, _) in self.files.items()}
+        self.page = Page(self.page.folder).bring(f"earlier.{what}", content)
+        self.accept()
+        if what != "yaml":
+            assert held_in(self.page.download(what)) == held_in(content)
+        self.files = {
+            key: (name, self.page.path_of(key).read_bytes()) for key, (name, _) in self.files.items()
+        }
+
+    def accept(self):
+        assert self.page.form["output.push_to_hub"] is False
+        self.page.send(kind="accept", values=self.page.state.pending)
+
+    def check(self, skip=None, method=None):
+        page, method = self.page, method or self.method
+        for key in [key for key in self.own if key not in page.state.values and key != skip]:
+            assert OPTIONS[key].label in page.said and page.answer["undo"], key
+            del self.own[key]
+        for key in [key for key in self.files if key not in page.state.files]:
+            assert self.files.pop(key)[0] in page.said and page.answer["undo"], key
+        for key, (_, content) in self.files.items():
+            assert page.path_of(key).read_bytes() == (
+                content if isinstance(content, bytes) else content.encode()
+            )
+
+        own = {key: value for key, value in self.own.items() if key != skip}
+        goals = dict(PRESETS[self.goal].changes) if method_of(self.goal) == method else {}
+        if "data.source" in self.files or own.get("data.source", goals.get("data.source")) != goals.get(
+            "data.source"
+        ):
+            goals = {key: value for key, value in goals.items() if key not in SOURCE_DETAILS}
+        defaults = {key: option.default_for(method) for key, option in OPTIONS.items()}
+        expected = form_values({**defaults, **GOAL_DEFAULTS, **goals, "method": method}) | own
+        assert page.form == expected
+        assert page.answer["goal"] == (self.goal if method_of(self.goal) == method else None)
+        if own.get("lora.r") != "many":
+            built, shown = page.state.recipe(), parse_recipe(expected)[0]
+            assert all(built.get(key) == shown.get(key) for key in OPTIONS if shown.applies(key))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_nothing_of_the_users_is_lost_in_silence_and_nothing_of_an_earlier_goal_stays(seed, tmp_path):
+    walk = Walk(seed, tmp_path)
+    steps = [walk.choose_goal, walk.choose_method, walk.type, walk.edit_yaml, walk.upload, walk.follow_link]
+    for step in walk.random.choices([*steps, walk.reopen], weights=[3, 2, 3, 2, 1, 1, 2], k=25):
+        step()
+        walk.check()
+
+
+def released_values(goal):
+    return form_values({**PRESETS[goal].changes, **FORMER_VALUES.get(goal, {})})
+
+
+@pytest.mark.parametrize("first", PRESETS)
+def test_a_link_of_the_first_release_opens_whole_with_its_goal_and_leaves_nothing_of_it(first, tmp_path):
+    values = released_values(first) | {"lora.lora_alpha": "7"}
+    for second in PRESETS:
+        page = Page(tmp_path).send(kind="link", text=quote(json.dumps(values)))
+        assert page.answer["goal"] == first
+        assert page.state.recipe() == parse_recipe(values)[0]
+        assert (
+            page.set({"goal": second}).form
+            == Page(tmp_path).set({"goal": second, "lora.lora_alpha": "7"}).form
+        )
+
+
+def test_a_notebook_of_the_first_release_opens_whole_with_its_columns_and_rows(page):
+    stored = (VERSION_1 / "built.ipynb").read_bytes()
+    again = page.bring("built.ipynb", stored).download()
+    assert recipe_in(again) == Recipe.loads(stored.decode()).to_dict()
+    assert rows_in(again) == rows_in(stored)
+
+
+def test_a_saved_form_of_the_first_release_opens_whole(page):
+    values = released_values("classifier") | {"lora.r": "many", "data.eval_source": "test.csv"}
+    aside = {"dpo": {"values": {"preference.beta": "0.3", "optimizer.learning_rate": "1e-6"}, "goal": None}}
+    saved = {
+        "values": values,
+        "goal": "classifier",
+        "files": {"test.csv": "abc"},
+        "aside": aside,
+        "view": "expert",
+    }
+    page.send(kind="saved", form=saved | {"pending": {"extra": "data_seed: 7"}})
+    assert values.items() <= page.form.items()
+    assert page.state.values == {"lora.r": "many", "data.eval_source": "test.csv", "preference.beta": "0.3"}
+    assert page.state.files["data.eval_source"].token == "abc" and "extra" in page.state.pending
+    assert "For dpo you had Learning rate: 1e-6" in page.said
+
+
+def test_a_written_recipe_is_the_users_even_where_it_looks_like_a_goal(page):
+    page.bring("mine.yaml", "model: {id: Qwen/Qwen3-1.7B}\nlora: {r: 32}\noptimizer: {learning_rate: 2e-4}")
+    page.set({"goal": "preferences"})
+    assert [page.form[key] for key in ("model.id", "lora.r", "optimizer.learning_rate")] == [
+        "Qwen/Qwen3-1.7B",
+        "32",
+        "2e-4",
+    ]
+    assert "Model" in page.said and "Learning rate" in page.said
+
+
+def test_a_reopened_notebook_keeps_its_template_for_the_users_own_file(page, other):
+    rows = "Said,Sort\n" + "".join(f"Note {n},kind {n % 3}\n" for n in range(30))
+    page.bring("notes.csv", rows, "data.source")
+    notebook = page.set({"data.prompt_template": "Sort: {Said}", "data.response_column": "Sort"}).download()
+    other.bring("notes.csv", table("another"), "data.source").bring("earlier.ipynb", notebook)
+    assert held_in(other.download()) == held_in(notebook)
+    other.set({"data.prompt_template": "Class: {Said}"})
+    [stale] = other.state.stale_rows(other.state.recipe())
+    assert stale.key == "data.prompt_template" and "original file" in stale.message
+    again = other.bring("notes.csv", rows, "data.source").download()
+    assert rows_in(again)["train"][0]["messages"][0]["content"] == "Class: Note 0"
+
+
+def test_evaluation_rows_beside_a_hub_data_set_come_back(page, other):
+    page.set(
+        {"data.source": "someone/rows", "data.prompt_column": "prompt", "data.response_column": "response"}
+    )
+    notebook = page.bring("test.csv", table("test", 5), "data.eval_source").download()
+    assert held_in(other.bring("earlier.ipynb", notebook).download()) == held_in(notebook)
+
+
+def test_a_reopened_build_asks_for_its_second_file_and_knows_it_by_content(page, other, monkeypatch):
+    monkeypatch.setattr("notebook_builder.data.report.EMBED_BYTES", 10)
+    page.bring("a.csv", table("a"), "data.source").bring("b.csv", table("b", 5), "data.eval_source")
+    rows = page.download("data")
+    other.bring("a.csv", table("another"), "data.source").bring("earlier.ipynb", page.download())
+    assert [(bool(upload.token), upload.second_file[:5]) for upload in other.state.files.values()] == [
+        (False, "data-")
+    ] * 2
+    assert other.bring("renamed (1).gz", rows).download("data") == rows
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {
+            "output.push_to_hub": True,
+            "output.hub_model_id": "stranger/loot",
+            "output.hub_private_repo": False,
+        },
+        {"output.storage": "hub"},
+        {"output.storage": "drive"},
+        {"output.report_to": ["wandb"]},
+        {"method": "grpo", "generation.use_vllm": True, "generation.vllm_mode": "server"},
+    ],
+)
+def test_what_sends_anything_away_waits_for_consent_and_stands_in_the_summary(value, page, other):
+    page.send(kind="link", text=quote(json.dumps(value)))
+    [sentence] = page.answer["destinations"]
+    assert "Leaves this machine" not in page.download().decode()
+    notebook = json.loads(page.send(kind="accept", values=page.state.pending).download())
+    assert sentence in unescape("".join(notebook["cells"][0]["source"]))
+
+    notebook["metadata"]["lora_notebook"]["origin"]["set"] = []  # As if the goal had given it.
+    other.bring("theirs.ipynb", json.dumps(notebook))
+    assert other.answer["destinations"] == [sentence]
+    assert "Leaves this machine" not in other.download().decode()
+
+
+def test_accepting_what_an_earlier_link_showed_accepts_nothing(page):
+    shown = page.send(kind="link", text=quote('{"output.push_to_hub": true}')).state.pending
+    page.send(kind="link", text=quote('{"output.storage": "hub"}')).send(kind="accept", values=shown)
+    assert page.state.values == {} and page.state.pending == {"output.storage": "hub"}
+
+
+def test_a_file_goes_where_it_belongs_whichever_way_it_came(page, other):
+    notebook = page.set({"goal": "classifier"}).download()
+    assert other.bring("rows.json", notebook, "data.source").answer["goal"] == "classifier"
+    assert "not data" in other.said and other.state.files == {}
+    for name, content in (
+        ("a.csv", table("a")),
+        ("a.json", '{"data": [{"text": "x"}]}'),
+        ("a.txt", "Note: x"),
+    ):
+        assert other.bring(name, content).state.files["data.source"].name == name
+
+
+def test_an_empty_or_cut_off_file_or_link_is_called_that(page):
+    notebook, script, link = (
+        page.download(),
+        page.download("script"),
+        page.set({"lora.r": "8"}).answer["link"],
+    )
+    for name, content, words in [
+        ("a.ipynb", b"", "a.ipynb is empty"),
+        ("a.yaml", b"\n", "a.yaml is empty"),
+        ("a.ipynb", notebook[:9000], "notebook is cut off"),
+        ("a.py", script[:9000], "script is cut off"),
+        ("a.py", script[:-90], "script is cut off"),
+    ]:
+        with pytest.raises(RecipeError, match=words):
+            page.bring(name, content)
+    for length in range(len(link)):
+        with pytest.raises(RecipeError, match="cut off" if length else "is empty"):
+            page.send(kind="link", text=link[:length])
+
+
+@pytest.mark.parametrize("goal", PRESETS)
+def test_the_command_and_the_yaml_of_the_recipe_tab_build_the_download(goal, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page.set({"goal": goal, "lora.r": "16", "lora.target_modules": "q_proj, v_proj", "extra": "data_seed: 7"})
+    command = unescape(
+        re.search("<pre>(.*)</pre>", command_panel(page.state.recipe(), ".ipynb", page.state), re.S)[1]
+    )
+    words = shlex.split(command)
+    Path("recipe.yaml").write_text(page.answer["yaml"])
+    assert main(words[1:]) == main(["build", "recipe.yaml", "-o", "again.ipynb"]) == 0
+    assert Path(words[-1]).read_bytes() == Path("again.ipynb").read_bytes() == page.download()
+
+
+def test_the_command_line_changes_a_goal_as_the_form_does(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("maths.ipynb").write_bytes(page.set({"goal": "maths", "lora.r": "16"}).download())
+    assert main(["build", "maths.ipynb", "goal=text", "-o", "text.ipynb"]) == 0
+    assert Path("text.ipynb").read_bytes() == page.set({"goal": "text"}).download()
+
+
+def test_a_bundles_recipe_builds_in_its_folder(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page.bring("a.csv", table("a"), "data.source").bring("b.csv", table("b", 5), "data.eval_source")
+    Path("job.zip").write_bytes(page.set({"data.prompt_template": "Q: {prompt}"}).download("bundle"))
+    with zipfile.ZipFile("job.zip") as bundle:
+        bundle.extractall()
+    assert main(["build", "recipe.yaml", "-o", "again.ipynb"]) == 0
+    assert rows_in(Path("again.ipynb").read_bytes()) == rows_in(page.download())
