@@ -76,6 +76,9 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                 results.lay_out(can_publish)
         _join_script(page, form)
         add_endpoints(service)
+    # Each API call is a session, for which Gradio describes every component anew. None changes on the server.
+    for block in page.blocks.values():
+        vars(block)["get_config"] = block.get_config().copy
     return page.queue(max_size=500)
 
 

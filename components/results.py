@@ -14,7 +14,8 @@ ROW_PICKER = """<button data-action="step" data-by="-1" aria-label="Previous row
 RECIPE = """<label for="yaml" class="quiet">Edit it here, and the form follows.</label>
 <textarea id="yaml" aria-label="Recipe as YAML" spellcheck="false" autocapitalize="off" rows="14"
 aria-describedby="yaml-error"></textarea><p id="yaml-error" role="alert"></p>
-<button data-action="saveRecipe">Save as recipe.yaml</button><div id="command"></div>"""
+<button data-action="saveRecipe">Save as recipe.yaml</button>
+<section id="command"></section>"""
 
 
 def lay_out(can_publish: bool) -> gr.Button:

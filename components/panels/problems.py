@@ -45,12 +45,11 @@ def _fixes(problem: Problem) -> Markup:
 
 
 def field_errors(problems: Iterable[Problem]) -> dict[str, str]:
-    """By option, what stands under its field."""
+    """By option, its first error, to stand under its field."""
     found: dict[str, str] = {}
     for problem in problems:
         if problem.level == "error" and problem.key in OPTIONS:
-            shown = Markup("<p>{}</p>{}").format(problem.message, _fixes(problem))
-            found[problem.key] = found.get(problem.key, "") + str(shown)
+            found.setdefault(problem.key, str(Markup("<p>{}</p>{}").format(problem.message, _fixes(problem))))
     return found
 
 

@@ -11,6 +11,7 @@ import tokenizers  # noqa: F401
 from huggingface_hub.utils._http import hf_request_event_hook
 
 from notebook_builder import Recipe, build
+from notebook_builder.data.source import load_source
 from notebook_builder.data.viewer import tls_context
 
 from ..panels import rewards  # noqa: F401
@@ -29,4 +30,5 @@ huggingface_hub.set_client_factory(
 )
 # Compiles the templates and parses the helpers. With a private file, nothing is read or fetched.
 build(Recipe(data={"source": "rows.csv", "read_in_notebook": True}))
+load_source(Recipe(goal="classifier").data)  # What reading a file imports and compiles.
 gc.freeze()  # Else each worker's first collection would copy all these shared pages.

@@ -56,6 +56,7 @@ function takeAnswer(answer, event, before) {
   const buttons = answer.undo ? [undoButton({ state: before, events: [] })] : [];
   if (answer.kept.length) buttons.push(button("Use the usual ones", () => report({ kind: "reset", keys: answer.kept })));
   toast(answer.notes.join("\n"), ...buttons);
+  if (!answer.undo) closeToastSoon();
   if (answer.undo && ["link", "file", "reset"].includes(event.kind)) byId("undo").focus();
 }
 

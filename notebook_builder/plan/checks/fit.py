@@ -81,7 +81,9 @@ def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
         if _try(plan, fix, choose_task(tasks, plan.task.method, model), model).memory.fits:
             fixes.append(fix)
             break
-    larger = [Fix(f"Plan for the {gpu}", {"hardware.gpu": gpu}) for gpu in _larger_gpus(plan)]
+    must_unpack = plan.model.mxfp4 and plan.recipe.quantization.mode in ("4bit", "8bit")
+    needed = {"quantization.mode": "none"} if must_unpack else {}  # Else the fix would leave that error.
+    larger = [Fix(f"Plan for the {gpu}", {"hardware.gpu": gpu, **needed}) for gpu in _larger_gpus(plan)]
     fixes += _first_that_fits(plan, larger)
     return tuple(fixes)
 
