@@ -91,12 +91,7 @@ class Service:
         if isinstance(event, File):
             path = self.uploads.find(event.token, event.name)
             return await self.workers.of(visitor).run(FILE_SECONDS, answer_event, state, event, path)
-        characters = len(event.model_dump_json()) if event else 0
-        characters += sum(
-            len(str(values.get(key, "")))
-            for values in (state.values, state.inherited, state.pending)
-            for key in MAPPING_KEYS
-        )
+        characters = sum(len(part.model_dump_json()) for part in (state, event) if part)
         return await self._reader(visitor, characters).run(JOB_SECONDS, answer_event, state, event, None)
 
     def find_uploads(self, state: FormState, recipe: Recipe) -> dict[str, Path]:

@@ -103,7 +103,8 @@ def edit_yaml(state: FormState, before: str, text: str) -> Outcome:
 def _lines(text: str) -> tuple[dict[str, FormValue], list[str]]:
     values, notices = read_values(parse_document(text))
     written = state_of(values)
-    given = read_form_values({"method": written.method, **written.inherited, **written.values})
+    spelt_out = {key: value for key, value in written.inherited.items() if key in values}
+    given = read_form_values({"method": written.method, **spelt_out, **written.values})
     return {"goal": written.goal, **given}, list(map(str, notices))
 
 

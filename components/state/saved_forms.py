@@ -1,6 +1,6 @@
 """The form as the first release kept it in the browser."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
@@ -15,6 +15,13 @@ from .form_state import FormState, Outcome, Upload
 class SavedValues(BaseModel):
     values: dict[str, FormValue] = {}  # Those that differed from the method's defaults.
     goal: str | None = None
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _without_emptied_dropdowns(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            return values
+        return {key: value for key, value in values.items() if value is not None}
 
     def goals_values(self) -> dict[str, FormValue]:
         if self.goal not in PRESETS:

@@ -43,7 +43,7 @@ def test_a_preset_is_downloaded_in_two_clicks(visit):
     assert "travels inside the notebook" in visitor.text("carrying")
 
     visitor.click("Chat assistant", "radio")
-    assert recipe_in(visitor.download()) == Recipe().to_dict()
+    assert recipe_in(visitor.download()) == Recipe(goal="chat").to_dict()
 
 
 def test_options_of_each_group_reach_the_preview_and_the_notebook(visit):
@@ -146,7 +146,14 @@ def test_large_data_is_a_second_download(visit, tmp_path):
     assert "second download" in visitor.text("carrying")
     packed = visitor.download("Download data-")
     assert len(json.loads(gzip.decompress(packed))["train"]) == 4200
-    assert visitor.file_name in visitor.download().decode()
+    name, notebook = visitor.file_name, visitor.download()
+    assert name in notebook.decode()
+
+    visitor.drop(visitor.page.locator("#header"), "earlier.ipynb", notebook.decode())
+    assert f"Upload {name}" in visitor.text("data-source")
+    (tmp_path / name).write_bytes(packed)
+    visitor.choose_file("Upload a file", tmp_path / name)
+    assert visitor.download("Download data-") == packed
 
 
 def test_two_files_of_one_name_stay_apart_and_starting_over_can_be_undone(visit, tmp_path):

@@ -33,7 +33,7 @@ def test_each_method_shows_its_own_options_at_its_own_defaults(visit):
     )
     for method in reversed(OPTIONS["method"].words):
         visitor.choose("method", method)
-        recipe = Recipe(method=method)
+        recipe = Recipe(goal="chat", method=method)
         in_view = set(visitor.page.locator(".option").evaluate_all(shown))
         applying = set(filter(recipe.applies, OPTIONS))
         assert in_view <= applying and all(key.startswith("hardware.") for key in applying - in_view)

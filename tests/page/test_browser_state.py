@@ -103,7 +103,7 @@ def test_the_yaml_follows_an_invalid_form_and_an_edit_there_discards_nothing(vis
     expected = Recipe(method="dpo", lora={"r": 4, "lora_alpha": 9}, data={"source": "a/b"})
     built = recipe_in(visitor.download())
     assert (built["lora"], built["data"]) == (expected.to_dict()["lora"], expected.to_dict()["data"])
-    assert built["optimizer"]["learning_rate"] != Recipe().optimizer.learning_rate
+    assert built["optimizer"]["learning_rate"] == Recipe(goal="chat", method="dpo").optimizer.learning_rate
 
     editor.fill("lora: {r: 5")
     expect(visitor.page.locator("#yaml-error")).to_contain_text("not valid YAML")

@@ -49,7 +49,11 @@ class Visitor:
         settle(self.page)
 
     def drop(self, target, name, text):
-        make = "([name, text]) => { const all = new DataTransfer(); all.items.add(new File([text], name)); return all; }"
+        make = """([name, text]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([text], name));
+            return transfer;
+        }"""
         with self.page.expect_response(re.compile("page/upload")):
             target.dispatch_event("drop", {"dataTransfer": self.page.evaluate_handle(make, [name, text])})
         settle(self.page)
