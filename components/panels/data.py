@@ -34,7 +34,7 @@ def facts_panel(plan: Plan) -> Markup:
         f"licence {train.licence}" if train.licence else "",
     ]
     shown = Markup('<h3>{}</h3><p class="quiet">{}</p>').format(train.name, " · ".join(filter(None, facts)))
-    if train.name in SAMPLES:
+    if dict(plan.data.paths).get("data.source") in SAMPLES.values():  # An upload may have a sample's name.
         shown += Markup(
             '<p class="quiet">A small model-written sample. '
             '<a href="page/samples/{0}" download>Download it</a> '

@@ -70,11 +70,13 @@ def _kept(before: FormState, after: FormState, changes: Collection[str]) -> tupl
     if (before.goal, before.method) == (after.goal, after.method):
         return ()
     old, new = (form_values(State(goal=each.goal, method=each.method).resolved()) for each in (before, after))
-    return tuple(
-        key
-        for key, value in after.values.items()
-        if key not in changes and suits(key, after.method) and new[key] not in (old[key], value)
-    )
+
+    def would_change(key: str) -> bool:
+        option = OPTIONS[key]  # An auto that both methods share may still mean another value for each.
+        return new[key] != old[key] or option.default_for(before.method) != option.default_for(after.method)
+
+    earlier = (key for key in after.values if key not in changes and suits(key, after.method))
+    return tuple(key for key in earlier if would_change(key) and after.values[key] != new[key])
 
 
 def reset(state: FormState, keys: Collection[str]) -> Outcome:

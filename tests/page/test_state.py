@@ -22,11 +22,12 @@ from components.state.form_state import FormState
 from components.values import form_values
 from notebook_builder import Recipe, RecipeError
 from notebook_builder.cli import main
+from notebook_builder.data.packed import holds_packed_rows
 from notebook_builder.recipe import OPTIONS, parse_recipe
 from notebook_builder.recipe.documents import parse_origin
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of
-from notebook_builder.recipe.presets import FORMER_VALUES, GOAL_DEFAULTS, PRESETS
+from notebook_builder.recipe.presets import FORMER_VALUES, GOAL_DEFAULTS, PRESETS, SAMPLES
 from tests.page.visitor import recipe_in, rows_in
 from tests.release.test_version_1 import FOLDER as VERSION_1
 
@@ -292,6 +293,30 @@ def test_a_reopened_notebook_keeps_its_template_for_the_users_own_file(page, oth
     assert stale.key == "data.prompt_template" and "original file" in stale.message
     again = other.bring("notes.csv", rows, "data.source").download()
     assert rows_in(again)["train"][0]["messages"][0]["content"] == "Class: Note 0"
+
+
+@pytest.mark.parametrize(
+    ("method", "sample"),
+    [
+        *(("sft", name) for name in SAMPLES if name.endswith(".jsonl") and "preferences" not in name),
+        *((method, "sample-preferences.jsonl") for method in ("dpo", "kto", "grpo")),
+    ],
+)
+def test_rows_of_every_shape_come_back_as_they_were(method, sample, page, other):
+    page.set({"method": method, "rewards.use": ["exact_match"]})
+    notebook = page.bring("mine.jsonl", SAMPLES[sample].read_bytes(), "data.source").download()
+    assert held_in(other.bring("earlier.ipynb", notebook).download()) == held_in(notebook)
+    assert holds_packed_rows(other.path_of("data.source")) and not holds_packed_rows(SAMPLES[sample])
+
+
+def test_an_upload_with_a_samples_name_stays_the_users_in_a_notebook_that_records_no_goal(page, other):
+    page.set({"goal": "extraction"}).bring(
+        "sample-orders.jsonl", '{"prompt": "a", "response": "b"}\n' * 30, "data.source"
+    )
+    notebook = json.loads(page.download())
+    del notebook["metadata"]["lora_notebook"]["origin"]
+    other.bring("old.ipynb", json.dumps(notebook)).set({"goal": "chat"})
+    assert rows_in(other.download()) == rows_in(page.download())
 
 
 def test_evaluation_rows_beside_a_hub_data_set_come_back(page, other):
