@@ -1,7 +1,7 @@
 """Lays the page out, joins its widgets to its script, and serves it.
 
-The browser holds the whole form, and each request carries it. So the server keeps no session, results
-never write into a field, and a download is built from what is on screen at the click.
+The browser holds the form's state, and each request carries it. So the server keeps no session, and a
+download is built from what is on screen at the click.
 """
 
 import ipaddress
@@ -9,7 +9,6 @@ import json
 import os
 import signal
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -21,19 +20,24 @@ from .server.endpoints import add_endpoints
 from .server.gate import Gate
 from .server.routes import Routes
 from .server.service import Service
+from .server.workers import MOST_JOBS
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("form", "results")
 SCRIPTS = (
+    "frame",
     "requests",
+    "messages",
     "suggestions",
-    "form",
-    "methods",
+    "state",
+    "widgets",
+    "yaml",
     "showing",
     "consent",
     "results",
     "trial",
-    "files",
+    "uploads",
+    "downloads",
     "page",
 )
 GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output)
@@ -52,6 +56,7 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
     with gr.Blocks(title="LoRA Notebook", analytics_enabled=False, fill_width=True) as page:
         page.space_id = None  # Else Gradio floats a badge over the header, and loads outside fonts for it.
         slot("header", HEADER)
+        slot("overlays", OVERLAYS)  # Here, so that Undo is the next stop after Start over.
         with gr.Row(elem_id="columns"):
             with gr.Column(elem_id="form"):
                 with gr.Column(elem_id="basics", elem_classes="card"):
@@ -59,6 +64,7 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                     model.choose_model(form)
                     data.choose_data(form)
                     hardware.choose_gpu(form)
+                    data.choose_other_files(form)
                 with gr.Column(elem_id="settings", elem_classes="card"):
                     slot("views", VIEWS)
                     slot("expert-changes")
@@ -67,21 +73,20 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
                         group.lay_out(form)
                     training.lay_out_last(form)
             with gr.Column(elem_id="results"):
-                download = results.lay_out(can_publish)
-        slot("overlays", OVERLAYS)
-        _join_script(page, form, download)
+                results.lay_out(can_publish)
+        _join_script(page, form)
         add_endpoints(service)
+    # Each API call is a session, for which Gradio describes every component anew. None changes on the server.
+    for block in page.blocks.values():
+        vars(block)["get_config"] = block.get_config().copy
     return page.queue(max_size=500)
 
 
-def _join_script(page: gr.Blocks, form: Form, download: gr.Button) -> None:
-    """These events run in the browser alone."""
-    widgets: list[Any] = list(form.widgets.values())
+def _join_script(page: gr.Blocks, form: Form) -> None:
+    """These events run in the browser alone. The script hears the user's edits from the inputs themselves."""
     writer = gr.HTML(js_on_load="window.writeWidgets = () => trigger('submit');", elem_id="writer")
+    widgets = list(form.widgets.values())
     writer.submit(None, None, widgets, js="() => loraPage.takeWrites()", show_progress="hidden")
-    for key, widget in zip(form.widgets, widgets, strict=True):
-        widget.change(None, widget, js=f"(value) => {{ loraPage.edited({json.dumps(key)}, value); }}")
-    download.click(None, widgets, js="(...values) => { loraPage.download(values); }")
     page.load(None, js=f"() => {{ loraPage.start({json.dumps(declarations(form))}); }}")
 
 
@@ -130,4 +135,5 @@ def serve(host: str | None, port: int | None) -> None:
             ssr_mode=False,
             mcp_server=False,
             state_session_capacity=200,
+            max_threads=MOST_JOBS,  # It also bounds the API calls under way, some of which wait for the Hub.
         )

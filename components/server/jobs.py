@@ -12,10 +12,13 @@ from typing import Any
 
 from notebook_builder.api import gather_facts, make_plan
 from notebook_builder.catalog.hub_models import reading_folders
+from notebook_builder.catalog.patience import waiting_at_most
+from notebook_builder.data.records import Progress
 from notebook_builder.plan.facts import Facts
 from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.recipe.state import State
 from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.cells import second_files
 from notebook_builder.render.notebook import Notebook, render_notebook
@@ -23,14 +26,16 @@ from notebook_builder.render.script import Script, render_script
 
 from ..panels import data
 from ..panels.choices import choices_panel
+from ..panels.evaluation import evaluation_panel
 from ..panels.memory import memory_panel, verdict_panel
 from ..panels.notebook import notebook_panel
-from ..panels.problems import problems_panel
+from ..panels.problems import field_errors, problems_panel, with_way_back
 from ..panels.recipe import command_panel, file_name, recipe_yaml
 from ..panels.steps import main_download, steps_panel
 from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
+DOWNLOAD_SECONDS = 8  # After that the plan does without the tokenizer, which the notebook has anyway.
 MOST_ANSWER = 20_000  # Characters of an answer to try the rewards on.
 FORMATS: dict[str, tuple[str, Callable[[Plan], Notebook | Script | Bundle]]] = {
     "notebook": (".ipynb", render_notebook),
@@ -46,6 +51,7 @@ class Order:
     located: Recipe  # With the server's paths in place of the files' names.
     reads_files: bool
     reads_folders: bool = False  # Only for the user of this very machine.
+    state: State | None = None  # What the recipe was made from, when the page sent that.
 
 
 class _HubFacts:
@@ -57,31 +63,39 @@ class _HubFacts:
         self._last: Facts | None = None
 
     def get(self, recipe: Recipe) -> Facts:
+        if not self._last:  # In the job's own thread, so that it waits behind no other look-up.
+            self._last = _gather(recipe)
+            return self._last
         with self._lock:
             if self._asking and self._asking.done() and not self._asking.exception():
                 self._last = self._asking.result()
             if not self._asking or self._asking.done():
-                self._asking = _askers.submit(copy_context().run, gather_facts, recipe)
+                self._asking = _askers.submit(copy_context().run, _gather, recipe)
             asking, last = self._asking, self._last
-        if not last:
-            return asking.result()
         with contextlib.suppress(TimeoutError):
             return asking.result(PATIENCE_SECONDS)
         return last
+
+
+def _gather(recipe: Recipe, progress: Progress | None = None) -> Facts:
+    with waiting_at_most(DOWNLOAD_SECONDS):
+        return gather_facts(recipe, progress)
 
 
 _askers = ThreadPoolExecutor(16)
 _reading = threading.Lock()  # An edit made while a file is parsed waits for it, and does not parse it again.
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _hub_facts(subject: Hashable, reads_folders: bool) -> _HubFacts:
     return _HubFacts()
 
 
 def _plan(order: Order) -> Plan:
     with reading_folders(order.reads_folders):
-        return make_plan(order.recipe, _facts(order))
+        plan = make_plan(order.recipe, _facts(order))
+    origin = order.state.origin() if order.state else None
+    return replace(plan, origin=origin, script_name=file_name(order.recipe, ".py"))
 
 
 def _facts(order: Order) -> Facts:
@@ -92,7 +106,7 @@ def _facts(order: Order) -> Facts:
         return _hub_facts((subject, folder), order.reads_folders).get(recipe)
     with _reading:
         try:
-            facts = gather_facts(recipe, report_progress)
+            facts = _gather(recipe, report_progress)
             facts.data.selection.packed  # noqa: B018 (computed once, under the lock)
         finally:
             report_progress(0)
@@ -133,17 +147,19 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
     at = 0 if row is None else bisect_left(numbers, row)
     found = at < len(numbers) and row in (None, numbers[at])
     unread = any(problem.level == "error" for problem in plan.model.problems)
+    problems = [with_way_back(problem, order.recipe) for problem in plan.problems]
     panels = {
         "verdict": verdict_panel(plan),
         "memory": "" if unread else memory_panel(plan),
-        "problems": problems_panel(plan.problems),
+        "problems": problems_panel(problems),
         "steps": steps_panel(plan),
         "carrying": data.carrying_panel(plan, main),
         "data-facts": data.facts_panel(plan),
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
+        "data-evaluation": evaluation_panel(plan),
         "choices": choices_panel(plan),
-        "command": command_panel(order.recipe, FORMATS[main][0]),
+        "command": command_panel(order.recipe, FORMATS[main][0], order.state),
     }
     return {
         "panels": {name: str(html) for name, html in panels.items()},
@@ -151,6 +167,8 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "yaml": recipe_yaml(order.recipe),
         "main": main,
         "errors": [problem.key for problem in plan.errors],
+        "fields": field_errors(problems),
+        "steps": {what: str(steps_panel(plan, what)) for what in FORMATS},
         "source": {
             "columns": train.columns[:200],
             "configs": train.configs[:200],
@@ -158,6 +176,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
             "kind": train.kind,
             "recognised": bool(train.mapping),
             "carried": bool(not plan.errors and selection.packed and not selection.second_file),
+            "secondFile": selection.second_file,
         },
         "row": {
             "unit": train.unit.capitalize(),

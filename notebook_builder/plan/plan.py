@@ -14,6 +14,7 @@ from ..data.report import DataFacts
 from ..helpers.export.ollama import OLLAMA_ROUTES
 from ..helpers.training.schedule import TRIAL_FACTORS, TRIAL_STEPS, choose_rate
 from ..recipe import OPTIONS, LoraOptions, Problem, Recipe
+from ..recipe.documents import Origin
 from ..recipe.option import Section
 from ..task import Task
 from .auto_values import Choice, Decision
@@ -36,6 +37,8 @@ class Plan:
     problems: tuple[Problem, ...] = field(default=())
     adapter: AdapterFacts | None = None  # The one that training starts from.
     reward_model: RewardModelFacts | None = None
+    origin: Origin | None = None  # Stored with the recipe, so that reopening knows what the user set.
+    script_name: str = "train.py"  # For a script's launch line.
 
     @property
     def task(self) -> Task:

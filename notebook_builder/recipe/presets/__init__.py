@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.glob("sample-*"))}
-AUTO_RATE = {"optimizer.learning_rate": "auto"}
 
 
 @dataclass(frozen=True)
@@ -16,8 +15,16 @@ class Preset:
     changes: Mapping[str, Any]  # From the defaults, by dotted key. A sample stands by its name.
 
 
+FIRST_GOAL = "chat"  # The page opens with it.
+# What every goal starts from, `goal: none` too. A recipe that names no goal keeps the options' own defaults.
+GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto"}
+# What the first release's goals gave. Its links and notebooks record no goal, and are recognised by these too.
+FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
+    "classifier": {"optimizer.learning_rate": 5e-4},
+    "text": {"optimizer.learning_rate": 1e-4},
+}
 PRESETS = {
-    "chat": Preset("Chat assistant", "Answer in your style", AUTO_RATE),
+    "chat": Preset("Chat assistant", "Answer in your style", {}),
     "classifier": Preset(
         "Classifier",
         "Label rows of a spreadsheet",
@@ -26,18 +33,17 @@ PRESETS = {
             "data.source": "sample-tickets.csv",
             "data.prompt_column": "message",
             "data.response_column": "team",
-            **AUTO_RATE,
         },
     ),
     "extraction": Preset(
         "JSON extraction",
         "Turn text into fields",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl", **AUTO_RATE},
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl"},
     ),
     "tools": Preset(
         "Tool calling",
         "Call your functions",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl", **AUTO_RATE},
+        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl"},
     ),
     "text": Preset(
         "Domain text",
@@ -45,7 +51,6 @@ PRESETS = {
         {
             "model.id": "Qwen/Qwen3-1.7B",
             "data.source": "sample-service-notes.jsonl",
-            **AUTO_RATE,
             "lora.r": 32,
         },
     ),
