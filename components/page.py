@@ -13,7 +13,7 @@ from pathlib import Path
 import gradio as gr
 from starlette.middleware import Middleware
 
-from . import data, goal, hardware, lora, method, model, optimizer, output, quantization, results, training
+from . import data, goal, hardware, lora, method, model, optimizer, output, predict, quantization, results, training
 from .declarations import declarations
 from .form import Form, slot
 from .server.endpoints import add_endpoints
@@ -40,7 +40,7 @@ SCRIPTS = (
     "downloads",
     "page",
 )
-GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output)
+GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output, predict)
 HEADER = """<div><h1>LoRA Notebook</h1>
 <p>Four choices, and you have a Colab notebook that fine-tunes a model.</p></div>
 <nav aria-label="Recipe"><button data-action="open">Open a recipe or notebook</button>

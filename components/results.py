@@ -41,6 +41,7 @@ def lay_out(can_publish: bool) -> gr.Button:
             slot("data-row")
             slot("data-lengths")
             slot("data-evaluation")
+            slot("data-new-rows")
         with gr.Tab("Plan"):
             late_slot("choices")
         with gr.Tab("Notebook"):

@@ -27,6 +27,7 @@ from notebook_builder.render.script import Script, render_script
 from ..panels import data
 from ..panels.choices import choices_panel
 from ..panels.evaluation import evaluation_panel
+from ..panels.new_rows import new_rows_panel
 from ..panels.memory import memory_panel, verdict_panel
 from ..panels.notebook import notebook_panel
 from ..panels.problems import field_errors, problems_panel, with_way_back
@@ -158,6 +159,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
         "data-evaluation": evaluation_panel(plan),
+        "data-new-rows": new_rows_panel(plan),
         "choices": choices_panel(plan),
         "command": command_panel(order.recipe, FORMATS[main][0], order.state),
     }

@@ -41,6 +41,10 @@ def missing_upload(name: str, second_file: str = "") -> str:
     )
 
 
+def _is_file_name(place: str) -> bool:
+    return bool(FILE_ENDING.search(place)) and not re.search(r"[/\\]", place)
+
+
 @dataclass(frozen=True)
 class Places:
     uploads: Mapping[str, Path] = field(default_factory=dict)  # By the name that the form shows.
@@ -57,11 +61,14 @@ class Places:
         if ".." in recipe.model.revision:
             message = f"{quote(recipe.model.revision)} will not do: use a branch, tag or commit such as main."
             problems.append(Problem("error", "model.revision", message))
-        for key in () if recipe.data.read_in_notebook else DATA_KEYS:
-            if not (place := recipe.get(key)):
+        for key, option in FILE_OPTIONS.items():
+            place = recipe.get(key)
+            if not place or (recipe.data.read_in_notebook and not option.always_read_here):
                 continue
             if path := self.by_option.get(key) or files.get(place) or self._local(place):
                 paths[key] = str(path)
+            elif option.always_read_here and not _is_file_name(place):
+                problems.append(Problem("error", key, f"{quote(place)} will not do here: upload a file."))
             elif not parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
                 problems.append(Problem("error", key, self._refusal(place)))
         if problems:
@@ -86,7 +93,7 @@ class Places:
         return None
 
     def _refusal(self, place: str) -> str:
-        if FILE_ENDING.search(place) and not re.search(r"[/\\]", place):
+        if _is_file_name(place):
             return missing_upload(place)
         fault = "is neither a file nor a Hub id" if self.any_path else "will not do here"
         return (

@@ -55,7 +55,7 @@ class FormState(State):
         for file_key, upload in self.files.items():
             for key, then in upload.read_with.items():
                 chosen = file_key == "data.source" or key in self.values
-                if key in OPTIONS and chosen and recipe.get(key) != then:
+                if key in OPTIONS and chosen and str(recipe.get(key)) != then:
                     message = (
                         f"The rows of {quote(upload.name)} came with a notebook, and were read with "
                         f"{quote(then)}. Upload the original file to read it in another way."

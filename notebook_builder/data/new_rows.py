@@ -4,15 +4,22 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
+from typing import cast
+
+from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from ..helpers.reading import shapes
 from ..helpers.reading.cells import cell_text, parse_nested
 from ..helpers.reading.column_finder import ShapeError
+from ..helpers.reading.grid import EMPTY_ROW, HEADER_AGAIN
 from ..helpers.reading.messages import to_tools
+from ..helpers.reading.rewriting import with_paths
 from ..helpers.reading.recognition import recognise_shape
-from ..helpers.reading.table import FileError, Table
+from ..helpers.reading.table import FileError, Table, without_error_cells
 from ..helpers.reading.types import NewRow, Record, Row
 from ..recipe import DataOptions, PredictOptions, Problem
+from .packed import holds_packed_rows, read_parts
 from .records import RowMapping, count_of, list_numbers, row_function
 from .report import DataFacts, Selection
 from .source import read_table
@@ -20,6 +27,15 @@ from .source import read_table
 KEY = "predict.source"
 PROMPT_ARGUMENTS = ("prompt", "instruction", "context")
 STAND_IN = "\0answer"  # A column that no file has.
+
+
+class CarriedRow(BaseModel):
+    """A NewRow as a visitor's file must have it."""
+
+    cells: dict[str, str]
+    messages: list[dict[str, JsonValue]]
+    note: str
+    tools: list[dict[str, JsonValue]] = []
 
 
 class _ReadTable:
@@ -36,10 +52,12 @@ class _ReadTable:
 
 
 def with_new_rows(data: DataFacts, options: PredictOptions, columns: DataOptions) -> DataFacts:
-    path, table = read_table(options.source, options.sheet, options.encoding, options.delimiter)
+    path, table = read_table(options)
     data = replace(data, paths=(*data.paths, (KEY, path.absolute())))
     if data.is_text:
         return _refused(data, "A model that is trained on plain text continues it, and answers no rows.")
+    if holds_packed_rows(path):
+        return _with_carried_rows(data, path)
     if isinstance(table, FileError):
         key = f"predict.{table.option}" if table.option in PredictOptions.options() else KEY
         return _refused(data, f"{path.name}: {_for_this_file(str(table))}", key)
@@ -52,31 +70,45 @@ def with_new_rows(data: DataFacts, options: PredictOptions, columns: DataOptions
     return replace(data, selection=selection, problems=(*data.problems, *problems))
 
 
+def _with_carried_rows(data: DataFacts, path: Path) -> DataFacts:
+    """A reopened notebook's rows, whose prompts are made already."""
+    try:
+        rows = TypeAdapter(list[CarriedRow]).validate_python(read_parts(path).get("predict"))
+    except (FileError, ValidationError):
+        return _refused(data, f"{path.name} holds a notebook's rows, but no whole ones to answer.")
+    new_rows = [cast(NewRow, row.model_dump(exclude_unset=True)) for row in rows]
+    return replace(data, selection=replace(data.selection, new_rows=new_rows, new_rows_name=path.name))
+
+
 def _refused(data: DataFacts, message: str, key: str = KEY) -> DataFacts:
     return replace(data, problems=(*data.problems, Problem("error", key, message)))
 
 
 def _for_this_file(message: str) -> str:
-    return re.sub(r"\bdata\.(?=sheet|encoding|delimiter)", "predict.", message)
+    return re.sub(r"\bdata\.(?=sheet|encoding|delimiter|header_row)", "predict.", message)
 
 
 @lru_cache(maxsize=4)
 def _select(
     selection: Selection, read: _ReadTable, name: str, prompt_column: str, prompt_template: str
 ) -> tuple[Selection, list[Problem]]:
-    table, trained = read.table, selection.train.mapping
+    options = {"prompt_column": prompt_column, "prompt_template": prompt_template}
+    table, trained = with_paths(read.table, options), selection.train.mapping
     if trained and "response" in trained[1]:
         ask = _like_training(trained, table.columns)
     else:
         ask = _by_usual_names(table, prompt_column, prompt_template)
     rows = {
-        number: _new_row(record, table, ask)
+        number: _new_row(record, read.table, ask)
         for number, record in zip(table.numbers, table.records, strict=True)
     }
-    for reason, numbers in table.broken.items():
-        rows |= {number: NewRow(cells={}, messages=[], note=f"Not answered: {reason}.") for number in numbers}
+    placeholders = {reason: table.skipped.get(reason, []) for reason in (EMPTY_ROW, HEADER_AGAIN)}
+    for reason, numbers in (table.broken | placeholders).items():
+        unanswered = NewRow(cells={}, messages=[], note=f"Not answered: {reason}.")
+        rows |= {number: unanswered for number in numbers if number > table.header_number}
     ordered = dict(sorted(rows.items()))
     problems = [Problem("notice", KEY, f"{name}: {_for_this_file(note)}") for note in table.notes]
+    problems += [Problem("warning", KEY, f"{name}: {_for_this_file(note)}") for note in table.warnings]
     if skipped := [number for number, row in ordered.items() if row["note"]]:
         first, nothing = ordered[skipped[0]]["note"], len(skipped) == len(ordered)
         where = list_numbers(skipped, table.unit)
@@ -115,6 +147,7 @@ def _like_training(mapping: RowMapping, columns: list[str]) -> Callable[[Record]
 
     def ask(record: Record) -> Row:
         named = {name: record.get(column or name) for name, column in found.items()}
+        without_error_cells(named, list(named))
         row = convert({**record, **named, STAND_IN: 0 if "classes" in arguments else "answer"})
         return row | {"prompt": row["messages"][:-1]}
 

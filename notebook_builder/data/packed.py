@@ -11,9 +11,9 @@ from ..helpers.reading.types import Record
 from ..recipe.file_options import FILE_OPTIONS
 
 PARTS = [option.part for option in FILE_OPTIONS.values()]
-# As pack_rows writes it: compact JSON, whose first row has one of TRL's shapes.
+# As pack_rows writes it: compact JSON, whose first row has one of TRL's shapes, or is one to answer.
 OPENING = re.compile(
-    rf'\{{"(?:{"|".join(PARTS)})":\[\{{"(?:(?:messages|prompt)":\[\{{"role"|text":"(?:[^"\\]|\\.)*+(?:"\}}|\\?\Z))'.encode()
+    rf'\{{"(?:{"|".join(PARTS)})":\[\{{"(?:(?:messages|prompt)":\[\{{"role"|cells":\{{|text":"(?:[^"\\]|\\.)*+(?:"\}}|\\?\Z))'.encode()
 )
 
 

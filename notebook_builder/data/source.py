@@ -16,7 +16,7 @@ from cachetools import LRUCache, cached
 from ..helpers.reading.files import read_records
 from ..helpers.reading.message_rows import join_message_rows
 from ..helpers.reading.table import FileError, Table
-from ..recipe import DataOptions, Fix
+from ..recipe import DataOptions, Fix, PredictOptions
 from ..recipe.presets import SAMPLES
 from .evaluation import as_evaluation_problem, evaluation_options
 from .hub import load_hub_source, parse_hub_address
@@ -87,31 +87,26 @@ def _load(
     except (OSError, ValueError):
         status = None
     if status:
-        file = _File(
-            path,
-            path.absolute(),
-            status.st_size,
-            status.st_mtime_ns,
-            options.sheet,
-            options.encoding,
-            options.delimiter,
-            None if options.header_row == "auto" else options.header_row,
-        )
-        return _load_file(file, key, options, needs, progress)
+        return _load_file(_file_at(path, status, options), key, options, needs, progress)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
         return load_hub_source(address, options, needs, evaluation)
     return _missing(place, key)
 
 
-def read_table(place: str, sheet: str, encoding: str, delimiter: str) -> tuple[Path, Table | FileError]:
+def _file_at(path: Path, status: os.stat_result, options: DataOptions | PredictOptions) -> _File:
+    header_row = None if options.header_row == "auto" else options.header_row
+    how = (options.sheet, options.encoding, options.delimiter, header_row)
+    return _File(path, path.absolute(), status.st_size, status.st_mtime_ns, *how)
+
+
+def read_table(options: PredictOptions) -> tuple[Path, Table | FileError]:
     """A file's records as they stand. The same file gives the same object."""
-    path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    path = Path(os.path.expanduser(options.source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     try:
         status = path.stat()
     except (OSError, ValueError):
         return path, FileError("There is no such file. Check the path.")
-    file = _File(path, path.absolute(), status.st_size, status.st_mtime_ns, sheet, encoding, delimiter)
-    return path, _read(file, None)
+    return path, _read(_file_at(path, status, options), None)
 
 
 def _source_key(

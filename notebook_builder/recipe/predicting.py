@@ -1,6 +1,6 @@
 """The file that the trained model answers."""
 
-from .option import Section, option
+from .option import Auto, Section, option
 
 
 class PredictOptions(Section):
@@ -26,4 +26,12 @@ class PredictOptions(Section):
         "Set it if the columns are split wrongly.",
         expert=True,
         pattern=(r"auto|tab|[^\r\n\"]", "auto, tab, or one character such as ;"),
+    )
+    header_row: int | Auto = option(
+        "auto",
+        "Header row of those rows",
+        "The line or row that names the columns, if the wrong one is taken.",
+        expert=True,
+        low=0,
+        high=1_000_000,
     )

@@ -135,6 +135,21 @@ def test_evaluation_data_has_its_own_box_and_a_reopened_notebook_keeps_its_templ
     assert rows_in(visitor.download())["train"][39]["messages"][0]["content"] == "Sort: Note 39"
 
 
+def test_rows_to_answer_are_checked_previewed_and_kept_by_a_reopened_notebook(visit):
+    visitor = visit()
+    page = visitor.page
+    visitor.drop(visitor.option("data.source"), "notes.csv", table(30))
+    visitor.drop(visitor.box("predict.source"), "new.csv", "id,other\n1,Late\n")
+    expect(visitor.option("predict.source")).to_contain_text("It lacks")
+    visitor.drop(visitor.box("predict.source"), "new.csv", table(3))
+    assert "Note 2" in visitor.text("data-new-rows")
+    notebook = visitor.download()
+    assert len(rows_in(notebook)["predict"]) == 3
+    visitor.click("Start over")
+    visitor.drop(page.locator("#header"), "earlier.ipynb", notebook.decode())
+    assert rows_in(visitor.download()) == rows_in(notebook)
+
+
 def test_what_people_type_is_taken_or_refused_at_its_field(visit):
     visitor = visit(width=1366, height=640)
     page = visitor.page

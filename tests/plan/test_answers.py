@@ -123,3 +123,18 @@ def test_a_file_that_cannot_be_answered_is_refused(plan):
     assert "no such file" in said(plan(intents(3, 20), {"predict.source": "gone.csv"}), "predict.source")
     assert "no rows" in said(plan(intents(3, 20), new="prompt,id\n"), "predict.source")
     assert "plain text" in said(plan([{"text": "Once."}] * 20, new="prompt,id\nHi,1\n"), "predict.source")
+
+
+def test_a_blank_line_and_a_repeated_header_keep_their_places(plan):
+    text = "\nprompt,id\n\nFirst,1\n,\nprompt,id\nLast,2\n\n"
+    rows = plan(intents(3, 20), new=text).data.selection.new_rows
+    assert [row["cells"].get("id") for row in rows] == [None, "1", None, None, "2"]
+    assert [bool(row["note"]) for row in rows] == [True, False, True, True, False]
+
+
+def test_a_path_into_a_column_is_followed_in_the_rows_to_answer_too(plan):
+    rows = [{"mail": {"body": row["prompt"]}, "team": row["response"]} for row in intents(3, 20)]
+    columns = {"data.prompt_column": "mail.body", "data.response_column": "team"}
+    [row] = plan(rows, columns, 'id,mail\n1,"{""body"": ""Late""}"\n').data.selection.new_rows
+    assert row["messages"] == [{"role": "user", "content": "Late"}]
+    assert list(row["cells"]) == ["id", "mail"]

@@ -9,6 +9,7 @@ from .table import FileError, Table
 
 NumberedCells = tuple[int, list[str]]
 EMPTY_ROW = "it is empty"
+HEADER_AGAIN = "it is the header again"
 
 
 def filled_rows(grid: Iterable[NumberedCells], table: Table) -> Iterator[NumberedCells]:
@@ -81,7 +82,7 @@ def read_grid(grid: Iterable[NumberedCells], table: Table, header_row: int | Non
     if not head:
         return
     start = guess_header(head, table) if header_row is None else header_row
-    rows = chain(head, filled)
+    table.header_number, rows = start, chain(head, filled)
     header = take_header(rows, start, table) if start else [""] * max(len(cells) for _, cells in head)
     names = name_columns(header, table)
     for number, cells in rows:
@@ -90,7 +91,7 @@ def read_grid(grid: Iterable[NumberedCells], table: Table, header_row: int | Non
                 number, "there are more cells than the header has (put text with a separator in quotes)"
             )
         elif cells[0].strip().strip('\ufeff"') == header[0] and [c.strip() for c in cells[1:]] == header[1:]:
-            table.skip(number, "it is the header again")
+            table.skip(number, HEADER_AGAIN)
         else:
             if table.unit == "row":  # In a sheet, cells cannot slip: these are columns without a name.
                 names += [f"column {place + 1}" for place in range(len(names), len(cells))]

@@ -36,6 +36,7 @@ class Table:
     progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # Numbers of lines that hold no record.
     warnings: list[str] = field(default_factory=list)  # What was probably misread.
+    header_number: int = 0
 
     def add(self, number: int, record: Record) -> None:
         self.records.append(record)

@@ -1,0 +1,22 @@
+"""The rows that the trained model is to answer, where the user gave any."""
+
+from markupsafe import Markup
+
+from notebook_builder.data.records import count_of
+from notebook_builder.plan.plan import Plan
+
+from .data import FIRST_ROWS
+
+
+def new_rows_panel(plan: Plan) -> Markup:
+    selection = plan.data.selection
+    if not selection.new_rows:
+        return Markup()
+    first = [
+        row["note"] or str(row["messages"][-1]["content"])[:300] for row in selection.new_rows[:FIRST_ROWS]
+    ]
+    return Markup('<h3>Rows to answer: {}</h3><p class="quiet">{}</p><ol>{}</ol>').format(
+        selection.new_rows_name,
+        count_of(len(selection.new_rows), "row"),
+        Markup().join(map(Markup("<li>{}</li>").format, first)),
+    )
