@@ -13,7 +13,20 @@ from pathlib import Path
 import gradio as gr
 from starlette.middleware import Middleware
 
-from . import data, goal, hardware, lora, method, model, optimizer, output, predict, quantization, results, training
+from . import (
+    data,
+    goal,
+    hardware,
+    lora,
+    method,
+    model,
+    optimizer,
+    output,
+    predict,
+    quantization,
+    results,
+    training,
+)
 from .declarations import declarations
 from .form import Form, slot
 from .server.endpoints import add_endpoints

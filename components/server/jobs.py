@@ -27,8 +27,8 @@ from notebook_builder.render.script import Script, render_script
 from ..panels import data
 from ..panels.choices import choices_panel
 from ..panels.evaluation import evaluation_panel
-from ..panels.new_rows import new_rows_panel
 from ..panels.memory import memory_panel, verdict_panel
+from ..panels.new_rows import new_rows_panel
 from ..panels.notebook import notebook_panel
 from ..panels.problems import field_errors, problems_panel, with_way_back
 from ..panels.recipe import command_panel, file_name, recipe_yaml

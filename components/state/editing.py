@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.documents import parse_document
 from notebook_builder.recipe.file_options import FILE_OPTIONS, HUB_PARTS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of

@@ -7,5 +7,3 @@ data:
   source: notebook_builder/recipe/presets/sample-tickets.csv
   prompt_column: message
   response_column: team
-optimizer:
-  learning_rate: 0.0005

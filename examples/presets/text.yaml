@@ -5,7 +5,5 @@ model:
   id: Qwen/Qwen3-1.7B
 data:
   source: notebook_builder/recipe/presets/sample-service-notes.jsonl
-optimizer:
-  learning_rate: 0.0001
 lora:
   r: 32

@@ -14,8 +14,8 @@ from ..helpers.reading.cells import cell_text, parse_nested
 from ..helpers.reading.column_finder import ShapeError
 from ..helpers.reading.grid import EMPTY_ROW, HEADER_AGAIN
 from ..helpers.reading.messages import to_tools
-from ..helpers.reading.rewriting import with_paths
 from ..helpers.reading.recognition import recognise_shape
+from ..helpers.reading.rewriting import with_paths
 from ..helpers.reading.table import FileError, Table, without_error_cells
 from ..helpers.reading.types import NewRow, Record, Row
 from ..recipe import DataOptions, PredictOptions, Problem

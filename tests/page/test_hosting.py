@@ -116,6 +116,8 @@ def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path)
         ("data.source", f"../../../../..{tmp_path}/rows.csv"),
         ("data.source", "requirements.txt"),
         ("data.eval_source", f"{tmp_path}/rows.csv"),
+        ("predict.source", f"{tmp_path}/rows.csv"),
+        ("predict.source", "tests/page"),
         ("data.source", f"{hub.url}/elsewhere.csv"),
         ("model.id", f"{tmp_path}/model"),
         ("model.id", f"hf.co/../../../../..{tmp_path}/model"),
@@ -125,6 +127,12 @@ def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path)
         assert list(errors_of(api.predict(json.dumps({key: place}), api_name="/check"))) == [key]
         assert post(space, "notebook", {key: place}).json()["errors"] == [key]
     assert not any("elsewhere" in request.path for request in hub.requests)
+    private = {
+        "data.read_in_notebook": True,
+        "data.source": "/a.csv",
+        "predict.source": f"{tmp_path}/rows.csv",
+    }
+    assert post(space, "notebook", private).json()["errors"] == ["predict.source"]
     # A Hub id that is also a folder of the checkout.
     assert (
         "no public model" in post(space, "preview", {"model.id": "tests/page"}).json()["panels"]["problems"]

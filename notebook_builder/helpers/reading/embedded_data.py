@@ -23,7 +23,7 @@ def pack_rows(parts: Mapping[str, Sequence[Row | NewRow]]) -> tuple[bytes, str]:
     return packed.getvalue(), checksum.hexdigest()
 
 
-def _json_pieces(parts: dict[str, list[Row]]) -> Iterator[str]:
+def _json_pieces(parts: Mapping[str, Sequence[Row | NewRow]]) -> Iterator[str]:
     """A thousand rows at a time, so that a large file is not held again as JSON."""
     yield "{"
     for at, (name, rows) in enumerate(parts.items()):
