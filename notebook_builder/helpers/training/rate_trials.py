@@ -48,7 +48,7 @@ def _try_rate(trainer: Trainer, rate: float) -> float | None:
     brief = {"learning_rate": rate, "max_steps": steps, "warmup_steps": steps // 10}
     quiet = {"save_strategy": "no", "eval_strategy": "no", "logging_strategy": "no", "eval_on_start": False}
     with ExitStack() as changes:
-        changes.enter_context(patch.multiple(args, **brief, **quiet))
+        changes.enter_context(patch.dict(vars(args), brief | quiet))
         changes.enter_context(patch.object(trainer, "train_dataset", rest))
         changes.enter_context(patch.object(trainer.callback_handler, "callbacks", []))
         set_seed(args.seed)
