@@ -7,7 +7,7 @@ from itertools import takewhile
 import torch
 from transformers import PreTrainedModel
 
-from ..reading.answer_kinds import last_answer, up_to_answer, without_reasoning
+from ..reading.answer_kinds import last_answer, up_to_answer, after_thinking
 from ..reading.types import Message, Record, Row
 from ..tokens.batching import USUAL_LENGTH
 from ..tokens.encoders import IGNORED, Encoder
@@ -77,7 +77,7 @@ class Responder:
         return answers
 
     def text_of(self, ids: list[int]) -> str:
-        return without_reasoning(self.encoder.tokenizer.decode(ids))
+        return after_thinking(self.encoder.tokenizer.decode(ids))
 
 
 class LabelResponder(Responder):

@@ -22,13 +22,13 @@ def up_to_answer(row: Row) -> Row:
     return {**row, "messages": row["messages"][: (calls or turns)[-1] + 1]}
 
 
-def without_reasoning(text: str) -> str:
+def after_thinking(text: str) -> str:
     """What follows a model's thinking, or the heading of its channel."""
     return re.split(r"</think>|<\|message\|>|<channel\|>", text)[-1].strip()
 
 
 def last_answer(row: Row) -> str:
-    return without_reasoning(up_to_answer(row)["messages"][-1]["content"])
+    return after_thinking(up_to_answer(row)["messages"][-1]["content"])
 
 
 def parse_json(text: str) -> object:
