@@ -111,6 +111,7 @@ def test_the_users_own_files_and_the_model_are_never_moved(tmp_path):
     (tmp_path / "README.md").unlink()
     opened(tmp_path, "a")
     (tmp_path / "merged").mkdir()
+    (tmp_path / "merged" / "config.json").write_text("{}")
     with pytest.raises(RuntimeError, match="The model is inside"):
         check_output_folder(tmp_path, str(tmp_path / "merged"))
     opened(tmp_path, "b")

@@ -32,6 +32,15 @@ print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
 """
 
 
+def prompt_that_the_model_reads(kernel):
+    kernel.execute(
+        "read = []\n"
+        "with model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.extend(ids)):\n"
+        "    answer(prompt)"
+    )
+    return kernel.value("tokenizer.decode(read[0][0])")
+
+
 def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     changes = {
         "output.merge": True,
@@ -43,7 +52,7 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     assert (report()["before"]["stop_rate"], report()["after"]["stop_rate"]) == (0, 1)
     assert "3 of 3 sample answers are the same" in shown
     assert kernel.value("answer(prompt)") == "the blue"
-    assert "Be brief." in kernel.value("tokenizer.decode(inputs['input_ids'][0])")
+    assert "Be brief." in prompt_that_the_model_reads(kernel)
     assert "Be brief." not in (tmp_path / "out/README.md").read_text()
     prompt = json.dumps(kernel.value("row['messages'][:-1]"))
     done = subprocess.run(
@@ -62,10 +71,7 @@ def test_the_gguf_file_prompts_as_training_did_when_asked_to_think(notebook, ker
     changes = {"output.ollama": True, "data.system_prompt": 'Be "brief". {{ 1 }}', "training.max_steps": 40}
     rows = [chat(f"Colour {n}?", "the blue") for n in range(30)]
     kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, rows=rows))
-    trained, file = (
-        kernel.value("tokenizer.decode(inputs['input_ids'][0])"),
-        tmp_path / "out/ollama/model-q8_0.gguf",
-    )
+    trained, file = prompt_that_the_model_reads(kernel), tmp_path / "out/ollama/model-q8_0.gguf"
     messages = [{"role": "user", "content": kernel.value("prompt")}]
     if engine == "jinja":
         template = gguf.GGUFReader(file).fields["tokenizer.chat_template"].contents()

@@ -223,7 +223,7 @@ class Handler(BaseHTTPRequestHandler):
         raw = isinstance(response.body, bytes)
         content = response.body if raw else json.dumps(response.body, default=str).encode()
         delay = hub.delay_for(self.command, self.path)
-        if not delay.trickle:
+        if delay.seconds and not delay.trickle:
             time.sleep(delay.seconds)
         self.send_response(response.status)
         self.send_header("Content-Type", "application/octet-stream" if raw else "application/json")

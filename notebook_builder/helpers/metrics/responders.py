@@ -7,7 +7,7 @@ from itertools import takewhile
 import torch
 from transformers import PreTrainedModel
 
-from ..reading.answer_kinds import last_answer, up_to_answer, after_thinking
+from ..reading.answer_kinds import after_thinking, last_answer, up_to_answer
 from ..reading.types import Message, Record, Row
 from ..tokens.batching import USUAL_LENGTH
 from ..tokens.encoders import IGNORED, Encoder
@@ -84,7 +84,8 @@ class LabelResponder(Responder):
     """Answers with one of the training rows' labels. The confidence is its chance among those."""
 
     def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
-        stops, question = model.generation_config.eos_token_id, Message(role="user", content="Which?")
+        stops = model.generation_config.eos_token_id
+        question: Message = {"role": "user", "content": "Which?"}
         labels: dict[tuple[int, ...], str] = {}
         for label in sorted(set(map(last_answer, self.train_rows))):
             ids = self.split({"messages": [question, {"role": "assistant", "content": label}]})[1]
