@@ -75,8 +75,7 @@ def test_each_method_goes_on_from_an_adapter_which_is_its_reference(
         assert kernel.value(OUTPUTS) == near(outputs)
     if method == "dpo":
         assert report()["history"][0]["loss"] == pytest.approx(0.6931, abs=1e-4)
-    kernel.run("use-helpers")
-    kernel.run("load")
+    kernel.use()
     assert kernel.value(OUTPUTS) == near(trained)
 
 

@@ -74,6 +74,7 @@ CASES = {
         "training.eval_strategy": "epoch",
         "training.packing": False,
         "training.max_steps": -1,
+        "training.num_train_epochs": 3,
         "training.save_only_model": True,
         "training.mixed_precision": "fp16",
         "training.dataloader_num_workers": 1,
@@ -173,6 +174,11 @@ ELSEWHERE = {
     "test_two_launchers_join_as_two_nodes_and_match_one_on_dpo": "hardware.num_nodes",
     "test_fsdp_splits_the_layers_and_matches_one_process": "hardware.strategy",
     "test_merged_model_and_ollama_folder": "output.merge output.ollama",
+    "test_the_user_can_overrule_the_kind": "data.answer_kind",
+    "test_trying_rates_goes_on_with_the_best_as_if_it_had_been_set": "optimizer.try_learning_rates",
+    "test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up": "predict.source",
+    "test_the_file_to_answer_is_read_by_its_own_options": "predict.sheet predict.header_row predict.encoding "
+    "predict.delimiter",
 }
 
 
@@ -234,8 +240,7 @@ def test_options_of_a_packed_run_by_steps(run_case, kernel, tmp_path):
         False,
     ]
     assert kernel.value("measure(model) == measure(model)"), "NEFTune's noise must end with training"
-    assert kernel.run("load") is not None
-    assert kernel.run("ask").startswith("Colour")
+    assert kernel.use().startswith("Colour")
 
 
 def test_options_of_a_run_by_epochs(run_case, kernel, adapter, tmp_path):
@@ -409,10 +414,10 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     trained = kernel.value(f"tokenizer.decode([n for n in {first}['labels'][0] if n != -100])")
     assert trained == "<think>\n\n</think>\n\nd<|im_end|>\n"
     assert "save" not in kernel.cells
-    kernel.run("load")
+    kernel.use()
     assert kernel.value("[tokenizer.padding_side, tokenizer.pad_token]") == ["left", "<|im_end|>"]
     left = {path.name for path in (tmp_path / "deep/é x").iterdir()}
-    assert left == {"adapter", "report.json", "run.json", ".lock", "tensorboard"}
+    assert left == {"adapter", "predictions.csv", "report.json", "run.json", ".lock", "tensorboard"}
 
 
 @pytest.mark.parametrize(
@@ -437,8 +442,7 @@ def test_quantization_modes_and_optimizers(mode, layer, optim, optimizer, family
     assert kernel.value("type(trainer.create_optimizer()).__module__") == optimizer
     assert all(weight.abs().sum() > 0 for name, weight in adapter().items() if "lora_B" in name)
     assert not [name for name in adapter() if "vision" in name or "visual" in name]
-    kernel.run("load")
-    assert kernel.run("ask").startswith("Colour")
+    assert kernel.use().startswith("Colour")
 
 
 def test_float16_trains_biases_and_saved_modules_in_float32(notebook, kernel):

@@ -64,7 +64,11 @@ def bundle(short_run, tmp_path):
         ) as packed:
             packed.extractall(tmp_path / "job")
         script = tmp_path / "job/train.py"
-        assert Recipe.load(script) == Recipe.load(tmp_path / "job/recipe.yaml") == short_run(changes, **more)
+        assert Recipe.load(script) == short_run(changes, **more)
+        [rows] = tmp_path.glob("job/*.gz")
+        assert Recipe.load(tmp_path / "job/recipe.yaml") == Recipe.load(script).override(
+            {"data.source": rows.name}
+        )
         assert script.read_text().count("\n" + TRAINS) == 1
         script.write_text(script.read_text().replace("\n" + TRAINS, "\n" + watch + TRAINS))
         return re.findall(r"(?m)^    (accelerate launch .*)", (tmp_path / "job/README.md").read_text())

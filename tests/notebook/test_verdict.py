@@ -52,7 +52,7 @@ def held_out(tmp_path):
 
 
 def test_a_run_that_learns_its_labels_is_not_called_poor(run, held_out, kernel):
-    report = run(sorted_things(120), held_out(sorted_things(40, seed=1)))
+    report = run(sorted_things(120), {**held_out(sorted_things(40, seed=1)), "training.max_steps": 150})
     assert report["answer_kind"] == "labels"
     assert report["after"]["accuracy"] >= 0.95
     assert report["baselines"]["tfidf"]["accuracy"] == 1

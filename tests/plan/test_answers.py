@@ -2,10 +2,12 @@
 
 import json
 
+import openpyxl
 import pytest
 
 from notebook_builder import Recipe, check
 from notebook_builder.cli import main
+from notebook_builder.recipe.goals import method_of, with_goal
 from notebook_builder.recipe.presets import PRESETS
 from tests.support.samples import chat, recipe_of, sorted_things, write_rows
 
@@ -56,9 +58,7 @@ def test_the_rate_follows_the_width_the_alpha_and_the_length(plan):
 
 def test_stored_recipes_keep_their_rate_and_fresh_ones_choose(tmp_path, capsys):
     assert Recipe().optimizer.learning_rate == Recipe.loads("version: 1").optimizer.learning_rate == 2e-4
-    assert all(
-        preset.changes[RATE] == "auto" for preset in PRESETS.values() if "method" not in preset.changes
-    )
+    assert {with_goal(goal, {})[RATE] for goal in PRESETS if method_of(goal) == "sft"} == {"auto"}
     assert check(recipe_of({"method": "dpo", RATE: "auto"})).value(RATE) == 3e-5
     main(
         [
@@ -138,3 +138,19 @@ def test_a_path_into_a_column_is_followed_in_the_rows_to_answer_too(plan):
     [row] = plan(rows, columns, 'id,mail\n1,"{""body"": ""Late""}"\n').data.selection.new_rows
     assert row["messages"] == [{"role": "user", "content": "Late"}]
     assert list(row["cells"]) == ["id", "mail"]
+
+
+def test_the_file_to_answer_is_read_by_its_own_options(plan, tmp_path):
+    (tmp_path / "new.csv").write_bytes("Exported today\nid|prompt\n1|Привет, мир\n".encode("koi8-r"))
+    book = openpyxl.Workbook()
+    for name, prompt in {"Old": "Hello", "New": "Привет, мир"}.items():
+        sheet = book.create_sheet(name)
+        sheet.append(["id", "prompt"])
+        sheet.append([1, prompt])
+    book.save(tmp_path / "new.xlsx")
+    for name, how in {
+        "new.csv": {"predict.encoding": "koi8-r", "predict.delimiter": "|", "predict.header_row": 2},
+        "new.xlsx": {"predict.sheet": "New"},
+    }.items():
+        [row] = plan(intents(3, 20), {"predict.source": str(tmp_path / name), **how}).data.selection.new_rows
+        assert row["cells"] == {"id": "1", "prompt": "Привет, мир"}

@@ -59,6 +59,10 @@ class Kernel:
     def run(self, name):
         return self.execute(self.cells[name])
 
+    def use(self):
+        """Runs the section that loads the saved adapter, and returns what asking it showed."""
+        return [self.run(name) for name in ("use-helpers", "load", "answering", "ask")][-1]
+
     def edit(self, name, old, new):
         assert self.cells[name].count(old) == 1
         self.cells[name] = self.cells[name].replace(old, new)

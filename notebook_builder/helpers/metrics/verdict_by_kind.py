@@ -81,7 +81,10 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
     lowest = min(held_out, key=held_out.__getitem__)
     # A model that only grows surer of itself also loses a little on the held-out rows.
     rise = 1.3 if "matches" in after.values else 1.05
-    if after.loss > rise * held_out[lowest] + 0.03 and seen < 0.7 * after.loss:
+    rose = after.loss > rise * held_out[lowest] + 0.03 and seen < 0.7 * after.loss
+    # The curve has few points, and may have missed its lowest.
+    memorised = "matches" not in after.values and seen < 0.3 * after.loss and 0 < lowest < max(held_out)
+    if rose or memorised:
         return "overfitted", f"It overfits after step {lowest}: lower num_train_epochs, or add rows."
     if after.loss > 1.05 * before.loss + 0.01:
         return "diverged", "The held-out loss is higher than before: lower learning_rate."
