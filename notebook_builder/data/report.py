@@ -209,7 +209,11 @@ def _row_limit(data: DataOptions, train: Source) -> int | None:
 @lru_cache(maxsize=8)
 def _select(train: Source, evaluation: Source | None, limit: int | None, seed: int) -> Selection:
     kept = sample_rows(list(range(len(train.rows))), limit, seed)
-    problems = [*train.problems, *(evaluation.problems if evaluation else ()), *check_rows(train, evaluation)]
+    problems = list(train.problems)
+    # Choosing the training file's columns also settles an evaluation file that has the same.
+    if evaluation and (train.mapping or not train.columns or train.columns != evaluation.columns):
+        problems += evaluation.problems
+    problems += check_rows(train, evaluation)
     return Selection(
         train,
         evaluation,

@@ -183,6 +183,14 @@ def test_the_page_lists_every_row_that_is_left_out_as_text(tmp_path, offline):
     assert "2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24–27" in shown and "<b>" not in shown
 
 
+@pytest.mark.parametrize(("header", "asked"), [("x,y", []), ("u,v", ["data.eval_prompt_column"])])
+def test_columns_that_both_files_have_are_asked_for_once(inspect, tmp_path, header, asked):
+    (tmp_path / "test.csv").write_text(f"{header}\na,b\n")
+    report = inspect([{"x": "c", "y": "d"}], {"data.eval_source": str(tmp_path / "test.csv")})
+    errors = [problem.key for problem in report.problems if problem.level == "error"]
+    assert errors == ["data.prompt_column", *asked]
+
+
 def test_an_evaluation_file_with_usual_names_needs_no_option(inspect, tmp_path):
     (tmp_path / "test.csv").write_text("question,answer\na,b\n")
     changes = {

@@ -117,7 +117,6 @@ def test_evaluation_data_has_its_own_box_and_a_reopened_notebook_keeps_its_templ
     page = visitor.page
     visitor.drop(page.locator("#header"), "notes.csv", table(30, "Said,Sort"))
     visitor.drop(visitor.box("data.eval_source"), "test.csv", table(5, "Said,Sort"))
-    visitor.click("Expert", "radio")
     visitor.unfold("data")
     visitor.box("data.prompt_template").fill("Sort: {Said}")
     visitor.box("data.response_column").fill("Sort")

@@ -181,7 +181,7 @@ class Walk:
                 return
             in_use = self.page.state.document()  # A notebook does not hold the values of other methods.
             self.own = {key: value for key, value in self.own.items() if key in in_use}
-            self.files = {key: (name, None) for key, (name, _) in self.files.items()}
+            self.files = {key: (name, None) for key, (name, _) in self.files.items() if key in in_use}
         self.page = Page(self.page.folder).bring(f"earlier.{what}", content)
         self.accept()
         if what != "yaml":
