@@ -35,7 +35,6 @@ class Option:
     high: float | None = None
     pattern: tuple[str, str] | None = None  # A regular expression, and what it accepts in words.
     multiline: bool = False
-    units: tuple[str, ...] = ()  # What may follow a typed number.
     applies: tuple[str, tuple[Any, ...]] | None = (
         None  # Only while that key has, or lists, one of those values.
     )
@@ -46,6 +45,7 @@ class Option:
     needs_consent: bool = False  # It can run code or send data away, so a stranger's value must be accepted.
     passes_to: Target | None = None  # The library object that takes the value under the same name.
     quiet: bool = False  # The default is the library's too, so notebooks leave it out.
+    units: tuple[str, ...] = field(default=(), kw_only=True)  # What may follow a typed number.
     # The rest is read from the field that the option is declared on.
     key: str = ""
     default: Any = None

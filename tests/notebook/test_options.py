@@ -245,6 +245,7 @@ def test_options_of_a_packed_run_by_steps(run_case, kernel, tmp_path):
 
 def test_options_of_a_run_by_epochs(run_case, kernel, adapter, tmp_path):
     plan, shown = run_case("epochs")
+    kernel.execute("__import__('transformers').logging.set_verbosity_warning()")  # The kernel is shared.
     ends = [plan.steps * epoch // 3 for epoch in (1, 2, 3)]
     assert (checkpoints(tmp_path), list(logged(kernel, "loss"))) == (ends[1:], ends)
     assert list(logged(kernel, "eval_loss")) == [0, *ends]

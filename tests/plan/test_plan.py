@@ -206,7 +206,7 @@ def test_problems(changes, level, key, words):
     [
         ("qwen3", [chat("word " * 99, "a")], {"training.max_length": 16}, "error", "no room for any answer"),
         ("gemma2", [chat("a", "b")], {"data.system_prompt": "S"}, "error", "System role not supported"),
-        ("gemma2", [chat("a", "b"), chat("a", "b", system="S")], {}, "warning", "not supported): line 2."),
+        ("gemma2", [chat("a", "b"), chat("a", "b", system="S")], {}, "warning", "supported): 1 row (line 2)"),
         ("qwen3", [chat("a", "<think>hm</think>b")], {}, "warning", "hold reasoning"),
         ("qwen3", [chat("a", "b", "c", "d")], {}, "notice", "a sequence of its own"),
         ("base", pairs(3), {}, "notice", "gets ChatML"),

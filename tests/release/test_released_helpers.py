@@ -82,7 +82,7 @@ def test_the_templates_tables_and_a_helpers_definitions():
 
 
 @pytest.mark.model
-def test_a_run_is_stopped_resumed_measured_and_written_down(tmp_path, capsys):
+def test_a_run_is_stopped_resumed_measured_and_written_down(tmp_path, capsys, monkeypatch):
     import torch
     from datasets import Dataset
     from notebook_builder.helpers.hardware import fit_in_memory, prepare_model, trainable_in_float32
@@ -141,6 +141,7 @@ def test_a_run_is_stopped_resumed_measured_and_written_down(tmp_path, capsys):
 
     report = write_report(folder, before, after, progress)
     assert json.loads((folder / "report.json").read_text()) == report
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)  # With it, the table is HTML.
     show_results(report, before, after)
     assert f"{after['loss']:.3f}" in capsys.readouterr().out.partition("Held-out loss")[2]
     about = {"base_model": str(base), "revision": "main", "datasets": [], "rows": 6, "method": "sft"}
