@@ -1,14 +1,14 @@
 """The automatic learning rate and epochs beside a small grid, by running the generated notebook.
 
-python -m benchmarks.defaults [--grid RATExEPOCHS ...] key=value ...
+python -m benchmarks.defaults FOLDER [--grid RATExEPOCHS ...] key=value ...
 
-The notebook first runs whole, with nothing tuned. Each point of the grid, such as 0.33x1 or 1x2, then
-trains again at those multiples of the automatic rate and epochs. A line of JSON is printed for each.
+Alone, it runs the notebook with nothing tuned, and prints its report with the baselines and the verdict.
+Each point of a grid, such as 1x1, 0.33x1 or 1x2, trains at those multiples of the automatic rate and
+epochs, and prints only the trained model's scores. Runs are kept in FOLDER, and resume from there.
 """
 
 import argparse
 import json
-import tempfile
 from pathlib import Path
 
 from notebook_builder import Recipe, build
@@ -17,35 +17,41 @@ from tests.support.kernel import Kernel
 UNTUNED = {"optimizer.learning_rate": "auto", "quantization.mode": "none"}
 SCORES = "{each.name: each.compute(after) for each in METRICS}"
 SETTINGS = "dict(rate=config.learning_rate, epochs=config.num_train_epochs, steps=run.progress['steps'])"
+REPORTED = ("answer_kind", "before", "after", "baselines", "intervals", "verdict")
+
+
+def run_grid(kernel: Kernel, points: list[str], loss_only: bool) -> None:
+    kernel.run_all(until="callbacks")
+    rate, epochs = kernel.value("[TRAINING['learning_rate'], TRAINING['num_train_epochs']]")
+    # The untrained model and the curve are needed only for a verdict.
+    kernel.edit("train", "before = measure(model)\nprompted = measure(model, told_the_task=True)", "")
+    kernel.edit("train", '"steps" if eval_data else "no"', '"no"')
+    measure = "measure_loss(model.eval(), eval_data)" if loss_only else "measure(model)"
+    for point in points:
+        of_rate, of_epochs = map(float, point.split("x"))
+        kernel.execute(
+            f"TRAINING.update(learning_rate={of_rate * rate}, num_train_epochs={of_epochs * epochs})"
+        )
+        kernel.run("train")
+        kernel.execute(f"with torch.no_grad():\n    after = {measure}")
+        print(json.dumps(kernel.value(SETTINGS) | {"after": kernel.value(SCORES)}), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--grid", action="append", default=[])
     parser.add_argument("overrides", nargs="+")
-    options = parser.parse_args()
-    recipe = Recipe().override(UNTUNED).override(options.overrides)
-    with tempfile.TemporaryDirectory() as folder, Kernel(folder) as kernel:
-        kernel.run_all(build(recipe).save(Path(folder) / "run.ipynb")[0], until="evaluate")
-        report = kernel.value("report | {'curve': run.curve('eval_loss')}")
-        shown = ("answer_kind", "before", "after", "baselines", "intervals", "verdict", "curve")
-        untuned = kernel.value(SETTINGS)
-        print(json.dumps(untuned | {name: report[name] for name in shown}), flush=True)
-        # The untrained model has been measured, and the curve is needed only for a verdict.
-        kernel.edit("train", "before = measure(model)\nprompted = measure(model, told_the_task=True)", "")
-        kernel.edit("train", '"steps" if eval_data else "no"', '"no"')
-        loss_only = report["answer_kind"] == "long_text"
-        for point in options.grid:
-            rate, epochs = map(float, point.split("x"))
-            changes = {
-                "learning_rate": rate * untuned["rate"],
-                "num_train_epochs": epochs * untuned["epochs"],
-            }
-            kernel.execute(f"TRAINING.update({changes})")
-            kernel.run("train")
-            measure = "measure_loss(model.eval(), eval_data)" if loss_only else "measure(model)"
-            kernel.execute(f"with torch.no_grad():\n    after = {measure}")
-            print(json.dumps(kernel.value(SETTINGS) | {"after": kernel.value(SCORES)}), flush=True)
+    options = parser.parse_intermixed_args()
+    notebook = build(Recipe().override(UNTUNED).override(options.overrides))
+    with Kernel(options.folder, cell_seconds=None) as kernel:
+        kernel.load(notebook.save(options.folder / "run.ipynb")[0])
+        if options.grid:
+            run_grid(kernel, options.grid, notebook.plan.workload.answers.kind == "long_text")
+        else:
+            kernel.run_all(until="evaluate")
+            report = kernel.value("report")
+            print(json.dumps(kernel.value(SETTINGS) | {name: report[name] for name in REPORTED}))
 
 
 if __name__ == "__main__":

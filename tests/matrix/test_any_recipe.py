@@ -125,7 +125,7 @@ def unused_names(source):
             defined |= {
                 name.id for target in node.targets for name in ast.walk(target) if isinstance(name, ast.Name)
             }
-    return defined - read - {"_"}
+    return defined - read - {"_", "chat"}  # chat() is there for the user to call.
 
 
 def source_of(notebook):

@@ -25,11 +25,11 @@ def _fits(trainer, trial, size, plain=_fits):
 class Kernel:
     """with Kernel(folder, environment) as kernel: kernel.run_all(path); kernel.value("lora.r")"""
 
-    def __init__(self, folder, environment=None, python=sys.executable):
+    def __init__(self, folder, environment=None, python=sys.executable, cell_seconds=3600):
         self.folder, self.python = Path(folder), str(python)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.environment = os.environ | (environment or {})
-        self.cells = {}
+        self.cells, self.cell_seconds = {}, cell_seconds
 
     def __enter__(self):
         self.manager = KernelManager(kernel_name="python3")
@@ -75,9 +75,9 @@ class Kernel:
             data = content.get("data", {})
             shown.append(content.get("text") or data.get("text/html") or data.get("text/plain") or "")
 
-        reply = self.client.execute_interactive(code, output_hook=collect, allow_stdin=False, timeout=3600)[
-            "content"
-        ]
+        reply = self.client.execute_interactive(
+            code, output_hook=collect, allow_stdin=False, timeout=self.cell_seconds
+        )["content"]
         if reply["status"] != "ok":
             trace = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(reply["traceback"]))
             raise CellError(f"{reply['ename']}: {reply['evalue']}", "".join(shown)[-2000:] + trace[-6000:])
