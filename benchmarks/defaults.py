@@ -47,7 +47,8 @@ def main() -> None:
     with Kernel(options.folder, cell_seconds=None) as kernel:
         kernel.load(notebook.save(options.folder / "run.ipynb")[0])
         if options.grid:
-            run_grid(kernel, options.grid, notebook.plan.workload.answers.kind == "long_text")
+            answers = notebook.plan.workload.answers
+            run_grid(kernel, options.grid, loss_only=not answers or answers.kind == "long_text")
         else:
             kernel.run_all(until="evaluate")
             report = kernel.value("report")
