@@ -17,8 +17,8 @@ const actions = {
   },
 };
 
-function openLink() {
-  const [, text] = location.hash.match(/^#recipe=(.*)/s) ?? [];
+function openLink(address) {
+  const [, text] = new URL(address).hash.match(/^#recipe=(.*)/s) ?? [];
   if (text !== undefined) report({ kind: "link", text });
 }
 
@@ -58,7 +58,8 @@ function listen() {
     else bringIn(file, fileKeyAt(event.target));
   });
   byId("verdict").onclick = () => byId("summary").scrollIntoView({ block: "start" }); // On a phone it is far down.
-  window.addEventListener("hashchange", openLink);
+  // The answer to an earlier link may have cleared the address by the time that this event comes.
+  window.addEventListener("hashchange", ({ newURL }) => openLink(newURL));
 }
 
 async function start(declarations) {
@@ -76,7 +77,7 @@ async function start(declarations) {
   listen();
   startSuggestions();
   restoreForm();
-  openLink();
+  openLink(location.href);
   await sync().catch(() => {});
   arrange();
   document.documentElement.classList.add("started");

@@ -221,6 +221,7 @@ def test_accept_applies_to_the_link_that_is_shown(visit, address):
     assert "stranger" not in visitor.download().decode()
 
     page.evaluate("(link) => (location.hash = link)", link_to(PUBLISHING))
+    expect(page.locator("#dialog")).to_be_visible()
     expect(page.locator("#dialog")).to_contain_text("stranger/loot")
     page.evaluate("(link) => (location.hash = link)", link_to({"output.storage": "hub"}))
     expect(page.locator("#dialog")).to_contain_text("my-finetune-checkpoints")
