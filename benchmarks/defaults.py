@@ -17,7 +17,7 @@ from tests.support.kernel import Kernel
 UNTUNED = {"optimizer.learning_rate": "auto", "quantization.mode": "none"}
 SCORES = "{each.name: each.compute(after) for each in METRICS}"
 SETTINGS = "dict(rate=config.learning_rate, epochs=config.num_train_epochs, steps=run.progress['steps'])"
-REPORTED = ("answer_kind", "before", "after", "baselines", "intervals", "verdict")
+REPORTED = ("answer_kind", "before", "after", "baselines", "intervals", "verdict", "accuracy_by_confidence")
 
 
 def run_grid(kernel: Kernel, points: list[str], loss_only: bool) -> None:
@@ -52,7 +52,11 @@ def main() -> None:
         else:
             kernel.run_all(until="evaluate")
             report = kernel.value("report")
-            print(json.dumps(kernel.value(SETTINGS) | {name: report[name] for name in REPORTED}))
+            print(
+                json.dumps(
+                    kernel.value(SETTINGS) | {name: report[name] for name in REPORTED if name in report}
+                )
+            )
 
 
 if __name__ == "__main__":

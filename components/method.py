@@ -21,6 +21,8 @@ def choose_method(form: Form) -> None:
 
 
 def lay_out(form: Form) -> None:
+    with form.fold("classify", "Classifier"):
+        form.add_rest("classify")
     with form.fold("preference", "Preferences"):
         form.add_rest("preference")
     with form.fold("generation", "Generation"):

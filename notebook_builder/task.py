@@ -51,6 +51,8 @@ class Task:
     split_word: str = "sft"  # Of a Hub data set's splits, one with this in its name is preferred.
     column_needs: Callable[[Recipe], Mapping[str, bool]] | None = None  # More fields of DataNeeds.
     encoder: TaskEncoder
+    chats: bool = True  # Whether the model reads its rows as conversations.
+    evaluation_rows: int = 500  # The most that are measured.
 
     # The estimate, and the choice of length and batch.
     cost: TaskCost

@@ -98,7 +98,7 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
         shown += Markup('<p class="quiet">The conversation goes on for {:,} more answers.</p>').format(
             len(later)
         )
-    shown += KEY
+    shown += KEY if plan.task.chats else ""
     if plan.task.preview_note:
         shown += Markup('<p class="quiet">{}</p>').format(plan.task.preview_note)
     return shown
@@ -179,6 +179,8 @@ def _histogram(plan: Plan) -> Markup:
         counted = (
             f"which leaves {plan.data.completion_length:,} for the answer, {len(cuts.cut):,} are left out"
         )
+    elif plan.data.selection.train.shape == "classes":
+        counted = f"{len(cuts.cut):,} are cut"
     elif plan.data.is_text:
         counted = f"{len(cuts.cut):,} are split into pieces"
     else:

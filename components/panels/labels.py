@@ -10,7 +10,7 @@ MOST_SHOWN = 12
 
 def labels_panel(plan: Plan) -> Markup:
     """Of many labels, the commonest and the rarest are shown."""
-    counts = list(plan.workload.answers.labels.items()) if plan.workload.answers else []
+    counts = list(plan.workload.labels.items())
     if not counts:
         return Markup()
     parts = [Markup("<code>{}</code>&nbsp;{:,}").format(label[:60], count) for label, count in counts]

@@ -5,7 +5,7 @@ from threading import Lock
 from cachetools import TLRUCache, cached
 
 from notebook_builder.catalog.datasets import catalog_datasets
-from notebook_builder.catalog.models import catalog_models
+from notebook_builder.catalog.models import catalog_encoders, catalog_models
 from notebook_builder.tasks import TASKS
 
 TIMEOUT_SECONDS = 3
@@ -18,6 +18,9 @@ def catalog_suggestions() -> dict[str, Suggestions]:
     for model in catalog_models():
         size = f"{model.total_parameters / 1e9:.1f}B"
         models.append((model.id, f"{size}, gated" if model.gated else size))
+    models += [
+        (model.id, f"{model.total_parameters / 1e6:.0f}M, to classify") for model in catalog_encoders()
+    ]
     return {"model.id": models}
 
 

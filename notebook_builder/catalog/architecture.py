@@ -63,12 +63,14 @@ class Architecture:
     towers: tuple[Module, ...] = ()  # vision and audio parts that are loaded but never run
     per_layer_input: int = 0  # the width of Gemma 4's extra embedding for each layer
     encoder_depth: int = 0  # how many of `layers`, from the first, are an encoder's
+    stack: str = ""  # the path of the layers, in a model that is only an encoder
+    outputs: int = 1  # of a head that scores or classifies
 
     @cached_property
     def stacks(self) -> dict[str, tuple[Layer, ...]]:
         """The layers, by the path of the list that holds them."""
         if not self.encoder_depth:
-            return {f"{self.prefix}.layers": self.layers}
+            return {self.stack or f"{self.prefix}.layers": self.layers}
         split = self.encoder_depth
         return {"encoder.block": self.layers[:split], "decoder.block": self.layers[split:]}
 
@@ -78,9 +80,13 @@ class Architecture:
 
     @cached_property
     def scorer(self) -> "Architecture":
-        """As AutoModelForSequenceClassification loads it: one score takes the place of the head."""
+        """As AutoModelForSequenceClassification loads it: scores take the place of the head."""
+        if self.stack:  # An encoder is described with that head already.
+            return replace(self, outer=(*self.outer[:-1], self.outer[-1]._replace(outputs=self.outputs)))
         body = (module for module in self.outer if module.kind != "head")
-        return replace(self, tied=False, outer=(*body, Module("score", "head", self.hidden_size, 1)))
+        return replace(
+            self, tied=False, outer=(*body, Module("score", "head", self.hidden_size, self.outputs))
+        )
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         """The language model's modules, by full path."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from .architecture import Architecture, Layer, Module
 from .encoder_decoders import SEQ2SEQ_FAMILIES, read_encoder_decoder
+from .encoders import read_encoder
 from .towers import towers_of
 
 Config = Mapping[str, Any]
@@ -53,8 +54,8 @@ FAMILIES: dict[str, Config] = {
 }
 # What older and other architectures call the same things.
 _OTHER_NAMES = {
-    "hidden_size": ("n_embd", "d_model", "n_embed"),
-    "intermediate_size": ("n_inner", "ffn_dim", "ffn_hidden_size"),
+    "hidden_size": ("n_embd", "d_model", "n_embed", "dim"),
+    "intermediate_size": ("n_inner", "ffn_dim", "ffn_hidden_size", "hidden_dim"),
     "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
     "num_attention_heads": ("n_head", "n_heads", "num_heads", "attention_heads"),
     "max_position_embeddings": ("n_positions", "max_seq_len"),
@@ -89,9 +90,11 @@ def text_config(config: Config) -> dict[str, Any]:
     return text
 
 
-def read_architecture(config: Config) -> Architecture:
+def read_architecture(config: Config, encoder: bool = False) -> Architecture:
     """Raises ValueError when the config does not give the model's dimensions."""
     try:
+        if encoder:
+            return _checked(read_encoder(text_config(config), MAX_LAYERS))
         seq2seq = config["model_type"] in SEQ2SEQ_FAMILIES
         return _checked(read_encoder_decoder(config, MAX_LAYERS) if seq2seq else _decoder(config))
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:

@@ -4,17 +4,18 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from ..recipe import Problem
 from .architecture import Architecture
 from .encoder_decoders import SEQ2SEQ_FAMILIES
+from .encoders import COUNT_FROM_PADDING
 from .families import ATTENTION_LAYERS, family_of, read_architecture, text_config
 
 GIB = 2**30
-_OVERFLOW_IN_FP16 = ("gemma3", "gemma4", "qwen3_5", "qwen3_moe", "gpt_oss", *SEQ2SEQ_FAMILIES)
+_OVERFLOW_IN_FP16 = ("gemma3", "gemma4", "qwen3_5", "qwen3_moe", "gpt_oss", "deberta", *SEQ2SEQ_FAMILIES)
 _RECURRENT_TYPE = re.compile(
     r"mamba|rwkv|lstm|recurrent|lfm|qwen3_5|qwen3_next|hybrid|linear|nemotron_h|[jbz]amba|falcon_h1"
 )
@@ -28,6 +29,7 @@ _USUAL_SHAPES = (
     (40e9, 5120, 20480),
 )
 _UNKNOWN_SIZE = 8_000_000_000
+_UNKNOWN_ENCODER_SIZE = 560_000_000  # XLM-R large
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ class ModelFacts:
     def modelled(self) -> bool:
         """Whether the names and sizes of its modules are exact."""
         return self.architecture.modelled
+
+    @property
+    def encoder(self) -> bool:
+        """Whether it is only an encoder, such as BERT, and so writes no text."""
+        return self.model_type in model_types("encoders")
 
     @property
     def fp16_overflow(self) -> bool:
@@ -88,7 +95,8 @@ def facts_from_config(
     stored_bytes: int | None = None,
 ) -> ModelFacts:
     """Raises ValueError when the config does not give the model's dimensions."""
-    architecture, text = read_architecture(config), text_config(config)
+    encoder = config.get("model_type") in model_types("encoders")
+    architecture, text = read_architecture(config, encoder), text_config(config)
     quantization = config.get("quantization_config")
     quantization = quantization if isinstance(quantization, Mapping) else {}
     mxfp4 = quantization.get("quant_method") == "mxfp4"
@@ -103,10 +111,12 @@ def facts_from_config(
             download_bytes = 2 * (total - experts) + experts * 17 // 32
         elif bits := prequantized_by(quantization):
             download_bytes = 2 * total - int(architecture.linear_weights * (1.45 if bits == "4bit" else 1))
-        elif architecture.encoder_depth:  # published in fp32
+        elif architecture.encoder_depth or encoder:  # published in fp32
             download_bytes *= 2
     # T5's positions are relative, so it has no limit.
     context = None if architecture.encoder_depth else text["max_position_embeddings"]
+    if isinstance(context, int) and architecture.model_type in COUNT_FROM_PADDING:
+        context -= 2
     return ModelFacts(
         id=model_id,
         model_type=architecture.model_type,
@@ -122,6 +132,16 @@ def facts_from_config(
         prequantized=prequantized_by(quantization),
         mxfp4=mxfp4,
     )
+
+
+def with_outputs(model: ModelFacts, outputs: int) -> ModelFacts:
+    """With so many in the head that it gets as a classifier."""
+    return replace(model, architecture=_with_outputs(model.architecture, outputs))
+
+
+@lru_cache(maxsize=32)  # The planner's caches know an Architecture by its identity.
+def _with_outputs(architecture: Architecture, outputs: int) -> Architecture:
+    return replace(architecture, outputs=outputs)
 
 
 def prequantized_by(quantization: Mapping[str, Any]) -> Literal["4bit", "8bit"] | None:
@@ -146,7 +166,8 @@ def guess_facts(model_id: str, model_type: str | None = None, parameters: int | 
     model_type = model_type or _type_from_name(name)
     bits = re.search(r"bnb[-_]?([48]bit)|([48]bit)[-_]?bnb", name)
     # The Hub counts a pre-quantized model's bytes, not its weights.
-    parameters = (None if bits else parameters) or size_from_name(name) or _UNKNOWN_SIZE
+    usual = _UNKNOWN_ENCODER_SIZE if model_type in model_types("encoders") else _UNKNOWN_SIZE
+    parameters = (None if bits else parameters) or size_from_name(name) or usual
     hidden, width = next((shape[1:] for shape in _USUAL_SHAPES if parameters <= shape[0]), (8192, 28672))
     vocab = min(262144 if "gemma" in model_type else 151936, max(parameters // (4 * hidden), 1024))
     tied = parameters < 5e9
@@ -161,6 +182,7 @@ def guess_facts(model_id: str, model_type: str | None = None, parameters: int | 
         "num_key_value_heads": 8,
         "vocab_size": vocab,
         "tie_word_embeddings": tied,
+        "max_position_embeddings": 512 if model_type in model_types("encoders") else None,
         "quantization_config": {f"load_in_{bits[1] or bits[2]}": True} if bits else None,
     }
     return replace(
@@ -192,5 +214,7 @@ def _type_from_name(name: str) -> str:
         r"gpt-oss": "gpt_oss",
         r"lfm\d": "lfm2",
         r"\b(u?m|by)?t5\b": "t5",
+        r"deberta": "deberta-v2",
+        r"(\b|modern|distil|ro|camem)berta?\b|minilm|mpnet": "bert",
     }
     return next((model_type for mark, model_type in marks.items() if re.search(mark, name)), "unknown")

@@ -77,9 +77,7 @@ def config_refusal(model_id: str, config: Mapping[str, Any], base_model: str | N
             "trains only T5, mT5 and UMT5, such as google/flan-t5-base.",
             "google/flan-t5-base",
         )
-    if model_type in model_types("encoders"):
-        return refusal(f"{shown} is an encoder ({quote(model_type)}): it does not write text. {decoder}")
-    if model_type in model_types("decoders"):
+    if model_type in model_types("decoders") | model_types("encoders"):
         return None
     if config.get("auto_map"):
         return refusal(

@@ -37,7 +37,7 @@ from .model_problems import (
     weight_files,
 )
 
-__all__ = ["ModelFacts", "catalog_configs", "catalog_models", "hub_file", "look_up_model"]
+__all__ = ["ModelFacts", "catalog_configs", "catalog_encoders", "catalog_models", "hub_file", "look_up_model"]
 
 MAX_CONFIG_BYTES = 4 * 2**20
 _HUB_ADDRESS = re.compile(
@@ -48,7 +48,8 @@ _FORMAT_SUFFIX = re.compile(r"[-_.](unsloth|bnb|gguf|gptq|awq|fp8|mlx|exl\d|int[
 
 @cache
 def _catalog() -> dict[str, dict[str, Any]]:
-    rows = json.loads(Path(__file__).with_name("models.json").read_text(encoding="utf-8"))
+    files = (Path(__file__).with_name(name) for name in ("models.json", "encoders.json"))
+    rows = [row for file in files for row in json.loads(file.read_text(encoding="utf-8"))]
     return {row["id"].lower(): row for row in rows}
 
 
@@ -60,12 +61,17 @@ def _catalog_facts(key: str) -> ModelFacts:
 
 
 def catalog_models() -> list[ModelFacts]:
-    return [_catalog_facts(key) for key in _catalog()]
+    """Those that write text."""
+    return [model for model in map(_catalog_facts, _catalog()) if not model.encoder]
+
+
+def catalog_encoders() -> list[ModelFacts]:
+    return [model for model in map(_catalog_facts, _catalog()) if model.encoder]
 
 
 def catalog_configs() -> dict[str, dict[str, Any]]:
-    """The part of each catalog model's config.json that decides its shape, by id."""
-    return {row["id"]: row["config"] for row in _catalog().values()}
+    """The part of config.json that decides the shape of each of `catalog_models`, by id."""
+    return {model.id: _catalog()[model.id.lower()]["config"] for model in catalog_models()}
 
 
 def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:

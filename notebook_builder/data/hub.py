@@ -249,7 +249,13 @@ def _for_arrow(mapping: RowMapping, types: dict[str, Any]) -> RowMapping:
     if function == "from_messages":
         return function, {**arguments, "drop_nulls": True}
     answers = types.get(arguments.get("response") or arguments.get("answer", ""))
-    if function == "from_prompts" and isinstance(answers, dict) and answers.get("names"):
+    if function == "from_labelled_text" and isinstance(answers, dict):
+        answers = answers.get("feature", answers)  # A list of classes.
+    if (
+        function in ("from_prompts", "from_labelled_text")
+        and isinstance(answers, dict)
+        and answers.get("names")
+    ):
         return function, {**arguments, "classes": answers["names"]}
     if (
         function in ("from_columns", "from_alpaca", "from_template")

@@ -25,7 +25,7 @@ from .report import DataFacts, Selection
 from .source import read_table
 
 KEY = "predict.source"
-PROMPT_ARGUMENTS = ("prompt", "instruction", "context")
+PROMPT_ARGUMENTS = ("prompt", "second", "instruction", "context")
 STAND_IN = "\0answer"  # A column that no file has.
 
 
@@ -94,7 +94,7 @@ def _select(
 ) -> tuple[Selection, list[Problem]]:
     options = {"prompt_column": prompt_column, "prompt_template": prompt_template}
     table, trained = with_paths(read.table, options), selection.train.mapping
-    if trained and "response" in trained[1]:
+    if trained and trained[1].keys() & {"response", "flags"}:
         ask = _like_training(trained, table.columns)
     else:
         ask = _by_usual_names(table, prompt_column, prompt_template)

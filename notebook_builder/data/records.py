@@ -16,7 +16,7 @@ from ..helpers.reading.types import Record, Row
 from ..recipe import DataOptions, Fix, Problem
 from .dialects import DIALECTS
 
-Shape = Literal["messages", "text", "preference", "labels", "prompts"]
+Shape = Literal["messages", "text", "preference", "labels", "prompts", "classes"]
 RowMapping = tuple[str, Mapping[str, Any]]  # A function of reading/shapes.py, and its keyword arguments.
 Progress = Callable[[int], object]  # Told the number of rows read so far.
 
@@ -24,11 +24,13 @@ SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template"
 FILE_OPTIONS = ("sheet", "encoding", "delimiter", "header_row")
 SAMPLE_ROWS = 200
 MOST_REASONS = 6
+EVALUATION_ROWS = 500
 _SHAPES: dict[str, Shape] = {
     "from_text": "text",
     "from_preference": "preference",
     "from_labels": "labels",
     "from_prompts": "prompts",
+    "from_labelled_text": "classes",
 }
 
 
@@ -39,6 +41,7 @@ class DataNeeds(NamedTuple):
     split_word: str = "sft"  # What choose_split should prefer in a split's name.
     needs_answer: bool = False
     keep_columns: bool = False
+    evaluation_rows: int = EVALUATION_ROWS  # The most that are measured.
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -163,7 +166,8 @@ def _borrowed_columns_it_lacks(source: Source, options: DataOptions) -> list[str
         name
         for name in ("prompt_column", "response_column")
         if source.key == "data.eval_source" and not getattr(options, f"eval_{name}")
-        if fold_name(getattr(options, name)) not in present
+        if fold_name(named := getattr(options, name)) not in present
+        if not present.issuperset(map(fold_name, named.split(",")))  # A classifier's may be several.
     ]
 
 
@@ -201,7 +205,7 @@ def option_named_in(note: str) -> str:
 def _nested_answers(source: Source, sample: Sequence[Record], mapping: RowMapping) -> Iterator[str]:
     function, arguments = mapping
     column = arguments.get("column" if function == "from_text" else "response")
-    if not column or function in ("from_turns", "from_labels"):
+    if not column or function in ("from_turns", "from_labels", "from_labelled_text"):
         return
     nested = [record[column] for record in sample if isinstance(record.get(column), list | dict)]
     paths = [path for value in nested[:1] for path in paths_inside(value, column)]

@@ -10,12 +10,14 @@ from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import add_system_prompt, count_held_out, sample_rows
 from ..helpers.reading.types import NewRow, Row
+from ..helpers.tokens.classifying import texts_to_classify
 from ..helpers.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
 from .encoding import Encoded, Encoding, TaskEncoder
+from .labelled_texts import LabelledTextEncoder
 from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
-from .records import DataNeeds, Progress
+from .records import EVALUATION_ROWS, DataNeeds, Progress
 from .row_checks import check_rows
 from .source import Source, load_source, without_collector
 from .template_checks import check_vocabulary
@@ -23,7 +25,6 @@ from .text_checks import check_control_tokens
 from .tokenizer import LightTokenizer, load_tokenizer
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
-EVALUATION_ROWS = 500
 EMBED_BYTES = 2_000_000  # Compressed rows up to this size travel inside the notebook.
 
 
@@ -41,6 +42,7 @@ class Selection:
     embeds: bool = True  # False: the rows go into the second file, however few they are.
     new_rows: list[NewRow] = field(default_factory=list)  # For the trained model to answer.
     new_rows_name: str = ""
+    evaluation_limit: int = EVALUATION_ROWS
 
     @property
     def count(self) -> int | None:
@@ -51,7 +53,9 @@ class Selection:
     @property
     def held_out(self) -> int | None:
         if self.evaluation:
-            return None if self.evaluation.total is None else min(self.evaluation.total, EVALUATION_ROWS)
+            return (
+                None if self.evaluation.total is None else min(self.evaluation.total, self.evaluation_limit)
+            )
         return None if self.count is None else count_held_out(self.count)
 
     @property
@@ -118,6 +122,8 @@ class DataFacts:
         """A row's sequences as stretches marked "context", "trained", "stop" or "cut"."""
         assert self.encoder, "a preview needs the tokenizer"
         shown, row = [], self.selection.rows[index]
+        if isinstance(self.encoder, LabelledTextEncoder):
+            return self.encoder.preview(row, max_length)
         if later := self.answers_not_previewed(index):
             row = {**row, "messages": row["messages"][: later[0]]}
         for sequence in self.encoder(add_system_prompt([row], self.system_prompt)[0]):
@@ -137,6 +143,8 @@ class DataFacts:
     def preview_headings(self, index: int) -> list[str]:
         """A name for each sequence of the preview, where they need one."""
         row = self.selection.rows[index]
+        if self.selection.train.shape == "classes":
+            return [*["Text", "Second text"][: len(texts_to_classify(row))], "To learn"]
         if "chosen" in row:
             return list(self.pair_headings)
         if "completion" in row:
@@ -156,7 +164,7 @@ def inspect_data(
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
     train = load_source(data, needs, progress=progress)
     evaluation = load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else None
-    selection = _select(train, evaluation, _row_limit(data, train), data.seed)
+    selection = _select(train, evaluation, _row_limit(data, train), data.seed, needs.evaluation_rows)
     tokenizer = _find_tokenizer(model_id, model) if model_id and selection.rows else None
     arguments = tuple(
         (name, value)
@@ -207,7 +215,9 @@ def _row_limit(data: DataOptions, train: Source) -> int | None:
 
 
 @lru_cache(maxsize=8)
-def _select(train: Source, evaluation: Source | None, limit: int | None, seed: int) -> Selection:
+def _select(
+    train: Source, evaluation: Source | None, limit: int | None, seed: int, evaluation_limit: int
+) -> Selection:
     kept = sample_rows(list(range(len(train.rows))), limit, seed)
     problems = list(train.problems)
     # Choosing the training file's columns also settles an evaluation file that has the same.
@@ -220,8 +230,9 @@ def _select(train: Source, evaluation: Source | None, limit: int | None, seed: i
         limit,
         [train.rows[index] for index in kept],
         [train.numbers[index] for index in kept],
-        sample_rows(list(evaluation.rows), EVALUATION_ROWS, seed) if evaluation else [],
+        sample_rows(list(evaluation.rows), evaluation_limit, seed) if evaluation else [],
         tuple(problems),
+        evaluation_limit=evaluation_limit,
     )
 
 

@@ -56,7 +56,7 @@ def _repeats(source: Source) -> Iterator[Problem]:
         if (first := first_of_row.setdefault(hash(key), at)) != at:
             repeats[at] = first
         elif (
-            source.shape in ("messages", "prompts")
+            source.shape in ("messages", "prompts", "classes")
             and (first := first_of_prompt.setdefault(key[0], at)) != at
         ):
             rivals[at] = first
@@ -88,7 +88,7 @@ def _leaks(evaluation: Source, train: Source) -> Iterator[Problem]:
 
 def _turn_order(source: Source) -> Iterator[Problem]:
     faults: dict[str, list[int]] = {}
-    if source.shape != "text":
+    if source.shape not in ("text", "classes"):
         for number, row in zip(source.numbers, source.rows, strict=True):
             answer = row.get("chosen") or row.get("completion") or [{"role": "assistant"}]
             if fault := _order_fault(row.get("messages") or row["prompt"] + answer):

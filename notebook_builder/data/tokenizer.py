@@ -148,4 +148,5 @@ def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) 
     backend.no_padding()
     special = {name: token for name, token in tokens.items() if isinstance(token, str)}
     stop_ids = stops if isinstance(stops, list) else [] if stops is None else [stops]
-    return LightTokenizer(backend, special, template, stop_ids) if "eos_token" in special else None
+    usable = "eos_token" in special or backend.token_to_id("[SEP]") is not None  # BERT has no end token.
+    return LightTokenizer(backend, special, template, stop_ids) if usable else None

@@ -164,8 +164,7 @@ def _decide_batching(
         sgd_momentum=recipe.applies("optimizer.sgd_momentum") and recipe.optimizer.sgd_momentum > 0,
     )
     budget = _token_budget(step, recipe, model, gpu, run)
-    if workload.answers:
-        budget |= workload.answers.needs
+    budget |= workload.needs
     settings = {name: value(f"training.{name}") for name in BATCHING}
     if rollouts:
         settings["num_generations"] = rollouts.per_prompt

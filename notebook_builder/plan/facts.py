@@ -53,6 +53,8 @@ def read_data(
     options = recipe.data
     if not recipe.applies("data.train_on"):
         options = options.model_copy(update={"train_on": "assistant"})
+    if not recipe.applies("data.system_prompt"):
+        options = options.model_copy(update={"system_prompt": ""})
     data = inspect_data(options, data_needs(task, recipe), recipe.model, model_id, task.encoder, progress)
     if recipe.applies("predict.source") and recipe.predict.source:
         data = with_new_rows(data, recipe.predict, options)
@@ -61,4 +63,4 @@ def read_data(
 
 def data_needs(task: Task, recipe: Recipe) -> DataNeeds:
     columns = task.column_needs(recipe) if task.column_needs else {}
-    return DataNeeds(task.shapes, task.split_word, **columns)
+    return DataNeeds(task.shapes, task.split_word, **columns, evaluation_rows=task.evaluation_rows)

@@ -79,6 +79,9 @@ class Plan:
     @property
     def suited_rate(self) -> Choice:
         """What a learning rate of auto stands for."""
+        if self.workload.head:
+            rate, reason = choose_rate("labels", self.steps, self.rate_scale)
+            return Choice(rate, reason.replace("labels", "a new head"))
         if not (answers := self.workload.answers):
             usual = OPTIONS["optimizer.learning_rate"].default_for(self.recipe.method)
             return Choice(usual, "the usual rate for this method")
@@ -242,7 +245,8 @@ class Plan:
                 "held_out": selection.held_out,
                 "shape": selection.train.shape,
                 "answer_kind": answers and answers.kind,
-                "labels": dict(answers.labels) if answers else {},
+                "labels": dict(self.workload.labels),
+                "problem_type": self.workload.head and self.workload.head.problem_type,
                 "to_answer": len(selection.new_rows),
                 "second_file": selection.second_file,
                 "lengths": self._lengths_as_dict(),

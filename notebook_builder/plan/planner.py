@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..catalog.gpus import look_up_gpu
+from ..catalog.model_facts import with_outputs
 from ..recipe import LoraOptions, Recipe
 from ..task import Task
 from .auto_values import choose_values
@@ -28,6 +29,8 @@ def plan_run(recipe: Recipe, facts: Facts, tasks: Sequence[Task]) -> Plan:
     gpu = look_up_gpu(recipe.hardware.gpu)
     data = within_kaggle_size(facts.data, recipe) if recipe.on_kaggle else facts.data
     workload = task.workload(data, recipe)
+    if workload.head:
+        model = with_outputs(model, workload.head.outputs)
     if reward_model:
         workload = replace(workload, reward_model_parameters=reward_model.parameters)
     in_effect = recipe.model_copy(update={"lora": adapter.lora or LoraOptions()}) if adapter else recipe

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ..catalog.model_facts import ModelFacts
-from ..recipe import Problem
+from ..catalog.model_problems import use_model
+from ..recipe import OPTIONS, Fix, Problem
 from ..task import Task
 from .plan import Plan
 
@@ -38,8 +39,10 @@ def _refusing(task: Task, owner: Task) -> Task:
 
 
 def _wrong_method(owner: Task, plan: Plan) -> Iterator[Problem]:
-    message = (
-        f"{plan.model.id} is {owner.model_kind}, which TRL's {plan.task.method} cannot train. "
-        f"Only {owner.method} can."
+    method = plan.task.method
+    message = f"{plan.model.id} is {owner.model_kind}, which {method} cannot train. Only {owner.method} can."
+    fixes = (
+        Fix(f"Use {owner.method}", {"method": owner.method, "model.id": plan.recipe.model.id}),
+        *use_model(OPTIONS["model.id"].default_for(method)),
     )
-    yield Problem("error", "method", message)
+    yield Problem("error", "method", message, fixes)

@@ -1,11 +1,13 @@
 """What a task trains on, and what one of its steps does, as far as length and batch depend on it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
 from ..data.answers import AnswerFacts
+from ..data.heads import HeadFacts
 from ..data.report import DataFacts
 
 
@@ -19,6 +21,17 @@ class Workload:
     final: bool
     reward_model_parameters: int = 0
     answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
+    head: HeadFacts | None = None  # Where it learns them with a classification head.
+
+    @property
+    def needs(self) -> Mapping[str, int]:
+        """How long these rows should train. See steps_needed."""
+        return known.needs if (known := self.answers or self.head) else {}
+
+    @property
+    def labels(self) -> Mapping[str, int]:
+        """The rows of each, commonest first."""
+        return known.labels if (known := self.answers or self.head) else {}
 
 
 class Rollouts(NamedTuple):

@@ -3,11 +3,13 @@
 from typing import Literal
 
 from .mappings import Literals
+from .methods import WITH_CHATS
 from .option import Auto, Section, option
 
 PLACE = r"[^\x00-\x1f]{1,1000}"
 PAIRS, MATHS = "trl-lib/ultrafeedback_binarized", "openai/gsm8k"
 SMALL, MIDDLING = "Qwen/Qwen2.5-1.5B-Instruct", "Qwen/Qwen3-4B-Instruct-2507"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class ModelOptions(Section):
@@ -19,7 +21,14 @@ class ModelOptions(Section):
         "A model from the list or any Hub id; on your own machine, also a folder. "
         "Smaller models train faster, and often do as well on a narrow task.",
         pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
-        by_method={"dpo": MIDDLING, "kto": MIDDLING, "grpo": SMALL, "rloo": SMALL, "reward": SMALL},
+        by_method={
+            "dpo": MIDDLING,
+            "kto": MIDDLING,
+            "grpo": SMALL,
+            "rloo": SMALL,
+            "reward": SMALL,
+            "classify": ENCODER,
+        },
     )
     adapter: str = option(
         "",
@@ -47,6 +56,7 @@ class ModelOptions(Section):
         "auto keeps the model's own, and gives ChatML to a model that has none. Choose chatml for a base "
         "model that ships a template it was never trained on. With none, the answer simply continues the prompt.",
         expert=True,
+        methods=WITH_CHATS,
     )
     enable_thinking: bool = option(
         False,
@@ -54,6 +64,7 @@ class ModelOptions(Section):
         "For models that can reason before they answer, such as Qwen3. Turn it on when your answers "
         "hold that reasoning, or rewards should shape it. Training and the later prompts use the same setting.",
         expert=True,
+        methods=WITH_CHATS,
     )
     padding_side: Literal["right", "left"] = option(
         "right",
@@ -100,7 +111,14 @@ class DataOptions(Section):
         "Data set",
         "A Hub data set or a file: CSV, TSV, JSON, JSON Lines, Excel, Parquet or plain text, gzipped too.",
         pattern=(PLACE, "a Hub id such as databricks/databricks-dolly-15k, or a file"),
-        by_method={"dpo": PAIRS, "kto": "trl-lib/kto-mix-14k", "grpo": MATHS, "rloo": MATHS, "reward": PAIRS},
+        by_method={
+            "dpo": PAIRS,
+            "kto": "trl-lib/kto-mix-14k",
+            "grpo": MATHS,
+            "rloo": MATHS,
+            "reward": PAIRS,
+            "classify": "sample-tickets.csv",
+        },
     )
     config: str = option("", "Config", "For a Hub data set that has several, such as main.", expert=True)
     split: str = option(
@@ -137,18 +155,21 @@ class DataOptions(Section):
             "Shape",
             "How to read the columns. Set it when they could be read in two ways.",
             expert=True,
+            methods=WITH_CHATS,
         )
     )
     prompt_column: str = option(
         "",
         "Prompt column",
-        "What the user says. Usual names are found unaided. A path such as turns[0].text reaches inside a column.",
+        "What the user says. Usual names are found unaided. A path such as turns[0].text reaches inside a column. "
+        "To classify a pair of texts, name both, with a comma between.",
     )
     response_column: str = option(
         "",
         "Response column",
         "What the model should answer. For chats or plain text, the column that holds them. For rewards, the "
-        "right answer. It may be a path such as answers.text[0].",
+        "right answer. It may be a path such as answers.text[0]. To classify: the label, or several columns of 0 "
+        "and 1 with commas between.",
     )
     prompt_template: str = option(
         "",
@@ -161,6 +182,7 @@ class DataOptions(Section):
         "System prompt",
         "Put before every conversation that has none of its own. Use the same one with the finished model.",
         multiline=True,
+        methods=WITH_CHATS,
     )
     train_on: Literal["assistant", "last", "everything"] = option(
         "assistant",

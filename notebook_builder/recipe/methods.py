@@ -5,7 +5,8 @@ from typing import Literal
 from .mappings import Literals
 from .option import Auto, Section, option
 
-Method = Literal["sft", "dpo", "kto", "grpo", "rloo", "reward"]
+Method = Literal["sft", "dpo", "kto", "grpo", "rloo", "reward", "classify"]
+WITH_CHATS = ("sft", "dpo", "kto", "grpo", "rloo", "reward")
 WITH_REFERENCE = ("dpo", "kto")
 REINFORCEMENT = ("grpo", "rloo")
 WHILE_VLLM = ("generation.use_vllm", (True,))
@@ -37,7 +38,8 @@ class TopOptions(Section):
         "sft",
         "Method",
         "sft imitates answers. dpo learns from a better and a worse answer, kto from good or bad ones. "
-        "grpo and rloo try answers and learn from rewards. reward trains a model that scores answers.",
+        "grpo and rloo try answers and learn from rewards. reward trains a model that scores answers. "
+        "classify gives a text its labels or a number.",
     )
     extra: dict = option(
         Literals(),

@@ -5,7 +5,7 @@ from .option import Auto, Section, option
 
 class PredictOptions(Section):
     group = "predict"
-    methods = ("sft",)
+    methods = ("sft", "classify")
 
     source: str = option(
         "",

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError
 
+from .classifying import ClassifyOptions
 from .documents import dump_yaml, literal_of, parse_document, parse_yaml, read_document
 from .goals import read_goal, with_goal
 from .inputs import DataOptions, HardwareOptions, ModelOptions
@@ -41,6 +42,7 @@ class Recipe(BaseModel):
     lora: LoraOptions = LoraOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     training: TrainingOptions = TrainingOptions()
+    classify: ClassifyOptions = ClassifyOptions()
     preference: PreferenceOptions = PreferenceOptions()
     rewards: RewardOptions = RewardOptions()
     generation: GenerationOptions = GenerationOptions()

@@ -63,6 +63,8 @@ def _lengths(plan: Plan) -> Iterator[str]:
     cuts = lengths.cuts(limit)
     if plan.data.is_text:
         yield f"  At {limit:,} tokens, {len(cuts.cut):,} are split into pieces."
+    elif plan.data.selection.train.shape == "classes":
+        yield f"  At {limit:,} tokens, {len(cuts.cut):,} are cut."
     else:
         yield (
             f"  At {limit:,} tokens, {len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token "

@@ -10,8 +10,8 @@ from ..catalog.stack import pinned_packages
 from ..data.dialects import DIALECTS
 from ..data.evaluation import evaluation_options
 from ..data.records import Source, file_arguments, recognition_arguments
-from ..data.report import EVALUATION_ROWS
 from ..data.text_checks import has_inline_reasoning
+from ..helpers.metrics.classifier_metrics import METRICS_BY_PROBLEM
 from ..helpers.metrics.grading import METRICS_BY_KIND, OVERLAP
 from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
@@ -38,9 +38,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     attention, fresh = plan.value("model.attn_implementation"), not settings.model.adapter
     groups, private = setting_groups(plan, quantized), [s for s in sources.values() if s.kind == "private"]
     answers = plan.workload.answers
-    needs, kinds = answers.needs if answers else {}, [answers.kind] if answers else []
+    needs, kinds = plan.workload.needs, [answers.kind] if answers else []
     extras = {
-        "labels": "labels" in kinds or None in kinds,
+        "labels": "labels" in kinds or None in kinds or bool(plan.workload.head),
         "overlap": any(kind is None or OVERLAP in METRICS_BY_KIND[kind] for kind in kinds),
         "gguf": settings.output.ollama,
         "private_file": bool(private),
@@ -56,6 +56,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
             name: size for name, size in plan.decision.token_budget.items() if name not in needs
         },
         "metrics_by_kind": METRICS_BY_KIND,
+        "metrics_by_problem": METRICS_BY_PROBLEM,
         "trial_factors": TRIAL_FACTORS,
         "plan": plan,
         "task": plan.task,
@@ -102,12 +103,12 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "selection": selection,
         "sources": sources,
         "kinds": {source.kind for source in sources.values()},
-        "chat": selection.train.shape != "text",
+        "chat": selection.train.shape != "text" and plan.task.chats,
         "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
         and not any(map(has_inline_reasoning, sources.values())),
         "unrecognised": None in functions,
         "embedded": embedded,
-        "evaluation_rows": EVALUATION_ROWS,
+        "evaluation_rows": selection.evaluation_limit,
         "hub_arguments": _hub_arguments,
         "split_word": plan.task.split_word,
         "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],

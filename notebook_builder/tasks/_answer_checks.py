@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..data.records import count_of
 from ..helpers.reading.answer_kinds import last_answer
@@ -30,14 +30,8 @@ def check_labels(plan: Plan) -> Iterator[Problem]:
         fix = Fix("Take them as short text", {"data.answer_kind": "short_text"})
         yield Problem("error", "data.answer_kind", message, (fix,))
         return
-    spellings = defaultdict[str, list[str]](list)
-    for label in labels:
-        spellings[re.sub(r"[\s_]+", "", label).casefold()].append(quote(label))
-    if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
-        message = (
-            f"These labels differ only in case or spacing, and are learned as different ones: {_some(alike)}."
-        )
-        yield Problem("warning", "data.source", f"{message} If they mean the same, spell them alike.")
+    yield from check_spellings(labels)
+    yield from _offer_a_head(plan)
     if plan.recipe.output.merge or plan.recipe.output.ollama:
         key = "output.ollama" if plan.recipe.output.ollama else "output.merge"
         message = (
@@ -47,6 +41,41 @@ def check_labels(plan: Plan) -> Iterator[Problem]:
         yield Problem("notice", key, message)
     if selection.train.kind != "file":  # Only its first rows are known.
         return
+    yield from check_rare_labels(labels)
+    measured = [last_answer(row) for row in selection.evaluation_rows if "messages" in row]
+    yield from check_unseen_labels(labels, measured)
+
+
+def _offer_a_head(plan: Plan) -> Iterator[Problem]:
+    recipe, rows = plan.recipe, plan.data.selection.rows
+    chats = any("tools" in row or len(row["messages"]) > 3 for row in rows[:: len(rows) // 1000 + 1])
+    if chats or recipe.output.ollama or recipe.model.adapter:
+        need = "conversations" if chats else "Ollama" if recipe.output.ollama else "an earlier adapter"
+        message = f"These answers are labels, which the method classify learns faster. For {need}, sft is the better."
+        yield Problem("notice", "method", message)
+        return
+    message = (
+        "These answers are labels. The method classify learns them faster, and mostly better, with a far smaller "
+        "model. A chat model is still the better choice where a label takes reasoning or knowledge of the "
+        "world, or where the model must also chat or run in Ollama."
+    )
+    defaults = {key: OPTIONS[key].default_for("classify") for key in ("model.id", "quantization.mode", RATE)}
+    changes = {"method": "classify", **defaults, "model.revision": "main", "data.source": recipe.data.source}
+    yield Problem("notice", "method", message, (Fix("Use classify", changes),))
+
+
+def check_spellings(labels: Iterable[str]) -> Iterator[Problem]:
+    spellings = defaultdict[str, list[str]](list)
+    for label in labels:
+        spellings[re.sub(r"[\s_]+", "", label).casefold()].append(quote(label))
+    if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+        message = (
+            f"These labels differ only in case or spacing, and are learned as different ones: {_some(alike)}."
+        )
+        yield Problem("warning", "data.source", f"{message} If they mean the same, spell them alike.")
+
+
+def check_rare_labels(labels: Mapping[str, int]) -> Iterator[Problem]:
     if rare := [
         f"{quote(label)} ({count})" for label, count in reversed(list(labels.items())) if count < RARE
     ]:
@@ -54,8 +83,10 @@ def check_labels(plan: Plan) -> Iterator[Problem]:
             f"{count_of(len(rare), 'label')} with under {RARE} rows will hardly be learned: {_some(rare)}."
         )
         yield Problem("warning", "data.source", f"{message} Add rows, or join them with other labels.")
-    measured = dict.fromkeys(last_answer(row) for row in selection.evaluation_rows if "messages" in row)
-    if unseen := [quote(label) for label in measured if label not in labels]:
+
+
+def check_unseen_labels(labels: Mapping[str, int], measured: Iterable[str]) -> Iterator[Problem]:
+    if unseen := [quote(label) for label in dict.fromkeys(measured) if label not in labels]:
         message = f"No training row has these labels, so they will always be missed: {_some(unseen)}."
         yield Problem("warning", "data.eval_source", message)
 

@@ -80,3 +80,15 @@ def sorted_things(count, seed=0):
             }
         )
     return rows
+
+
+def things(count):
+    """Texts with a colour, several tags and a price, each of which follows from the words."""
+    chance, rows = random.Random(0), []
+    for n in range(count):
+        colour, size, form = map(chance.choice, (WORDS, ("small", "large"), ("box", "ball")))
+        price = 200_000 + 30_000 * (size == "large") + 10_000 * WORDS.index(colour) + n
+        tags = [colour, *["big"] * (size == "large"), *["round"] * (form == "ball")]
+        text = f"{n} is a {'very ' * (n % 3)}{size} {colour} {form}"
+        rows.append({"text": text, "colour": colour, "tags": tags, "price": price})
+    return rows

@@ -2,22 +2,30 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 from tqdm.auto import tqdm
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..metrics.metric import Answer
-from ..metrics.responders import Responder, to_be_answered
-from ..reading.types import Message, NewRow, Record
+from ..metrics.responders import to_be_answered
+from ..reading.types import Message, NewRow, Record, Row
 from .spreadsheets import write_csv
 
 BATCH_ROWS = 128
 
 
+class Answerer(Protocol):
+    tokenizer: PreTrainedTokenizerBase
+
+    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]: ...
+
+
 def answer_file(
     model: PreTrainedModel,
-    responder: Responder,
+    responder: Answerer,
     new_rows: list[NewRow],
     opening: list[Message],
     tools: list[Record] | None,
@@ -26,7 +34,7 @@ def answer_file(
 ) -> Path:
     """A row with no system message or tools of its own gets `opening` and `tools`."""
     rows = [to_be_answered(row["messages"], opening, row.get("tools", tools)) for row in new_rows]
-    asked = json.dumps([rows, responder.encoder.tokenizer.chat_template]).encode()
+    asked = json.dumps([rows, responder.tokenizer.chat_template]).encode()
     key = hashlib.sha256(asked + (adapter / "adapter_model.safetensors").read_bytes()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.

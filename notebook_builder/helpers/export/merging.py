@@ -164,6 +164,13 @@ def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str,
     loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     if PeftConfig.from_pretrained(str(adapter_dir)).task_type == "SEQ_CLS":
         loader, config.num_labels = AutoModelForSequenceClassification, 1
+    if (adapter_dir / "head.json").exists():  # A classifier's labels.
+        head = json.loads((adapter_dir / "head.json").read_bytes())
+        config.id2label, config.label2id = (
+            {at: name for name, at in head["label2id"].items()},
+            head["label2id"],
+        )
+        config_changes["problem_type"] = head["problem_type"]
     with torch.device("meta"):
         model = loader.from_config(config, dtype=torch.float32)
     if not model.can_generate():
@@ -242,7 +249,9 @@ def stream_merged_tensors(
     if not empty_model.can_generate():
         for name in sorted(parameters.keys() - written - ties.keys()):  # The head, which the base lacks.
             if (head := merger.take(name, *merger.aliases.get(name, []))) is None:
-                raise ValueError(f"The adapter has no {name}, so it is not a trained reward model.")
+                raise ValueError(
+                    f"The adapter has no {name}, so it is not a trained reward model or classifier."
+                )
             yield name, head.to(torch.bfloat16 if stored_type != "F16" else torch.float16)
 
     if merger.unused:

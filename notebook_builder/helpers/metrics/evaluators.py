@@ -17,6 +17,7 @@ from .answers import LONG_ANSWER_CAP
 from .grading import FIELD, grade_call, grade_json, grade_label, grade_number, grade_text
 from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
+from .predictions import most_confused
 from .responders import LabelResponder, Responder
 
 EXAMPLES = 3
@@ -182,11 +183,7 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         return found
 
     def details(self, outcome: Outcome) -> pandas.DataFrame:
-        confused = Counter(
-            (expected, answer) for _, expected, answer in outcome.samples if answer != expected
-        )
-        lines = [[*pair, str(count)] for pair, count in confused.most_common(5)]
-        return pandas.DataFrame(lines, columns=["Most confused: expected", "Answered", "Rows"])
+        return most_confused(outcome)
 
 
 class JsonEvaluator(TextEvaluator):

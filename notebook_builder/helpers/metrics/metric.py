@@ -42,6 +42,8 @@ STOP_RATE = Metric("stop_rate", "Answers that stop in time", lambda outcome: out
 BASELINE_NAMES = {
     "before": ("Before", "the model before training"),
     "commonest": ("Commonest answer", "always giving the commonest answer"),
+    "median": ("Median", "always giving the median"),
+    "probe": ("Untouched, with a linear model", "a linear model on the untouched model's features"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
     "prompted": ("Before, told the task", "the model before training with the task in its prompt"),
 }

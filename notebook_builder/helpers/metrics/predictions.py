@@ -1,6 +1,7 @@
 """Each held-out row with the model's answer."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas
@@ -30,3 +31,26 @@ def worst_mistakes(metrics: Sequence[Metric], outcome: Outcome, count: int = 5) 
     wrong.sort(key=lambda at: (grades[at], -(outcome.answers[at].confidence or 0)))
     table = list_predictions(outcome).iloc[wrong[:count]].map("{:.500}".format).rename(columns=str.title)
     return table.rename(columns={"Prompt": "Worst mistakes: prompt"})
+
+
+def most_confused(outcome: Outcome) -> pandas.DataFrame:
+    confused = Counter((expected, answer) for _, expected, answer in outcome.samples if answer != expected)
+    lines = [[*pair, str(count)] for pair, count in confused.most_common(5)]
+    return pandas.DataFrame(lines, columns=["Most confused: expected", "Answered", "Rows"])
+
+
+def largest_errors(outcome: Outcome, count: int = 5) -> pandas.DataFrame:
+    errors = outcome.values.get("mean_error", [])
+    worst = sorted(range(len(errors)), key=errors.__getitem__, reverse=True)[:count]
+    table = list_predictions(outcome).iloc[worst].map("{:.500}".format).rename(columns=str.title)
+    return table.rename(columns={"Prompt": "Largest errors: text"})
+
+
+def confidence_table(levels: Sequence[Mapping[str, float]]) -> pandas.DataFrame:
+    lines = [
+        [f"{each['left_to_a_person']:.0%}", f"{each['least_confidence']:.3f}", f"{each['accuracy']:.1%}"]
+        for each in levels
+    ]
+    return pandas.DataFrame(
+        lines, columns=["Left to a person", "Those with a confidence under", "Right, of the rest"]
+    )

@@ -36,7 +36,7 @@ class Responder:
         generate: Callable[[PreTrainedModel, list[list[int]], int], list[list[int]]] = generate_answers,
     ) -> None:
         self.encoder, self.train_rows, self.max_length = encoder, train_rows, max_length
-        self.generate, longest = generate, 0
+        self.tokenizer, self.generate, longest = encoder.tokenizer, generate, 0
         for row in sorted(train_rows, key=lambda row: -len(str(up_to_answer(row)["messages"][-1])))[:20]:
             with suppress(ValueError):  # The row was left out of training too.
                 longest = max(longest, len(self.split(row)[1]))

@@ -44,7 +44,8 @@ def give_verdict(
     rivals = {name: side for name, side in rivals.items() if len(side.values.get(metric.name, ())) == rows}
     best = max(rivals, key=lambda name: sign * fmean(rivals[name].values[metric.name]))
     lead = lead_over(metric, after, rivals[best])
-    beats_guessing = lead_over(metric, after, rivals.get("commonest", before)) > 0
+    guess = rivals.get("commonest") or rivals.get("median") or before
+    beats_guessing = lead_over(metric, after, guess) > 0
     if lead > 0:
         grade, relation = "good", "better than"
     elif lead < 0:
@@ -61,11 +62,7 @@ def give_verdict(
     )
     if grade == "unknown":
         return Verdict(grade, "few_rows", f"{result} Add rows, or give a file of rows to measure on.")
-    if (
-        not beats_guessing
-        and "tfidf" in rivals
-        and lead_over(metric, rivals["tfidf"], rivals["commonest"]) < 1
-    ):
+    if not beats_guessing and "tfidf" in rivals and lead_over(metric, rivals["tfidf"], guess) < 1:
         advice = "Nothing learned from these rows beats guessing: check that each label belongs to its text."
         return Verdict(grade, "no_pattern", f"{result} {advice}")
     cause, advice = read_curves(run, before, after, grade) or name_weak_rows(after, label_counts or {})
@@ -112,3 +109,8 @@ def name_weak_rows(after: Outcome, label_counts: Mapping[str, int]) -> tuple[str
     if after.samples and not missed:
         return "none", "It made no mistake on these rows, so try it on harder ones."
     return "more_rows", "To do better, add more rows, above all like those that it does worst on."
+
+
+def before_calibration(run: Run, after: Outcome) -> Outcome:
+    """With the held-out loss that training ended on, which can be set beside the earlier ones."""
+    return after._replace(loss=[after.loss, *run.curve("eval_loss").values()][-1])

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
 
 from .types import Record
 
@@ -82,3 +83,13 @@ def is_good(label: object) -> bool:
     if word not in LABEL_WORDS:
         raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")
     return LABEL_WORDS[word]
+
+
+def flagged_labels(record: Record, columns: Sequence[str]) -> list[str] | None:
+    """The columns that hold a 1 or an x. People leave the others blank, but a row with only blanks has no label."""
+    words = {column: cell_text(record.get(column)).strip().lower() for column in columns}
+    marks = {**LABEL_WORDS, "x": True, "": False}
+    for column, word in words.items():
+        if word not in marks or word == "-1":  # Some data sets mark rows that were not labelled with -1.
+            raise ValueError(f"{column!r:.40} holds {word!r:.40}, where a column of one label takes 0 or 1")
+    return [column for column in columns if marks[words[column]]] if any(words.values()) else None

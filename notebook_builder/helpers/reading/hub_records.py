@@ -53,4 +53,7 @@ def read_unseen_hub_records(
             names: dict[object, str] = dict(enumerate(feature.names))
             for record in records:
                 record[column] = names.get(record[column])
+        elif isinstance(listed := getattr(feature, "feature", None), datasets.ClassLabel):
+            for record in records:
+                record[column] = record[column] and listed.int2str(record[column])
     return records

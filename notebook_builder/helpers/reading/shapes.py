@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
-from .cells import cell_text, fill_template, is_good, parse_nested, without_nulls
+from .cells import cell_text, fill_template, flagged_labels, is_good, parse_nested, without_nulls
 from .messages import make_exchange, to_messages, to_turns, with_tools
 from .openings import before_answer, earlier_turns, opening_turns, split_exchange
-from .types import Record, Row
+from .types import Message, Record, Row
 
 
 def convert_records(
@@ -163,3 +163,30 @@ def from_prompts(
         raise ValueError("the answer is labelled bad" if bad else "the answer is empty")
     others = {name: cell_text(record.get(column)) for column, name in (keep or {}).items()}
     return cast(Row, {"prompt": prompt, **({"answer": text} if answer else {}), **others})
+
+
+def from_labelled_text(
+    record: Record,
+    prompt: str | None = None,
+    second: str | None = None,
+    template: str | None = None,
+    response: str | None = None,
+    flags: Sequence[str] = (),
+    classes: Sequence[str] = (),
+    chat: str | None = None,
+) -> Row:
+    """A text or a pair, with its label or number, a list of labels, or those of the `flags` columns that are 1."""
+    if chat:
+        return from_messages(record, chat, drop_nulls=True)
+    texts = [fill_template(record, template) if template else cell_text(record.get(prompt or ""))]
+    texts += [cell_text(record.get(second))] if second else []
+    label = record.get(response) if response else flagged_labels(record, flags)
+    if classes:  # The Hub stores a class as its number.
+        names: dict[object, str] = dict(enumerate(classes))
+        label = [names.get(number) for number in label] if isinstance(label, list) else names.get(label)
+    if not all(text.strip() for text in texts):
+        raise ValueError("the text is empty")
+    if not (answer := cell_text(label).strip()):
+        raise ValueError("the label is empty")
+    asked: list[Message] = [{"role": "user", "content": text} for text in texts]
+    return {"messages": [*asked, {"role": "assistant", "content": answer}]}

@@ -31,7 +31,9 @@ def template_choice(
     find: ColumnFinder, arguments: Mapping[str, object], columns: list[str]
 ) -> dict[str, dict[str, str]]:
     """The options that add these columns to the prompt, where a template can stand for it."""
-    asked = [str(arguments[part]) for part in ("prompt", "instruction", "context") if part in arguments]
+    asked = [
+        str(arguments[part]) for part in ("prompt", "second", "instruction", "context") if part in arguments
+    ]
     opening = str(arguments.get("template") or " ".join(f"{{{column}}}" for column in asked))
     if not opening or "history" in arguments or any(map(find.holds_chats, asked + columns)):
         return {}

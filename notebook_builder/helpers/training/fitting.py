@@ -102,3 +102,9 @@ def fit_groups_in_memory(trainer: Trainer, trial: Trial) -> None:
         args.per_device_eval_batch_size = (
             max(batch // trainer.num_generations_eval, 1) * trainer.num_generations_eval
         )
+
+
+def longest_texts(trainer: Trainer, size: int) -> torch.Tensor:
+    """For a classifier."""
+    length = max(map(len, trainer.train_dataset["input_ids"]))
+    return trainer.model(**_filled_batch(trainer, size, length)).logits.sum()

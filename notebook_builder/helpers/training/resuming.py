@@ -42,7 +42,7 @@ def prepare_to_resume(
     trainer.model.save_pretrained = functools.partial(trainer.model.save_pretrained, **only_trained)
 
 
-def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], None] = lambda _: None) -> None:
+def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], object] = lambda _: None) -> None:
     trainer.optimizer = trainer.lr_scheduler = None  # Their memory is needed for measuring.
     trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
     trainer.accelerator.free_memory()

@@ -27,3 +27,10 @@ def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]
     for_length = min(1.25, max(0.67, (200 / steps) ** 0.25))  # A short run needs longer strides.
     rate = float(f"{USUAL_RATES.get(kind, RATE_FOR_PROSE) * scale * for_length:.1e}")
     return rate, f"for {kind.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
+
+
+def steps_for_head(rows: int, encoder: bool) -> dict[str, int]:
+    """An encoder is small and cheap, and bears more passes than a decoder."""
+    if not encoder:
+        return {"steps": max(200, min(rows // 8, 2000)), "most_epochs": 5}
+    return {"steps": max(400, min(rows * 5 // 16, 10_000)), "most_epochs": 10}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ...data.report import EVALUATION_ROWS
 from ...data.row_checks import list_numbers
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
@@ -54,6 +53,7 @@ def _options(plan: Plan) -> Iterator[Problem]:
 def _learning_rate(plan: Plan) -> Iterator[Problem]:
     key = "optimizer.learning_rate"
     rate, usual = plan.value(key), OPTIONS[key].default_for(plan.recipe.method)
+    usual = plan.suited_rate.value if usual == "auto" else usual
     if rate > HIGH_LEARNING_RATE and plan.recipe.optimizer.optim != "sgd":
         message = (
             f"{rate:g} is {rate / usual:,.0f} times the usual rate, and will most likely ruin the model."
@@ -68,10 +68,8 @@ def _rows(plan: Plan) -> Iterator[Problem]:
         of = f" of its {train.total:,}" if train.total else ""
         message = f"{train.name}: a random sample of {selection.limit:,}{of} rows is used."
         yield Problem("notice", "data.max_rows", message, (Fix("Use all rows", {"data.max_rows": "all"}),))
-    if evaluation and (evaluation.total or 0) > EVALUATION_ROWS:
-        message = (
-            f"{evaluation.name}: a random {EVALUATION_ROWS} of its {evaluation.total:,} rows are measured."
-        )
+    if evaluation and (evaluation.total or 0) > (most := selection.evaluation_limit):
+        message = f"{evaluation.name}: a random {most:,} of its {evaluation.total:,} rows are measured."
         yield Problem("notice", "data.eval_source", message)
     if selection.held_out == 0 and selection.count:
         message = (
@@ -87,7 +85,7 @@ def _rows(plan: Plan) -> Iterator[Problem]:
 
 
 def _has_answers(plan: Plan) -> bool:
-    return plan.data.selection.train.shape not in ("text", "prompts")
+    return plan.data.selection.train.shape not in ("text", "prompts", "classes")
 
 
 def _cuts(plan: Plan) -> Iterator[Problem]:

@@ -14,6 +14,7 @@ HOLDS = {
     "preference": "pairs of a chosen and a rejected answer",
     "labels": "answers labelled good or bad",
     "prompts": "prompts to be rewarded",
+    "classes": "texts with their labels",
 }
 
 

@@ -75,7 +75,8 @@ def select_trainable(architecture: Architecture, lora: LoraOptions) -> Trainable
     for path, module in [*architecture.named_modules(), *towers]:
         # The biases of stacked experts go by another name, which PEFT does not look for.
         own_biases = 0 if module.kind == "experts" else module.biases
-        if path == "score" or any(names_module_or_parent(name, path) for name in lora.modules_to_save):
+        new_head = module.kind == "head" and path != "lm_head"
+        if new_head or any(names_module_or_parent(name, path) for name in lora.modules_to_save):
             saved.add(path)
             copied += module.parameters
             embeddings += module.parameters * (module.kind == "embedding")

@@ -29,7 +29,7 @@ PRESETS = {
         "Classifier",
         "Label rows of a spreadsheet",
         {
-            "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
+            "method": "classify",
             "data.source": "sample-tickets.csv",
             "data.prompt_column": "message",
             "data.response_column": "team",
