@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.destinations import destinations
 from notebook_builder.recipe.file_options import FILE_OPTIONS
-from notebook_builder.recipe.goals import method_of
+from notebook_builder.recipe.goals import method_of, once_had_method
 
 from ..panels.recipe import state_yaml
 from ..values import FormValue, form_values
@@ -86,7 +86,9 @@ def answer_event(state: FormState, event: Event | None, path: Path | None) -> di
     return {
         "state": state.model_dump(mode="json"),
         "form": form_values(state.resolved()),
-        "goal": state.goal if method_of(state.goal) == state.method else None,
+        "goal": state.goal
+        if state.method == method_of(state.goal) or once_had_method(state.goal, state.method)
+        else None,
         "yaml": state_yaml(state),
         "link": link_of(state),
         "notes": notes,

@@ -4,7 +4,7 @@ from pydantic import BaseModel, field_validator
 
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
-from notebook_builder.recipe.goals import DEFAULT_METHOD, NO_GOAL, method_of
+from notebook_builder.recipe.goals import DEFAULT_METHOD, NO_GOAL, once_had_method
 from notebook_builder.recipe.presets import FORMER_VALUES, PRESETS
 from notebook_builder.recipe.state import suits
 
@@ -49,7 +49,7 @@ class SavedForm(SavedValues):
 
 def restore(saved: SavedForm) -> Outcome:
     method, values = str(saved.values.get("method", DEFAULT_METHOD)), saved.own(saved.files)
-    goal = saved.goal if saved.goal in PRESETS and method_of(saved.goal) == method else NO_GOAL
+    goal = saved.goal if saved.goal and once_had_method(saved.goal, method) else NO_GOAL
     notes = []
     for other, aside in saved.aside.items():
         for key, value in aside.own(saved.files).items():

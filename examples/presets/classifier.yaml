@@ -1,8 +1,7 @@
 # Classifier. Label rows of a spreadsheet.
 # From the checkout: lora-notebook build examples/presets/classifier.yaml -o classifier.ipynb
 version: 1
-model:
-  id: Qwen/Qwen2.5-1.5B-Instruct
+method: classify
 data:
   source: notebook_builder/recipe/presets/sample-tickets.csv
   prompt_column: message

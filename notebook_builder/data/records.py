@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from ..helpers.reading import shapes
 from ..helpers.reading.column_finder import ColumnFinder, ShapeError, fold_name
 from ..helpers.reading.paths import named_columns, paths_inside
-from ..helpers.reading.recognition import recognise_shape
+from ..helpers.reading.recognition import recognise_labelled, recognise_shape
 from ..helpers.reading.reward_columns import MissingAnswerError
 from ..helpers.reading.rewriting import rewrite_table
 from ..helpers.reading.table import Table, without_error_cells
@@ -46,7 +46,9 @@ class DataNeeds(NamedTuple):
     @property
     def arguments(self) -> dict[str, Any]:
         """As recognise_shape takes them, less those at their default."""
-        arguments: dict[str, Any] = {} if "messages" in self.shapes else {"wanted": self.shapes}
+        arguments: dict[str, Any] = (
+            {} if {"messages", "classes"} & {*self.shapes} else {"wanted": self.shapes}
+        )
         return arguments | {name: True for name in ("needs_answer", "keep_columns") if getattr(self, name)}
 
 
@@ -183,7 +185,8 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, 
         )
     try:
         arguments = recognition_arguments(options.model_copy(update=dict.fromkeys(lacking, "")), needs)
-        mapping = recognise_shape(source.columns, sample, note=notes.append, warn=doubts.append, **arguments)
+        recognise = recognise_labelled if "classes" in needs.shapes else recognise_shape
+        mapping = recognise(source.columns, sample, note=notes.append, warn=doubts.append, **arguments)
     except MissingAnswerError:  # The prompts can still be shown. The check of the rewards names the lack.
         return with_mapping(source, records, options, needs._replace(needs_answer=False))
     except ShapeError as error:

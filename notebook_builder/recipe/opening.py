@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from .documents import Origin, parse_document, parse_origin
 from .file_options import SOURCE_DETAILS
-from .goals import DEFAULT_METHOD, NO_GOAL, method_of
+from .goals import DEFAULT_METHOD, NO_GOAL, once_had_method
 from .presets import FIRST_GOAL, FORMER_VALUES, PRESETS
 from .problems import Problem
 from .recipe import OPTIONS, Overrides, Recipe, parse_recipe, read_overrides, read_values
@@ -75,7 +75,7 @@ def _likely_goal(recipe: Recipe, generated: bool) -> str:
         telling = [key for key in shared if key == "data.source" or OPTIONS[key].multiline]
         return 2 * len(telling) + (len(shared) if generated or telling else 0)
 
-    best = max((goal for goal in PRESETS if method_of(goal) == recipe.method), key=evidence, default=None)
+    best = max((goal for goal in PRESETS if once_had_method(goal, recipe.method)), key=evidence, default=None)
     if best and evidence(best) >= 2:
         return best
     return FIRST_GOAL if recipe.method == DEFAULT_METHOD else NO_GOAL

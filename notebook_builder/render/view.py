@@ -111,7 +111,11 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "evaluation_rows": selection.evaluation_limit,
         "hub_arguments": _hub_arguments,
         "split_word": plan.task.split_word,
-        "shape_functions": [name for name in vars(shapes) if name.startswith("from_")],
+        "shape_functions": [
+            name
+            for name in vars(shapes)
+            if name.startswith("from_") and (name == "from_labelled_text") == ("classes" in plan.task.shapes)
+        ],
         "dialects": list(DIALECTS),
         "follows_paths": _follows_paths,
         "column_options": recognition_arguments(options, needs),

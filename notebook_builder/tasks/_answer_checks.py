@@ -60,7 +60,7 @@ def _offer_a_head(plan: Plan) -> Iterator[Problem]:
         "world, or where the model must also chat or run in Ollama."
     )
     defaults = {key: OPTIONS[key].default_for("classify") for key in ("model.id", "quantization.mode", RATE)}
-    changes = {"method": "classify", **defaults, "model.revision": "main", "data.source": recipe.data.source}
+    changes = {"method": "classify", **defaults, "model.revision": "main"}
     yield Problem("notice", "method", message, (Fix("Use classify", changes),))
 
 

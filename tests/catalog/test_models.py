@@ -115,7 +115,6 @@ def test_no_folder_is_read_while_that_is_switched_off(tmp_path):
         ({"notes.txt": ""}, "no config.json", None),
         ({"config.json": "{not json"}, "not a JSON config", None),
         ({"config.json": {"hidden_size": 8}}, "no model_type", None),
-        ({"config.json": {"model_type": "bert"}}, "is an encoder (", None),
         (
             {"config.json": {"model_type": "bart", "is_encoder_decoder": True}},
             "only T5",

@@ -47,8 +47,10 @@ REWARDED = {
     "generation.num_generations": 4,
 }
 ARGUMENTS = "training.lr_scheduler_kwargs"
+# classify has other models and other rows, and is tried with each option in tests/notebook/test_classify.py.
+METHODS = offered("method", grpo=REWARDED, rloo=REWARDED | {"generation.beta": 0.05})
 DIMENSIONS = {
-    "method": offered("method", grpo=REWARDED, rloo=REWARDED | {"generation.beta": 0.05}),
+    "method": {method: changes for method, changes in METHODS.items() if method != "classify"},
     "family": {family: {} for family in ALL_FAMILIES},
     "quantization": offered("quantization.mode")
     | {"fp4": {"quantization.bnb_4bit_quant_type": "fp4", "quantization.bnb_4bit_use_double_quant": False}},

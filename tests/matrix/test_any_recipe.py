@@ -11,7 +11,7 @@ import pytest
 
 from notebook_builder import Recipe, RecipeError, build, check
 from notebook_builder.api import build_script
-from notebook_builder.catalog.models import catalog_models
+from notebook_builder.catalog.models import catalog_encoders, catalog_models
 from notebook_builder.recipe import OPTIONS
 from tests.matrix.cases import SHAPES
 from tests.support.cells import code_of, faults_in
@@ -51,7 +51,7 @@ SUITED = {
     "kto": ["labels", "preference"],
     "grpo": ["prompts", "columns"],
 }
-SUITED |= {"dpo": ["preference"], "reward": ["preference"], "rloo": SUITED["grpo"]}
+SUITED |= {"dpo": ["preference"], "reward": ["preference"], "rloo": SUITED["grpo"], "classify": ["columns"]}
 
 
 def random_value(generator, option):
@@ -103,6 +103,7 @@ def random_recipe(generator, models, folder):
     """Taking the form's own fixes, as a user would, lets unusual recipes through too."""
     method, share = generator.choice(OPTIONS["method"].words), generator.choice([0.05, 0.15, 0.3])
     changes = {option.key: random_value(generator, option) for option in DRAWN if generator.random() < share}
+    models = [*models, [model.id for model in catalog_encoders()]] if method == "classify" else models
     chosen = {"method": method, "model.id": generator.choice(generator.choice(models))}
     recipe = recipe_of(changes, chosen, random_rows(generator, method, folder))
     for _ in range(5):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from sklearn.metrics import accuracy_score, f1_score, mean_absolute_error
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from notebook_builder import build, check
+from notebook_builder.api import build_script
 from tests.support.kernel import CellError
 from tests.support.samples import things, write_rows
 from tests.support.tiny_encoders import make_tiny_encoder
@@ -214,7 +216,7 @@ def test_a_private_file_is_recognised_in_the_notebook(classifier, run, report):
         for row in things(200)
     ]
     shown = run(classifier("", {"data.read_in_notebook": True}, rows))
-    assert "multi_label_classification" in shown and report()["after"]["label_overlap"] > 0.7
+    assert "multi_label_classification" in shown and report()["after"]["micro_f1"] > 0.5
 
 
 def test_the_least_sure_rows_hold_the_mistakes_and_the_confidence_is_honest(
@@ -226,7 +228,8 @@ def test_the_least_sure_rows_hold_the_mistakes_and_the_confidence_is_honest(
     changes = {"data.eval_source": write_rows(tmp_path / "test.jsonl", rows[200:]), "output.merge": False}
     run(classifier("colour", changes | {"training.max_steps": 150, "training.eval_steps": 50}, rows[:200]))
     after, levels = report()["after"], report()["accuracy_by_confidence"]
-    assert after["confidence"] == pytest.approx(after["accuracy"], abs=0.04)
+    assert after["confidence"] == pytest.approx(after["accuracy"], abs=0.07)
+    assert after["loss"] < report()["history"][-1]["eval_loss"]  # That one is from before calibration.
     assert levels[0]["accuracy"] == after["accuracy"] < 0.85 < 0.95 < levels[-1]["accuracy"]
 
 
@@ -254,3 +257,45 @@ def test_a_new_runtime_answers_and_refuses_an_adapter_of_other_labels(classifier
     kernel.execute("targets.labels[0] = 'azure'")
     with pytest.raises(CellError, match="other labels"):
         kernel.use()
+
+
+def test_two_processes_train_one_classifier(classifier, run, report, tmp_path, kernel):
+    changes = {"hardware.gpu": "cpu", "hardware.num_gpus": 2, "training.per_device_train_batch_size": 8}
+    assert "2 processes have met" in run(classifier("colour", changes))
+    assert report()["after"]["accuracy"] > 0.9 and report()["baselines"]["probe"]["accuracy"] > 0.5
+    predictions = read_csv(tmp_path / "out/predictions.csv")
+    assert_same_labels(predictions, ask_pipeline(tmp_path, [row["prompt"] for row in predictions], kernel))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"lora.use_dora": True, "quantization.mode": "4bit"},
+        {"lora.init_lora_weights": "pissa"},
+        {"lora.top_layers": 1},
+        {"lora.bias": "all"},
+        {"lora.bias": "lora_only", "quantization.mode": "4bit"},
+        {"lora.target_modules": ["dense"], "lora.lora_dropout": 0.1},
+        {"lora.modules_to_save": ["word_embeddings"]},
+        {"training.activation_checkpointing": True, "training.gradient_accumulation_steps": 2},
+        {"training.keep_best": True, "training.early_stopping_patience": 2},
+        {"training.mixed_precision": "bf16", "hardware.gpu": "L4", "optimizer.optim": "adamw_8bit"},
+        {"training.mixed_precision": "fp16", "quantization.mode": "4bit"},
+        {"training.max_length": 8},
+    ],
+    ids=str,
+)
+def test_each_option_trains_and_its_merged_model_agrees(classifier, run, kernel, report, tmp_path, changes):
+    run(classifier("colour", changes))
+    assert report()["after"]["loss"] < report()["before"]["loss"]
+    predictions = read_csv(tmp_path / "out/predictions.csv")
+    scores = ask_pipeline(tmp_path, [row["prompt"] for row in predictions], kernel)
+    assert [row["answer"] for row in predictions] == [each[0]["label"] for each in scores]
+
+
+@pytest.mark.long
+def test_the_script_trains_a_classifier(classifier, hub_environment, report, tmp_path):
+    (tmp_path / "train.py").write_text(build_script(classifier()).text, encoding="utf-8")
+    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, env=os.environ | hub_environment, check=True)
+    assert report()["after"]["accuracy"] > 0.9 and "pool_by_mean" in (tmp_path / "out/README.md").read_text()

@@ -1,6 +1,7 @@
 """Fills a stand-in Hub with what the presets name."""
 
 from notebook_builder import Recipe
+from tests.support.tiny_encoders import make_encoder_tokenizer, make_tiny_encoder
 from tests.support.tiny_models import make_tiny_tokenizer
 
 MODELS = {
@@ -14,6 +15,8 @@ MODELS = {
 def stock(hub, folder, make=make_tiny_tokenizer):
     for name, family in MODELS.items():
         hub.add_model(name, make(folder / name, family))
+    make_encoder = make_encoder_tokenizer if make is make_tiny_tokenizer else make_tiny_encoder
+    hub.add_model(Recipe(method="classify").model.id, make_encoder(folder / "encoder", "bert", "mean"))
     rows = [
         {
             "instruction": f"Write a short story about the weather on day {day}.",

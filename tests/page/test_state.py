@@ -208,6 +208,9 @@ class Walk:
 
         own = {key: value for key, value in self.own.items() if key != skip}
         goals = dict(PRESETS[self.goal].changes) if method_of(self.goal) == method else {}
+        if (self.goal, method) == ("classifier", "sft"):  # As in the first release.
+            goals = {**PRESETS[self.goal].changes, "model.id": "Qwen/Qwen2.5-1.5B-Instruct"}
+        shown = self.goal if goals or method_of(self.goal) == method else None
         if "data.source" in self.files or own.get("data.source", goals.get("data.source")) != goals.get(
             "data.source"
         ):
@@ -215,7 +218,7 @@ class Walk:
         defaults = {key: option.default_for(method) for key, option in OPTIONS.items()}
         expected = form_values({**defaults, **GOAL_DEFAULTS, **goals, "method": method}) | own
         assert page.form == expected
-        assert page.answer["goal"] == (self.goal if method_of(self.goal) == method else None)
+        assert page.answer["goal"] == shown
         if own.get("lora.r") != "many":
             built, shown = page.state.recipe(), parse_recipe(expected)[0]
             assert all(built.get(key) == shown.get(key) for key in OPTIONS if shown.applies(key))
@@ -265,7 +268,7 @@ def test_a_saved_form_of_the_first_release_opens_whole(page):
         "view": "expert",
     }
     page.send(kind="saved", form=saved | {"pending": {"extra": "data_seed: 7"}})
-    assert values.items() <= page.form.items()
+    assert values.items() <= page.form.items() and page.form["method"] == "sft"
     assert page.state.values == {"lora.r": "many", "data.eval_source": "test.csv", "preference.beta": "0.3"}
     assert page.state.files["data.eval_source"].token == "abc" and "extra" in page.state.pending
     assert "For dpo you had Learning rate: 1e-6" in page.said
@@ -406,7 +409,8 @@ def test_an_empty_or_cut_off_file_or_link_is_called_that(page):
 @pytest.mark.parametrize("goal", PRESETS)
 def test_the_command_and_the_yaml_of_the_recipe_tab_build_the_download(goal, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page.set({"goal": goal, "lora.r": "16", "lora.target_modules": "q_proj, v_proj", "extra": "data_seed: 7"})
+    targets = "query, value" if goal == "classifier" else "q_proj, v_proj"
+    page.set({"goal": goal, "lora.r": "16", "lora.target_modules": targets, "extra": "data_seed: 7"})
     command = unescape(
         re.search("<pre>(.*)</pre>", command_panel(page.state.recipe(), ".ipynb", page.state), re.S)[1]
     )

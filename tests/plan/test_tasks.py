@@ -32,7 +32,7 @@ TASK = replace(
 @pytest.mark.parametrize("method", OPTIONS["method"].words)
 def test_each_method_has_one_general_task(method):
     (general,) = (task for task in tasks.TASKS if task.method == method and not task.claims)
-    assert check(Recipe(method=method)).task is general
+    assert check(Recipe(method=method, model={"id": "Qwen/Qwen3-1.7B"})).task is general
 
 
 def test_a_task_is_named_as_its_file():

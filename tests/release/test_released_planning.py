@@ -13,12 +13,13 @@ from notebook_builder.data.source import load_source
 from notebook_builder.plan.duration import estimate_minutes
 from notebook_builder.plan.memory import RunShape, estimate_memory
 from notebook_builder.plan.planner import gather_facts, make_plan
-from notebook_builder.recipe import OPTIONS
 from tests.support.samples import write_rows
 
 pytestmark = pytest.mark.usefixtures("offline")
 
-RECIPES = [{"method": method} for method in OPTIONS["method"].words] + [{"model.id": "google/flan-t5-small"}]
+RECIPES = [{"method": method} for method in ("sft", "dpo", "kto", "grpo", "rloo", "reward")] + [
+    {"model.id": "google/flan-t5-small"}
+]
 
 
 @pytest.mark.parametrize("changes", RECIPES, ids=str)

@@ -21,11 +21,8 @@ SPECIAL = {"unk_token": "[UNK]", "pad_token": "[PAD]", "cls_token": "[CLS]", "se
 WORDS = "red green blue cheap dear the a is it very small large box ball and"
 
 
-def make_tiny_encoder(folder, model_type, pooling=None):
-    """With `pooling`, it is laid out as a sentence-embedding model."""
-    import torch
-    import transformers
-
+def make_encoder_tokenizer(folder, model_type, pooling=None):
+    """With `pooling`, it is laid out as a sentence-embedding model. Imports neither torch nor transformers."""
     folder, letters = Path(folder), string.ascii_lowercase + string.digits + string.punctuation
     pieces = dict.fromkeys([*SPECIAL.values(), *WORDS.split(), *letters, *(f"##{each}" for each in letters)])
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
@@ -42,6 +39,15 @@ def make_tiny_encoder(folder, model_type, pooling=None):
         (folder / "1_Pooling").mkdir()
         modes = {"pooling_mode_mean_tokens": pooling == "mean", "pooling_mode_cls_token": pooling == "cls"}
         (folder / "1_Pooling/config.json").write_text(json.dumps(modes))
+    return folder
+
+
+def make_tiny_encoder(folder, model_type, pooling=None):
+    import torch
+    import transformers
+
+    folder = make_encoder_tokenizer(folder, model_type, pooling)
+    pieces = Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab()
     shape = ENCODERS[model_type] | {
         "vocab_size": len(pieces),
         "max_position_embeddings": 66,

@@ -29,16 +29,12 @@ def recognise_shape(
 ) -> tuple[str, dict[str, object]]:
     """The name of the from_... function that reads these records, and its keyword arguments.
 
-    `wanted` holds the shapes that can be trained on: messages, text, preference, labels, prompts or classes.
+    `wanted` holds the shapes that can be trained on: messages, text, preference, labels or prompts.
     `needs_answer` and `keep_columns` say what rewards need besides the prompts.
     `note` is told of every choice between two readings, and of unused columns that seem to matter.
     `warn`, if given, is told instead of the unused columns without which training goes wrong.
     """
     find = ColumnFinder(columns, sample_records)
-    if "classes" in wanted:
-        return "from_labelled_text", recognise_labelled(
-            find, prompt_column, response_column, prompt_template, note
-        )
     prompt = prompt_column and find.spelled(prompt_column, "prompt_column")
     response = response_column and find.spelled(response_column, "response_column")
     if prompt and prompt == response and not prompt_template:
@@ -89,16 +85,24 @@ def recognise_shape(
 
 
 def recognise_labelled(
-    find: ColumnFinder, prompt: str, response: str, prompt_template: str, note: Callable[[str], object]
-) -> dict[str, object]:
-    template, named = spell_template(find, prompt_template, response)
-    find.columns = [name for name in find.columns if name in (prompt, response) or not find.is_index(name)]
-    arguments = match_labelled(find, prompt, response, named, note) | (
-        {"template": template} if template else {}
-    )
+    columns: Sequence[str],
+    sample_records: Iterable[Record],
+    *,
+    prompt_column: str = "",
+    response_column: str = "",
+    prompt_template: str = "",
+    note: Callable[[str], object] = print,
+    **_: object,
+) -> tuple[str, dict[str, object]]:
+    """As recognise_shape, for a classifier's rows."""
+    find = ColumnFinder(columns, sample_records)
+    template, named = spell_template(find, prompt_template, response_column)
+    chosen = (prompt_column, response_column)
+    find.columns = [name for name in find.columns if name in chosen or not find.is_index(name)]
+    arguments = match_labelled(find, *chosen, named, note) | ({"template": template} if template else {})
     if "chat" not in arguments:
         note_unused(find, "from_labelled_text", named_columns(arguments), note, arguments)
-    return arguments
+    return "from_labelled_text", arguments
 
 
 def refuse_token_ids(find: ColumnFinder) -> None:

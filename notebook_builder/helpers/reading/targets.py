@@ -123,7 +123,9 @@ class SeveralLabels(OneLabel):
     problem_type = "multi_label_classification"
 
     def __init__(self, rows: Sequence[Row], separator: str = "auto") -> None:
-        self.separator = find_separator(list(map(last_answer, rows))) if separator == "auto" else separator
+        cells = [last_answer(row) for row in rows]
+        marks = (mark for mark in SEPARATORS if any(mark in cell and cell[0] != "[" for cell in cells))
+        self.separator = find_separator(cells) or next(marks, "") if separator == "auto" else separator
         super().__init__(rows)
 
     def labels_of(self, row: Row) -> list[str]:

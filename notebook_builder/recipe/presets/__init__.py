@@ -20,7 +20,11 @@ FIRST_GOAL = "chat"  # The page opens with it.
 GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto"}
 # What the first release's goals gave. Its links and notebooks record no goal, and are recognised by these too.
 FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
-    "classifier": {"optimizer.learning_rate": 5e-4},
+    "classifier": {
+        "method": "sft",
+        "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
+        "optimizer.learning_rate": 5e-4,
+    },
     "text": {"optimizer.learning_rate": 1e-4},
 }
 PRESETS = {
