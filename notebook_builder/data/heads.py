@@ -33,7 +33,7 @@ def inspect_head(selection: Selection, problem_type: str, separator: str) -> Hea
     if train.shape != "classes" or not selection.rows:
         return HeadFacts(named)
     if train.mapping and "classes" in train.mapping[1] and not named:
-        listed = selection.rows[0]["messages"][-1]["content"].startswith("[")
+        listed = selection.rows[0]["messages"][-1]["content"].startswith("[")  # The Hub has declared classes.
         named = problem_type = "multi_label_classification" if listed else "single_label_classification"
     try:
         targets = find_targets(selection.rows, problem_type, separator)

@@ -76,7 +76,7 @@ def _text_among_numbers(plan: Plan, head: HeadFacts) -> Iterator[Problem]:
     for source in filter(None, (selection.train, selection.evaluation)):
         answers = list(map(last_answer, source.rows)) if source.shape == "classes" else []
         texts = [answer for answer in answers if read_quantity(answer, comma) is None]
-        if texts and (numeric or len(texts) <= 0.2 * len(answers)):
+        if texts and (numeric or len(texts) < len(answers) / 2):
             fate = "They are left out." if numeric else "Each such text becomes a label of its own."
             message = (
                 f"{_column(source)}: {count_of(len(texts), 'row')} with text among the numbers, such as "

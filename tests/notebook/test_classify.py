@@ -219,6 +219,20 @@ def test_a_private_file_is_recognised_in_the_notebook(classifier, run, report):
     assert "multi_label_classification" in shown and report()["after"]["micro_f1"] > 0.5
 
 
+def test_a_hub_data_sets_class_names_reach_the_merged_model(classifier, run, hub, tmp_path):
+    """It is sorted by its label, so the app sees only one."""
+    import datasets
+
+    names = ["red", "green", "blue"]
+    rows = [{"text": row["text"], "label": names.index(row["colour"])} for row in things(400)]
+    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=names))
+    table = datasets.Dataset.from_list(sorted(rows, key=lambda row: row["label"]), features).data.table
+    hub.add_dataset("ada/colours", {"train": table})
+    run(classifier("label", {"data.source": "ada/colours", "training.max_steps": 4}))
+    config = json.loads((tmp_path / "out/merged/config.json").read_text())
+    assert config["id2label"] == {"0": "blue", "1": "green", "2": "red"}
+
+
 def test_the_least_sure_rows_hold_the_mistakes_and_the_confidence_is_honest(
     classifier, run, report, tmp_path
 ):

@@ -43,6 +43,8 @@ def said(plan, level):
     ("values", "problem_type", "labels"),
     [
         (["yes", " no "], ONE, {"yes", "no"}),
+        (['["a"]', '["b"]'], ONE, {"a", "b"}),
+        (["[bug]", "[idea]"], ONE, {"[bug]", "[idea]"}),
         (["0", "1"], ONE, {"0", "1"}),
         (["1", "2", "3", "4", "5"], ONE, set("12345")),
         (["Bills, taxes", "Cards", "Loans"], ONE, {"Bills, taxes", "Cards", "Loans"}),
@@ -94,6 +96,8 @@ def test_a_pair_a_template_and_their_rows_to_answer(plan):
 @pytest.mark.parametrize(
     ("values", "level", "words"),
     [
+        (list(range(100, 160)), "error", ["count up as row numbers", "lines 2, 3"]),
+        (["0.5", "1.5", "2.5", "3.5", "high", "low"], "warning", ["20 rows with text among the numbers"]),
         (["spam"], "error", ["only the label 'spam'", "lines 2, 3"]),
         ([f"ticket {n}" for n in range(60)], "error", ["60 different values in 60 rows", "lines 2, 3"]),
         ([*(str(n / 7) for n in range(29)), "n/a"], "warning", ["text among the numbers", "lines 31 and 61"]),

@@ -24,7 +24,7 @@ def several_columns(find: ColumnFinder, names: str, option: str) -> list[str]:
 
 def holds_flags(find: ColumnFinder, column: str) -> bool:
     words = {cell_text(value).strip().lower() for value in find.values(column)}
-    return bool(words) and words <= LABEL_WORDS.keys() - {"-1", "good", "bad"}
+    return bool(words) and words <= {*LABEL_WORDS, "x"} - {"-1", "good", "bad"}
 
 
 def find_texts(find: ColumnFinder, taken: list[str]) -> list[str]:

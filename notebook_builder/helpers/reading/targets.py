@@ -65,27 +65,35 @@ def find_separator(answers: Sequence[str]) -> str:
     return ""
 
 
+def are_quantities(answers: Sequence[str]) -> bool:
+    """And not the numbers of classes. Raises TargetError where they are neither, or could be either."""
+    comma = has_decimal_commas(answers)
+    numbers = Counter(answer for answer in answers if read_quantity(answer, comma) is not None)
+    if numbers.total() < len(answers) / 2 or len(numbers) < 3:
+        return False
+    if comma and all(re.fullmatch(r"\d+(,\d+)?", answer) for answer in numbers):
+        advice = "Set the problem type to regression or to multi_label_classification."
+        message = f"Its commas could be decimal commas, or part several labels. {advice}"
+        raise TargetError(message, [answer for answer in numbers if "," in answer])
+    values = [read_quantity(answer, comma) or 0 for answer in numbers]
+    if any(value % 1 for value in values):
+        return True
+    if len(values) == numbers.total() == max(values) - min(values) + 1 > 12:
+        advice = "Name the column of labels, or set the problem type to regression."
+        raise TargetError(f"Every value is different, and they count up as row numbers do. {advice}", answers)
+    return len(numbers) > numbers.total() / 2 or (len(numbers) > 12 and not are_class_numbers(numbers))
+
+
 def find_problem_type(rows: Sequence[Row]) -> str:
     answers = [last_answer(row) for row in rows]
-    counts, comma = Counter(answers), has_decimal_commas(answers)
-    numbers = Counter(answer for answer in answers if read_quantity(answer, comma) is not None)
-    if numbers.total() >= 0.8 * len(answers):
-        if comma and all(re.fullmatch(r"\d+(,\d+)?", answer) for answer in numbers):
-            advice = "Set the problem type to regression or to multi_label_classification."
-            message = f"Its commas could be decimal commas, or part several labels. {advice}"
-            raise TargetError(message, [answer for answer in numbers if "," in answer])
-        whole = all((read_quantity(answer, comma) or 0) % 1 == 0 for answer in numbers)
-        repeated = len(numbers) <= numbers.total() / 2
-        if (
-            not (whole and repeated and (len(numbers) <= 12 or are_class_numbers(numbers)))
-            and len(counts) > 2
-        ):
-            return "regression"
-    elif sum(answer[:1] + answer[-1:] == "[]" for answer in answers) >= len(answers) / 2 or find_separator(
-        answers
-    ):
-        return "multi_label_classification"
-    return "single_label_classification"
+    if are_quantities(answers):
+        return "regression"
+    lists = [answer for answer in answers if answer[:1] + answer[-1:] == "[]"]
+    if len(lists) >= len(answers) / 2:
+        several = any(len(split_labels(answer, "")) != 1 for answer in {*lists})
+    else:
+        several = bool(find_separator(answers))
+    return "multi_label_classification" if several else "single_label_classification"
 
 
 class OneLabel:
@@ -101,7 +109,7 @@ class OneLabel:
             )
             raise TargetError(message, [last_answer(row) for row in rows[:1]])
         once = [label for label, count in self.counts.items() if count == 1]
-        if len(self.labels) > MOST_CLASSES or len(once) > max(8, 0.7 * self.counts.total()):
+        if len(self.labels) > MOST_CLASSES or len(once) > max(3, 0.7 * self.counts.total()):
             message = (
                 f"It has {len(self.labels):,} different values in {len(rows):,} rows, so they are not labels. "
                 "Name the column of labels, or use the method sft to have a model write such answers."
@@ -109,14 +117,17 @@ class OneLabel:
             raise TargetError(message, once)
 
     def labels_of(self, row: Row) -> list[str]:
-        return [last_answer(row)]
+        return [self.expected(row)]
 
     def expected(self, row: Row) -> str:
-        return last_answer(row)
+        """A list of one label, as one-hot columns give, is that label."""
+        answer = last_answer(row)
+        listed = split_labels(answer, "") if re.match(r"""\[["'\d]""", answer) else []
+        return listed[0] if len(listed) == 1 else answer
 
     def value_of(self, row: Row) -> int | list[float] | None:
         """What the loss takes. None for a row that cannot be learned."""
-        return self.ids.get(last_answer(row))
+        return self.ids.get(self.expected(row))
 
 
 class SeveralLabels(OneLabel):
