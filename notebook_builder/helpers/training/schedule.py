@@ -6,7 +6,7 @@ from ..reading.answer_kinds import AnswerKind, last_answer
 from ..reading.types import Row
 
 # At a hidden size of 2,048, an alpha of 32 and 200 steps.
-USUAL_RATES = {"labels": 5e-4, "json": 4e-4, "numbers": 4e-4, "tool_calls": 3e-4, "short_text": 3e-4}
+USUAL_RATES = {"labels": 5e-4, "json": 8e-4, "numbers": 4e-4, "tool_calls": 3e-4, "short_text": 3e-4}
 RATE_FOR_PROSE = 2e-4
 STEPS_PER_LABEL = 6
 TRIAL_FACTORS = (0.3, 1, 3)  # Where learning rates are tried: the multiples of the planned one.
