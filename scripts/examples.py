@@ -15,7 +15,7 @@ from .gpu_notebook import gpu_notebook
 def write_examples(folder: Path) -> None:
     from notebook_builder import Recipe, build
     from notebook_builder.recipe.documents import dump_yaml
-    from notebook_builder.recipe.presets import PRESETS, SAMPLES
+    from notebook_builder.recipe.presets import GOAL_DEFAULTS, PRESETS, SAMPLES
 
     presets = folder / "presets"
     presets.mkdir(parents=True, exist_ok=True)
@@ -23,7 +23,7 @@ def write_examples(folder: Path) -> None:
         old.unlink()
     for name, preset in PRESETS.items():
         document: dict = {"version": 1}
-        for key, value in preset.changes.items():
+        for key, value in {**GOAL_DEFAULTS, **preset.changes}.items():
             if isinstance(value, str) and value in SAMPLES:
                 value = SAMPLES[value].resolve().relative_to(ROOT).as_posix()
             group, _, option = key.rpartition(".")

@@ -1,3 +1,5 @@
 # Chat assistant. Answer in your style.
 # From the checkout: lora-notebook build examples/presets/chat.yaml -o chat.ipynb
 version: 1
+optimizer:
+  learning_rate: auto

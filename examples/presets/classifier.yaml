@@ -1,6 +1,8 @@
 # Classifier. Label rows of a spreadsheet.
 # From the checkout: lora-notebook build examples/presets/classifier.yaml -o classifier.ipynb
 version: 1
+optimizer:
+  learning_rate: auto
 method: classify
 data:
   source: notebook_builder/recipe/presets/sample-tickets.csv

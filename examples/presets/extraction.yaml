@@ -1,6 +1,8 @@
 # JSON extraction. Turn text into fields.
 # From the checkout: lora-notebook build examples/presets/extraction.yaml -o extraction.ipynb
 version: 1
+optimizer:
+  learning_rate: auto
 model:
   id: Qwen/Qwen3-4B-Instruct-2507
 data:

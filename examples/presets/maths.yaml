@@ -1,6 +1,8 @@
 # Maths reasoning. Reward the right final number.
 # From the checkout: lora-notebook build examples/presets/maths.yaml -o maths.ipynb
 version: 1
+optimizer:
+  learning_rate: auto
 method: grpo
 data:
   source: openai/gsm8k

@@ -1,6 +1,8 @@
 # Domain text. Learn from documents.
 # From the checkout: lora-notebook build examples/presets/text.yaml -o text.ipynb
 version: 1
+optimizer:
+  learning_rate: auto
 model:
   id: Qwen/Qwen3-1.7B
 data:

@@ -1,6 +1,8 @@
 # Tool calling. Call your functions.
 # From the checkout: lora-notebook build examples/presets/tools.yaml -o tools.ipynb
 version: 1
+optimizer:
+  learning_rate: auto
 model:
   id: Qwen/Qwen3-4B-Instruct-2507
 data:
