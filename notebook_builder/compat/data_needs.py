@@ -28,12 +28,16 @@ class Needs(NamedTuple):
         return cls(recipe.method, needs.needs_answer, needs.keep_columns)
 
     @property
+    def shapes(self) -> tuple[str, ...]:
+        return find_task(self.method).shapes
+
+    @property
     def split_word(self) -> str:
         return find_task(self.method).split_word
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """With this and `split_word`, it serves wherever a DataNeeds does."""
+        """With this, `shapes` and `split_word`, it serves wherever a DataNeeds does."""
         needs = data_needs(find_task(self.method), Recipe())
         return needs._replace(needs_answer=self.needs_answer, keep_columns=self.keep_columns).arguments
 

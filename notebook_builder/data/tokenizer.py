@@ -140,7 +140,9 @@ def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) 
             name: token["content"] if isinstance(token, dict) else token for name, token in named.items()
         }
         if not tokens.get("eos_token"):  # Older models leave it to their tokenizer's class.
-            ids = {name: json.loads(config_text).get(f"{name}_id") for name in ("bos_token", "eos_token")}
+            ids = {
+                name: json.loads(config_text or "{}").get(f"{name}_id") for name in ("bos_token", "eos_token")
+            }
             tokens |= {name: backend.id_to_token(at) for name, at in ids.items() if isinstance(at, int)}
     except Exception:  # The tokenizers library raises nothing narrower.
         return None

@@ -36,6 +36,8 @@ def test_each_method_shows_its_own_options_at_its_own_defaults(visit):
         recipe = Recipe(goal="chat", method=method)
         in_view = set(visitor.page.locator(".option").evaluate_all(shown))
         applying = set(filter(recipe.applies, OPTIONS))
+        if method == "classify":  # Its rows are a file, which has no config and no split.
+            applying -= {"data.config", "data.split"}
         assert in_view <= applying and all(key.startswith("hardware.") for key in applying - in_view)
         expect(visitor.box("data.source")).to_have_value(recipe.data.source)
         assert recipe_in(visitor.download()) == recipe.to_dict()
@@ -137,12 +139,13 @@ def test_code_from_a_file_can_be_declined(visit, tmp_path):
 def test_the_script_the_bundle_and_several_gpus(visit, tmp_path):
     visitor = visit()
     visitor.click("Classifier", "radio")
+    visitor.click("Expert", "radio")
+    visitor.choose("method", "sft")  # FSDP is not offered for a head.
     script = visitor.download("Download the script")
     assert f"python {visitor.file_name}" in script.decode() and ast.parse(script).body
     assert f"python {visitor.file_name}" in visitor.text("steps")
     (tmp_path / "earlier.py").write_bytes(script)
 
-    visitor.click("Expert", "radio")
     visitor.unfold("hardware")
     expect(visitor.option("hardware.strategy")).to_be_hidden()
     visitor.box("hardware.gpu").fill("2xT4")

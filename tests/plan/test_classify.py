@@ -66,6 +66,11 @@ def test_the_problem_type_is_told_from_the_rows(plan, values, problem_type, labe
     )
 
 
+def test_a_separator_of_the_users_own_parts_the_labels(plan):
+    made = plan(labelled(["a / b", "b", "c, d"]), {"classify.label_separator": "/"})
+    assert made.workload.labels == {"b": 40, "a": 20, "c, d": 20}
+
+
 def test_commas_between_digits_are_not_guessed_at(plan):
     rows = labelled(["3,5", "4", "2,25"])
     [error] = plan(rows).errors
