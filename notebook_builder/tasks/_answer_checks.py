@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..data.records import count_of
 from ..helpers.reading.answer_kinds import last_answer
+from ..helpers.reading.targets import MOST_LABELS
 from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.plan import Plan
 from ..recipe import OPTIONS, Fix, Problem
 from ..recipe.problems import quote
 
 RARE = 5
-MOST_LABELS = 2000
 RATE = "optimizer.learning_rate"
 
 

@@ -1,6 +1,7 @@
 """What can be said of a classifier's labels, rows and options before it starts."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from ..catalog.adapters import START_AFRESH
 from ..data.heads import HeadFacts
@@ -74,15 +75,22 @@ def _text_among_numbers(plan: Plan, head: HeadFacts) -> Iterator[Problem]:
     numeric = isinstance(targets, Quantity)
     comma = isinstance(targets, Quantity) and targets.decimal_comma
     for source in filter(None, (selection.train, selection.evaluation)):
-        answers = list(map(last_answer, source.rows)) if source.shape == "classes" else []
-        texts = [answer for answer in answers if read_quantity(answer, comma) is None]
-        if texts and (numeric or len(texts) < len(answers) / 2):
-            fate = "They are left out." if numeric else "Each such text becomes a label of its own."
-            message = (
-                f"{_column(source)}: {count_of(len(texts), 'row')} with text among the numbers, such as "
-                f"{quote(texts[0])}: {_rows_with(source, {*texts})}. {fate}"
-            )
-            yield Problem("error" if len(texts) == len(answers) else "warning", source.key, message)
+        if source.shape == "classes" and (problem := _find_text_among_numbers(source, numeric, comma)):
+            yield problem
+
+
+@lru_cache(maxsize=8)  # It reads every row, and the form plans again at each edit.
+def _find_text_among_numbers(source: Source, numeric: bool, decimal_comma: bool) -> Problem | None:
+    answers = list(map(last_answer, source.rows))
+    texts = [answer for answer in answers if read_quantity(answer, decimal_comma) is None]
+    if not (texts and (numeric or len(texts) < len(answers) / 2)):
+        return None
+    fate = "They are left out." if numeric else "Each such text becomes a label of its own."
+    message = (
+        f"{_column(source)}: {count_of(len(texts), 'row')} with text among the numbers, such as "
+        f"{quote(texts[0])}: {_rows_with(source, {*texts})}. {fate}"
+    )
+    return Problem("error" if len(texts) == len(answers) else "warning", source.key, message)
 
 
 def _check_labels(plan: Plan, targets: OneLabel) -> Iterator[Problem]:

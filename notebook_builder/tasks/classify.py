@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
 from ..data.encoding import Encoded, Encoding, TaskEncoder
@@ -15,7 +14,6 @@ from ..data.tokenizer import LightTokenizer
 from ..helpers.training.schedule import steps_for_head
 from ..plan.checks.lora import HEADS
 from ..plan.memory.encoder import classifying_bytes
-from ..plan.memory.run_shape import TaskCost
 from ..plan.workload import Workload, workload_of_rows
 from ..recipe import Problem, Recipe
 from ..recipe.inputs import ENCODER
@@ -42,10 +40,6 @@ def rows_with_targets(data: DataFacts, recipe: Recipe, encoder: bool = False) ->
     return replace(workload, head=replace(head, needs=steps_for_head(workload.count, encoder)))
 
 
-def _head_weights(shape: Architecture) -> int:
-    return 0  # A few scores cost next to nothing.
-
-
 def _check_model(model: ModelFacts) -> Iterator[Problem]:
     if not model.can_score:
         message = f"{model.id} cannot classify: transformers has no head for {model.model_type} models."
@@ -64,13 +58,7 @@ TASK = Task(
     encoder=TaskEncoder(_make_encoder, _check_rows),
     chats=False,
     evaluation_rows=5000,
-    cost=TaskCost(
-        reward.TASK.cost.peaks,
-        classifying_bytes,
-        as_loaded=reward.TASK.cost.as_loaded,
-        head_weights=_head_weights,
-        loads_towers=True,
-    ),
+    cost=replace(reward.TASK.cost, sample_bytes=classifying_bytes, sequences_per_row=1),
     workload=rows_with_targets,
     step=supervised_step,
     rate_scale=0.5,

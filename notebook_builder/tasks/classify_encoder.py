@@ -6,6 +6,7 @@ from functools import partial
 
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
+from ..helpers.tokens.classifying import texts_to_classify
 from ..plan.checks.fixes import set_to_default
 from ..plan.checks.options import NO_RNG_STATE
 from ..plan.memory.encoder import encoder_peaks
@@ -39,9 +40,7 @@ def _check_language(plan: Plan) -> Iterator[Problem]:
         or model.model_type == "camembert"
     ):
         return
-    texts = [
-        row["messages"][-2]["content"][:300] for row in rows[:: len(rows) // 200 + 1] if "messages" in row
-    ]
+    texts = [texts_to_classify(row)[-1][:300] for row in rows[:: len(rows) // 200 + 1] if "messages" in row]
     foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
     if foreign > 0.3 * len(texts):
         message = (

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from unittest.mock import patch
 
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from transformers import PreTrainedModel
@@ -13,8 +12,9 @@ from ..tokens.classifying import texts_to_classify
 from ..training.heads import last_layer
 from .classifiers import LabelClassifier, Regressor
 from .metric import Answer, Outcome
+from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
-PROBE_ROWS, TFIDF_ROWS = 4000, 20_000  # Each learns from at most this many.
+PROBE_ROWS = 4000  # It learns from at most this many.
 
 
 def measure_baselines(
@@ -25,17 +25,16 @@ def measure_baselines(
         return {}
 
     def texts(some: Sequence[Row]) -> list[str]:
-        return ["\n\n".join(texts_to_classify(row))[:2000] for row in some]
+        return ["\n\n".join(texts_to_classify(row))[:TFIDF_CHARACTERS] for row in some]
 
     def features(some: Sequence[Row]) -> object:
         with patch.object(last_layer(model), "forward", lambda inputs: inputs.float()):
             return classifier.logits(model, some).numpy()
 
     for_words, for_features = classifier.linear_models()
-    words = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     answers = {name: [guess] * len(rows) for name, guess in classifier.guess(train_rows).items()}
     for name, learner, read, most in (
-        ("tfidf", make_pipeline(words, for_words), texts, TFIDF_ROWS),
+        ("tfidf", make_pipeline(tfidf_features(), for_words), texts, TFIDF_ROWS),
         ("probe", make_pipeline(StandardScaler(), for_features), features, PROBE_ROWS),
     ):
         known = train_rows[:: len(train_rows) // most + 1]

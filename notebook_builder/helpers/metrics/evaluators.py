@@ -19,9 +19,9 @@ from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import most_confused
 from .responders import LabelResponder, Responder
+from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
 EXAMPLES = 3
-BASELINE_ROWS = 20_000  # TF-IDF learns from at most this many, which takes about a minute.
 
 
 def question_of(row: Row) -> str:
@@ -166,19 +166,19 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         return f"Label the text. Answer with exactly one of these labels: {labels}.\n\nText: "
 
     def simple_means(self, rows: Sequence[Row]) -> dict[str, Outcome]:
-        from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.pipeline import make_pipeline
         from sklearn.svm import LinearSVC
 
         known, found = (
-            self.train_rows[:: len(self.train_rows) // BASELINE_ROWS + 1],
+            self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1],
             super().simple_means(rows),
         )
         if len(set(map(last_answer, known))) > 1:
-            features = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-            classifier = make_pipeline(features, LinearSVC(random_state=0))
-            classifier.fit([question_of(row)[:2000] for row in known], list(map(last_answer, known)))
-            guesses = classifier.predict([question_of(row)[:2000] for row in rows])
+            classifier = make_pipeline(tfidf_features(), LinearSVC(random_state=0))
+            classifier.fit(
+                [question_of(row)[:TFIDF_CHARACTERS] for row in known], list(map(last_answer, known))
+            )
+            guesses = classifier.predict([question_of(row)[:TFIDF_CHARACTERS] for row in rows])
             found["tfidf"] = self.outcome(rows, [Answer(str(guess)) for guess in guesses])
         return found
 

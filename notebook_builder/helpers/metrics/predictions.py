@@ -23,14 +23,18 @@ def write_predictions(folder: Path, outcome: Outcome) -> None:
         write_csv(folder / "predictions.csv", list(table), table.to_numpy().tolist())
 
 
+def chosen_predictions(outcome: Outcome, places: list[int], heading: str) -> pandas.DataFrame:
+    table = list_predictions(outcome).iloc[places].map("{:.500}".format).rename(columns=str.title)
+    return table.rename(columns={"Prompt": heading})
+
+
 def worst_mistakes(metrics: Sequence[Metric], outcome: Outcome, count: int = 5) -> pandas.DataFrame:
     """Those with the lowest grade, and of those the ones that the model was surest of."""
     graded = (each.name for each in metrics if each.higher_is_better and each.name in outcome.values)
     grades = outcome.values.get(next(graded, ""), [])
     wrong = [at for at, grade in enumerate(grades) if grade < 0.999]
     wrong.sort(key=lambda at: (grades[at], -(outcome.answers[at].confidence or 0)))
-    table = list_predictions(outcome).iloc[wrong[:count]].map("{:.500}".format).rename(columns=str.title)
-    return table.rename(columns={"Prompt": "Worst mistakes: prompt"})
+    return chosen_predictions(outcome, wrong[:count], "Worst mistakes: prompt")
 
 
 def most_confused(outcome: Outcome) -> pandas.DataFrame:
@@ -42,8 +46,7 @@ def most_confused(outcome: Outcome) -> pandas.DataFrame:
 def largest_errors(outcome: Outcome, count: int = 5) -> pandas.DataFrame:
     errors = outcome.values.get("mean_error", [])
     worst = sorted(range(len(errors)), key=errors.__getitem__, reverse=True)[:count]
-    table = list_predictions(outcome).iloc[worst].map("{:.500}".format).rename(columns=str.title)
-    return table.rename(columns={"Prompt": "Largest errors: text"})
+    return chosen_predictions(outcome, worst, "Largest errors: text")
 
 
 def confidence_table(levels: Sequence[Mapping[str, float]]) -> pandas.DataFrame:

@@ -12,7 +12,7 @@ from .cells import cell_text, parse_nested
 from .types import Row
 
 SEPARATORS = (";", "|", ",", "\n")
-MOST_CLASSES = 2000
+MOST_LABELS = 2000
 
 
 class TargetError(ValueError):
@@ -109,7 +109,7 @@ class OneLabel:
             )
             raise TargetError(message, [last_answer(row) for row in rows[:1]])
         once = [label for label, count in self.counts.items() if count == 1]
-        if len(self.labels) > MOST_CLASSES or len(once) > max(3, 0.7 * self.counts.total()):
+        if len(self.labels) > MOST_LABELS or len(once) > max(3, 0.7 * self.counts.total()):
             message = (
                 f"It has {len(self.labels):,} different values in {len(rows):,} rows, so they are not labels. "
                 "Name the column of labels, or use the method sft to have a model write such answers."

@@ -43,9 +43,9 @@ def last_layer(model: torch.nn.Module) -> torch.nn.Linear:
 
 def keep_head_in_float32(model: PreTrainedModel) -> None:
     head = model.get_submodule(head_modules(model)[-1])
-    [layer for layer in head.modules() if isinstance(layer, torch.nn.Linear)][
-        -1
-    ].float().__class__ = Float32Linear
+    *_, last = (layer for layer in head.modules() if isinstance(layer, torch.nn.Linear))
+    last.float()
+    last.__class__ = Float32Linear
 
 
 def pool_by_mean(model: PreTrainedModel) -> None:

@@ -2,11 +2,11 @@
 
 from ...catalog.architecture import Architecture, Layer
 from .activations import FP32
+from .encoder_decoder import DROPOUT_MASK
 from .layer_stack import first_trained_layer
 from .parameters import select_trainable
 from .run_shape import Peaks, RunShape
 
-DROPOUT_MASK = 1
 WITHOUT_SDPA = ("deberta-v2", "mpnet")
 MEASURED_TOKENS = 4096  # helpers.metrics.classifiers passes so many at once
 
