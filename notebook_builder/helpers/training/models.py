@@ -24,9 +24,9 @@ def free_model(variables: dict[str, object]) -> None:
         store.update({name: None for name in store if isinstance(store[name], torch.nn.Module | Trainer)})
     # An error, such as running out of memory, keeps every frame that it passed through.
     vars(sys).update(last_type=None, last_value=None, last_traceback=None, last_exc=None)
-    for kept in gc.get_objects():
-        if issubclass(type(kept), BaseException):  # NLTK keeps one from its import.
-            kept.__traceback__ = None
+    # NLTK keeps one from its import. A loop over all objects would hold on to its last, perhaps the model.
+    for error in [kept for kept in gc.get_objects() if issubclass(type(kept), BaseException)]:
+        error.__traceback__ = None
     gc.collect()
     torch.cuda.empty_cache()
 
