@@ -15,7 +15,7 @@ from transformers import (
     TrainerCallback,
     set_seed,
 )
-from trl import SFTConfig, SFTTrainer
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
 from notebook_builder import Recipe
 
@@ -38,9 +38,9 @@ class StepClock(TrainerCallback):
         self.seconds += time.monotonic() - self.began
 
 
-def warm_up(trainer: SFTTrainer, dtype: torch.dtype) -> None:
+def warm_up(trainer: SFTTrainer | DPOTrainer, dtype: torch.dtype) -> None:
     """A GPU's first pass compiles kernels. The notebook's is its trial batch, which is not timed either."""
-    shortest = min(trainer.train_dataset, key=lambda row: len(row["input_ids"]))
+    shortest = min(trainer.train_dataset, key=lambda row: len(str(row)))
     device = trainer.model.device
     batch = {name: value.to(device) for name, value in trainer.data_collator([shortest]).items()}
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
@@ -67,13 +67,19 @@ def held_out_loss(trainer: SFTTrainer, chats: list[Chat], dtype: torch.dtype) ->
     return total / count
 
 
-def main(folder: Path, model_id: str, batch: int, accumulation: int, as_t4: bool) -> None:
+def main(folder: Path, batch: int, accumulation: int, as_t4: bool) -> None:
     train, held_out = (
-        [json.loads(line)["messages"] for line in (folder / f"{name}.jsonl").read_text().splitlines()]
+        [json.loads(line) for line in (folder / f"{name}.jsonl").read_text().splitlines()]
         for name in ("train", "eval")
     )
     limit_card(as_t4)
-    ours, dtype, on_gpu = Recipe(), torch.float32, torch.cuda.is_available()
+    ours = Recipe(**json.loads((folder / "recipe.json").read_text("utf-8")))
+    model_id, pairs, dtype, on_gpu = (
+        ours.model.id,
+        ours.method == "dpo",
+        torch.float32,
+        torch.cuda.is_available(),
+    )
     if on_gpu:
         dtype = torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16
     quantization = BitsAndBytesConfig(
@@ -87,11 +93,12 @@ def main(folder: Path, model_id: str, batch: int, accumulation: int, as_t4: bool
     )
     for layer in model.modules():
         layer.support_avx512bf16_for_cpu = False  # Else bitsandbytes evaluates in bfloat16 on some CPUs.
-    config = SFTConfig(
+    config = (DPOConfig if pairs else SFTConfig)(
         output_dir=str(folder / "baseline"),
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
         num_train_epochs=1,
+        per_device_eval_batch_size=1,
         learning_rate=ours.get("optimizer.learning_rate"),
         warmup_steps=ours.get("training.warmup_steps"),
         save_strategy="no",
@@ -101,10 +108,13 @@ def main(folder: Path, model_id: str, batch: int, accumulation: int, as_t4: bool
     )
     set_seed(ours.get("data.seed"))
     clock = StepClock()
-    trainer = SFTTrainer(
+    if not pairs:
+        train = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in train]
+    trainer = (DPOTrainer if pairs else SFTTrainer)(
         model,
-        config,
-        train_dataset=Dataset.from_list([{"prompt": chat[:-1], "completion": chat[-1:]} for chat in train]),
+        args=config,
+        train_dataset=Dataset.from_list(train),
+        eval_dataset=Dataset.from_list(held_out) if pairs else None,
         processing_class=TokenizersBackend.from_pretrained(model_id),  # AutoTokenizer rebuilds some.
         peft_config=LoraConfig(
             r=ours.get("lora.r"), lora_alpha=ours.get("lora.lora_alpha"), target_modules="all-linear"
@@ -113,12 +123,15 @@ def main(folder: Path, model_id: str, batch: int, accumulation: int, as_t4: bool
     )
     warm_up(trainer, dtype)
     trainer.train()
+    batches = list(trainer.get_train_dataloader())
     measures = {
         "seconds": clock.seconds,
         "steps": trainer.state.global_step,
-        "tokens": sum(map(len, trainer.train_dataset["input_ids"])),
-        "computed": sum(rows["input_ids"].numel() for rows in trainer.get_train_dataloader()),
-        "loss": held_out_loss(trainer, held_out, dtype),
+        "tokens": sum(int(rows["attention_mask"].sum()) for rows in batches),
+        "computed": sum(rows["input_ids"].numel() for rows in batches),
+        "loss": trainer.evaluate()["eval_loss"]
+        if pairs
+        else held_out_loss(trainer, [row["messages"] for row in held_out], dtype),
     }
     print("\n" + json.dumps(measures))
 

@@ -1,6 +1,6 @@
 """The generated notebook beside plain TRL scripts, on the same rows, model, quantization, rank and schedule.
 
-python -m benchmarks.training_speed ROWS.jsonl [--model ID] [--rows 48] [--rounds 3]
+python -m benchmarks.training_speed FILE [--rows 48] [--rounds 3] [--labels 25] [--pairs] [key=value ...]
 """
 
 import argparse
@@ -11,23 +11,27 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from notebook_builder import Recipe, build
+from notebook_builder.helpers.reading.answer_kinds import last_answer
+from notebook_builder.helpers.reading.rows import add_system_prompt
+from notebook_builder.helpers.reading.types import Message, Row
 from tests.support.samples import write_rows
 
 from .gpu.card import describe_gpu
 from .gpu.notebook_process import Conditions, NotebookError, child_environment, run_notebook
 from .gpu.records import Comparison, Seen, Speed
 
-BASELINES = {"TRL's defaults, batch 4": (4, 1), "batch 1, 4 accumulation steps": (1, 4)}
 HELD_OUT = 24
+FAR_SLOWER = 1.3  # A baseline that takes this much longer than the other in the first round is not run again.
+ANSWER_CHARACTERS = 150
 
 
-def run_baseline(folder: Path, model: str, name: str, as_t4: bool) -> dict[str, float] | None:
+def run_baseline(folder: Path, batch: tuple[int, int], as_t4: bool) -> dict[str, float] | None:
     """None when it runs out of memory."""
-    arguments = [str(folder), json.dumps([model, *BASELINES[name], as_t4])]
+    arguments = [str(folder), json.dumps([*batch, as_t4])]
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks.plain_trl", *arguments],
         cwd=folder,
@@ -67,6 +71,7 @@ def compare(
     rounds: int,
     planned_as: str | float,
     as_t4: bool = False,
+    changes: Mapping[str, object] | None = None,
 ) -> Comparison:
     """Each run's medians, and the notebook's against the faster baseline's."""
     recipe = Recipe(
@@ -78,15 +83,21 @@ def compare(
         hardware={"gpu": planned_as},
         training={"num_train_epochs": 1},
         output={"output_dir": "out"},
-    )
+    ).override(changes or {})
     notebook = build(recipe)
     notebook.save(folder / "notebook.ipynb")
-    results: dict[str, list[dict[str, float]]] = {name: [] for name in ("notebook", *BASELINES)}
+    (folder / "recipe.json").write_text(json.dumps(notebook.plan.settings.to_dict()), "utf-8")
+    step = 4 if notebook.plan.value("training.packing") else notebook.plan.step_size
+    batches = {f"TRL's defaults, batch {step}": (step, 1), f"batch 1, {step} accumulation steps": (1, step)}
+    results: dict[str, list[dict[str, float]]] = {name: [] for name in ("notebook", *batches)}
     for _ in range(rounds):  # In turn, so that a slow spell of the machine meets all alike.
+        first = {name: results[name][0]["seconds"] for name in batches if results[name]}
         for name, runs in results.items():
+            if name in first and first[name] > FAR_SLOWER * min(first.values()):
+                continue
             run = (
-                run_baseline(folder, model, name, as_t4)
-                if name in BASELINES
+                run_baseline(folder, batches[name], as_t4)
+                if name in batches
                 else time_notebook(folder, as_t4)
             )
             runs += [run] if run else []
@@ -99,7 +110,7 @@ def compare(
         "runs": medians,
         "out_of_memory": [name for name in results if name not in medians],
     }
-    if baselines := [medians[name] for name in BASELINES if name in medians]:
+    if baselines := [medians[name] for name in batches if name in medians]:
         ours, faster = medians["notebook"], max(baselines, key=lambda run: run["tokens_per_second"])
         comparison["speed_ratio"] = ours["tokens_per_second"] / faster["tokens_per_second"]
         comparison["loss_ratio"] = ours["loss"] / faster["loss"]
@@ -117,6 +128,25 @@ def _medians(runs: list[dict[str, float]]) -> Speed:
     }
 
 
+def with_labels_listed(rows: list[Row], count: int) -> list[Row]:
+    """The rows of the first `count` labels, under a system prompt that lists those."""
+    labels = sorted({last_answer(row) for row in rows})[:count]
+    text = f"Name the customer's intent. Answer with exactly one of: {', '.join(labels)}."
+    return add_system_prompt([row for row in rows if last_answer(row) in labels], text)
+
+
+def as_pairs(rows: list[Row], count: int) -> list[Row]:
+    """The `count` longest prompts. Each prefers the opening of its own answer to that of another's."""
+    rows = sorted(rows, key=lambda row: -len(row["messages"][0]["content"]))[:count]
+    answers: list[Message] = [
+        {"role": "assistant", "content": last_answer(row)[:ANSWER_CHARACTERS]} for row in rows
+    ]
+    return [
+        {"prompt": row["messages"][:-1], "chosen": [answers[at]], "rejected": [answers[at - 1]]}
+        for at, row in enumerate(rows)
+    ]
+
+
 def main() -> None:
     from notebook_builder.data.source import load_source
 
@@ -125,14 +155,25 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--rows", type=int, default=48)
     parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    rows = list(load_source(Recipe(data={"source": options.file}).data).rows)
+    parser.add_argument("--labels", type=int, help="list this many labels in a system prompt")
+    parser.add_argument("--pairs", action="store_true", help="train DPO on the longest prompts")
+    parser.add_argument("changes", nargs="*", help="key=value, for the recipe")
+    options = parser.parse_intermixed_args()
+    changes = dict(change.split("=", 1) for change in options.changes)
+    rows = list(load_source(Recipe().override({"data.source": options.file, **changes}).data).rows)
+    changes = {key: value for key, value in changes.items() if not key.startswith("data.")}
+    if options.labels:
+        rows = with_labels_listed(rows, options.labels)
+    if options.pairs:
+        rows, changes["method"] = as_pairs(rows, options.rows + HELD_OUT), "dpo"
     sample = random.Random(0).sample(rows, options.rows + HELD_OUT)
     card = describe_gpu()
     print(card["name"], flush=True)
     with tempfile.TemporaryDirectory() as folder:
         train, held_out = sample[: options.rows], sample[options.rows :]
-        comparison = compare(Path(folder), options.model, train, held_out, options.rounds, card["planned_as"])
+        comparison = compare(
+            Path(folder), options.model, train, held_out, options.rounds, card["planned_as"], changes=changes
+        )
 
     print(f"\n{comparison['planned']}\n")
     print(

@@ -60,6 +60,7 @@ class Task:
     step: Callable[[Recipe], Step]
     rate_scale: float = 1  # The learning rate that it needs, against a decoder's of the same width.
     packs: bool = False  # Whether several rows can share one sequence.
+    speedups: tuple[str, ...] = ()  # Those of `training.speedups` that its template can use.
 
     # The checks.
     checks: tuple[Callable[[Plan], Iterable[Problem]], ...] = ()

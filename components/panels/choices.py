@@ -21,4 +21,15 @@ def choices_panel(plan: Plan) -> Markup:
         for key, choice in plan.choices.items()
     )
     note = "* The notebook settles this once it has all the rows." if plan.provisional else ""
-    return Markup('<h3>Chosen for you</h3><table>{}</table><p class="quiet">{}</p>').format(rows, note)
+    table = Markup('<h3>Chosen for you</h3><table>{}</table><p class="quiet">{}</p>').format(rows, note)
+    return table + _speedups(plan)
+
+
+def _speedups(plan: Plan) -> Markup:
+    rows = Markup().join(
+        Markup("<tr><th>{}</th><td><code>{}</code></td><td>{}</td></tr>").format(
+            FIELD.format("training.speedups", name), "on" if choice.value else "off", choice.reason
+        )
+        for name, choice in plan.speedups.items()
+    )
+    return rows and Markup("<h3>Speed-ups</h3><table>{}</table>").format(rows)

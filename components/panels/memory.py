@@ -4,6 +4,7 @@ from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
 from notebook_builder.plan.plan import Plan
+from notebook_builder.plan.waiting import whole_minutes
 from notebook_builder.render.view import describe_minutes
 
 from .steps import main_download
@@ -61,6 +62,7 @@ def memory_panel(plan: Plan) -> Markup:
         Markup('<li><i class="part-{}"></i>{} {:.2f}</li>').format(*part) for part in parts
     )
     figures = {
+        "Whole run": describe_minutes(whole_minutes(plan)),
         "Training time": describe_minutes(plan.minutes),
         "Steps": f"{plan.steps:,}",
         "Tokens": f"{plan.tokens:,}",

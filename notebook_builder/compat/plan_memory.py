@@ -41,8 +41,12 @@ class RunShape:
     sgd_momentum: bool = False
     adapter_bytes: int = 4
     answer_length: int = 0
+    speedups: frozenset[str] = frozenset()
+    tree_tokens: int = 0
+    recompute_limits: tuple[int, int] = (0, 0)
 
     sequences = run_shape.RunShape.sequences
+    computed = run_shape.RunShape.computed
     item_bytes = run_shape.RunShape.item_bytes
 
     @property

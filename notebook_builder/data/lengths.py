@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..helpers.reading.rows import add_system_prompt
 from ..helpers.reading.types import Message, Row
 from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
+from ..helpers.tokens.sharing import measure_sharing
 from .records import Source, count_of, list_numbers
 
 SAMPLE_ROWS = 3000
@@ -53,6 +54,8 @@ class Lengths:
     total: int = 0  # How many rows the sample was drawn from.
     besides: set[int] = field(default_factory=set)  # Numbers of the rows that were tried besides the sample.
     thinned: bool = False  # Some answers of long conversations stand for the others.
+    sharing: dict[str, int] = field(default_factory=dict)  # See measure_sharing.
+    has_turns: bool = False  # Some conversation is several sequences, which open alike.
 
     @property
     def estimated(self) -> bool:
@@ -156,17 +159,22 @@ def measure_rows(
     sample = random.Random(0).sample(range(len(rows)), min(affordable, len(rows)))
     lengths = Lengths(paired=bool(rows) and "chosen" in rows[0], total=len(rows))
     tried: set[int] = set()
+    encoded: list[list[list[int]]] = []  # The ids of each row's sequences.
 
     def try_rows(indices: list[int], budget: int, in_sample: bool) -> None:
         for index in indices:
             if budget > 0 and index not in tried:
                 tried.add(index)
                 [row] = add_system_prompt([rows[index]], system_prompt)
-                budget -= _measure_row(row, numbers[index], encoder, lengths, in_sample)
+                encoded.append(_measure_row(row, numbers[index], encoder, lengths, in_sample))
+                budget -= sum(map(len, encoded[-1]))
 
     try_rows(sample, SAMPLE_TOKENS, in_sample=True)
     try_rows(heapq.nlargest(5, range(len(rows)), key=sizes.__getitem__), SAMPLE_TOKENS // 4, in_sample=False)
     try_rows(_rare_rows(rows), SAMPLE_TOKENS // 4, in_sample=False)
+    lengths.has_turns = not lengths.paired and any(len(own) > 1 for own in encoded)
+    if items := [*filter(None, encoded)] if lengths.paired else [[ids] for own in encoded for ids in own]:
+        lengths.sharing = measure_sharing(items, in_order=lengths.has_turns)
     lengths.sequences.sort(key=lambda sequence: sequence.number)
     for found in (*lengths.refused.values(), *lengths.lost.values()):
         found.sort()
@@ -174,8 +182,10 @@ def measure_rows(
     return lengths
 
 
-def _measure_row(row: Row, number: int, encoder: Encoder, lengths: Lengths, in_sample: bool) -> int:
-    """Adds the row to `lengths`, and returns the tokens that it took."""
+def _measure_row(
+    row: Row, number: int, encoder: Encoder, lengths: Lengths, in_sample: bool
+) -> list[list[int]]:
+    """Adds the row to `lengths`, and returns the ids of its sequences."""
     if in_sample:
         lengths.rows += 1
     else:
@@ -186,7 +196,7 @@ def _measure_row(row: Row, number: int, encoder: Encoder, lengths: Lengths, in_s
     except ValueError as error:
         failures = lengths.lost if isinstance(error, LostMessageError) else lengths.refused
         failures.setdefault(str(error), []).append(number)
-        return 0
+        return []
     unknown_id = encoder.tokenizer.convert_tokens_to_ids("<unk>")
     if unknown_id is not None and any(unknown_id in sequence["input_ids"] for sequence in sequences):
         text = " ".join(message["content"] for message in messages_of(row))
@@ -201,7 +211,7 @@ def _measure_row(row: Row, number: int, encoder: Encoder, lengths: Lengths, in_s
         ]
     elif in_sample:
         lengths.sequences += measured
-    return sum(sequence.length for sequence in measured)
+    return [sequence["input_ids"] for sequence in sequences]
 
 
 def _measure_sequence(sequence: Tokens, number: int, encoder: Encoder) -> Measured:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
+from ..helpers.tokens.sharing import SharedBatching, pass_cost
 from ..recipe import Recipe
 from ..task import Task
 from .memory.estimate import MemoryEstimate, estimate_memory
 from .memory.run_shape import Dtype, RunShape
+from .speedups import FEWEST_KEPT, reasons_against
 from .workload import Step, Workload
 
 MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
 MOST_BATCH_TOKENS = 32_768
 CPU_BATCH_TOKENS = 2048  # A CPU is as fast on this as on more, and its memory is unknown.
+SHORTER_PACKS = range(512, 4096)  # Below, a pack holds too few rows. Above, few rows are longer than a pack.
 BATCHING = (
     "max_length",
     "packing",
@@ -40,6 +43,9 @@ class Decision:
     token_budget: dict[str, int]  # Tokens that fit in a batch; see choose_batching.
     run: RunShape
     memory: MemoryEstimate
+    ruled_out: dict[str, str] = field(
+        default_factory=dict
+    )  # The chosen speed-ups that it goes without, and why.
 
     @property
     def room(self) -> dict[str, int]:
@@ -48,6 +54,16 @@ class Decision:
 
 
 def choose_values(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
+    decision = _best_candidate(task, recipe, model, gpu, workload)
+    if "selective_recompute" not in decision.run.speedups:
+        return decision
+    # Only now, since it fills whatever room there is.
+    limits = (decision.token_budget[name] * task.cost.sequences_per_row for name in ("plain", "checkpointed"))
+    run = replace(decision.run, recompute_limits=(next(limits), next(limits)))
+    return replace(decision, run=run, memory=estimate_memory(model, gpu, run))
+
+
+def _best_candidate(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
     """Of the candidates that fit: whole rows first, then no recomputation, then the candidates' own order."""
     decisions = []
     for candidate in _candidates(recipe, model, gpu):
@@ -138,14 +154,19 @@ def _decide_batching(
     def value(key: str) -> Any:
         return choices[key].value if key in choices else recipe.get(key)
 
+    dtype = _precision(recipe, model, gpu)
+    against = reasons_against(task, recipe, model, workload, dtype, value("model.attn_implementation"))
+    shares = against.get("shared_prefixes") == ""
     if reason := _why_not_packed(task, recipe, model):
         choices["training.packing"] = Choice(False, reason)
+    elif shares and recipe.training.packing == "auto":
+        choices["training.packing"] = Choice(False, "rows that share their opening need no padding")
     step = task.step(recipe)
     rollouts = step.rollouts
     run = RunShape(
         quantization=value("quantization.mode"),
         double_quant=recipe.quantization.bnb_4bit_use_double_quant,
-        dtype=_precision(recipe, model, gpu),
+        dtype=dtype,
         lora=recipe.lora,
         optim=value("optimizer.optim"),
         batch_size=1,
@@ -162,14 +183,17 @@ def _decide_batching(
         processes=recipe.processes,
         sharded=recipe.sharded,
         sgd_momentum=recipe.applies("optimizer.sgd_momentum") and recipe.optimizer.sgd_momentum > 0,
+        speedups=frozenset(name for name in against if not against[name]),
     )
     budget = _token_budget(step, recipe, model, gpu, run)
-    budget |= workload.needs
+    if against.get("selective_recompute") == "" and budget["plain"] < FEWEST_KEPT:
+        against["selective_recompute"] = "there is no room to keep any layer"
+    budget |= _speed_budget(recipe, workload, run, budget["plain"], against) | workload.needs
     settings = {name: value(f"training.{name}") for name in BATCHING}
     if rollouts:
         settings["num_generations"] = rollouts.per_prompt
     for name, (chosen, reason) in choose_batching(
-        settings, workload.lengths, budget, workload.split, workload.count
+        settings, workload.lengths, budget, workload.split, workload.count, SharedBatching if shares else None
     ).items():
         choices[f"training.{name}"] = Choice(chosen, reason, provisional=not workload.final)
     length, packing = value("training.max_length"), value("training.packing")
@@ -186,7 +210,36 @@ def _decide_batching(
         activation_checkpointing=value("training.activation_checkpointing"),
         packing=packing,
     )
-    return Decision(task, choices, budget, run, estimate_memory(model, gpu, run))
+    for name, key, reason in (
+        ("row_attention", "training.packing", "rows are not packed"),
+        ("selective_recompute", "training.activation_checkpointing", "nothing is recomputed"),
+    ):
+        if against.get(name) == "" and not (value(key) or (key in choices and choices[key].provisional)):
+            against[name] = reason
+    ruled_out = {name: reason for name, reason in against.items() if reason}
+    run = replace(
+        run, speedups=run.speedups - {*ruled_out}, tree_tokens=_tree_tokens(run, budget) if shares else 0
+    )
+    return Decision(task, choices, budget, run, estimate_memory(model, gpu, run), ruled_out)
+
+
+def _speed_budget(
+    recipe: Recipe, workload: Workload, run: RunShape, plain: int, against: dict[str, str]
+) -> dict[str, int]:
+    """What the speed-ups add to the token budget."""
+    selective = against.get("selective_recompute") == ""
+    if "shared_prefixes" in run.speedups:
+        sharing = dict(workload.sharing) or dict.fromkeys(("first", "each", "usual"), max(workload.lengths))
+        return sharing | {"selective": True} if selective else sharing
+    free = recipe.training.max_length == recipe.training.per_device_train_batch_size == "auto"
+    return {"pack": plain} if selective and run.packing and free and plain in SHORTER_PACKS else {}
+
+
+def _tree_tokens(run: RunShape, budget: dict[str, int]) -> int:
+    """0 where the worst batch has so little in common that it is computed row by row."""
+    first, each = (min(run.length, budget[name]) for name in ("first", "each"))
+    tokens = run.cost.sequences_per_row * (first + (run.batch_size - 1) * each)
+    return tokens if pass_cost(tokens) < run.sequences * pass_cost(run.length) else 0
 
 
 def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: RunShape) -> dict[str, int]:

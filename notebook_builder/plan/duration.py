@@ -2,6 +2,7 @@
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
+from ..helpers.speed.limits import share_kept
 from .memory.layer_stack import first_trained_layer
 from .memory.run_shape import RunShape
 from .memory.weights import sharded_bytes
@@ -34,9 +35,11 @@ def estimate_minutes(
     # Frozen weights need no gradient, so the backward pass costs about what the forward pass does.
     backward = 1 - first_trained_layer(shape, run, 0, shape.encoder_depth or depth) / depth
     plain = run.cost.passes_without_gradients + run.reference
-    passes = 1 + backward + run.activation_checkpointing + plain
+    batch_tokens, length = run.computed
+    recomputed = run.activation_checkpointing * (1 - share_kept(batch_tokens, *run.recompute_limits))
+    passes = 1 + backward + recomputed + plain
     attended = sum(
-        layer.heads * layer.head_dim * run.length for layer in shape.layers if layer.mixer == "attention"
+        layer.heads * layer.head_dim * length for layer in shape.layers if layer.mixer == "attention"
     )
     # The chunked loss computes its logits twice; attention's backward pass costs twice its forward pass.
     head = run.cost.head_weights(shape)
@@ -51,7 +54,7 @@ def estimate_minutes(
     slowdown = SLOWDOWN[run.quantization] * (DORA_SLOWDOWN if run.lora.use_dora else 1)
     if model.moe or any(layer.mixer == "delta_rule" for layer in shape.layers):
         slowdown *= FALLBACK_KERNEL_SLOWDOWN
-    batches = tokens / (run.sequences * run.length)
+    batches = tokens / batch_tokens
     # A recomputed layer is gathered once for that and its backward pass.
     gathered = batches * (1 + backward + plain) * sharded_bytes(model, run) * run.sharded
     links = GATHERED_BYTES_A_SECOND if gpu.bf16 else GATHERED_BYTES_A_SECOND_ON_A_T4

@@ -21,6 +21,7 @@ from .auto_values import Choice, Decision
 from .duration import estimate_minutes
 from .memory.estimate import MemoryEstimate
 from .memory.parameters import select_trainable
+from .speedups import GAINS
 from .workload import Step, Workload
 
 KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
@@ -124,6 +125,22 @@ class Plan:
         run = self.decision.run
         return run.batch_size * self.value("training.gradient_accumulation_steps") * run.processes
 
+    @property
+    def pack_length(self) -> int:
+        """Of a packed sequence. Longer rows, up to the max length, go in packs of their own."""
+        limit = self.value("training.max_length")
+        return min(limit, self.decision.token_budget.get("pack", limit))
+
+    @property
+    def speedups(self) -> dict[str, Choice]:
+        """For each that the recipe chose, whether it is used and why."""
+        used, ruled_out = self.decision.run.speedups, self.decision.ruled_out
+        return {
+            name: Choice(name in used, ruled_out.get(name, gain))
+            for name, gain in GAINS.items()
+            if name in used or name in ruled_out
+        }
+
     @cached_property
     def _epoch(self) -> tuple[float, int]:
         """The tokens and the steps of one epoch."""
@@ -132,7 +149,7 @@ class Plan:
         tokens = scale * (sum(lengths) if self.workload.split else sum(min(size, limit) for size in lengths))
         sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
         if self.value("training.packing"):
-            sequences = tokens / (0.98 * limit)
+            sequences = tokens / (0.98 * self.pack_length)
         if rollouts := self.step.rollouts:  # A last step that is not full is left out.
             group, updates = rollouts.per_prompt, rollouts.updates
             return tokens * group * updates, updates * max(1, int(sequences * group / self.step_size + 1e-6))
@@ -153,13 +170,17 @@ class Plan:
     def minutes(self) -> tuple[float, float]:
         """Of training alone: a rough least and most."""
         run, lengths = self.decision.run, self.workload.lengths
-        if not run.packing:  # Its length is the longest row's, and time goes by the usual one.
-            run = replace(
-                run, length=math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
-            )
+        # Its length is the longest row's, and time goes by the usual one.
+        usual = math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
+        run, left = replace(run, length=self.pack_length if run.packing else usual, tree_tokens=0), 1.0
+        if "shared_prefixes" in run.speedups:
+            first, each, added = (self.decision.token_budget[name] for name in ("first", "each", "usual"))
+            size = min(usual, added + first - each) + (run.batch_size - 1) * min(usual, added)
+            left = size / (run.batch_size * usual)
+            run = replace(run, tree_tokens=run.cost.sequences_per_row * size)
         rollouts = self.step.rollouts
         decode_steps = self.steps // rollouts.updates * rollouts.length if rollouts else 0
-        tokens = self.tokens * (1 + self.trial_steps / self.steps)
+        tokens = left * self.tokens * (1 + self.trial_steps / self.steps)
         return estimate_minutes(self.model, self.gpu, run, tokens, decode_steps=decode_steps)
 
     @property
@@ -252,6 +273,9 @@ class Plan:
                 "lengths": self._lengths_as_dict(),
             },
             "choices": {key: choice._asdict() for key, choice in self.choices.items()},
+            "speedups": {
+                name: {"used": used, "reason": reason} for name, (used, reason, _) in self.speedups.items()
+            },
             "steps": self.steps,
             "tokens": self.tokens,
             "download_gib": round(self.model.download_gib, 2),

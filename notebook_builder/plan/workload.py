@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import NamedTuple
 
 from ..data.answers import AnswerFacts
 from ..data.heads import HeadFacts
+from ..data.lengths import messages_of
 from ..data.report import DataFacts
 
 
@@ -22,6 +23,9 @@ class Workload:
     reward_model_parameters: int = 0
     answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
     head: HeadFacts | None = None  # Where it learns them with a classification head.
+    sharing: Mapping[str, int] = field(default_factory=dict)  # Where it was measured; see measure_sharing.
+    has_turns: bool = False  # Some conversation is several sequences.
+    may_share: bool = False  # Rows that were not measured are likely to open alike.
 
     @property
     def needs(self) -> Mapping[str, int]:
@@ -59,6 +63,20 @@ class Step(NamedTuple):
 
 def workload_of_rows(data: DataFacts) -> Workload:
     """Measured where the rows and the tokenizer were seen, and guessed elsewhere. A pair counts once."""
+    workload, measured = _lengths_of_rows(data), data.lengths
+    if data.is_text:
+        return workload
+    if measured and measured.sequences:
+        return replace(workload, sharing=measured.sharing, has_turns=measured.has_turns)
+    opened = (
+        "chosen" in row or "tools" in row or messages_of(row)[0]["role"] == "system"
+        for row in data.selection.rows[:1]
+        if messages_of(row)
+    )
+    return replace(workload, may_share=bool(data.system_prompt) or any(opened))
+
+
+def _lengths_of_rows(data: DataFacts) -> Workload:
     selection, measured = data.selection, data.lengths
     count = selection.training_count or 1000
     if measured and measured.sequences:

@@ -1,6 +1,6 @@
 """The options of the training loop."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from .mappings import Literals
 from .option import Auto, Section, option
@@ -13,6 +13,10 @@ WITH_ARGUMENTS = (
     "inverse_sqrt",
     "warmup_stable_decay",
 )
+Speedup = Literal[
+    "shared_prefixes", "selective_recompute", "row_attention", "fused_norm", "lean_adapter", "float16_matmuls"
+]
+EXACT_SPEEDUPS = get_args(Speedup)[:-1]
 
 
 class TrainingOptions(Section):
@@ -86,6 +90,14 @@ class TrainingOptions(Section):
         applies=("training.activation_checkpointing", ("auto", True)),
         passes_to="trainer",
         quiet=True,
+    )
+    speedups: tuple[Speedup, ...] = option(
+        EXACT_SPEEDUPS,
+        "Speed-ups",
+        "Each is used where it pays, and is checked against the plain path before training. float16_matmuls is "
+        "for models that a T4 runs in float32, and has not run on their real weights.",
+        expert=True,
+        methods=("sft", "dpo", "kto"),
     )
     mixed_precision: Literal["auto", "fp16", "bf16", "none"] = option(
         "auto",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..plan.plan import Plan
+from ..plan.waiting import whole_minutes
 from .literals import one_line
 from .view import describe_minutes
 
@@ -29,6 +30,7 @@ def _overview(plan: Plan) -> Iterator[str]:
     yield f"Data      {one_line(selection.train.name)}: {rows}{held_out}, {dropped}"
     yield f"Adapter   {plan.trainable_parameters:,} trainable parameters"
     yield f"Training  about {plan.steps:,} steps and {plan.tokens:,} tokens: {describe_minutes(plan.minutes)}"
+    yield f"Whole run {describe_minutes(whole_minutes(plan))}, from installing to the results"
 
 
 def _memory(plan: Plan) -> Iterator[str]:
@@ -46,6 +48,8 @@ def _choices(plan: Plan) -> Iterator[str]:
         yield "Chosen" + " (? marks what the notebook settles once it has the rows)" * plan.provisional
     for key, choice in plan.choices.items():
         yield f"  {key} = {choice.value}{'?' * choice.provisional}: {choice.reason}"
+    for name, choice in plan.speedups.items():
+        yield f"  {name} is {'used' if choice.value else 'not used'}: {choice.reason}"
 
 
 def _lengths(plan: Plan) -> Iterator[str]:

@@ -19,6 +19,7 @@ from ..helpers.reading.paths import named_columns, path_root
 from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
+from ..plan.waiting import whole_minutes
 from ..recipe.destinations import destinations
 from .launching import launch_command
 from .literals import Written
@@ -53,8 +54,12 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     return {
         **_data_variables(plan, sources, with_data),
         "token_budget": {
-            name: size for name, size in plan.decision.token_budget.items() if name not in needs
+            name: size
+            for name, size in plan.decision.token_budget.items()
+            if name not in (*needs, "first", "each", "usual")
         },
+        "speedups": _speedups(plan),
+        "shares": "shared_prefixes" in plan.decision.run.speedups,
         "metrics_by_kind": METRICS_BY_KIND,
         "metrics_by_problem": METRICS_BY_PROBLEM,
         "trial_factors": TRIAL_FACTORS,
@@ -88,7 +93,15 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
         "reason": partial(reason_for, plan),
         "duration": describe_minutes(plan.minutes),
+        "whole_duration": describe_minutes(whole_minutes(plan)),
     }
+
+
+def _speedups(plan: Plan) -> Written:
+    """Those in use, as the arguments of speed_up."""
+    limits = {"selective_recompute": str(plan.decision.run.recompute_limits)}
+    used = [name + limits.get(name, "") for name, choice in plan.speedups.items() if choice.value]
+    return Written(", ".join([*used, "packed=True"] if "row_attention" in used else used))
 
 
 def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> dict[str, object]:

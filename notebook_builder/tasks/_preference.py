@@ -12,5 +12,5 @@ def peaks_with_reference(shape: Architecture, run: RunShape) -> Peaks:
     peaks = peaks_of_stack(stack, shape, run)
     if not run.reference:
         return peaks
-    reference = max(moment.at(run.sequences * run.length, run.length) for moment in stack.inference_moments)
+    reference = max(moment.at(*run.computed) for moment in stack.inference_moments)
     return peaks._replace(layers=max(peaks.layers, peaks.kept + reference))

@@ -17,6 +17,7 @@ NO_ADAPTER_ON_HEAD = (
     "TRL cannot train an adapter on lm_head. Merge this adapter, and train the merged model instead."
 )
 ANSWER_CHECKS = (check_labels, check_rate, check_rate_trials)
+LAYER_SPEEDUPS = ("selective_recompute", "fused_norm", "lean_adapter", "float16_matmuls")
 NO_DISPATCH = "Handing out slices of a batch would part answers that this method compares."
 
 

@@ -12,7 +12,7 @@ from ..plan.workload import Step
 from ..recipe import Problem, Recipe
 from ..task import Task
 from ._preference import peaks_with_reference
-from ._text import CHAT_ENCODER, NO_ADAPTER_ON_HEAD, NO_DISPATCH, rows_as_they_are
+from ._text import CHAT_ENCODER, LAYER_SPEEDUPS, NO_ADAPTER_ON_HEAD, NO_DISPATCH, rows_as_they_are
 
 
 def _step(recipe: Recipe) -> Step:
@@ -38,6 +38,7 @@ TASK = Task(
     cost=TaskCost(peaks_with_reference, decoder_sample_bytes, sequences_per_row=2),
     workload=rows_as_they_are,
     step=_step,
+    speedups=("shared_prefixes", *LAYER_SPEEDUPS),
     checks=(_check_loss,),
     unsupported={"adapter_on_head": NO_ADAPTER_ON_HEAD, "dispatch_batches": NO_DISPATCH},
     dataset_uses=("preference",),

@@ -14,7 +14,7 @@ from ..plan.workload import Step, Workload, workload_of_rows
 from ..recipe import Fix, Problem, Recipe
 from ..task import Task
 from ._preference import peaks_with_reference
-from ._text import CHAT_ENCODER, NO_ADAPTER_ON_HEAD, NO_DISPATCH, no_split
+from ._text import CHAT_ENCODER, LAYER_SPEEDUPS, NO_ADAPTER_ON_HEAD, NO_DISPATCH, no_split
 
 LEAST_BATCH = 2
 
@@ -75,6 +75,7 @@ TASK = Task(
     cost=TaskCost(peaks_with_reference, decoder_sample_bytes, passes_without_gradients=2),
     workload=_workload,
     step=_step,
+    speedups=LAYER_SPEEDUPS,
     checks=(_check_batch, _check_balance),
     unsupported={
         "adapter_on_head": NO_ADAPTER_ON_HEAD,

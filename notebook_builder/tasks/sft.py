@@ -4,7 +4,14 @@ from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost
 from ..task import Task
-from ._text import ANSWER_CHECKS, CHAT_ENCODER, NO_ADAPTER_ON_HEAD, rows_with_answers, supervised_step
+from ._text import (
+    ANSWER_CHECKS,
+    CHAT_ENCODER,
+    LAYER_SPEEDUPS,
+    NO_ADAPTER_ON_HEAD,
+    rows_with_answers,
+    supervised_step,
+)
 
 TASK = Task(
     name="sft",
@@ -19,6 +26,7 @@ TASK = Task(
     workload=rows_with_answers,
     step=supervised_step,
     packs=True,
+    speedups=("shared_prefixes", "row_attention", *LAYER_SPEEDUPS),
     last_checks=ANSWER_CHECKS,
     unsupported={"adapter_on_head": NO_ADAPTER_ON_HEAD},
     dataset_uses=("sft",),

@@ -65,6 +65,8 @@ def test_it_trains_in_4_bits_and_leaves_what_it_promises(ran, hub):
         ran.value("model.get_base_model().model.layers[0].mlp.up_proj.weight.quant_state.quant_type") == "nf4"
     )
     assert "<Figure" in ran.shown
+    assert "The speed-ups give the plain loss and gradients." in ran.shown
+    assert ran.value("len(alive_at_each_load)") == 1  # “Use it” takes the base that was trained on.
     assert not hub.outside_requests
 
 
@@ -76,7 +78,7 @@ def test_no_second_copy_of_the_model_is_ever_alive(ran):
     with pytest.raises(CellError, match="OutOfMemoryError"):
         ran.execute("def step(held):\n    raise torch.OutOfMemoryError()\nstep(model)")
     ran.run("model")
-    assert ran.value("alive_at_each_load") == [0] * 8
+    assert ran.value("alive_at_each_load") == [0] * 6
 
 
 def test_the_train_cell_follows_the_live_settings(ran):

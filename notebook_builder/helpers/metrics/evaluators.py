@@ -57,10 +57,8 @@ class TextEvaluator(Responder):
         sequences: list[Tokens],
         log_probs: LogProbs = log_probs_of,
     ) -> Outcome:
-        losses, graded = (
-            measure_loss(model, sequences, log_probs),
-            self.outcome(rows, self.answer(model, rows)),
-        )
+        losses = measure_loss(model, sequences, log_probs)
+        graded = self.outcome(rows, self.answer(model, rows))
         values = losses.values | graded.values | self.check_writing(model, rows, graded.answers)
         return graded._replace(loss=losses.loss, values=values)
 
@@ -115,9 +113,8 @@ class LongTextEvaluator(TextEvaluator):
         return super().write(model, prompts)
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
-        return grade_text(
-            *(self.text_of(self.tokens_of(text)[:LONG_ANSWER_CAP]) for text in (expected, answer))
-        )
+        openings = (self.text_of(self.tokens_of(text)[:LONG_ANSWER_CAP]) for text in (expected, answer))
+        return grade_text(*openings)
 
     def tokens_of(self, text: str) -> list[int]:
         return self.encoder.tokenizer.encode(text, add_special_tokens=False)

@@ -3,8 +3,9 @@
 import fnmatch
 import functools
 import os
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def pin_revision(model_id: str, revision: str | None) -> str | None:
     raise RuntimeError(f"The model {model_id} {problem}") from None
 
 
-def count_bytes_to_download(model_id: str, revision: str | None) -> int:
+def weights_to_download(model_id: str, revision: str | None) -> dict[str, int]:
     sizes: dict[str, int] = {}
     if not Path(model_id).is_dir():
         with suppress(httpx2.HTTPError, hub_errors.OfflineModeIsEnabled):  # Then the cached copy is used.
@@ -83,4 +84,18 @@ def count_bytes_to_download(model_id: str, revision: str | None) -> int:
     # Many repositories hold the weights in several formats; transformers fetches one.
     weights = fnmatch.filter(sizes, "model[.-]*safetensors") or fnmatch.filter(sizes, "pytorch_model*")
     cached = functools.partial(huggingface_hub.try_to_load_from_cache, model_id, revision=revision)
-    return sum(sizes[name] for name in weights if not cached(name))
+    return {name: sizes[name] for name in weights if not cached(name)}
+
+
+def count_bytes_to_download(model_id: str, revision: str | None) -> int:
+    return sum(weights_to_download(model_id, revision).values())
+
+
+def start_download(model_id: str, revision: str | None, names: Iterable[str]) -> threading.Thread:
+    def download() -> None:
+        with suppress(Exception):  # Loading the model tries again, and says what is wrong.
+            for name in names:
+                huggingface_hub.hf_hub_download(model_id, name, revision=revision)
+
+    (thread := threading.Thread(target=download, daemon=True)).start()
+    return thread

@@ -3,7 +3,8 @@
 A budget holds the tokens that fit in a batch, "plain" and "checkpointed", and the model's "context". It may hold
 "batch", the tokens beyond which a batch is no faster; the task's "least_batch"; "shuffled", where rows are not
 grouped by length; "rollout", the tokens that can be generated at once; the number of "processes"; and "split",
-the number of them that share one batch. With "steps" and "most_epochs", it says how long these rows should train.
+the number of them that share one batch; and "pack", the most tokens of a pack that holds no longer row.
+With "steps" and "most_epochs", it says how long these rows should train.
 """
 
 import math
@@ -62,10 +63,13 @@ class Batching:
         self.choose_epochs(rows, mean)
         return self
 
+    def pack(self) -> int:
+        return min(self.values["max_length"], self.budget.get("pack", self.values["max_length"]))
+
     def choose_epochs(self, rows: int, mean: float) -> None:
         given = self.values.get
         step = given("per_device_train_batch_size", 1) * given("gradient_accumulation_steps", 1)
-        sequences = rows * mean / self.values["max_length"] if given("packing") else rows
+        sequences = rows * mean / self.pack() if given("packing") else rows
         steps = math.ceil(sequences / step / self.budget["processes"])
         if wanted := self.budget.get("steps"):
             epochs = min(self.budget["most_epochs"], max(1, math.ceil(wanted / steps - 0.25)))
@@ -94,7 +98,8 @@ class Batching:
 
     def choose_step(self, lengths: list[int], rows: int, step_rows: int, mean: float, fits: int) -> None:
         given, processes = self.values.get, self.budget["processes"]
-        longest = self.values["max_length"] if given("packing") else lengths[-1]
+        longest = self.pack() if given("packing") else lengths[-1]
+        fits = min(fits, self.budget.get("pack", fits)) if given("packing") else fits
         rows_each, widest = longest / mean if given("packing") else 1, max(1, fits // longest)
         sequences = max(1, round(step_rows / rows_each / processes))
         passes = given("gradient_accumulation_steps", math.ceil(sequences / widest))
@@ -183,9 +188,12 @@ def choose_batching(
     room: Mapping[str, int],
     split: bool = False,
     count: int | None = None,
+    kind: type[Batching] | None = None,
 ) -> dict[str, tuple[int, str]]:
     """A value and a reason for each "auto", as the app asks. `room` is the budget."""
-    kind = GroupBatching if "num_generations" in settings else TextBatching if split else PaddedBatching
+    kind = kind or (
+        GroupBatching if "num_generations" in settings else TextBatching if split else PaddedBatching
+    )
     sharing = room.get("split", 1)
     batching = kind(share_of_batch(settings, sharing), room).choose(lengths, count or len(lengths))
     batching.values["per_device_train_batch_size"] *= sharing

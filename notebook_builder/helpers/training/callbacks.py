@@ -139,6 +139,13 @@ class StopOnBrokenLoss(Bookkeeping):
             )
 
 
+class SkipLastEvaluation(Bookkeeping):
+    """The finished model is measured in the next section."""
+
+    def on_step_end(self, args: Args, state: State, control: Control, **_: object) -> None:
+        control.should_evaluate &= state.global_step < state.max_steps
+
+
 class RepeatableOrder(Bookkeeping):
     """Rows grouped by length would come in another order after a resume, and with more processes."""
 

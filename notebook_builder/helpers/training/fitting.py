@@ -15,13 +15,16 @@ Trial = Callable[[Trainer, int], torch.Tensor]  # The loss of the worst batch of
 
 def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
     """Try the worst batch now, and step down until it fits. The rows per step stay the same."""
-    args = trainer.args
+    args, base = trainer.args, trainer.model.get_base_model()
     sharing = args.world_size if args.accelerator_config.split_batches else 1
     while not all(gather_object([_fits(trainer, trial, args.per_device_train_batch_size // sharing)])):
         batch = args.per_device_train_batch_size
         step = batch * args.gradient_accumulation_steps
         sizes = range(least_batch * sharing, batch // 2 + 1, sharing)
-        if size := max((size for size in sizes if step % size == 0), default=0):
+        if args.activation_checkpointing and getattr(base, "tokens_kept", 0):
+            base.tokens_kept = base.tokens_kept // 256 * 128
+            print(f"Out of memory: batches over {base.tokens_kept} tokens now recompute.")
+        elif size := max((size for size in sizes if step % size == 0), default=0):
             args.per_device_train_batch_size = args.per_device_eval_batch_size = size
             args.gradient_accumulation_steps, trainer._train_batch_size = step // size, size
             print(f"Out of memory at batch {batch}: now batch {size} with {step // size} accumulation steps.")
@@ -47,7 +50,11 @@ def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
         for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
             weight.grad = torch.zeros_like(weight)  # This and the optimizer's state will need room too.
             state.append(weight.new_empty(state_bytes * weight.numel(), dtype=torch.uint8))
-        torch.autocast(args.device.type, half, args.bf16 or args.fp16)(trial)(trainer, size).backward()
+        autocast = torch.autocast(args.device.type, half, args.bf16 or args.fp16)
+        autocast(trial)(trainer, size).backward()
+        if args.activation_checkpointing and (kept := getattr(model, "tokens_kept", 0)):
+            ids = torch.ones(1, kept, dtype=torch.long, device=args.device)  # It recomputes nothing.
+            autocast(model)(input_ids=ids, labels=ids, fused_lm_head=True).loss.backward()
     except RuntimeError as error:
         if re.search(OUT_OF_MEMORY, repr(error)):
             return False
@@ -82,6 +89,22 @@ def answers_of_length(length: int, sequences: int = 1) -> Trial:
     def trial(trainer: Trainer, size: int) -> torch.Tensor:
         batch = _filled_batch(trainer, sequences * size, length)
         return trainer.model(**batch, labels=batch["input_ids"], fused_lm_head=True, use_cache=False).loss
+
+    return trial
+
+
+def rows_that_share(sharing: Mapping[str, int], length: int, sequences: int = 1) -> Trial:
+    """The same, with as much in common as measure_sharing found the rows to have."""
+    first, each = min(length, sharing["first"]), min(length, sharing["each"])
+
+    def trial(trainer: Trainer, size: int) -> torch.Tensor:
+        batch = _filled_batch(trainer, sequences * size, length)
+        ids = batch["input_ids"].cumsum(0)
+        ids[:, : sequences * (length - first)] %= size
+        ids[:, : sequences * (first - each)] = 0
+        return trainer.model(
+            ids, batch["attention_mask"], labels=ids, fused_lm_head=True, use_cache=False
+        ).loss
 
     return trial
 

@@ -4,6 +4,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from peft import PeftModel
+from transformers import PreTrainedModel
+
 
 def find_adapter(folder: Path) -> Path:
     """The one in the output folder, or else an adapter.zip that was uploaded beside the notebook."""
@@ -14,3 +17,12 @@ def find_adapter(folder: Path) -> Path:
     print("Using the uploaded adapter.zip.")
     shutil.unpack_archive("adapter.zip", unpacked := Path(tempfile.mkdtemp()))
     return unpacked
+
+
+def without_adapter(model: PeftModel | PreTrainedModel | None) -> PreTrainedModel | None:
+    """The base model that is in memory, unless training has changed more than the adapter."""
+    if not isinstance(model, PeftModel):
+        return model
+    lora = model.peft_config["default"]
+    changed = lora.bias != "none" or lora.modules_to_save or lora.init_lora_weights in ("pissa", "olora")
+    return None if changed else model.unload()

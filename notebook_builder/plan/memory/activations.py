@@ -53,10 +53,11 @@ class LayerRun:
         item, hidden = self.run.item_bytes, self.model.hidden_size
         attention = self._attention()
         mixer = total(attention, self._recurrence(), self._adapters("mixer input", "mixer output"))
-        norms = sum(FP32 * m.inputs * m.outputs for m in self.layer.modules if m.kind == "norm")
+        normed = self._normed_bytes
+        norms = sum(normed * m.inputs * m.outputs for m in self.layer.modules if m.kind == "norm")
         # Half of the norms of the hidden state come after the mixer.
         later_norms = sum(
-            FP32 * hidden / 2 for m in self.layer.modules if m.kind == "norm" and "." not in m.path
+            normed * hidden / 2 for m in self.layer.modules if m.kind == "norm" and "." not in m.path
         )
         pinned = Cost(per_token=self._inputs_held_by_8bit())
         mixer = total(mixer, pinned, Cost(per_token=norms - later_norms))
@@ -83,9 +84,19 @@ class LayerRun:
         return self.layer.heads * self.layer.head_dim
 
     @property
+    def _normed_bytes(self) -> int:
+        """A plain norm keeps a copy of its input in fp32, and a fused one the input itself."""
+        return self.stream_bytes if "fused_norm" in self.run.speedups else FP32
+
+    @property
+    def _by_row(self) -> bool:
+        return "row_attention" in self.run.speedups
+
+    @property
     def _casts_inputs(self) -> bool:
         """PEFT casts an unquantized layer's input to its fp32 adapter's type, and autocast casts it back."""
-        return self.run.quantization == "none" and self.run.item_bytes < FP32
+        lean = "lean_adapter" in self.run.speedups
+        return self.run.quantization == "none" and self.run.item_bytes < FP32 and not lean
 
     @property
     def _result_bytes(self) -> int:
@@ -101,7 +112,7 @@ class LayerRun:
             inputs = sum(module.inputs for module in adapted) * (item + bool(lora.lora_dropout))
         else:  # one tensor serves all that read it, and a fused kernel keeps its own output anyway
             shared = {module.reads: module.inputs for module in adapted}
-            if self.layer.mixer == "attention" and self.run.attention != "eager":
+            if self.layer.mixer == "attention" and self.run.attention != "eager" and not self._by_row:
                 shared.pop("mixer output", None)
             inputs = 0 if self.run.quantization == "8bit" else sum(shared.values()) * item
         per_token = inputs + sum(self.ranks[module] for module in adapted) * item
@@ -132,7 +143,8 @@ class LayerRun:
             capped = item if self.model.model_type == "gemma2" else 0
             return Cost(0, 3 * query * item, layer.heads * (weights + capped))
         flash = self.run.attention == "flash_attention_2"
-        grouped = flash or (self.run.dtype == "bfloat16" and not self.masked) or layer.kv_heads == 1
+        masked = self.masked and not self._by_row
+        grouped = flash or (self.run.dtype == "bfloat16" and not masked) or layer.kv_heads == 1
         values = 2 * query + 2 * (key if grouped else query)
         if self.model.model_type == "phi3" and (grouped or key == query):
             values += query + key  # the values are a view that keeps all of qkv_proj's output
@@ -141,8 +153,9 @@ class LayerRun:
         normed_values = (
             FP32 * key if self.model.model_type.startswith("gemma4") and not layer.shares_kv else 0
         )
-        # sdpa turns the mask into numbers again in every layer.
-        return Cost(0, values * item + normed_values + FP32 * layer.heads, item * (self.masked and not flash))
+        # sdpa turns the mask into numbers again in every layer. A tree's mask is numbers already.
+        converted = masked and not flash and "shared_prefixes" not in self.run.speedups
+        return Cost(0, values * item + normed_values + FP32 * layer.heads, item * converted)
 
     def _recurrence(self) -> Cost:
         layer, item, width = self.layer, self.run.item_bytes, self._query

@@ -14,7 +14,7 @@ def decoder_peaks(shape: Architecture, run: RunShape) -> Peaks:
 
 
 def peaks_of_stack(stack: StackCost, shape: Architecture, run: RunShape) -> Peaks:
-    size = run.sequences * run.length, run.length
+    size = run.computed
     kept, layers = stack.kept.at(*size), max(moment.at(*size) for moment in stack.training_moments)
     trains_head = "lm_head" in select_trainable(shape, run.lora).saved
     return Peaks(kept, layers, stack.attention.at(*size), _loss_bytes(shape, run, trains_head))
@@ -23,8 +23,11 @@ def peaks_of_stack(stack: StackCost, shape: Architecture, run: RunShape) -> Peak
 def _loss_bytes(shape: Architecture, run: RunShape, trains_head: bool) -> int:
     """TRL's chunked head, in its backward pass: one tile of logits, and gradients gathered in fp32."""
     tokens, item = run.sequences * min(run.answer_length or run.length, run.length), run.item_bytes
+    tokens = min(tokens, run.computed[0])
     size = min(tokens, LOSS_TILE_TOKENS) * LOSS_TILE_WORDS * item
     size += tokens * shape.hidden_size * (FP32 + item)
+    if run.tree_tokens:  # Each row gets its own copy of the tree's results, and of their gradients.
+        size += run.sequences * run.length * shape.hidden_size * item
     if trains_head:
         head = shape.vocab_size * shape.hidden_size
         size += head * FP32 + (head * item if run.dtype == "bfloat16" else 0)

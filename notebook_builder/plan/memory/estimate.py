@@ -6,11 +6,12 @@ from functools import lru_cache
 from ...catalog.architecture import Architecture
 from ...catalog.gpus import Gpu
 from ...catalog.model_facts import GIB, ModelFacts, guess_facts
+from ...helpers.speed.limits import share_kept
 from ...recipe import LoraOptions
 from .activations import FP32
 from .decoder import decoder_peaks, decoder_sample_bytes, generation_bytes
 from .parameters import select_trainable
-from .run_shape import Dtype, RunShape, TaskCost
+from .run_shape import Dtype, Peaks, RunShape, TaskCost
 from .weights import optimizer_bytes, trainable_bytes, weight_bytes
 
 JUDGED_BATCH = 4, 1024  # helpers.training.reward_model scores 4,096 tokens at once
@@ -39,7 +40,7 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
     adapter, gradients = trainable_bytes(trainable, run)
     optimizer, stepping = optimizer_bytes(trainable, run)
 
-    kept, layers, attention, loss = run.cost.peaks(shape, run)
+    kept, layers, attention, loss = _peaks(shape, run)
     embedding = _embedding_gradient_bytes(shape, run, trainable.saved)
     caution = 1 if model.modelled else CAUTION
     training = max(caution * kept + loss, caution * layers, embedding, stepping)
@@ -76,6 +77,16 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
     return MemoryEstimate(
         parts, own + sum(other_models.values()), peak, gpu.capacity_gib, fits, model.modelled
     )
+
+
+def _peaks(shape: Architecture, run: RunShape) -> Peaks:
+    """Layers that are kept cost what they do without checkpointing."""
+    peaks = run.cost.peaks(shape, run)
+    if not (run.activation_checkpointing and "selective_recompute" in run.speedups):
+        return peaks
+    depth, plain = len(shape.layers), run.cost.peaks(shape, replace(run, activation_checkpointing=False))
+    share = int(depth * share_kept(run.computed[0], *run.recompute_limits)) / depth
+    return Peaks(*(few + share * (many - few) for few, many in zip(peaks, plain, strict=True)))
 
 
 def _embedding_gradient_bytes(shape: Architecture, run: RunShape, saved: frozenset[str]) -> int:

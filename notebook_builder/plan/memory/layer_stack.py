@@ -11,7 +11,12 @@ from .parameters import Trainable, select_trainable
 from .run_shape import RunShape
 
 SIZES = ("batch_size", "length", "rollouts", "answer_length", "generation_batch", "generation_length")
-SIZELESS: dict[str, Any] = {"packing": False, "optim": ""} | dict.fromkeys(SIZES, 0)
+SIZELESS: dict[str, Any] = {
+    "packing": False,
+    "optim": "",
+    "tree_tokens": 0,
+    "recompute_limits": (0, 0),
+} | dict.fromkeys(SIZES, 0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ def stack_cost(shape: Architecture, run: RunShape) -> StackCost:
     # Only a lone, unpacked row goes without a mask, and then only in layers that see all of it.
     masked = run.packing or run.sequences > 1
     windowed = run.length >= shape.smallest_window
+    if not run.packing:
+        run = replace(run, speedups=run.speedups - {"row_attention"})
     # The planner tries many sizes of one run, and they share a cache entry.
     return _stack_cost(shape, replace(run, **SIZELESS), masked, windowed)
 

@@ -64,11 +64,23 @@ class RunShape:
     sgd_momentum: bool = False
     adapter_bytes: int = 4  # of a trained weight: fp32 here, where other tools take bf16
     answer_length: int = 0  # how much of `length` is the answer; 0 where it is not known
+    speedups: frozenset[str] = frozenset()  # Of `training.speedups`, those in use.
+    tree_tokens: int = 0  # of the worst batch, where it is laid out as a tree
+    recompute_limits: tuple[int, int] = (0, 0)  # for selective_recompute; see share_kept
 
     @property
     def sequences(self) -> int:
         """In one batch."""
         return self.batch_size * self.cost.sequences_per_row
+
+    @property
+    def computed(self) -> tuple[int, int]:
+        """The tokens that the layers compute for one batch, and how many each can attend to."""
+        return (
+            (self.tree_tokens, self.tree_tokens)
+            if self.tree_tokens
+            else (self.sequences * self.length, self.length)
+        )
 
     @property
     def item_bytes(self) -> int:

@@ -1,0 +1,1 @@
+"""Ways to compute the same gradients with less work."""

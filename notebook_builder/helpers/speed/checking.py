@@ -1,0 +1,54 @@
+"""Putting speed-ups in place, if they compute what the plain model does."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from unittest.mock import patch
+
+import torch
+from accelerate.utils import send_to_device
+from peft import PeftModel
+from torch.nn.utils import parameters_to_vector
+from transformers import PreTrainedModel
+from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
+
+# Each module with its new forward, which takes the module and its plain forward before the usual arguments.
+Changes = Iterator[tuple[torch.nn.Module, Callable[..., object]]]
+Speedup = Callable[[PreTrainedModel], Changes]
+
+
+def speed_up(model: PeftModel, ids: list[int], *speedups: Speedup, packed: bool = False) -> None:
+    """Keeps the speed-ups only if two short rows made of `ids` give the plain loss and gradients."""
+    rows = [{"input_ids": ids[:48]}, {"input_ids": ids[:24] + ids[:-17:-1]}]  # They open alike.
+    batch = send_to_device(DataCollatorForLanguageModeling(0, padding_free=packed)(rows), model.device)
+    precise = model.config.dtype == torch.float32 and not getattr(model, "is_loaded_in_8bit", False)
+    with ExitStack() as undo:
+        try:
+            plain = _loss_and_gradients(model.eval(), batch)
+            for module, forward in (change for each in speedups for change in each(model.get_base_model())):
+                undo.enter_context(patch.object(module, "forward", partial(forward, module, module.forward)))
+            for old, new in zip(plain, _loss_and_gradients(model, batch), strict=True):
+                if not (gap := (new - old).norm() / old.norm()) <= (0.02 if precise else 0.25):
+                    raise ValueError(f"the loss or the gradients differ by {gap:.0%}")
+            undo.pop_all()
+            # TRL's loss then skips the untrained tokens on a CPU too, as it does on a GPU.
+            patch("trl.trainer.utils._use_triton", lambda _: True).start()
+            print("The speed-ups give the plain loss and gradients.")
+        except Exception as error:
+            print(f"The speed-ups failed their check, so training goes the plain way: {error!r}")
+
+
+def _loss_and_gradients(
+    model: PeftModel, batch: Mapping[str, torch.Tensor]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    weights = [each for name, each in model.named_parameters() if "lora_" in name and each.requires_grad]
+    zeros = [weight.data for weight in weights if not weight.any()]  # They would hide the others' gradients.
+    try:
+        for weight in zeros:
+            weight += torch.arange(weight.numel(), device=weight.device).view_as(weight).cos() / 500
+        with torch.autocast(model.device.type, dtype := model.config.dtype, enabled=dtype != torch.float32):
+            loss = 128 * model(**batch, use_cache=False).loss  # Else float16 would lose small gradients.
+        return loss.detach(), parameters_to_vector(torch.autograd.grad(loss, weights, materialize_grads=True))
+    finally:
+        for weight in zeros:
+            weight.zero_()
