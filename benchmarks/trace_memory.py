@@ -22,6 +22,7 @@ from .trace_memory_cases import (
     method_cases,
     random_cases,
     random_method_cases,
+    speedup_cases,
 )
 
 STORED = Path(__file__).parents[1] / "tests" / "estimate" / "traces.jsonl"
@@ -31,6 +32,7 @@ GROUPS = {
     "not modelled": cautious_cases(),
     "methods": method_cases(),
     "random methods": random_method_cases(20, seed=2),
+    "speed-ups": speedup_cases(30, seed=3),
 }
 
 Trace = tuple[str, Case, dict[str, float]]  # its group, what was run, and GiB by stage

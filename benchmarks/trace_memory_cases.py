@@ -51,6 +51,9 @@ class Case:
     reference: bool = False
     rollouts: int = 0
     answer: int = 0
+    speedups: list[str] = field(default_factory=list)
+    shared: int = 0  # tokens that all sequences open with
+    kept_tokens: int = 0  # for selective_recompute
 
     @property
     def config(self) -> dict[str, Any]:
@@ -68,7 +71,12 @@ class Case:
             "dtype": "bfloat16" if self.gpu != "T4" else "float32" if facts.fp16_overflow else "float16",
             "attention": "eager" if self.eager or facts.needs_eager else "sdpa",
         }
+        cost = tasks.find_task(self.method, facts).cost
+        own = cost.sequences_per_row * self.batch_size * (self.length - self.shared)
         return RunShape(
+            speedups=frozenset(self.speedups),
+            tree_tokens=self.shared + own if self.shared else 0,
+            recompute_limits=(self.kept_tokens, 12 * self.kept_tokens),
             double_quant=self.double_quant,
             lora=LoraOptions(**self.lora),
             optim=self.optim,
@@ -76,7 +84,7 @@ class Case:
             length=self.length,
             activation_checkpointing=self.checkpointing,
             packing=self.packing,
-            cost=tasks.find_task(self.method, facts).cost,
+            cost=cost,
             reference=self.reference or self.method in ("dpo", "kto"),
             rollouts=self.rollouts,
             answer_length=self.answer,
@@ -187,6 +195,26 @@ def random_method_cases(count: int, seed: int) -> list[Case]:
         if method in ("grpo", "rloo"):
             case = replace(case, rollouts=4 * batch, answer=4, reference=method == "rloo")
         cases.append(replace(case, lora=case.lora | {"modules_to_save": []}) if method == "reward" else case)
+    return cases
+
+
+def speedup_cases(count: int, seed: int) -> list[Case]:
+    """Random cases, each with the speed-ups that suit it. Every third is DPO."""
+    draw, cases = random.Random(seed), []
+    for index, case in enumerate(random_cases(count, seed)):
+        facts, used = case.facts, ["fused_norm", *["lean_adapter"] * ("use_dora" not in case.lora)]
+        if index % 3 == 0 and not facts.moe:
+            case = replace(case, method="dpo", length=min(case.length, 1024), packing=False)
+        if case.packing and not facts.needs_eager:
+            used.append("row_attention")
+        elif not (case.packing or facts.hybrid or facts.moe or "lora_dropout" in case.lora):
+            length = int(min(case.length, 1024, facts.architecture.smallest_window))
+            case = replace(case, batch_size=draw.choice([4, 8]), length=length, shared=length * 7 // 8)
+            used.append("shared_prefixes")
+        if case.checkpointing:
+            case = replace(case, kept_tokens=case.run.computed[0] * draw.choice([1, 2, 3]) // 4)
+            used.append("selective_recompute")
+        cases.append(replace(case, speedups=used))
     return cases
 
 

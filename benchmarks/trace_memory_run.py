@@ -4,6 +4,7 @@ import gc
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -15,6 +16,10 @@ from peft import LoraConfig, get_peft_model
 from transformers.initialization import no_init_weights
 
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
+from notebook_builder.helpers.speed.layers import fused_norm, lean_adapter
+from notebook_builder.helpers.speed.recomputing import selective_recompute
+from notebook_builder.helpers.speed.row_attention import row_attention
+from notebook_builder.helpers.speed.shared_prefixes import shared_prefixes
 from notebook_builder.helpers.training.adapters import only_top_layers
 from notebook_builder.plan.memory.run_shape import RunShape
 
@@ -29,11 +34,11 @@ def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     facts = facts_from_config("traced", config)
-    with tempfile.TemporaryDirectory() as folder, _as_on_a_gpu(run), LiveBytes() as counter:
-        model = _load(config, run, task_of(run).loader)
+    with tempfile.TemporaryDirectory() as folder, as_on_a_gpu(run), LiveBytes() as counter:
+        model = load_for_trace(config, run, task_of(run).loader)
         gc.collect()
         stages = {"weights": counter.live}
-        trainer = make_trainer(_with_adapter(model, facts, run), run, folder)
+        trainer = make_trainer(with_adapter(model, facts, run), run, folder)
         counter.take_peak()
         trainer.train()
         stages["training"] = counter.take_peak()
@@ -54,7 +59,7 @@ def build_config(config: Mapping[str, Any]) -> Any:
     )
 
 
-def _load(config: Mapping[str, Any], run: RunShape, loader: str) -> Any:
+def load_for_trace(config: Mapping[str, Any], run: RunShape, loader: str) -> Any:
     dtype, built = getattr(torch, run.dtype), build_config(config)
     if task_of(run).method == "reward":
         built.num_labels, built.pad_token_id = 1, 0
@@ -91,12 +96,19 @@ def _quantized(linear: Any, run: RunShape) -> Any:
     return layer
 
 
-def _with_adapter(model: Any, facts: ModelFacts, run: RunShape) -> Any:
+def with_adapter(model: Any, facts: ModelFacts, run: RunShape) -> Any:
     task = task_of(run)
     lora = LoraConfig(task_type=task.adapter_type, **peft_settings(facts, run.lora, task.method))
     if run.lora.top_layers != "all":
         lora = only_top_layers(model, lora, run.lora.top_layers)
-    return get_peft_model(model, lora)
+    model = get_peft_model(model, lora)
+    speedups = {each.__name__: each for each in (shared_prefixes, row_attention, fused_norm, lean_adapter)}
+    speedups["selective_recompute"] = selective_recompute(*run.recompute_limits)
+    with patch.object(torch.Tensor, "median", torch.Tensor.mean):  # A trace has no values to sort.
+        for name in run.speedups:  # Nor any to check, so this leaves out speed_up.
+            for module, forward in speedups[name](model.get_base_model()):
+                module.forward = partial(forward, module, module.forward)
+    return model
 
 
 def _generate(model: Any, run: RunShape) -> None:
@@ -110,12 +122,13 @@ def _generate(model: Any, run: RunShape) -> None:
 
 
 @contextmanager
-def _as_on_a_gpu(run: RunShape) -> Iterator[None]:
+def as_on_a_gpu(run: RunShape) -> Iterator[None]:
     """Stands in for each place where the libraries choose by device."""
     is_autocast_enabled = torch.is_autocast_enabled
     stand_ins: dict[str, Any] = {
         "torch.is_autocast_enabled": lambda device_type="cpu": is_autocast_enabled(device_type),
         "torch.nn.functional.scaled_dot_product_attention": _fused_attention,
+        "torch.rms_norm": _FusedNorm.apply,
         "torch.nn.functional.dropout": _fused_dropout,
         "torch.optim.adam._default_to_fused_or_foreach": lambda *args, **kwargs: (False, True),
         "bitsandbytes.autograd._functions.MatMul8bitFp": bitsandbytes.autograd._functions.MatMul8bitLt,
@@ -136,6 +149,19 @@ def _as_on_a_gpu(run: RunShape) -> Iterator[None]:
 
 def _in_place(*args: Any, **kwargs: Any) -> None:
     """Allocates nothing."""
+
+
+class _FusedNorm(torch.autograd.Function):
+    """CUDA's kernel keeps its input and a number for each token. A CPU composes the norm of several steps."""
+
+    @staticmethod
+    def forward(context: "_FusedNorm", inputs: torch.Tensor, *_: object) -> torch.Tensor:
+        context.save_for_backward(inputs, inputs.new_empty(inputs.shape[:-1], dtype=torch.float32))
+        return inputs.clone()
+
+    @staticmethod
+    def backward(context: "_FusedNorm", gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
+        return gradient * context.saved_tensors[0], None, None, None
 
 
 def _fused_dropout(values: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:

@@ -95,6 +95,8 @@ def _rows(run: RunShape) -> Dataset:
         lengths = [run.length // ROWS_IN_A_PACK] * ROWS_IN_A_PACK * count
     if run.rollouts:
         return Dataset.from_list([{"prompt": "word " * (n - answer)} for n in lengths])
+    if run.tree_tokens:
+        return _rows_that_share(run, lengths)
     if task.method == "sft":
         return Dataset.from_list(
             [{"input_ids": [1] * (n - answer), "labels": [1] * (answer or n)} for n in lengths]
@@ -108,3 +110,13 @@ def _rows(run: RunShape) -> Dataset:
     if task.method == "kto":
         return kto_dataset(examples, run.batch_size, 0)
     return pair_dataset(examples) if task.method == "dpo" else scoring_dataset(examples)
+
+
+def _rows_that_share(run: RunShape, lengths: list[int]) -> Dataset:
+    shared = (run.sequences * run.length - run.tree_tokens) // (run.sequences - 1)
+    opening, own = [1] * shared, [[3 + 2 * at] * (length - shared) for at, length in enumerate(lengths)]
+    if task_of(run).method == "sft":
+        return Dataset.from_list([{"input_ids": opening + ids, "labels": opening + ids} for ids in own])
+    return pair_dataset(
+        [Example(prompt_ids=opening, chosen_ids=ids, rejected_ids=[ids[0] + 1] * len(ids)) for ids in own]
+    )

@@ -39,13 +39,16 @@ class Decision(auto_values.Decision):
         run: Any,  # The released RunShape, which has all the attributes of today's.
         memory: MemoryEstimate,
         task: Task | None = None,
+        ruled_out: dict[str, str] | None = None,
     ) -> None:
-        super().__init__(task or find_task(run.method), choices, room, run, memory)
+        super().__init__(task or find_task(run.method), choices, room, run, memory, ruled_out or {})
 
 
 def _as_released(decision: auto_values.Decision) -> Decision:
     run = as_released(decision.run, decision.task.method)
-    return Decision(decision.choices, decision.token_budget, run, decision.memory, decision.task)
+    return Decision(
+        decision.choices, decision.token_budget, run, decision.memory, decision.task, decision.ruled_out
+    )
 
 
 def gather_facts(

@@ -53,7 +53,7 @@ def test_the_stored_traces_are_of_the_benchmarks_cases():
     assert traced == [(group, case.model, case.run) for group, cases in GROUPS.items() for case in cases]
 
 
-@pytest.mark.parametrize("group", ["chosen", "random", "methods", "random methods"])
+@pytest.mark.parametrize("group", ["chosen", "random", "methods", "random methods", "speed-ups"])
 def test_nine_in_ten_are_within_10_percent_of_the_trace_and_none_is_15_under(group):
     found = stored(group)
     assert sum(0.9 <= ratio <= 1.1 for ratio in found) >= 0.9 * len(found) > 0

@@ -21,7 +21,7 @@ from notebook_builder.helpers.speed.checking import speed_up
 from notebook_builder.helpers.speed.float16_matmuls import float16_matmuls
 from notebook_builder.helpers.speed.layers import fused_norm, lean_adapter
 from notebook_builder.helpers.speed.recomputing import selective_recompute
-from notebook_builder.helpers.tokens.packs import pack_rows
+from notebook_builder.helpers.tokens.packs import pack_by_length
 from notebook_builder.helpers.tokens.sharing import measure_sharing
 from notebook_builder.helpers.training.fitting import fit_in_memory, longest_rows, rows_that_share
 from notebook_builder.helpers.training.models import keeping_float32, prepare_quantized_layers
@@ -315,6 +315,6 @@ def test_float16_products_hold_values_that_float16_cannot(bits, load, trainer_of
 def test_only_long_rows_go_into_long_packs(tmp_path):
     rows = labelled([tokens(count, 0) for count in (50, 300, 60, 40, 70, 45)])
     config = partial(trl.SFTConfig, str(tmp_path), use_cpu=True, bf16=False, max_length=320)
-    packs = pack_rows(rows, config(packing=True), 128)
+    packs = pack_by_length(rows, config(packing=True), 128)
     assert sorted(map(sorted, packs["seq_lengths"])) == [[40], [45, 60], [50, 70], [300]]
-    assert pack_rows(rows, config(packing=False), 128).to_list() == rows
+    assert pack_by_length(rows, config(packing=False), 128).to_list() == rows

@@ -71,10 +71,13 @@ def test_a_notebook_for_colab_still_carries_those_rows(recipe):
     assert not build(recipe({"hardware.gpu": "T4"}, noise(650))).files
 
 
-def test_the_longest_notebook_is_within_what_is_allowed_for_code(recipe):
+@pytest.mark.parametrize(
+    "changes", [{}, {"method": "sft", "data.system_prompt": "Add.", "output.ollama": True}]
+)
+def test_the_longest_notebook_is_within_what_is_allowed_for_code(changes, recipe):
     from notebook_builder.plan.kaggle_size import OWN_BYTES
 
-    assert len(build(recipe(MOST_CODE, sums(40))).content) < 0.9 * OWN_BYTES
+    assert len(build(recipe(MOST_CODE | changes, sums(40))).content) < 0.9 * OWN_BYTES
 
 
 def test_a_text_that_alone_is_too_long_is_refused(recipe):

@@ -16,7 +16,7 @@ def fused_norm(base: PreTrainedModel) -> Changes:
     """One kernel for each frozen norm, in place of eight."""
     for name, norm in base.named_modules():
         trained = "modules_to_save" in name or "original_module" in name
-        if type(norm).__name__.endswith("RMSNorm") and hasattr(norm, "weight") and not trained:
+        if type(norm).__name__.endswith("RMSNorm") and list(norm.parameters()) and not trained:
             offset = (norm(torch.ones_like(norm.weight)) - norm.weight).median().round()  # Gemma adds 1.
             yield norm, partial(_normalise, norm.weight + offset)
 

@@ -6,7 +6,7 @@ from trl import SFTConfig, pack_dataset
 from .encoders import Tokens
 
 
-def pack_rows(rows: list[Tokens], config: SFTConfig, length: int) -> Dataset:
+def pack_by_length(rows: list[Tokens], config: SFTConfig, length: int) -> Dataset:
     """Packs of at most `length` tokens need no recomputing. Only longer rows go into longer ones."""
     if not config.packing:
         return Dataset.from_list(rows)

@@ -23,7 +23,6 @@ def peaks_of_stack(stack: StackCost, shape: Architecture, run: RunShape) -> Peak
 def _loss_bytes(shape: Architecture, run: RunShape, trains_head: bool) -> int:
     """TRL's chunked head, in its backward pass: one tile of logits, and gradients gathered in fp32."""
     tokens, item = run.sequences * min(run.answer_length or run.length, run.length), run.item_bytes
-    tokens = min(tokens, run.computed[0])
     size = min(tokens, LOSS_TILE_TOKENS) * LOSS_TILE_WORDS * item
     size += tokens * shape.hidden_size * (FP32 + item)
     if run.tree_tokens:  # Each row gets its own copy of the tree's results, and of their gradients.
