@@ -50,7 +50,7 @@ def warm_up(trainer: SFTTrainer | DPOTrainer, dtype: torch.dtype) -> None:
 
 
 def held_out_loss(trainer: SFTTrainer, chats: list[Chat], dtype: torch.dtype) -> float:
-    """As the notebook reports it: the mean over the answers' tokens, each answer with its end token."""
+    """As the notebook reports it: the mean over all the tokens that follow the prompts."""
     model, tokenizer, total, count = trainer.model.eval(), trainer.processing_class, 0.0, 0
     for chat in chats:
         prompt, whole = (
@@ -59,7 +59,7 @@ def held_out_loss(trainer: SFTTrainer, chats: list[Chat], dtype: torch.dtype) ->
             ]
             for turns, asks in ((chat[:-1], True), (chat, False))
         )
-        ids = torch.tensor(whole[: whole.index(tokenizer.eos_token_id, len(prompt)) + 1], device=model.device)
+        ids = torch.tensor(whole, device=model.device)
         with torch.no_grad(), torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32):
             logits = model(input_ids=ids[None], use_cache=False).logits[0, len(prompt) - 1 : -1]
         total += torch.nn.functional.cross_entropy(logits.float(), ids[len(prompt) :], reduction="sum").item()

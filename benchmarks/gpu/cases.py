@@ -1,6 +1,6 @@
 """The cases, and the pieces that they run in. A piece exists by being named here."""
 
-from .steps import hold_to_estimate, merge, race_plain_trl, resume, step_down
+from .steps import hold_to_estimate, merge, on_and_off, race_plain_trl, resume, step_down
 from .trial import Case
 
 PIECE_SECONDS = 500  # With unpacking and starting, under nine minutes.
@@ -11,6 +11,16 @@ FOUR_AT_ONCE = {
     "training.gradient_accumulation_steps": 1,
     "training.activation_checkpointing": False,
     "training.packing": False,
+}
+LONG_OPENING = {"data.system_prompt": "the is of you and my I a " * 40}
+# What each speed-up needs in order to be used. The large model has no room to keep a long row's layers.
+SPEEDUPS = {
+    "shared_prefixes": ("small", LONG_OPENING),
+    "selective_recompute": ("large", {}),
+    "row_attention": ("small", {"training.packing": True}),
+    "fused_norm": ("small", {}),
+    "lean_adapter": ("small", {}),
+    "float16_matmuls": ("small", {"training.mixed_precision": "none"}),
 }
 
 CASES = {
@@ -28,5 +38,16 @@ CASES = {
     "memory": Case("memory", "large", LONG_ROWS, hold_to_estimate, words=200),
     "sft-4bit-bf16": Case("memory", "large", {"training.mixed_precision": "bf16"}, dtype_on_t4=None),
     "speed": Case("speed", "large", steps=race_plain_trl),
+    **{
+        name: Case(
+            name.replace("_", "-"),
+            model,
+            {"training.speedups": [name], **changes},
+            on_and_off,
+            words=120,
+            dtype_on_t4="torch.float32" if name == "float16_matmuls" else "torch.float16",
+        )
+        for name, (model, changes) in SPEEDUPS.items()
+    },
 }
 PIECES = {case.piece: [name for name in CASES if CASES[name].piece == case.piece] for case in CASES.values()}

@@ -41,6 +41,7 @@ class Seen(TypedDict, total=False):
     measured: Memory | None  # by the time of the notebook's report, so without the exports
     used: Used
     hub_kernels: list[str]
+    speedups: str | None  # what their check printed
     computed_positions: int  # in one epoch, with the padding
     report: NotebookReport
     why: str

@@ -8,6 +8,7 @@ from pathlib import Path
 from notebook_builder import check
 
 from ..training_speed import compare
+from .notebook_process import Conditions, run_notebook
 from .trial import SkippedError, Trial
 
 ADAPTER = "adapter_model.safetensors"
@@ -86,6 +87,24 @@ def judge_merge(trial: Trial) -> None:
         errors.append(float((after - wanted).norm() / (before - wanted).norm()))
     trial.note(merge_error=max(errors))
     trial.expect(all(error <= 0.05 for error in errors), "The merged weights are not base plus adapter.")
+
+
+def on_and_off(trial: Trial) -> None:
+    """The case's speed-up, and then the same batches with its line deleted from the notebook."""
+    trial.train()
+    fast, checked = trial.result["report"], trial.result["speedups"]
+    if checked is None:
+        raise SkippedError("The notebook ran, but its plan had no use for this speed-up.")
+    shutil.rmtree(trial.output)
+    path = trial.folder / "plain.ipynb"
+    path.write_text(
+        (trial.folder / "notebook.ipynb").read_text("utf-8").replace('"speed_up(', '"# speed_up('), "utf-8"
+    )
+    run_notebook(path, Conditions(trial.as_t4), {})
+    plain = json.loads((trial.output / "report.json").read_text("utf-8"))
+    ratio = (fast["after"]["loss"] or math.nan) / plain["after"]["loss"]
+    trial.note(speed_ratio=fast["tokens_per_second"] / plain["tokens_per_second"], loss_ratio=ratio)
+    trial.expect(abs(ratio - 1) <= 0.02, f"The held-out loss is {ratio:.2f} times that of the plain path.")
 
 
 def race_plain_trl(trial: Trial) -> None:

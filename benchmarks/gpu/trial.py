@@ -117,6 +117,8 @@ class Trial:
         measured = any(value is not None and math.isfinite(value) for value in measures)
         self.expect(measured, "The held-out rows have no finite measure.")
         self.expect(not kernels, f"Hub kernels are in use: {', '.join(kernels)}.")
+        checked = self.result.get("speedups") or ""
+        self.expect("failed" not in checked, checked)
         if not (memory := self.result["measured"]):
             self.expect(not self.on_gpu, "The notebook did not use the GPU.")
             return

@@ -177,6 +177,7 @@ ELSEWHERE = {
     "test_commas_between_digits_are_not_guessed_at": "classify.problem_type",
     "test_a_separator_of_the_users_own_parts_the_labels": "classify.label_separator",
     "test_class_weights_find_more_of_a_rare_label": "classify.class_weights",
+    "test_the_option_chooses_which_speedups_a_notebook_holds": "training.speedups",
     "test_the_user_can_overrule_the_kind": "data.answer_kind",
     "test_trying_rates_goes_on_with_the_best_as_if_it_had_been_set": "optimizer.try_learning_rates",
     "test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up": "predict.source",

@@ -25,7 +25,7 @@ from scripts.gpu_kit_wheels import CUDA, PYTHON, TORCH, requirements, shrink, wi
 from scripts.newest import pins_in
 from tests.support.samples import ROOT
 
-NEED_A_GPU = ("step-down", "memory")
+NEED_A_GPU = ("step-down", "memory", "selective_recompute", "row_attention")  # The last two, long rows.
 BINARIES = [f"bitsandbytes/libbitsandbytes_{kind}.so" for kind in ("cpu", "cuda128", "cuda130", "rocm72")]
 
 

@@ -92,4 +92,7 @@ def _ancestor_mask(nodes: torch.Tensor, positions: torch.Tensor, dtype: torch.dt
     in_row = torch.zeros(int(rows.max()) + 1, count, device=nodes.device)
     in_row[rows[real], nodes[real]] = 1
     sees = (in_row.T @ in_row > 0).tril()
-    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
+    mask = sees.new_zeros(count, count + -count % 16, dtype=dtype)[
+        :, :count
+    ]  # Else every layer aligns a copy.
+    return mask.masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
