@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
-from ..helpers.tokens.sharing import SharedBatching, pass_cost
+from ..helpers.tokens.sharing import SharedBatching, tree_size
 from ..recipe import Recipe
 from ..task import Task
 from .memory.estimate import MemoryEstimate, estimate_memory
@@ -216,10 +216,9 @@ def _decide_batching(
     ):
         if against.get(name) == "" and not (value(key) or (key in choices and choices[key].provisional)):
             against[name] = reason
+    tree = run.cost.sequences_per_row * tree_size(budget, batch, run.length) if shares else 0
     ruled_out = {name: reason for name, reason in against.items() if reason}
-    run = replace(
-        run, speedups=run.speedups - {*ruled_out}, tree_tokens=_tree_tokens(run, budget) if shares else 0
-    )
+    run = replace(run, speedups=run.speedups - {*ruled_out}, tree_tokens=tree)
     return Decision(task, choices, budget, run, estimate_memory(model, gpu, run), ruled_out)
 
 
@@ -230,16 +229,10 @@ def _speed_budget(
     selective = against.get("selective_recompute") == ""
     if "shared_prefixes" in run.speedups:
         sharing = dict(workload.sharing) or dict.fromkeys(("first", "each", "usual"), max(workload.lengths))
+        sharing["sides"] = run.cost.sequences_per_row
         return sharing | {"selective": True} if selective else sharing
     free = recipe.training.max_length == recipe.training.per_device_train_batch_size == "auto"
     return {"pack": plain} if selective and run.packing and free and plain in SHORTER_PACKS else {}
-
-
-def _tree_tokens(run: RunShape, budget: dict[str, int]) -> int:
-    """0 where the worst batch has so little in common that it is computed row by row."""
-    first, each = (min(run.length, budget[name]) for name in ("first", "each"))
-    tokens = run.cost.sequences_per_row * (first + (run.batch_size - 1) * each)
-    return tokens if pass_cost(tokens) < run.sequences * pass_cost(run.length) else 0
 
 
 def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: RunShape) -> dict[str, int]:

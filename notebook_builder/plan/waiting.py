@@ -28,7 +28,7 @@ def minutes_by_stage(plan: Plan) -> dict[str, Range]:
     stages = {
         "install": (INSTALL_SECONDS[0] / 60, INSTALL_SECONDS[1] / 60),
         "download": at_rates(download, DOWNLOAD_BYTES_A_SECOND),
-        "load": at_rates(size, LOADED_BYTES_A_SECOND),
+        "load": at_rates(size * (2 if _loads_again(plan) and not merges else 1), LOADED_BYTES_A_SECOND),
         "train": plan.minutes,
         "measure": _measuring(plan, extra_rounds=merges),
     }
@@ -39,6 +39,13 @@ def minutes_by_stage(plan: Plan) -> dict[str, Range]:
 def whole_minutes(plan: Plan) -> Range:
     least, most = zip(*minutes_by_stage(plan).values(), strict=True)
     return sum(least), sum(most)
+
+
+def _loads_again(plan: Plan) -> bool:
+    """For “Use it”, where the base that was trained on has changed or is in other processes."""
+    lora, has_head = plan.lora, plan.task.adapter_type == "SEQ_CLS"
+    changed = has_head or bool(lora.modules_to_save) or lora.bias != "none" or lora.rewrites_base
+    return changed or plan.recipe.processes > 1
 
 
 def _measuring(plan: Plan, extra_rounds: int) -> Range:

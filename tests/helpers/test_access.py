@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,12 @@ from notebook_builder.helpers.platform.access import (
 )
 from notebook_builder.helpers.platform.disk import check_disk_space
 from notebook_builder.helpers.platform.hosts import find_secret, hosted_platform, mount_drive
-from notebook_builder.helpers.platform.hub import connect_to_hub, count_bytes_to_download, pin_revision
+from notebook_builder.helpers.platform.hub import (
+    connect_to_hub,
+    count_bytes_to_download,
+    pin_revision,
+    start_download,
+)
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.support.hosted import StandInPlatform
 from tests.support.tiny_models import make_tiny_model
@@ -335,3 +341,21 @@ def test_a_pinned_model_is_found_on_the_disk_when_the_hub_is_out_of_reach(hub, m
 def test_pinning_names_a_closed_or_misspelt_model():
     assert "is gated" in refusal(pin_revision, "org/gated", "main")
     assert "A private one needs a token" in refusal(pin_revision, "ada/own", "main")
+
+
+def test_a_new_download_ends_the_one_before_it(monkeypatch):
+    fetched, began, go_on = [], threading.Event(), threading.Event()
+
+    def fetch(model, name, revision):
+        fetched.append(name)
+        began.set()
+        go_on.wait(60)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
+    first = start_download("org/old", "main", ["old-1", "old-2"])
+    began.wait(60)
+    second = start_download("org/new", "main", ["new-1", "new-2"])
+    go_on.set()
+    for thread in (first, second):
+        thread.join()
+    assert fetched == ["old-1", "new-1", "new-2"]

@@ -228,7 +228,7 @@ def test_fewer_layers_are_kept_where_the_gpu_has_less_room(load, trainer_of, cap
     trainer = trainer_of(model)
 
     def cramped(_, ids):
-        if ids[0].shape[1] > 400:
+        if ids[0].shape[1] > 450:
             raise torch.OutOfMemoryError
 
     model.get_input_embeddings().register_forward_pre_hook(cramped)

@@ -93,6 +93,17 @@ def test_short_packs_and_selective_recompute_give_the_same_adapter(
     ) == [[max(fast)]]
 
 
+def test_trying_rates_keeps_the_turns_of_a_conversation_together(notebook, kernel):
+    kernel.load(notebook({"optimizer.try_learning_rates": True}, rows=TALKS))
+    kernel.execute(COUNT)
+    try:
+        kernel.run_all(until="train")
+    finally:
+        kernel.execute("counting.remove()")
+    most = kernel.value("sharing['first'] + (config.per_device_train_batch_size - 1) * sharing['each']")
+    assert max(kernel.value("sizes")) <= most
+
+
 def test_the_option_chooses_which_speedups_a_notebook_holds(notebook, kernel, report):
     changes = {"training.speedups": ["float16_matmuls"], "hardware.gpu": "cpu"}
     assert PASSED in kernel.run_all(notebook(changes, family="gemma3"), until="evaluate")

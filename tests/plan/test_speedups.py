@@ -80,6 +80,21 @@ def test_one_long_row_does_not_make_every_pack_recompute(recipe):
     assert plan.decision.run.batch_size == 1 and plan.memory.fits
 
 
+def test_rows_longer_than_a_pack_still_make_steps_of_about_16(recipe):
+    plan = check(
+        recipe(rows=[{"prompt": f"{n} " + "the name " * 800, "response": "Yes."} for n in range(500)])
+    )
+    assert plan.pack_length < min(plan.workload.lengths)
+    assert 12 <= plan.step_size <= 16
+
+
+@pytest.mark.parametrize("model", ["Qwen/Qwen3-8B", "Qwen/Qwen3-4B-Instruct-2507"])
+def test_a_shared_batch_fits_when_one_row_has_little_in_common(model, recipe):
+    changes = {"model.id": model, "data.system_prompt": "the name " * 500}
+    plan = check(recipe(changes, essays(600, longest=450)))
+    assert "shared_prefixes" in used(plan) and plan.memory.fits
+
+
 @pytest.mark.parametrize(
     ("changes", "name", "reason"),
     [

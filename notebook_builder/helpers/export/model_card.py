@@ -26,9 +26,8 @@ def card_header(base: str, revision: str, **fields: str | list[str]) -> ModelCar
 def write_model_card(
     folder: Path, header: ModelCardData, scores: pandas.DataFrame, usage: str, recipe: Mapping[str, object]
 ) -> None:
-    results = [
-        f"| {' | '.join(line)} |" for line in (scores.columns, ["---"] * scores.shape[1], *scores.to_numpy())
-    ]
+    table = (scores.columns, ["---"] * scores.shape[1], *scores.to_numpy())
+    results = [f"| {' | '.join(line)} |" for line in table]
     sections = [
         f"---\n{header.to_yaml()}\n---",
         f"# A LoRA adapter for `{header.base_model or 'a local model'}`",

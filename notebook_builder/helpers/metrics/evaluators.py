@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import takewhile
+from itertools import compress, takewhile
 
 import pandas
 from transformers import PreTrainedModel
@@ -65,9 +65,8 @@ class TextEvaluator(Responder):
     def check_writing(
         self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
-        matches = [
-            float(answer.text == self.expected(row)) for row, answer in zip(rows, answers, strict=True)
-        ]
+        both = zip(rows, answers, strict=True)
+        matches = [float(answer.text == self.expected(row)) for row, answer in both]
         return {"matches": matches, "stops": [float(not answer.note) for answer in answers]}
 
     def hint(self) -> str:
@@ -124,9 +123,7 @@ class LongTextEvaluator(TextEvaluator):
     ) -> dict[str, list[float]]:
         """Whether an answer stops can be judged only where the expected one ends well within the cap."""
         short = [len(self.tokens_of(last_answer(row))) <= LONG_ANSWER_CAP // 2 for row in rows]
-        return {
-            "stops": [float(not answer.note) for answer, fair in zip(answers, short, strict=True) if fair]
-        }
+        return {"stops": [float(not answer.note) for answer in compress(answers, short)]}
 
     def measure_prompted(
         self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs = log_probs_of

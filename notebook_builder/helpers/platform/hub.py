@@ -16,6 +16,7 @@ from huggingface_hub.utils import _http as hub_http
 
 from .hosts import hosted_platform, read_notebook_secret
 
+DOWNLOAD: list[threading.Thread] = []  # The newest. An earlier one stops after its current file.
 TOKEN_ADVICE = (
     "Create one at https://huggingface.co/settings/tokens, add it as HF_TOKEN (Colab: Secrets, the key icon; "
     "Kaggle: Add-ons > Secrets; elsewhere: an environment variable), then run again."
@@ -94,8 +95,9 @@ def count_bytes_to_download(model_id: str, revision: str | None) -> int:
 def start_download(model_id: str, revision: str | None, names: Iterable[str]) -> threading.Thread:
     def download() -> None:
         with suppress(Exception):  # Loading the model tries again, and says what is wrong.
-            for name in names:
+            for name in filter(lambda _: [thread] == DOWNLOAD, names):
                 huggingface_hub.hf_hub_download(model_id, name, revision=revision)
 
-    (thread := threading.Thread(target=download, daemon=True)).start()
+    DOWNLOAD[:] = [thread := threading.Thread(target=download, daemon=True)]
+    thread.start()
     return thread

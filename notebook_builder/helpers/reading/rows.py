@@ -70,15 +70,13 @@ def hold_out_chats(rows: list[Row], seed: int, by_label: bool = False) -> tuple[
     for key, row in zip(keys, rows, strict=True):
         groups.setdefault(key, {})[json.dumps(row)] = row
     copies, strata = Counter(keys), dict[str, list[str]]()
-    for key in sorted(
-        copies, key=copies.__getitem__
-    ):  # So that the copies of a row are not lost to training.
+    # Rows that occur once go first, so that the copies of repeated rows are not lost to training.
+    for key in sorted(copies, key=copies.__getitem__):
         row = next(iter(groups[key].values()))
         strata.setdefault(row["messages"][-1]["content"] if by_label else "", []).append(key)
     # Each label gives its share, and keeps at least half of its prompts.
-    places = {
-        key: (at + 0.5) / len(own) for own in strata.values() for at, key in enumerate(own[: len(own) // 2])
-    }
+    halves = [(own[: len(own) // 2], len(own)) for own in strata.values()]
+    places = {key: (at + 0.5) / count for half, count in halves for at, key in enumerate(half)}
     held_out: list[Row] = []
     for key in sorted(places, key=places.__getitem__):
         if len(held_out) < count_held_out(len(rows)):

@@ -19,7 +19,7 @@ Speedup = Callable[[PreTrainedModel], Changes]
 
 def speed_up(model: PeftModel, ids: list[int], *speedups: Speedup, packed: bool = False) -> None:
     """Keeps the speed-ups only if two short rows made of `ids` give the plain loss and gradients."""
-    rows = [{"input_ids": ids[:48]}, {"input_ids": ids[:24] + ids[:-17:-1]}]  # They open alike.
+    rows = [{"input_ids": ids[:47]}, {"input_ids": ids[:24] + ids[:-17:-1]}]  # They open alike.
     batch = send_to_device(DataCollatorForLanguageModeling(0, padding_free=packed)(rows), model.device)
     precise = model.config.dtype == torch.float32 and not getattr(model, "is_loaded_in_8bit", False)
     with ExitStack() as undo:

@@ -19,6 +19,12 @@ CUT_TO_FIT = "longer rows would not fit in memory"
 STEP_ANSWERS = 32  # With rewards: the answers generated for each step.
 
 
+def usual_pack(lengths: list[int], max_length: int, short: float) -> int:
+    """A pack's mean length, where rows of up to `short` tokens go in packs no longer than that."""
+    packs = sum(size / (min(short, max_length) if size <= short else max_length) for size in lengths)
+    return round(sum(lengths) / packs)
+
+
 class Batching:
     """Puts a value, with its reason, in place of each "auto" among the trainer's settings."""
 
@@ -59,23 +65,20 @@ class Batching:
         full = min(PACK_LENGTH, step_rows * mean / least_step, fits / least, budget["context"])
         if given("packing") and full >= length + 16:
             self.settle("max_length", int(full) // 16 * 16, f"holds about {full / mean:.0f} packed rows")
+        self.pack = usual_pack(lengths, self.values["max_length"], budget.get("pack", math.inf))
         self.choose_step(lengths, rows, step_rows, mean, min(fits, budget["batch"]))
         self.choose_epochs(rows, mean)
         return self
 
-    def pack(self) -> int:
-        return min(self.values["max_length"], self.budget.get("pack", self.values["max_length"]))
-
     def choose_epochs(self, rows: int, mean: float) -> None:
         given = self.values.get
         step = given("per_device_train_batch_size", 1) * given("gradient_accumulation_steps", 1)
-        sequences = rows * mean / self.pack() if given("packing") else rows
+        sequences = rows * mean / self.pack if given("packing") else rows
         steps = math.ceil(sequences / step / self.budget["processes"])
         if wanted := self.budget.get("steps"):
-            epochs = min(self.budget["most_epochs"], max(1, math.ceil(wanted / steps - 0.25)))
-            reason = (
-                f"such answers need about {wanted:,} steps, in at most {self.budget['most_epochs']} passes"
-            )
+            most = self.budget["most_epochs"]
+            epochs = min(most, max(1, math.ceil(wanted / steps - 0.25)))
+            reason = f"such answers need about {wanted:,} steps, in at most {most} passes"
         else:
             epochs = 1 if rows >= 400 else 2 if rows >= 200 else 3
             reason = "more passes would overfit" if rows >= 400 else "small data needs several passes"
@@ -98,9 +101,9 @@ class Batching:
 
     def choose_step(self, lengths: list[int], rows: int, step_rows: int, mean: float, fits: int) -> None:
         given, processes = self.values.get, self.budget["processes"]
-        longest = self.pack() if given("packing") else lengths[-1]
+        longest = self.values["max_length"] if given("packing") else lengths[-1]
         fits = min(fits, self.budget.get("pack", fits)) if given("packing") else fits
-        rows_each, widest = longest / mean if given("packing") else 1, max(1, fits // longest)
+        rows_each, widest = self.pack / mean if given("packing") else 1, max(1, fits // longest)
         sequences = max(1, round(step_rows / rows_each / processes))
         passes = given("gradient_accumulation_steps", math.ceil(sequences / widest))
         batch = max(self.budget["least_batch"], min(widest, round(sequences / passes)))

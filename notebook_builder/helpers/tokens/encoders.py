@@ -66,9 +66,7 @@ class ExchangeEncoder:
         self.tokenizer, self.train_on, self.template_kwargs = tokenizer, train_on, template_kwargs
         probe: list[Message] = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": PROBE}]
         ending = self.render(probe).rpartition(PROBE)[2].lstrip() if tokenizer.chat_template else ""
-        markers = [
-            token for token in tokenizer.get_added_vocab() if token.strip() and ending.startswith(token)
-        ]
+        markers = filter(ending.startswith, filter(str.strip, tokenizer.get_added_vocab()))
         self.stop_token: str = max(markers, key=len, default=tokenizer.eos_token)
         stop_tokens = dict.fromkeys([self.stop_token, tokenizer.eos_token])
         self.stop_ids: list[int] = [tokenizer.convert_tokens_to_ids(token) for token in stop_tokens]

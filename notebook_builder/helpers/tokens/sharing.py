@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from ..reading.types import Row
@@ -43,14 +43,23 @@ def pass_cost(tokens: float) -> float:
     return tokens * (1 + tokens / SQUARE_TOKENS)
 
 
+def tree_size(budget: Mapping[str, int], batch: int, longest: int) -> int:
+    """Of the worst batch, for each of an item's sequences. 0 where computing it row by row is cheaper."""
+    size, sides = min(longest, budget["first"]) + (batch - 1) * min(longest, budget["each"]), budget["sides"]
+    return size if pass_cost(sides * size) < sides * batch * pass_cost(longest) else 0
+
+
 class SharedBatching(Batching):
-    """For batches that are laid out as a tree. The budget holds what measure_sharing gives."""
+    """For batches that are laid out as a tree. The budget holds what measure_sharing gives, and an item's "sides"."""
 
     def worst(self, batch: int, longest: int) -> int:
-        return min(longest, self.budget["first"]) + (batch - 1) * min(longest, self.budget["each"])
+        return tree_size(self.budget, batch, longest) or batch * longest
 
     def choose_step(self, lengths: list[int], rows: int, step_rows: int, mean: float, fits: int) -> None:
         budget, given = self.budget, self.values.get
+        if given("packing"):
+            super().choose_step(lengths, rows, step_rows, mean, fits)
+            return
         sequences = max(1, round(step_rows / budget["processes"]))
         may_recompute = "selective" in budget or given("activation_checkpointing")
         room = budget["checkpointed" if may_recompute else "plain"]

@@ -3,6 +3,7 @@
 import gc
 import re
 from collections.abc import Callable, Mapping
+from unittest.mock import patch
 
 import torch
 from accelerate.utils import gather_object
@@ -16,6 +17,7 @@ Trial = Callable[[Trainer, int], torch.Tensor]  # The loss of the worst batch of
 def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
     """Try the worst batch now, and step down until it fits. The rows per step stay the same."""
     args, base = trainer.args, trainer.model.get_base_model()
+    room = getattr(base, "tokens_kept", 0)  # Set by selective_recompute.
     sharing = args.world_size if args.accelerator_config.split_batches else 1
     while not all(gather_object([_fits(trainer, trial, args.per_device_train_batch_size // sharing)])):
         batch = args.per_device_train_batch_size
@@ -26,6 +28,7 @@ def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
             print(f"Out of memory: batches over {base.tokens_kept} tokens now recompute.")
         elif size := max((size for size in sizes if step % size == 0), default=0):
             args.per_device_train_batch_size = args.per_device_eval_batch_size = size
+            base.tokens_kept = room
             args.gradient_accumulation_steps, trainer._train_batch_size = step // size, size
             print(f"Out of memory at batch {batch}: now batch {size} with {step // size} accumulation steps.")
         elif not args.activation_checkpointing:
@@ -53,8 +56,9 @@ def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
         autocast = torch.autocast(args.device.type, half, args.bf16 or args.fp16)
         autocast(trial)(trainer, size).backward()
         if args.activation_checkpointing and (kept := getattr(model, "tokens_kept", 0)):
-            ids = torch.ones(1, kept, dtype=torch.long, device=args.device)  # It recomputes nothing.
-            autocast(model)(input_ids=ids, labels=ids, fused_lm_head=True).loss.backward()
+            ids = torch.ones(1, kept * 11 // 10, device=args.device).long()  # Masks and packs take more.
+            with patch.object(model.get_base_model(), "tokens_kept", ids.numel()):
+                autocast(model)(input_ids=ids, labels=ids, fused_lm_head=True).loss.backward()
     except RuntimeError as error:
         if re.search(OUT_OF_MEMORY, repr(error)):
             return False
@@ -77,7 +81,7 @@ def longest_of_both_parts(trainer: Trainer, size: int) -> torch.Tensor:
 
 
 def _filled_batch(trainer: Trainer, rows: int, length: int) -> Mapping[str, torch.Tensor]:
-    ids = torch.ones(rows, length, dtype=torch.long, device=trainer.args.device)
+    ids = torch.ones(rows, length, dtype=torch.long, device=trainer.args.device).cumsum(0)  # No two alike.
     mask = torch.ones_like(ids)
     mask[0, -1] = 0  # A batch with padding takes more.
     return {"input_ids": ids, "attention_mask": mask}
@@ -99,7 +103,7 @@ def rows_that_share(sharing: Mapping[str, int], length: int, sequences: int = 1)
 
     def trial(trainer: Trainer, size: int) -> torch.Tensor:
         batch = _filled_batch(trainer, sequences * size, length)
-        ids = batch["input_ids"].cumsum(0)
+        ids = batch["input_ids"]
         ids[:, : sequences * (length - first)] %= size
         ids[:, : sequences * (first - each)] = 0
         return trainer.model(

@@ -31,7 +31,9 @@ def choose_learning_rate(trainer: Trainer, run: Run, factors: Sequence[float]) -
 
 def _try_rate(trainer: Trainer, rate: float) -> float | None:
     """The loss on training rows that the trial does not see, so that the held-out rows choose nothing."""
-    args, rows = trainer.args, trainer.train_dataset.shuffle(seed=trainer.args.seed)
+    args, rows = trainer.args, trainer.train_dataset
+    if args.train_sampling_strategy != "sequential":  # Else a batch fits only because it holds neighbours.
+        rows = rows.shuffle(seed=args.seed)
     if len(rows) < 2:
         raise RuntimeError(
             "Trying learning rates takes more rows. Remove the line with choose_learning_rate."

@@ -24,5 +24,5 @@ def without_adapter(model: PeftModel | PreTrainedModel | None) -> PreTrainedMode
     if not isinstance(model, PeftModel):
         return model
     lora = model.peft_config["default"]
-    changed = lora.bias != "none" or lora.modules_to_save or lora.init_lora_weights in ("pissa", "olora")
-    return None if changed else model.unload()
+    plain_start = lora.init_lora_weights in (True, False, "gaussian", "orthogonal")
+    return model.unload() if plain_start and lora.bias == "none" and not lora.modules_to_save else None

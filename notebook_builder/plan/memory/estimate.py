@@ -84,8 +84,10 @@ def _peaks(shape: Architecture, run: RunShape) -> Peaks:
     peaks = run.cost.peaks(shape, run)
     if not (run.activation_checkpointing and "selective_recompute" in run.speedups):
         return peaks
-    depth, plain = len(shape.layers), run.cost.peaks(shape, replace(run, activation_checkpointing=False))
-    share = int(depth * share_kept(run.computed[0], *run.recompute_limits)) / depth
+    plain = run.cost.peaks(shape, replace(run, activation_checkpointing=False))
+    share = share_kept(
+        run.computed[0], *run.recompute_limits
+    )  # Not rounded to layers: a shorter batch may fill it.
     return Peaks(*(few + share * (many - few) for few, many in zip(peaks, plain, strict=True)))
 
 
