@@ -1,6 +1,6 @@
 """Compares the memory estimate with traces of the real trainer on full-size models. Needs no GPU.
 
-python -m benchmarks.trace_memory            # trace every case again (about 17 CPU-minutes), then compare
+python -m benchmarks.trace_memory            # trace every case again (about 20 CPU-minutes), then compare
 python -m benchmarks.trace_memory --stored   # compare with the stored traces
 python -m benchmarks.trace_memory --only methods   # trace one group again
 """

@@ -16,6 +16,7 @@ from peft import LoraConfig, get_peft_model
 from transformers.initialization import no_init_weights
 
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
+from notebook_builder.helpers.speed.checking import Speedup
 from notebook_builder.helpers.speed.layers import fused_norm, lean_adapter
 from notebook_builder.helpers.speed.recomputing import selective_recompute
 from notebook_builder.helpers.speed.row_attention import row_attention
@@ -102,7 +103,8 @@ def with_adapter(model: Any, facts: ModelFacts, run: RunShape) -> Any:
     if run.lora.top_layers != "all":
         lora = only_top_layers(model, lora, run.lora.top_layers)
     model = get_peft_model(model, lora)
-    speedups = {each.__name__: each for each in (shared_prefixes, row_attention, fused_norm, lean_adapter)}
+    plain = (shared_prefixes, row_attention, fused_norm, lean_adapter)
+    speedups: dict[str, Speedup] = {each.__name__: each for each in plain}
     speedups["selective_recompute"] = selective_recompute(*run.recompute_limits)
     with patch.object(torch.Tensor, "median", torch.Tensor.mean):  # A trace has no values to sort.
         for name in run.speedups:  # Nor any to check, so this leaves out speed_up.

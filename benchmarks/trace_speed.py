@@ -7,7 +7,7 @@ import argparse
 import math
 import random
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -36,7 +36,7 @@ FREE = ("empty", "_unsafe_view", "detach", "lift_fresh", "_local_scalar")
 class PricedOperations(LiveBytes):
     def __init__(self) -> None:
         super().__init__()
-        self.seconds: dict[str, float] = Counter()
+        self.seconds = defaultdict[str, float](float)
 
     def __torch_dispatch__(
         self, func: OpOverload, types: object, args: tuple = (), kwargs: dict | None = None
@@ -104,9 +104,9 @@ def main() -> None:
     parser.add_argument("--longest", type=int, help="the tokens of the longest row")
     longest, speeds = parser.parse_args().longest, []
     torch.set_num_threads(1)
-    for name, changes in (("Without speed-ups", {"training.speedups": []}), ("With them", {})):
+    for name, speedups in (("Without speed-ups", ()), ("With them", Recipe().training.speedups)):
         with patch.dict("os.environ", HF_HUB_OFFLINE="1"):  # So that the rows' lengths are always the same.
-            plan = check(Recipe().override(changes))
+            plan = check(Recipe().override({"training.speedups": speedups}))
         if longest:
             workload = replace(plan.workload, lengths=[*plan.workload.lengths[:-1], longest])
             plan = replace(

@@ -1,5 +1,7 @@
 """The cases, and the pieces that they run in. A piece exists by being named here."""
 
+from collections.abc import Mapping
+
 from .steps import hold_to_estimate, merge, on_and_off, race_plain_trl, resume, step_down
 from .trial import Case
 
@@ -14,7 +16,7 @@ FOUR_AT_ONCE = {
 }
 LONG_OPENING = {"data.system_prompt": "the is of you and my I a " * 40}
 # What each speed-up needs in order to be used. The large model has no room to keep a long row's layers.
-SPEEDUPS = {
+SPEEDUPS: dict[str, tuple[str, Mapping[str, object]]] = {
     "shared_prefixes": ("small", LONG_OPENING),
     "selective_recompute": ("large", {}),
     "row_attention": ("small", {"training.packing": True}),

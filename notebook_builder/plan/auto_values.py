@@ -188,7 +188,8 @@ def _decide_batching(
     budget = _token_budget(step, recipe, model, gpu, run)
     if against.get("selective_recompute") == "" and budget["plain"] < FEWEST_KEPT:
         against["selective_recompute"] = "there is no room to keep any layer"
-    budget |= _speed_budget(recipe, workload, run, budget["plain"], against) | workload.needs
+    budget |= _speed_budget(recipe, workload, run, budget["plain"], against)
+    budget |= workload.needs
     settings = {name: value(f"training.{name}") for name in BATCHING}
     if rollouts:
         settings["num_generations"] = rollouts.per_prompt

@@ -45,7 +45,7 @@ def reasons_against(
             (recipe.quantization.mode == "8bit", "8-bit layers compute in their own way"),
         ],
     }
-    against = {}
+    against: dict[str, str] = {}
     for name in (name for name in GAINS if name in recipe.training.speedups):
         rules = [(name not in task.speedups, "this kind of training cannot use it"), *everywhere, *own[name]]
         against[name] = next((reason for holds, reason in rules if holds), "")

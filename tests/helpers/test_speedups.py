@@ -203,13 +203,15 @@ def test_other_settings_stay_exact(loading, training, load, trainer_of, capsys):
 
 
 def test_attention_is_computed_for_each_row(load, trainer_of, capsys, monkeypatch):
-    model, calls, plain = sped_up(load(), capsys, by_row.row_attention), [], by_row.sdpa_attention_forward
+    calls, plain = [], by_row.sdpa_attention_forward
 
     def watched(module, query, key, value, mask, **named):
         calls.append((query.shape[2], mask))
         return plain(module, query, key, value, mask, **named)
 
     monkeypatch.setattr(by_row, "sdpa_attention_forward", watched)
+    model = sped_up(load(), capsys, by_row.row_attention)
+    calls.clear()
     one_step(trainer_of(model, packing=True, activation_checkpointing=False))
     assert sorted(calls[:6]) == sorted((len(row), None) for row in ROWS)
 

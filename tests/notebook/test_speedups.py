@@ -12,8 +12,8 @@ pytestmark = pytest.mark.model
 
 PASSED = "The speed-ups give the plain loss and gradients."
 ESSAYS = [
-    {"prompt": f"{n} " + "the name " * (40 + n % 7 + 300 * (n == 3)), "response": f"It is {n}."}
-    for n in range(18)
+    {"prompt": f"{n} " + "the name " * (40 + n % 7 + 300 * (n % 8 == 3)), "response": f"It is {n}."}
+    for n in range(20)
 ]
 TALKS = [chat(*(f"{n} {turn} " + "the name " * 6 for turn in range(8))) for n in range(24)]
 SGD = {
@@ -82,15 +82,13 @@ def test_short_packs_and_selective_recompute_give_the_same_adapter(
             "training.packing": True,
             "training.max_steps": -1,
             "training.num_train_epochs": 1,
-            "data.eval_source": "",
         },
-        rows=ESSAYS + ESSAYS[:2],
+        rows=ESSAYS,
     )
     assert re.search(r"selective_recompute\(512, \d+\), row_attention", path.read_text())
-    fast, _ = with_and_without(path)
-    assert kernel.value(
-        "[row['seq_lengths'] for row in trainer.train_dataset if len(row['labels']) > 512]"
-    ) == [[max(fast)]]
+    with_and_without(path)
+    long = [pack for pack in kernel.value("list(trainer.train_dataset['seq_lengths'])") if sum(pack) > 512]
+    assert long and all(min(pack) > 512 for pack in long)
 
 
 def test_trying_rates_keeps_the_turns_of_a_conversation_together(notebook, kernel):

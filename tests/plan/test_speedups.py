@@ -80,12 +80,11 @@ def test_one_long_row_does_not_make_every_pack_recompute(recipe):
     assert plan.decision.run.batch_size == 1 and plan.memory.fits
 
 
-def test_rows_longer_than_a_pack_still_make_steps_of_about_16(recipe):
-    plan = check(
-        recipe(rows=[{"prompt": f"{n} " + "the name " * 800, "response": "Yes."} for n in range(500)])
-    )
+def test_rows_longer_than_a_pack_leave_the_steps_as_they_are(recipe):
+    rows = [{"prompt": f"{n} " + "the name " * 800, "response": f"It is {n}."} for n in range(500)]
+    plan, plain = check(recipe(rows=rows)), check(recipe(OFF, rows))
     assert plan.pack_length < min(plan.workload.lengths)
-    assert 12 <= plan.step_size <= 16
+    assert plan.step_size == pytest.approx(plain.step_size, abs=1)
 
 
 @pytest.mark.parametrize("model", ["Qwen/Qwen3-8B", "Qwen/Qwen3-4B-Instruct-2507"])

@@ -1,6 +1,7 @@
 """Attention within each row of a packed sequence."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from transformers import AttentionInterface, PreTrainedModel
@@ -11,7 +12,7 @@ from .checking import Changes
 
 def row_attention(base: PreTrainedModel) -> Changes:
     """Plain attention computes the whole square of a packed sequence, and masks most of it."""
-    AttentionInterface.register("sdpa", _attend)
+    AttentionInterface.register("sdpa", partial(_attend, sdpa_attention_forward))  # Plain for other models.
     yield base.base_model, _with_row_sizes
 
 
@@ -24,11 +25,15 @@ def _with_row_sizes(
 
 
 def _attend(
-    module: torch.nn.Module, *states: torch.Tensor, row_sizes: list[int] | None = None, **named: int
+    sdpa: Callable[..., tuple[torch.Tensor, None]],
+    module: torch.nn.Module,
+    *states: torch.Tensor,
+    row_sizes: list[int] | None = None,
+    **named: int,
 ) -> tuple[torch.Tensor, None]:
     """`states` are the queries, the keys, the values and the mask."""
     if not row_sizes or max(row_sizes) > (named.get("sliding_window") or max(row_sizes)):
-        return sdpa_attention_forward(module, *states, **named)
+        return sdpa(module, *states, **named)
     rows = (each.transpose(0, 1).flatten(1, 2)[None].split(row_sizes, dim=2) for each in states[:3])
-    results = [sdpa_attention_forward(module, *row, None, **named)[0] for row in zip(*rows, strict=True)]
+    results = [sdpa(module, *row, None, **named)[0] for row in zip(*rows, strict=True)]
     return torch.cat(results, dim=1).view(len(states[0]), -1, *results[0].shape[2:]), None
