@@ -156,6 +156,8 @@ LANDINGS = [
 @pytest.mark.parametrize(("cell", "path"), LANDINGS)
 def test_a_limit_is_waited_out_and_a_lasting_one_is_explained(colab, hub, cell, path):
     names = list(colab.cells)
+    if cell == "model":  # The weights are first asked for in the background, from the checks on.
+        hub.limit(1, path)
     colab.run_all(until=names[names.index(cell) - 1])
     hub.limit(1, path)
     with pytest.raises(CellError, match=r"A free token lifts the limit.*settings/tokens"):

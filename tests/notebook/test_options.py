@@ -73,6 +73,7 @@ CASES = {
         "training.logging_strategy": "epoch",
         "training.eval_strategy": "epoch",
         "training.packing": False,
+        "training.speedups": ["fused_norm", "lean_adapter"],  # Rows that share prefixes are not grouped.
         "training.max_steps": -1,
         "training.num_train_epochs": 3,
         "training.save_only_model": True,

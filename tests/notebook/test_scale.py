@@ -203,7 +203,8 @@ def test_fsdp_splits_the_layers_and_matches_one_process(
     notebook, kernel, bundle, start, adapter, changes, family
 ):
     more = {"rows": preferences(40) if "method" in changes else pairs(40), "family": family}
-    changes = changes | {"optimizer.learning_rate": 1e-3}
+    # FSDP shares no prefixes, and rows that share them come in another order.
+    changes = changes | {"optimizer.learning_rate": 1e-3, "training.speedups": ["fused_norm", "lean_adapter"]}
     kernel.run_all(notebook(ALONE | changes, **more), until="train")
     command, _ = bundle(TOGETHER | changes | {"hardware.strategy": "fsdp"}, NOTE_SHARES, **more)
     assert "Holds 50% of" in start(command)()

@@ -26,7 +26,7 @@ MOST_CODE = BOTH | {
     "data.source": "/kaggle/input/more.xlsx",
     "data.read_in_notebook": True,
 }
-LONG_REWARD = "def reward(completions, **columns):" + "\n" * 19_000 + "    return [0.0] * len(completions)"
+LONG_REWARD = "def reward(completions, **columns):" + "\n" * 17_000 + "    return [0.0] * len(completions)"
 
 
 @pytest.fixture
@@ -49,10 +49,10 @@ def noise(kilobytes):
 @pytest.mark.parametrize(
     ("kilobytes", "changes", "inside"),
     [
-        (350, {}, True),
+        (320, {}, True),
         (650, {}, False),
-        (350, {"data.system_prompt": 'Say "é\\".\n' * 9000}, False),
-        (350, {"method": "grpo", "rewards.use": ["custom"], "rewards.code": LONG_REWARD}, False),
+        (320, {"data.system_prompt": 'Say "é\\".\n' * 9000}, False),
+        (320, {"method": "grpo", "rewards.use": ["custom"], "rewards.code": LONG_REWARD}, False),
     ],
     ids=["small", "large", "system prompt", "reward code"],
 )
