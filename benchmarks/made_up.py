@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 from notebook_builder.catalog.models import catalog_configs
+from tests.support.tiny_encoders import make_encoder_tokenizer
 from tests.support.tiny_models import make_tiny_tokenizer
 
 # One token each, in real vocabularies and in the tiny one.
@@ -24,6 +25,8 @@ def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list
     def row() -> dict[str, object]:
         if method == "sft":
             return {"messages": turn("user") + turn("assistant")}
+        if method == "classify":
+            return {"prompt": turn("user")[0]["content"], "completion": chance.choice(WORDS[:3])}
         if method in ("grpo", "rloo"):
             return {"prompt": turn("user")}
         return {"prompt": turn("user"), "chosen": turn("assistant"), "rejected": turn("assistant")}
@@ -84,6 +87,15 @@ def write_random_model(folder: Path, model_id: str) -> Path:
         files |= dict.fromkeys(tensors, file)
     index = {"metadata": {"total_size": 2 * model.num_parameters()}, "weight_map": files}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    return folder
+
+
+def write_random_encoder(folder: Path, model_id: str) -> Path:
+    from transformers import AutoConfig, AutoModel
+
+    shape = catalog_configs(encoders=True)[model_id]
+    make_encoder_tokenizer(folder, shape["model_type"], pooling="mean")
+    AutoModel.from_config(AutoConfig.for_model(**shape, pad_token_id=1)).save_pretrained(folder)
     return folder
 
 

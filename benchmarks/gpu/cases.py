@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from .steps import hold_to_estimate, merge, on_and_off, race_plain_trl, resume, step_down
+from .steps import classify, hold_to_estimate, merge, on_and_off, race_plain_trl, resume, step_down
 from .trial import Case
 
 PIECE_SECONDS = 500  # With unpacking and starting, under nine minutes.
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 REWARD = {"rewards.use": ["length"], "generation.max_completion_length": 128, "training.max_steps": 6}
 LONG_ROWS = {"training.max_length": 2048, "training.max_steps": 4}
 FOUR_AT_ONCE = {
@@ -34,6 +35,10 @@ CASES = {
     "reward": Case("preferences", "small", {"method": "reward"}),
     "grpo": Case("reinforcement", "small", {"method": "grpo", **REWARD}),
     "rloo": Case("reinforcement", "small", {"method": "rloo", **REWARD}),
+    "classify-encoder": Case("classify", ENCODER, {"method": "classify"}, classify, words=20),
+    "classify-decoder": Case(
+        "classify", "small", {"method": "classify", "quantization.mode": "4bit"}, classify, words=20
+    ),
     "step-down": Case("recovery", "small", FOUR_AT_ONCE, step_down, words=45),
     "resume": Case("recovery", "small", steps=resume, words=20),
     "merge": Case("merge", "large", steps=merge, words=10),

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from notebook_builder.catalog.models import catalog_configs
 from tests.support.tiny_models import make_tiny_model
 
-from ..made_up import family_of, write_random_model
+from ..made_up import family_of, write_random_encoder, write_random_model
 
 Weights = Literal["real", "random", "tiny"]
 
@@ -37,7 +38,9 @@ class Models:
         if not folder.exists():
             unfinished = folder.with_name(f"{folder.name}.unfinished")
             shutil.rmtree(unfinished, ignore_errors=True)
-            if weights == "tiny":
+            if model_id in catalog_configs(encoders=True):  # Small enough for a CPU as it is.
+                write_random_encoder(unfinished, model_id)
+            elif weights == "tiny":
                 make_tiny_model(unfinished, family_of(model_id))
             else:
                 print(f"Writing random weights in the shape of {model_id}.", flush=True)

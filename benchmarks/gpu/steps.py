@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 from notebook_builder import check
@@ -87,6 +88,16 @@ def judge_merge(trial: Trial) -> None:
         errors.append(float((after - wanted).norm() / (before - wanted).norm()))
     trial.note(merge_error=max(errors))
     trial.expect(all(error <= 0.05 for error in errors), "The merged weights are not base plus adapter.")
+
+
+def classify(trial: Trial) -> None:
+    if not find_spec("sklearn"):
+        raise SkippedError("A classifier's baselines need scikit-learn, which is not installed.")
+    trial.train(
+        {"training.max_steps": 10}
+    )  # The head starts at zero, so the adapter moves only after it has.
+    confidence = trial.result["report"]["after"]["confidence"]
+    trial.expect(confidence is not None and 0 < confidence <= 1, f"The mean confidence is {confidence}.")
 
 
 def on_and_off(trial: Trial) -> None:

@@ -69,9 +69,10 @@ def catalog_encoders() -> list[ModelFacts]:
     return [model for model in map(_catalog_facts, _catalog()) if model.encoder]
 
 
-def catalog_configs() -> dict[str, dict[str, Any]]:
-    """The part of config.json that decides the shape of each of `catalog_models`, by id."""
-    return {model.id: _catalog()[model.id.lower()]["config"] for model in catalog_models()}
+def catalog_configs(encoders: bool = False) -> dict[str, dict[str, Any]]:
+    """The part of config.json that decides the shape of each of `catalog_models` or of the encoders, by id."""
+    models = catalog_encoders() if encoders else catalog_models()
+    return {model.id: _catalog()[model.id.lower()]["config"] for model in models}
 
 
 def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:

@@ -26,6 +26,7 @@ from scripts.newest import pins_in
 from tests.support.samples import ROOT
 
 NEED_A_GPU = ("step-down", "memory", "selective_recompute", "row_attention")  # The last two, long rows.
+NEED_SCIKIT_LEARN = ("classify-encoder", "classify-decoder")
 BINARIES = [f"bitsandbytes/libbitsandbytes_{kind}.so" for kind in ("cpu", "cuda128", "cuda130", "rocm72")]
 
 
@@ -110,7 +111,7 @@ def test_the_kit_runs_to_its_end_with_torch_alone_and_no_network(tmp_path):
 
     done = subprocess.run([*offline, kit, "all", "--tiny"], cwd=tmp_path, env=variables)
     cases = json.loads((tmp_path / "gpu-report.json").read_text())["cases"]
-    wanted = {name: "skipped" if name in NEED_A_GPU else "passed" for name in CASES}
+    wanted = {name: "skipped" if name in NEED_A_GPU + NEED_SCIKIT_LEARN else "passed" for name in CASES}
     assert ({name: case["status"] for name, case in cases.items()}, done.returncode) == (wanted, 0), cases
     assert all(cases[name]["report"]["finished"] for name in NEED_A_GPU)
     assert cases["resume"]["figures"]["distance_from_unbroken"] < 1e-4
