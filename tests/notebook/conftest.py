@@ -43,6 +43,8 @@ def shared_kernel(hub_environment, tmp_path_factory):
 def kernel(shared_kernel, tmp_path):
     """The shared kernel, with no variables, in the test's folder."""
     shared_kernel.execute(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})")
+    # Notebooks collect garbage often, and need not walk the libraries each time.
+    shared_kernel.execute("import gc; gc.collect(); gc.freeze(); del gc")
     return shared_kernel
 
 

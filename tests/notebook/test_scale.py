@@ -149,6 +149,7 @@ def test_two_processes_share_the_rows_survive_a_kill_and_match_one(
     assert tokens[0] == tokens[1]
 
 
+@pytest.mark.long
 def test_two_launchers_join_as_two_nodes_and_match_one_on_dpo(
     notebook, kernel, bundle, start, adapter, report, tmp_path
 ):
