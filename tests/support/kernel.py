@@ -86,8 +86,9 @@ class Kernel:
     def value(self, expression):
         """The expression's value in the kernel, through JSON."""
         encode = "lambda value: sorted(value) if isinstance(value, set) else str(value)"
-        shown = self.execute(f"print('\\0' + __import__('json').dumps({expression}, default={encode}))")
-        return json.loads(shown.rpartition("\0")[2])
+        text = f"__import__('json').dumps({expression}, default={encode})"
+        # Marked at both ends, since a download in the background may show its progress at any time.
+        return json.loads(self.execute(f"print('\\0' + {text} + '\\0')").split("\0")[-2])
 
 
 class CellError(Exception):
