@@ -251,16 +251,13 @@ def test_in_a_frame_that_grows_all_that_is_fixed_stays_in_view(browser, space_pa
             box = element.bounding_box()  # In the outer page's window.
             assert 0 <= box["y"] <= box["y"] + box["height"] <= size[1]
 
+        expect(outer.locator("iframe")).to_have_css("height", f"{size[1] - 60}px")  # Below the header.
         assert_in_view(inner.locator("#dialog"))
         inner.get_by_role("button", name="Accept").click()
         assert "#" not in outer.url
         expect(inner.locator("#dialog")).to_be_hidden()
         outer.mouse.move(100, 300)
-        for _ in range(100):  # The browser drops a turn of the wheel that comes before it has painted.
-            outer.mouse.wheel(0, 5000)
-            if inner.locator("#header").bounding_box()["y"] < 0:
-                break
-            outer.wait_for_timeout(200)
+        outer.mouse.wheel(0, 5000)
         expect(inner.locator("#header")).not_to_be_in_viewport()
         assert_in_view(inner.locator("#verdict"))
         inner.get_by_role("button", name="Share link").click()
