@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
+from notebook_builder.recipe.inputs import ENCODER
+
 from .steps import classify, hold_to_estimate, merge, on_and_off, race_plain_trl, resume, step_down
 from .trial import Case
 
 PIECE_SECONDS = 500  # With unpacking and starting, under nine minutes.
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 REWARD = {"rewards.use": ["length"], "generation.max_completion_length": 128, "training.max_steps": 6}
 LONG_ROWS = {"training.max_length": 2048, "training.max_steps": 4}
 FOUR_AT_ONCE = {

@@ -93,9 +93,8 @@ def judge_merge(trial: Trial) -> None:
 def classify(trial: Trial) -> None:
     if not find_spec("sklearn"):
         raise SkippedError("A classifier's baselines need scikit-learn, which is not installed.")
-    trial.train(
-        {"training.max_steps": 10}
-    )  # The head starts at zero, so the adapter moves only after it has.
+    # The head starts at zero and must move before the adapter can, so a tiny run's two steps are too few.
+    trial.train({"training.max_steps": 10})
     confidence = trial.result["report"]["after"]["confidence"]
     trial.expect(confidence is not None and 0 < confidence <= 1, f"The mean confidence is {confidence}.")
 
