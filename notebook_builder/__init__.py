@@ -1,6 +1,5 @@
 """LoRA Notebook: from a recipe to a notebook that fine-tunes a language model."""
 
-from . import compat  # noqa: F401 (first, so that it sees every import)
 from .api import build, build_bundle, build_script, check
 from .plan.plan import Plan
 from .recipe import Problem, Recipe, RecipeError

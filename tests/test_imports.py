@@ -8,7 +8,6 @@ from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-from notebook_builder.compat import MOVED
 from notebook_builder.render.pasting import Defined, helper_modules, pieces_in
 from notebook_builder.tasks import TASKS
 from tests.support.samples import ROOT
@@ -17,7 +16,6 @@ PACKAGE = "notebook_builder"
 # A part may import itself, and the parts of the lines below its own.
 LAYERS = [
     ["__main__"],
-    ["compat"],
     ["cli", "components"],
     ["__init__", "page_loader"],
     ["api"],
@@ -28,7 +26,7 @@ LAYERS = [
     ["task", "recipe", "helpers", "layout"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-MAY_NAME_A_TASK = ("tasks", "recipe", "compat")
+MAY_NAME_A_TASK = ("tasks", "recipe")
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -78,7 +76,7 @@ def test_a_part_imports_only_those_below_it():
         for module, other, _ in own_imports()
         if part_of(other) != part_of(module) and DEPTH[part_of(other)] <= DEPTH[part_of(module)]
     }
-    assert upward == {(PACKAGE, f"{PACKAGE}.compat")}
+    assert upward == set()
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -95,28 +93,6 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_helpers_import_only_helpers():
     imported = {part_of(other) for module, other, _ in own_imports() if part_of(module) == "helpers"}
     assert imported <= {"helpers"}
-
-
-@cache
-def names_in(module):
-    names = set()
-    for node in ast.walk(tree_of(module)):
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names.add(node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name)
-    return names
-
-
-def test_nothing_reaches_compat_by_a_released_name():
-    released = [
-        (module, other, name)
-        for module, other, name in own_imports()
-        if other not in FILES or (other in MOVED and name and name not in names_in(other))
-    ]
-    assert released == []
 
 
 def test_only_the_page_imports_gradio():

@@ -13,7 +13,6 @@ from notebook_builder.helpers.media.store import with_names
 from notebook_builder.helpers.tokens.encoders import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
-from notebook_builder.tasks import TASKS
 
 from .documents import documents_panel
 from .labels import labels_panel
@@ -27,7 +26,6 @@ KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
     '<span class="stop">stop token</span> <span class="cut">cut off</span></p>'
 )
-READINGS = {task.name: task.preview_note for task in TASKS if task.preview_note}  # The first release's name.
 
 
 def facts_panel(plan: Plan) -> Markup:

@@ -32,7 +32,6 @@ HUB_MODEL = re.compile(
 SHORT_TEXT = 2000
 MAPPING_KEYS = tuple(key for key, option in OPTIONS.items() if option.kind is dict)
 UNTRUSTED_KEYS = frozenset((*OTHER_MODEL_KEYS, *MAPPING_KEYS, "rewards.pattern", "rewards.code"))
-COMPANION_KEYS, STRANGE_KEYS = OTHER_MODEL_KEYS, UNTRUSTED_KEYS  # The first release's names.
 
 
 def missing_upload(name: str, second_file: str = "") -> str:
@@ -125,5 +124,3 @@ class Places:
             or recipe.model.revision != "main"
             or not all(place in self.uploads or place in SAMPLES or find_dataset(place) for place in places)
         )
-
-    is_familiar = can_share_worker  # The first release's name.

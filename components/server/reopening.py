@@ -3,21 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from notebook_builder.data.records import SHAPE_OPTIONS
 from notebook_builder.recipe import Problem, Recipe, parse_recipe
-from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.state import State
 
-from ..state.documents import MOST_DOCUMENT_BYTES as MOST_DOCUMENT_BYTES
 from ..state.documents import parse_bounded, take_text
 from ..state.files import carried_files
 from ..values import form_values
-
-# Only programs written against the first release use these four.
-MOST_CARRIED_BYTES = 500_000_000
-PARTS = {option.part: key for key, option in FILE_OPTIONS.items()}
-COLUMN_KEYS = [f"data.{name}" for name in SHAPE_OPTIONS]
-FILE_KEYS = ["data.sheet", "data.encoding", "data.delimiter"]
 
 
 def read_recipe(text: str) -> tuple[Recipe, list[Problem]]:

@@ -47,11 +47,6 @@ class Decision:
         default_factory=dict
     )  # The chosen speed-ups that it goes without, and why.
 
-    @property
-    def room(self) -> dict[str, int]:
-        """The first release's name for `token_budget`."""
-        return self.token_budget
-
 
 def choose_values(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
     decision = _best_candidate(task, recipe, model, gpu, workload)
