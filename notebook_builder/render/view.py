@@ -18,6 +18,7 @@ from ..helpers.metrics.metric import Metric
 from ..helpers.reading import shapes
 from ..helpers.reading.paths import named_columns, path_root
 from ..helpers.training.schedule import TRIAL_FACTORS
+from ..plan.auto_values import BATCHING
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from ..plan.waiting import minutes_by_stage, whole_minutes
@@ -25,7 +26,7 @@ from ..plan.writer import writer_mode
 from ..recipe.destinations import destinations
 from .launching import launch_command
 from .literals import Written
-from .settings import reason_for, setting_groups
+from .settings import Setting, reason_for, setting_groups
 
 # These give every row one prompt with one answer.
 SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
@@ -94,7 +95,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "merging": settings.output.merge or settings.output.ollama,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
-        "trainer_settings": "training" if plan.provisional or script else "TRAINING",
+        "planned": _planned(plan, groups["TRAINING"]),
         "show": "print_table" if script else "show_table",
         "groups": groups,
         "given": {setting.name for setting in groups["TRAINING"]},
@@ -105,6 +106,16 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "writer_mode": plan.writer and writer_mode(plan.writer, plan.gpu),
         "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
         "whole_duration": describe_minutes(whole_minutes(plan)),
+    }
+
+
+def _planned(plan: Plan, training: list[Setting]) -> dict[str, object]:
+    """The model, and the settled choices that follow from its context and memory."""
+    choices = {setting.name: plan.choices.get(f"training.{setting.name}") for setting in training}
+    return {"model": plan.model.id} | {
+        name: choice.value
+        for name, choice in choices.items()
+        if name in BATCHING and choice and not choice.provisional
     }
 
 

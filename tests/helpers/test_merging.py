@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.utils.integrations import dequantize_module_weight
 from safetensors.torch import load_file, save_file
 from transformers import (
     AutoModelForCausalLM,
@@ -20,6 +21,8 @@ from transformers import (
 
 from notebook_builder.helpers.export import merging
 from notebook_builder.helpers.export.merging import merge_adapter
+from notebook_builder.helpers.training.base_settings import save_base_settings
+from notebook_builder.helpers.training.models import prepare_quantized_layers
 from tests.support.tiny_models import make_tiny_model, make_tiny_tokenizer
 
 pytestmark = [pytest.mark.model, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -326,3 +329,42 @@ def test_does_not_replace_other_files(run, tmp_path, target):
     with pytest.raises(ValueError, match="Choose a new folder"):
         merge_adapter(*run[:3], tmp_path / target)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+NF4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
+
+
+@pytest.mark.parametrize(
+    ("family", "quantization"),
+    [
+        (TIED, NF4),
+        (UNTIED, {"load_in_4bit": True, "llm_int8_skip_modules": ["lm_head", "up_proj"]}),
+        (UNTIED, {"load_in_8bit": True, "llm_int8_threshold": 0.0}),
+        ("gpt2", NF4),
+        ("gemma3_vision", NF4),
+    ],
+    ids=str,
+)
+def test_the_merge_goes_into_the_weights_that_the_adapter_saw(base_of, tmp_path, family, quantization):
+    base = base_of(family)
+    quantized = load(base, quantization_config=BitsAndBytesConfig(**quantization))
+    prepare_quantized_layers(quantized)
+    trained = save_adapter(base, tmp_path / "adapter", model=quantized)
+    save_base_settings(tmp_path / "adapter", trained)
+
+    merged = load(merge_adapter(base, None, tmp_path / "adapter", tmp_path / "merged"))
+
+    weights, compared = merged.state_dict(), 0
+    for name, layer in trained.get_base_model().named_modules():
+        if hasattr(layer, "lora_A") and type(layer).__name__ in ("Linear4bit", "Linear8bitLt"):
+            seen = (
+                dequantize_module_weight(layer.base_layer)
+                + layer.lora_B.default.weight @ layer.lora_A.default.weight * 3
+            )
+            seen = seen.T if family == "gpt2" else seen
+            torch.testing.assert_close(weights[f"{name}.weight"], seen, rtol=2**-8, atol=1e-5)
+            compared += 1
+    assert compared >= 8
+    if "load_in_4bit" in quantization:  # 8-bit layers round their inputs too.
+        unrounded = logits(peft_merge(base, tmp_path / "adapter"))
+        assert (logits(merged) - logits(trained)).norm() < (unrounded - logits(trained)).norm() / 4

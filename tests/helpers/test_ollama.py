@@ -21,9 +21,9 @@ from notebook_builder.helpers.export.gguf_export import (
 from notebook_builder.helpers.export.ollama import (
     OLLAMA_ROUTES,
     derive_ollama_template,
-    template_as_trained,
     write_ollama_folder,
 )
+from notebook_builder.helpers.export.prompt_format import template_as_trained
 from tests.support.tiny_models import (
     FAMILIES,
     WORD_PATTERN,

@@ -14,7 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from notebook_builder.helpers.export import gguf_export
 from notebook_builder.helpers.export.gguf_export import write_gguf
-from notebook_builder.helpers.export.ollama import OLLAMA_ROUTES, template_as_trained, write_ollama_folder
+from notebook_builder.helpers.export.ollama import OLLAMA_ROUTES, write_ollama_folder
+from notebook_builder.helpers.export.prompt_format import template_as_trained
 from tests.helpers.test_ollama import HOSTILE, chats_and_prompts, conversation
 from tests.support.ollama import find_ollama, serve_llama_cpp, serve_ollama
 from tests.support.tiny_models import CORPUS, FAMILIES, chat_template, make_tiny_model, make_tiny_tokenizer

@@ -1,5 +1,6 @@
 """Each speed-up against the plain path, on tiny models through the real trainers."""
 
+import gc
 import json
 import random
 from functools import cache, partial
@@ -10,7 +11,7 @@ import torch
 import trl
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_models
@@ -137,7 +138,7 @@ def assert_same(plain, fast, within=1e-4):
 
 def sped_up(model, capsys, *speedups):
     speed_up(model, ROWS[4], *speedups, packed=by_row.row_attention in speedups)
-    assert "give the plain loss" in capsys.readouterr().out
+    assert "The speed-ups are on" in capsys.readouterr().out
     return model
 
 
@@ -270,7 +271,7 @@ def broken(*_):
     raise RuntimeError("no such kernel")
 
 
-@pytest.mark.parametrize(("fault", "told"), [(blind_to_rows, "differ by"), (broken, "no such kernel")])
+@pytest.mark.parametrize(("fault", "told"), [(blind_to_rows, "the gradients by"), (broken, "no such kernel")])
 def test_a_faulty_speedup_is_told_of_and_leaves_the_model_plain(fault, told, load, capsys, monkeypatch):
     monkeypatch.setattr(tree, "_ancestor_mask", fault)
     model = load(trained=False)
@@ -286,12 +287,37 @@ def test_a_faulty_speedup_is_told_of_and_leaves_the_model_plain(fault, told, loa
     assert torch.get_rng_state().equal(random_state)
 
 
+def test_the_libraries_are_plain_again_once_the_model_is_gone(load, capsys):
+    def patched():
+        return [
+            AttentionInterface()["sdpa"].__class__ is partial,
+            trl.trainer.utils._use_triton(torch.device("cpu")),
+        ]
+
+    model = sped_up(load(), capsys, by_row.row_attention)
+    assert patched() == [True, True]
+    del model
+    gc.collect()
+    assert patched() == [False, False]
+
+
+def test_gradients_that_are_a_fifth_off_fail_in_16_bits_too(load, capsys):
+    def inflated(base):
+        def forward(_, plain, inputs):
+            return (result := plain(inputs)) + 0.2 * (result - result.detach())
+
+        yield base.model.norm, forward
+
+    speed_up(load(dtype=torch.bfloat16, trained=False), ROWS[4], inflated)
+    assert "goes the plain way" in capsys.readouterr().out
+
+
 def test_a_fault_in_the_gradients_alone_is_found(load, capsys):
     def detached(base):
         yield base.model.layers[0].mlp, lambda _, plain, inputs: plain(inputs).detach()
 
     speed_up(load(trained=False), ROWS[4], detached)
-    assert "differ by" in capsys.readouterr().out
+    assert "the gradients by" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("dtype", "bits"), [(torch.float16, 4), (torch.bfloat16, None), (torch.float32, 8)])

@@ -65,7 +65,7 @@ def test_it_trains_in_4_bits_and_leaves_what_it_promises(ran, hub):
         ran.value("model.get_base_model().model.layers[0].mlp.up_proj.weight.quant_state.quant_type") == "nf4"
     )
     assert "<Figure" in ran.shown
-    assert "The speed-ups give the plain loss and gradients." in ran.shown
+    assert "The speed-ups are on." in ran.shown
     assert ran.value("len(alive_at_each_load)") == 1  # “Use it” takes the base that was trained on.
     assert not hub.outside_requests
 

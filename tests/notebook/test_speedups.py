@@ -10,7 +10,7 @@ from tests.support.samples import chat, pairs, preferences
 
 pytestmark = pytest.mark.model
 
-PASSED = "The speed-ups give the plain loss and gradients."
+PASSED = "The speed-ups are on."
 ESSAYS = [
     {"prompt": f"{n} " + "the name " * (40 + n % 7 + 300 * (n % 8 == 3)), "response": f"It is {n}."}
     for n in range(20)

@@ -61,6 +61,11 @@ def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering
     assert len(read_answers(tmp_path)) == 2
     assert len(list((tmp_path / "out").glob("answers-*.csv"))) == 1
 
+    kernel.run("model")  # It is untrained again.
+    for cell in ("predict", "ask"):
+        with pytest.raises(CellError, match="Run the cell under “Use it” again"):
+            kernel.run(cell)
+
 
 def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, tmp_path):
     kernel.run_all(answering)
@@ -72,7 +77,7 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     kernel.run_all(until="measure")
     use = names[names.index("use-helpers") :]
     kernel.run(use[0])
-    with pytest.raises(CellError, match=r"upload your adapter\.zip"):
+    with pytest.raises(CellError, match=r"upload your results\.zip or adapter\.zip"):
         kernel.run("load")
     shutil.move(tmp_path / "kept.zip", tmp_path / "adapter.zip")
     for name in use:

@@ -205,15 +205,18 @@ def write_gguf(
             "GGUF has no place for Gemma 2's output layer. Train without lm_head and embed_tokens."
         )
     stop_ids = [tokenizer.eos_token_id]
-    if (Path(model_dir) / "generation_config.json").exists():
-        stops = GenerationConfig.from_pretrained(model_dir).eos_token_id
-        stop_ids += [stops] if isinstance(stops, int) else stops or []
+    has_settings = (Path(model_dir) / "generation_config.json").exists()
+    generation = GenerationConfig.from_pretrained(model_dir) if has_settings else GenerationConfig()
+    stops = generation.eos_token_id
+    stop_ids += [stops] if isinstance(stops, int) else stops or []
 
     target = Path(gguf_dir) / "model-q8_0.gguf"
     target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_suffix(".unfinished")
     writer = gguf.GGUFWriter(unfinished, architecture)
     rope_tensors = add_gguf_settings(writer, config)
+    # Unless the file says otherwise, llama.cpp samples.
+    writer.add_sampling_temp((generation.temperature or 1.0) if generation.do_sample else 0.0)
     add_gguf_tokenizer(writer, tokenizer, config.vocab_size, list(dict.fromkeys(stop_ids)), chat_template)
     architecture_id = {name: known for known, name in gguf.MODEL_ARCH_NAMES.items()}[architecture]
     gguf_names = gguf.get_tensor_name_map(architecture_id, config.num_hidden_layers)

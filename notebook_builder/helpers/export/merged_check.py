@@ -37,7 +37,4 @@ def compare_with_adapter(
         same = sum(ours == theirs for ours, theirs in samples)
         print(f"{same} of {len(samples)} sample answers are the same to the letter.")
     if loss and (loss.compute(merged) or 0) > 1.1 * (loss.compute(adapter) or 0) + 0.05:
-        print(
-            "⚠️ The merged model is clearly worse. The adapter leans on the rounding of the quantized weights: "
-            "use it as it is, or train without quantization."
-        )
+        print("⚠️ The merged model is clearly worse. Use the adapter as it is.")

@@ -1,4 +1,4 @@
-"""Merge a LoRA adapter into its 16-bit base model without ever holding that model in memory."""
+"""Merge a LoRA adapter into its base model without ever holding that model in memory."""
 
 import copy
 import json
@@ -31,6 +31,9 @@ from transformers.core_model_loading import (
     rename_source_key,
     revert_weight_conversion,
 )
+
+from ..training.base_settings import BASE_SETTINGS
+from .requantizing import Requantizer
 
 MERGED_SHARD_BYTES = 500_000_000
 MERGED_FILES_FROM_BASE = ("generation_config.json", "*processor_config.json", "tokenizer.model")
@@ -96,7 +99,7 @@ class AdapterMerger:
         config.init_lora_weights, config.base_model_name_or_path = True, None
         with torch.device("meta"):
             wrapped = get_peft_model(copy.deepcopy(empty_model), config, low_cpu_mem_usage=True)
-        self.wrapped = wrapped.get_base_model()
+        self.wrapped, self.requantizer = wrapped.get_base_model(), Requantizer(empty_model, adapter_dir)
         self.file = adapter_dir / "adapter_model.safetensors"
         self.keys = {key.removeprefix("base_model.model."): key for key in list_stored_tensors([self.file])}
         self.unused = set(self.keys)
@@ -126,8 +129,7 @@ class AdapterMerger:
         dtype, shape = tensor.dtype, tensor.shape
         # Biases, saved modules and saved embeddings replace the base tensor whole.
         saved = self.take(name, f"{path}.base_layer.{leaf}", *self.aliases.get(name, []))
-        if saved is not None:
-            tensor = saved
+        tensor = self.requantizer.as_trained(name, tensor) if saved is None else saved
         if tensor.shape != shape:
             raise ValueError(
                 f"{name} is {tuple(tensor.shape)} in the adapter but {tuple(shape)} in the base."
@@ -296,6 +298,13 @@ def write_model_shards(tensors: Iterator[tuple[str, torch.Tensor]], folder: Path
     (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
 
 
+def spell_out_greedy(file: Path) -> None:
+    """Servers such as vLLM ignore do_sample, and sample unless the temperature is 0."""
+    settings = json.loads(file.read_bytes()) if file.exists() else {}
+    if settings.get("do_sample") is False:
+        file.write_text(json.dumps(settings | {"temperature": 0.0}, indent=2))
+
+
 def merge_adapter(
     base_id_or_folder: str | Path,
     revision: str | None,
@@ -305,6 +314,7 @@ def merge_adapter(
 ) -> Path:
     """Write base + adapter to `merged_dir` as an ordinary 16-bit model, laid out as the base is.
 
+    Weights that were quantized in training are first rounded in the same way.
     `model_arguments` are the changes to the config that the model was trained with.
     """
     adapter_dir, merged_dir = Path(adapter_dir), Path(merged_dir)
@@ -337,8 +347,11 @@ def merge_adapter(
         if "id2label" in changes:
             (unfinished / "generation_config.json").unlink(missing_ok=True)
         # The tokenizer, its template and the stop tokens come from the adapter: they are what was trained.
-        skipped = shutil.ignore_patterns("adapter_*", "README.md", "config.json", "*.bin", "*.safetensors")
+        skipped = shutil.ignore_patterns(
+            "adapter_*", "README.md", "config.json", BASE_SETTINGS, "*.bin", "*.safetensors"
+        )
         shutil.copytree(adapter_dir, unfinished, ignore=skipped, dirs_exist_ok=True)
+        spell_out_greedy(unfinished / "generation_config.json")
     except BaseException:
         shutil.rmtree(unfinished)
         raise

@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
 
 from jinja2 import TemplateError
-from tokenizers import AddedToken
+
+from ..tokens.encoders import with_training_day
+from .prompt_format import ChatTokenizer, TemplateOptions, template_as_trained
 
 # How each model_type gets into Ollama: as the file from write_gguf, or through Ollama's own converter.
 OLLAMA_ROUTES = {
@@ -32,67 +32,6 @@ OLLAMA_ROUTES = {
 }
 OLLAMA_SYSTEM_MARK = "SYSTEM7f3a"
 OLLAMA_TURN_MARK = "TURN7f3a"
-TemplateOptions = Mapping[str, bool | int | str]
-
-
-class ChatTokenizer(Protocol):
-    """What the export uses of transformers' tokenizer."""
-
-    chat_template: str | None
-    bos_token: str
-    bos_token_id: int | None
-    eos_token_id: int
-    added_tokens_decoder: dict[int, AddedToken]
-
-    def apply_chat_template(self, conversation: list[dict[str, str]], **options: object) -> str: ...
-    def get_chat_template(self) -> str: ...
-    def encode(self, text: str) -> list[int]: ...
-    def convert_ids_to_tokens(self, ids: list[int]) -> list[str]: ...
-
-
-def jinja_literal(value: object) -> str:
-    """Written so that both Jinja and llama.cpp read it, which knows only the simplest escapes."""
-    if not isinstance(value, str):
-        return json.dumps(value).replace("null", "none")
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\0": ""})
-    # Ollama and llama.cpp search a template's source for marks such as <think>, so a text holds none whole.
-    parts = [f'"{part.translate(escapes)}"' for part in re.split(r"(?<=[<\[{])", value)]
-    return parts[0] if len(parts) == 1 else f"([{', '.join(parts)}] | join)"
-
-
-def has_system_role(tokenizer: ChatTokenizer, options: TemplateOptions) -> bool:
-    chat = [{"role": "system", "content": OLLAMA_SYSTEM_MARK}, {"role": "user", "content": OLLAMA_TURN_MARK}]
-    try:
-        return OLLAMA_SYSTEM_MARK in tokenizer.apply_chat_template(chat, tokenize=False, **options)
-    except TemplateError:
-        return False
-
-
-def template_as_trained(tokenizer: ChatTokenizer, system_prompt: str | None, options: TemplateOptions) -> str:
-    """The Jinja template with the run's system prompt and thinking switch built in.
-
-    Ollama 0.30 and later may take it in place of the Modelfile's, and then ask it to think.
-    """
-    if not tokenizer.chat_template:
-        return ""
-    lines = [f"{{% set {name} = {jinja_literal(value)} %}}" for name, value in options.items()]
-    if "date_string" in tokenizer.chat_template:  # llama.cpp passes today's, and training passed none.
-        lines.append("{% set date_string = never_defined %}")
-    if system_prompt:
-        system = '{"role": "system", "content": ' + jinja_literal(system_prompt) + "}"
-        lines += [
-            '{% if messages and messages[0]["role"] not in ["system", "developer"] %}',
-            "{% set messages = [" + system + "] + messages %}",
-            "{% endif %}",
-        ]
-    if not has_system_role(tokenizer, options):  # As in training, the system prompt opens the first message.
-        opened = '{"role": "user", "content": messages[0]["content"] ~ "\\n\\n" ~ messages[1]["content"]}'
-        lines += [
-            '{% if messages | length > 1 and messages[0]["role"] == "system" %}',
-            "{% set messages = [" + opened + "] + messages[2:] %}",
-            "{% endif %}",
-        ]
-    return "\n".join([*lines, tokenizer.get_chat_template()])
 
 
 def text_between_turns(
@@ -102,7 +41,10 @@ def text_between_turns(
     chat = [{"role": ("user", "assistant")[n % 2], "content": OLLAMA_TURN_MARK} for n in range(turns)]
 
     def render(messages: list[dict[str, str]]) -> str:
-        return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **options)
+        template = with_training_day(tokenizer.get_chat_template())
+        return tokenizer.apply_chat_template(
+            messages, chat_template=template, tokenize=False, add_generation_prompt=True, **options
+        )
 
     text = render(chat)
     if system:

@@ -12,7 +12,13 @@ from .passes import in_batches, padded
 
 SHORT_ANSWER = 64  # Up to this many tokens, answers are compared word for word.
 LONG_ANSWER_CAP = 192
+MAX_NEW_TOKENS = 4096  # For a new answer, unless training had longer ones.
 GREEDY = {"do_sample": False, "repetition_penalty": 1.0, "num_beams": 1, "use_cache": True}
+
+
+def context_of(model: PreTrainedModel, unlimited: int) -> int:
+    """The tokens that the model reads at most. T5 states no limit."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or unlimited
 
 
 def generate_answers(

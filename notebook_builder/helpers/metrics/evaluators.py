@@ -36,6 +36,12 @@ def with_hint(row: Row, hint: str) -> Row:
 
 
 class TextEvaluator(Responder):
+    retries = False  # Each expected answer has room from the start, and an untrained model would run on.
+
+    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
+        self.cap = max(self.cap, self.cap_for(rows))
+        return super().answer(model, rows)
+
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_text(expected, answer)
 
@@ -149,7 +155,7 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
         """What the model writes when nothing holds it to the labels, as in an export."""
-        free = Responder(self.encoder, self.train_rows, self.max_length, self.generate)
+        free = TextEvaluator(self.encoder, self.train_rows, self.max_length, self.generate)
         return super().check_writing(model, rows, free.answer(model, rows))
 
     def count_labels(self) -> Counter[str]:

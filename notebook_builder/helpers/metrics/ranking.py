@@ -4,6 +4,7 @@ import json
 
 from transformers import PreTrainedModel
 
+from ..reading.answer_kinds import AnswerKind, find_answer_kind
 from ..reading.types import Row
 from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example
@@ -15,6 +16,11 @@ from .preferences import logistic_loss
 def good_conversations(examples: list[Example]) -> list[Row]:
     good = [example for example in examples if example.get("label", True)]
     return [{"messages": row["prompt"] + (row.get("chosen") or row["completion"])} for row in good]
+
+
+def kind_of_good_answers(examples: list[Example]) -> AnswerKind:
+    rows = good_conversations(examples)
+    return find_answer_kind(rows) if rows else "long_text"
 
 
 def rank_answers(

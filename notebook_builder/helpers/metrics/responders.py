@@ -11,11 +11,11 @@ from ..reading.answer_kinds import after_thinking, last_answer, up_to_answer
 from ..reading.types import Message, Record, Row
 from ..tokens.batching import USUAL_LENGTH
 from ..tokens.encoders import IGNORED, Encoder
-from .answers import GREEDY, generate_answers, until_stop
+from .answers import GREEDY, MAX_NEW_TOKENS, context_of, generate_answers, until_stop
 from .metric import Answer
 from .passes import in_batches, padded
 
-MOST_ANSWER_TOKENS = 1024
+LOOP_TOKENS = 48  # An answer that repeats this many tokens exactly is taken to be in a loop.
 
 
 def to_be_answered(messages: list[Message], opening: list[Message], tools: list[Record] | None) -> Row:
@@ -25,8 +25,15 @@ def to_be_answered(messages: list[Message], opening: list[Message], tools: list[
     return row | {"tools": tools} if tools else row
 
 
+def is_looping(ids: list[int]) -> bool:
+    ending = ids[-LOOP_TOKENS:]
+    return any(ids[at : at + LOOP_TOKENS] == ending for at in range(len(ids) - LOOP_TOKENS))
+
+
 class Responder:
-    """Writes answers about as long as those that it was trained on."""
+    """Writes answers. At first they get about the room of the longest trained one, so that batches are large."""
+
+    retries = True  # Whether an answer that is cut off is asked for again, with more room.
 
     def __init__(
         self,
@@ -36,11 +43,17 @@ class Responder:
         generate: Callable[[PreTrainedModel, list[list[int]], int], list[list[int]]] = generate_answers,
     ) -> None:
         self.encoder, self.train_rows, self.max_length = encoder, train_rows, max_length
-        self.tokenizer, self.generate, longest = encoder.tokenizer, generate, 0
-        for row in sorted(train_rows, key=lambda row: -len(str(up_to_answer(row)["messages"][-1])))[:20]:
+        self.tokenizer, self.generate = encoder.tokenizer, generate
+        self.cap = self.cap_for(train_rows)
+
+    def cap_for(self, rows: Sequence[Row]) -> int:
+        """The new tokens that the longest of the rows' answers needs, with a margin."""
+        longest = 0
+        for row in sorted(rows, key=lambda row: -len(str(up_to_answer(row)["messages"][-1])))[:20]:
             with suppress(ValueError):  # The row was left out of training too.
                 longest = max(longest, len(self.split(row)[1]))
-        self.cap = min(MOST_ANSWER_TOKENS, longest + longest // 4 + 8)
+        longest = min(longest, self.max_length)
+        return longest + longest // 4 + 8
 
     def split(self, row: Row) -> tuple[list[int], list[int]]:
         """The tokens of a row's prompt, and of its answer."""
@@ -51,7 +64,7 @@ class Responder:
     def room(self, model: PreTrainedModel) -> int:
         """The tokens that a prompt may have. The model's context must hold the answer too."""
         wanted = max(self.max_length, USUAL_LENGTH)
-        context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2 * wanted
+        context = context_of(model, 2 * wanted)
         self.cap = min(self.cap, context // 2)
         return min(wanted, context - self.cap)
 
@@ -70,11 +83,28 @@ class Responder:
         return [answers[at] for at in range(len(rows))]
 
     def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
-        answers = []
-        for output in self.generate(model, prompts, self.cap):
-            note = f"Cut off at {self.cap} tokens." if until_stop(output, model) == output else ""
-            answers.append(Answer(self.text_of(until_stop(output, model)), note))
-        return answers
+        answers: dict[int, Answer] = {}
+        waiting, cap = list(range(len(prompts))), self.cap
+        while waiting:
+            unfinished = []
+            for at, output in zip(
+                waiting, self.generate(model, [prompts[at] for at in waiting], cap), strict=True
+            ):
+                written = until_stop(output, model)
+                is_cut = written == output
+                answers[at] = Answer(
+                    self.text_of(written), f"Cut off at {len(output)} tokens." if is_cut else ""
+                )
+                if is_cut and self.retries and len(output) == cap and not is_looping(output):
+                    unfinished.append(at)
+            limits = {at: self.answer_limit(model, prompts[at]) for at in unfinished}
+            waiting = [at for at in unfinished if limits[at] > cap]
+            cap = min([4 * cap, *(limits[at] for at in waiting)])
+        return [answers[at] for at in range(len(prompts))]
+
+    def answer_limit(self, model: PreTrainedModel, prompt: list[int]) -> int:
+        wanted = max(MAX_NEW_TOKENS, 2 * self.cap)
+        return min(wanted, context_of(model, len(prompt) + wanted) - len(prompt))
 
     def text_of(self, ids: list[int]) -> str:
         return after_thinking(self.encoder.tokenizer.decode(ids))

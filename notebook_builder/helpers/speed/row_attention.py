@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import torch
 from transformers import AttentionInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from .checking import Changes
+from .patching import patch_while_alive
 
 
 def row_attention(base: PreTrainedModel) -> Changes:
     """Plain attention computes the whole square of a packed sequence, and masks most of it."""
-    AttentionInterface.register("sdpa", partial(_attend, sdpa_attention_forward))  # Plain for other models.
+    attend = partial(_attend, sdpa_attention_forward)  # Plain for other models.
+    patch_while_alive(base, patch.dict(AttentionInterface._global_mapping, sdpa=attend))
     yield base.base_model, _with_row_sizes
 
 

@@ -14,7 +14,7 @@ from typing import Self, cast
 
 PACK_LENGTH = 1024  # Attention is computed over a whole packed sequence, so longer ones waste time.
 PASS_TOKENS = 128  # However short a batch is, a pass costs about what this many tokens do.
-USUAL_LENGTH = 2048  # Rows up to here are never cut if they fit; beyond it, the longest 1% may be.
+USUAL_LENGTH = 2048  # Where some rows cannot fit, they still get this many tokens.
 CUT_TO_FIT = "longer rows would not fit in memory"
 STEP_ANSWERS = 32  # With rewards: the answers generated for each step.
 
@@ -87,15 +87,19 @@ class Batching:
 
     def choose_length(self, lengths: list[int], count: int, most: int) -> tuple[list[int], int, float]:
         """Returns the lengths once they are cut, the number of sequences, and their mean length."""
-        usual = max(USUAL_LENGTH, lengths[math.ceil(len(lengths) * 0.99) - 1])
         reasons = {  # The shortest length wins. Cutting below 512 spoils the data: better not to fit.
             self.budget["context"]: "the most that the model reads",
             max(512, most // 16 * 16): CUT_TO_FIT,
             math.ceil(lengths[-1] / 16) * 16: "holds the longest row",
         }
-        if lengths[-1] > usual:
-            reasons[math.ceil(usual / 16) * 16] = "holds at least 99% of the rows"
-        length = self.settle("max_length", *min(reasons.items()))
+        length, reason = min(reasons.items())
+        fitting = [size for size in lengths if size <= length]
+        if count <= len(lengths) and 0.99 * len(lengths) <= len(fitting) < len(lengths):
+            # The rare row that cannot fit is no reason to fill the memory. A sample may miss rows that do fit.
+            enough = math.ceil(max(USUAL_LENGTH, *fitting) / 16) * 16
+            if enough < length:
+                length, reason = enough, "holds every row that fits"
+        length = self.settle("max_length", length, reason)
         cut = [min(size, length) for size in lengths]
         return cut, count, sum(cut) / len(cut)
 

@@ -41,6 +41,12 @@ class Encoder(Protocol):
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]: ...
 
 
+def with_training_day(template: str) -> str:
+    """A chat template that prints a fixed date in place of today's."""
+    call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+    return re.sub(call, lambda at: repr(TRAINING_DAY.strftime(at[2])), template)
+
+
 class TextEncoder:
     """Every token of plain text is trained, and an end token after them."""
 
@@ -83,8 +89,7 @@ class ExchangeEncoder:
     def render(self, messages: list[Message], tools: list[Record] | None = None, prompt: bool = False) -> str:
         given = {"tools": tools, **self.template_kwargs}
         if "strftime_now" in (template := self.tokenizer.chat_template or ""):
-            call = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
-            given["chat_template"] = re.sub(call, lambda at: repr(TRAINING_DAY.strftime(at[2])), template)
+            given["chat_template"] = with_training_day(template)
         apply = self.tokenizer.apply_chat_template
         try:
             text = apply(messages, add_generation_prompt=prompt, tokenize=False, **given)

@@ -3,6 +3,7 @@
 from itertools import groupby
 from typing import cast
 
+from ..reading.answer_kinds import AnswerKind
 from ..reading.rows import convert_each
 from ..reading.types import Row
 from .encoders import IGNORED, Encoder, Tokens
@@ -20,6 +21,25 @@ def cut_sequence(sequence: Tokens, max_length: int, split: bool = False) -> list
     ids, labels = sequence["input_ids"], sequence["labels"]
     parts = [slice(start, start + max_length) for start in range(0, len(ids) if split else 1, max_length)]
     return [{"input_ids": ids[at], "labels": labels[at]} for at in parts if set(labels[at][1:]) - {IGNORED}]
+
+
+def survives_cutting(kind: AnswerKind | None) -> bool:
+    """The start of a long text still teaches its style. Half a JSON object or a query teaches broken ones."""
+    return kind in ("long_text", "plain_text")
+
+
+def whole_answers(sequences: list[Tokens], max_length: int, kind: AnswerKind, name: str) -> list[Tokens]:
+    """Leave out the sequences that do not fit, unless their kind of answer may be cut."""
+    if survives_cutting(kind):
+        return sequences
+    kept = [sequence for sequence in sequences if set(sequence["labels"][max_length:]) <= {IGNORED}]
+    if sequences and not kept:
+        raise RuntimeError(f"No whole answer fits in max_length={max_length}. Raise it in the settings.")
+    if left_out := len(sequences) - len(kept):
+        print(
+            f"{name}: {left_out:,} sequences over {max_length:,} tokens are left out, since a cut answer is wrong."
+        )
+    return kept
 
 
 def shorten_sequences(sequences: list[Tokens], max_length: int, name: str) -> list[Tokens]:

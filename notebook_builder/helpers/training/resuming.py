@@ -10,6 +10,7 @@ from peft import set_peft_model_state_dict
 from safetensors.torch import load_file
 from transformers import Trainer
 
+from .base_settings import BASE_SETTINGS, save_base_settings
 from .files import writing
 from .runs import Run
 
@@ -42,17 +43,20 @@ def prepare_to_resume(
     trainer.model.save_pretrained = functools.partial(trainer.model.save_pretrained, **only_trained)
 
 
-def save_adapter(trainer: Trainer, run: Run, convert: Callable[[Path], object] = lambda _: None) -> None:
+def save_adapter(trainer: Trainer, run: Run, finish: Callable[[Path], object] = lambda _: None) -> None:
+    """`finish` may add to the adapter's folder, or change it, before that is sealed."""
     trainer.optimizer = trainer.lr_scheduler = None  # Their memory is needed for measuring.
     trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
     trainer.accelerator.free_memory()
-    if trainer.args.should_save and run.resume_point != run.adapter:
+    is_saved = run.resume_point == run.adapter and (run.adapter / BASE_SETTINGS).exists()
+    if trainer.args.should_save and not is_saved:
         with writing(run.adapter) as adapter:
             trainer.model.save_pretrained(adapter)
-            convert(adapter)
             trainer.processing_class.save_pretrained(adapter)
             if trainer.model.can_generate():
                 trainer.model.generation_config.to_json_file(adapter / "generation_config.json")
+            save_base_settings(adapter, trainer.model)
+            finish(adapter)
             run.seal(adapter)
             # The first is PEFT's blank form. The others describe the adapter that this one replaces.
             described = [run.folder / name for name in ("README.md", "report.json", "predictions.csv")]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ...data.row_checks import list_numbers
 from ...helpers.documents.sections import FEWEST_TO_HOLD_OUT
+from ...helpers.tokens.sequences import survives_cutting
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
 from ..waiting import minutes_by_stage
@@ -96,6 +97,7 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
     if not lengths or not lengths.sequences or not _has_answers(plan) or lengths.longest <= limit:
         return
     cuts, unit = lengths.cuts(limit), plan.data.selection.train.unit
+    answers = plan.workload.answers
     sampled = lengths.rows < (plan.data.selection.count or 0)
     among = f"Of {lengths.rows:,} rows{' in a sample' if sampled else ''}"
     if all(sequence.first_trained >= limit for sequence in lengths.sequences):
@@ -103,6 +105,15 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
             f"At {limit:,} tokens the prompts leave no room for any answer. Rows reach {lengths.longest:,}."
         )
         yield Problem("error", "training.max_length", message, _longer(plan))
+    elif answers and answers.kind and not survives_cutting(answers.kind) and cuts.lose_stop:
+        level: Literal["warning", "error"] = "warning"
+        if all(sequence.last_stop >= limit for sequence in lengths.sequences):
+            level = "error"
+        message = (
+            f"{among}, {len(cuts.cut):,} do not fit in {limit:,} tokens, and are left out since a cut answer "
+            f"is wrong: {list_numbers(cuts.cut, unit)}."
+        )
+        yield Problem(level, "training.max_length", message, _longer(plan))
     elif cuts.lose_stop:
         message = (
             f"{among}, {len(cuts.cut):,} are cut at {limit:,} tokens, and {len(cuts.lose_stop):,} lose their "
@@ -115,7 +126,7 @@ def _cuts(plan: Plan) -> Iterator[Problem]:
             )
         yield Problem("warning", "training.max_length", message, _longer(plan))
     elif sampled:
-        message = f"A few rows, of up to {lengths.longest:,} tokens, are cut at {limit:,}. The notebook counts them."
+        message = f"A few rows, of up to {lengths.longest:,} tokens, do not fit in {limit:,}. The notebook counts them."
         yield Problem("notice", "training.max_length", message, _longer(plan))
 
 

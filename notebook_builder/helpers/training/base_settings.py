@@ -1,0 +1,39 @@
+"""How the base model was loaded for training. An adapter fits those weights, and not quite the stored ones."""
+
+import json
+from pathlib import Path
+
+import torch
+from peft import PeftModel
+from transformers import BitsAndBytesConfig
+
+from .files import write_json
+
+BASE_SETTINGS = "base_model.json"  # In the adapter's folder.
+
+
+def save_base_settings(adapter: Path, model: PeftModel) -> None:
+    quantization = getattr(model.config, "quantization_config", None)
+    is_quantized = isinstance(quantization, BitsAndBytesConfig)
+    given = quantization.to_diff_dict() if is_quantized else {}
+    settings = {
+        "dtype": str(model.config.dtype).removeprefix("torch."),
+        "quantization": {name: value for name, value in given.items() if not name.startswith("_")},
+    }
+    write_json(adapter / BASE_SETTINGS, settings)
+
+
+def read_base_settings(adapter: Path) -> tuple[torch.dtype, dict[str, object]]:
+    """The weights' type, and the arguments of BitsAndBytesConfig: none, where they were not quantized."""
+    if not (adapter / BASE_SETTINGS).exists():
+        return torch.float32, {}
+    settings = json.loads((adapter / BASE_SETTINGS).read_bytes())
+    return getattr(torch, settings["dtype"]), settings["quantization"]
+
+
+def quantization_argument(adapter: Path) -> str:
+    """For the model card's call of from_pretrained. The GPU at home chooses the types."""
+    settings = read_base_settings(adapter)[1]
+    types = ("bnb_4bit_compute_dtype", "bnb_4bit_quant_storage")
+    arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items() if name not in types)
+    return f"quantization_config=BitsAndBytesConfig({arguments})"
