@@ -24,6 +24,7 @@ from notebook_builder.helpers.export.ollama import (
     write_ollama_folder,
 )
 from notebook_builder.helpers.export.prompt_format import template_as_trained
+from notebook_builder.helpers.tokens.encoders import ExchangeEncoder
 from tests.support.tiny_models import (
     FAMILIES,
     WORD_PATTERN,
@@ -53,9 +54,7 @@ def chats_and_prompts(tokenizer, family, trained, options):
                 full[0]["content"] = f"{system}\n\n{full[0]['content']}"
             elif system:
                 full.insert(0, {"role": "system", "content": system})
-            prompt = tokenizer.apply_chat_template(
-                full, tokenize=False, add_generation_prompt=True, **options
-            )
+            prompt = ExchangeEncoder(tokenizer, **options).render(full, prompt=True)
             yield ([{"role": "system", "content": given}] if given else []) + conversation(turns), prompt
 
 
