@@ -43,8 +43,8 @@ class TrainingOptions(Section):
     max_length: int | Auto = option(
         "auto",
         "Max length",
-        "Longer rows are left out, or cut if they are long text. Packed rows fill it. With rewards it holds the prompt and the "
-        "longest completion. auto follows your rows' lengths.",
+        "Longer rows are left out, or cut if they are long text. Packed rows fill it. With rewards it "
+        "holds the prompt and the longest completion. auto follows your rows' lengths.",
         low=8,
         high=1_048_576,
         passes_to="trainer",
