@@ -50,7 +50,6 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "labels": "labels" in kinds or None in kinds or bool(plan.workload.head),
         "overlap": any(kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()) for kind in kinds),
         **dict.fromkeys(plan.task.extras, True),
-        "language": bool(plan.data.media and plan.data.media.language == "auto"),
         "gguf": settings.output.ollama,
         "private_file": bool(private or plan.workload.writing),
         "documents": bool(private_documents),
