@@ -20,11 +20,11 @@ CACHE = KEPT / "gpu-kit"
 FORMAT = 2  # Raise it after a change to how a kept file is stored, so that the cache is written again.
 PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 29))]
 ONLY_FOR_THE_PAGE = ("gradio", "spaces", "starlette")
-# No case reads a document, or leaves its language to be told.
-NOT_IN_A_CASE = ("html-to-markdown", "mammoth", "pypdfium2", "semantic-text-splitter", "py3langid")
+# No case reads a document.
+NOT_IN_A_CASE = ("html-to-markdown", "mammoth", "pypdfium2", "semantic-text-splitter")
 ALREADY_ON_COLAB = ("ipython", "matplotlib")  # So notebooks use them and do not install them.
 # What their notebooks install. Labels would need scikit-learn, which is too large.
-FOR_THE_CASES = ("nltk", "jiwer", "pi-heif", "soundfile", "soxr")
+FOR_THE_CASES = ("nltk", "jiwer", "pi-heif", "soundfile", "soxr", "unicode-rbnf")
 NEVER_USED = (
     *("*/tests/*", "*.pyi", "*.pyx", "*.pxd", "*.pxi", "*.h", "*.a", "*.dist-info/sboms/*", "*.data/*"),
     # Downloads, and completion in an editor. Their metadata stays, so that pip finds nothing missing.

@@ -16,7 +16,7 @@ class MediaOptions(Section):
     language: str = option(
         "auto",
         "Spoken language",
-        "For speech. auto tells it from the transcripts.",
+        "For speech. With auto, Whisper detects it from the clips.",
         pattern=(r"[A-Za-z][A-Za-z -]{1,30}", "auto, or a language such as German or de"),
     )
     resolution: int | Auto = option(

@@ -1,7 +1,6 @@
 """Fine-tuning Whisper, on clips with their transcripts."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
@@ -12,7 +11,7 @@ from ..data.records import Shape
 from ..data.report import DataFacts, Selection
 from ..data.tokenizer import LightTokenizer
 from ..helpers.metrics.metric import LOSS
-from ..helpers.tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder, guess_language
+from ..helpers.tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
 from ..helpers.training.schedule import steps_needed
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.run_shape import TaskCost
@@ -41,32 +40,29 @@ def _named_language(recipe: Recipe) -> str | None:
     return language_codes().get(name) or language_codes().get(name.partition("-")[0])
 
 
-@lru_cache(maxsize=8)
-def _language_of(selection: Selection) -> str | None:
-    if selection.train.shape != "clips" or not selection.rows:
-        return None
-    return guess_language(selection.rows, {f"<|{code}|>" for code in language_codes()})
+def _has_foreign_letters(selection: Selection) -> bool:
+    rows = selection.rows if selection.train.shape == "clips" else []
+    texts = [row["messages"][-1]["content"] for row in rows]
+    foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
+    return foreign > 0.3 * len(texts)
 
 
 def _settle(recipe: Recipe, model: ModelFacts, selection: Selection) -> MediaEncoding:
     if model.architecture.vocab_size == ENGLISH_VOCABULARY:
         return MediaEncoding(language=None)
-    if recipe.media.language != "auto":
-        return MediaEncoding(language=_named_language(recipe) or "en")
-    if not (language := _language_of(selection)):
+    if recipe.media.language == "auto":
         return MediaEncoding(language="auto")
-    return MediaEncoding(language=language, choices=((LANGUAGE, language, "told from the transcripts"),))
+    return MediaEncoding(language=_named_language(recipe) or "en")
 
 
 def _make_encoder(
     tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | None
 ) -> TranscriptEncoder | None:
-    try:
-        return (
-            TranscriptEncoder(tokenizer, encoding.media.language)
-            if shape == "clips" and encoding.media
-            else None
-        )
+    if shape != "clips" or not encoding.media:
+        return None
+    language = encoding.media.language
+    try:  # Only the notebook has the model that detects the language.
+        return TranscriptEncoder(tokenizer, "en" if language == "auto" else language)
     except (KeyError, ValueError):  # _check_language names the cause.
         return None
 
@@ -102,9 +98,11 @@ def _check_language(plan: Plan) -> Iterator[Problem]:
     elif named == "yue" and words < CANTONESE_FROM:
         message = "Only large-v3 and its turbo know Cantonese apart from Chinese."
         yield Problem("error", LANGUAGE, message, (*use_model(SPEECH_MODEL), Fix("Use zh", {LANGUAGE: "zh"})))
-    elif words == ENGLISH_VOCABULARY and (named or _language_of(plan.data.selection) or "en") != "en":
-        message = f"{plan.model.id} knows only English, and these transcripts are in another language."
-        yield Problem("error" if named else "warning", "model.id", message, use_model(SPEECH_MODEL))
+    elif words == ENGLISH_VOCABULARY and named not in (None, "en"):
+        yield Problem("error", "model.id", f"{plan.model.id} knows only English.", use_model(SPEECH_MODEL))
+    elif words == ENGLISH_VOCABULARY and not named and _has_foreign_letters(plan.data.selection):
+        message = f"{plan.model.id} knows only English, and many transcripts have letters that English lacks."
+        yield Problem("warning", "model.id", message, use_model(SPEECH_MODEL))
 
 
 def _check_options(plan: Plan) -> Iterator[Problem]:
@@ -147,5 +145,8 @@ TASK = Task(
     absent_modules={
         "proj_out": "Whisper's proj_out shares its weights with embed_tokens. Leave it as it is."
     },
-    preview_note="The encoder hears the clip. The decoder reads the grey tokens, and learns the green and the red.",
+    preview_note=(
+        "The encoder hears the clip. The decoder reads the grey tokens, and learns the green and the red. "
+        "With the language on auto, the one that Whisper detects takes the place of <|en|>."
+    ),
 )

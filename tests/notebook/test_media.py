@@ -147,7 +147,7 @@ def test_chats_with_several_pictures_from_a_private_file_resume(media_run, kerne
     assert all(weight.allclose(adapter("whole")[name], atol=1e-6) for name, weight in adapter().items())
 
 
-def test_whisper_trains_in_4_bits_and_the_merged_model_works_in_a_pipeline(
+def test_whisper_detects_the_language_trains_in_4_bits_and_works_merged_in_a_pipeline(
     media_run, kernel, report, tmp_path
 ):
     new = write_zip(
@@ -159,7 +159,6 @@ def test_whisper_trains_in_4_bits_and_the_merged_model_works_in_a_pipeline(
     recipe = media_run(
         "whisper",
         {
-            "media.language": "en",
             "output.merge": True,
             "predict.source": new,
             "training.max_steps": 40,
@@ -170,8 +169,15 @@ def test_whisper_trains_in_4_bits_and_the_merged_model_works_in_a_pipeline(
         tones() | {"metadata.csv": short},
     )
     run(kernel, recipe, tmp_path, until="save")
-    assert_preview_is_trained(recipe, kernel)
+    # The transcripts are English, and the model hears German.
+    assert_preview_is_trained(recipe.override({"media.language": "de"}), kernel)
     shown = "".join(map(kernel.run, list(kernel.cells)[list(kernel.cells).index("save") + 1 :]))
+    for saved in ("adapter", "merged"):
+        assert (
+            json.loads((tmp_path / "out" / saved / "generation_config.json").read_text())["language"] == "de"
+        )
+    assert kernel.value("model.generation_config.language") == "de"
+    assert re.search(r"language\W+de\b", (tmp_path / "out/README.md").read_text())
     assert report()["after"]["wer"] <= 0.2 < report()["before"]["wer"] and report()["verdict"]["text"]
     merged, adapted = merged_and_adapted_loss(shown)
     assert merged == pytest.approx(adapted, abs=0.05)
@@ -203,11 +209,14 @@ def test_a_hub_data_set(media_run, kernel, hub, report, tmp_path, family):
     else:
         table = as_hub_table("image", "Image", colour_folders(), [n % 3 for n in range(24)], WORDS)
     hub.add_dataset(f"ada/{family}", {"train": table})
-    recipe = media_run(family, {"data.source": f"ada/{family}", "training.max_steps": 1})
+    named = {"media.language": "Japanese"} if family == "whisper" else {}
+    recipe = media_run(family, {"data.source": f"ada/{family}", "training.max_steps": 1} | named)
     run(kernel, recipe, tmp_path, until="evaluate")
     assert_preview_is_trained(recipe, kernel)
     if family == "whisper":
-        assert kernel.value("LANGUAGE") == "ja" and "character error rate" in report()["verdict"]["text"]
+        assert (
+            kernel.value("encoder.language") == "ja" and "character error rate" in report()["verdict"]["text"]
+        )
     else:
         assert {row["expected"] for row in read_csv(tmp_path / "out/predictions.csv")} <= set(WORDS)
 

@@ -223,7 +223,7 @@ def test_speech(colab, notebook, tmp_path):
     changes = {"model.id": SPEECH_MODEL, "data.read_in_notebook": True, "output.merge": True}
     seen = run_as_on_a_t4(colab, notebook(short_run_on(write_zip(tmp_path / "data.zip", tones()), changes)))
     assert_trained_in_float16(seen, triton=False)
-    assert colab.value("encoder.language") == "en"
+    assert colab.value("encoder.language") == "de"
 
 
 def test_questions_about_a_private_pdf(colab, notebook, tmp_path):

@@ -102,6 +102,7 @@ def make_whisper_tokenizer(folder):
 
 
 def make_tiny_whisper(folder):
+    """It takes every clip for German."""
     import torch
     from transformers import GenerationConfig, WhisperConfig, WhisperForConditionalGeneration
 
@@ -123,6 +124,10 @@ def make_tiny_whisper(folder):
         model = WhisperForConditionalGeneration(config)
         model.proj_out.weight.data[config.eos_token_id].normal_(std=0.02)  # As padding, it starts as zeros.
     model.model.decoder.layer_norm.weight.data *= 15  # Else its tied head could never make a token likely.
+    start = torch.tensor([[config.decoder_start_token_id]])
+    first = model.model(torch.zeros(1, 80, 3000), decoder_input_ids=start).last_hidden_state[0, 0].detach()
+    german = model.proj_out.weight.data[generation.lang_to_id["<|de|>"]]
+    german.copy_(first / first.norm() * german.norm())
     model.generation_config = generation
     model.save_pretrained(folder)
     return folder

@@ -1,6 +1,5 @@
 """The share of words, or of characters, that a transcript gets wrong."""
 
-import unicodedata
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -10,19 +9,14 @@ from transformers import PreTrainedModel
 
 from ..media.store import with_names
 from ..reading.types import Row
-from ..tokens.transcripts import TRANSCRIPT_TOKENS
+from ..tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
 from .evaluators import TextEvaluator
 from .metric import Answer, Metric, Outcome, averaged
+from .normalising import normalise_transcript
 from .predictions import chosen_predictions
 
 WORD_ERROR_RATE = averaged("wer", "Word error rate", higher_is_better=False, style=".1%")
 CHARACTER_ERROR_RATE = averaged("cer", "Character error rate", higher_is_better=False, style=".1%")
-
-
-def normalise_transcript(text: str) -> str:
-    """Lower case, without punctuation. Accents, symbols and numbers stay as they are, so 7 is not seven."""
-    text = unicodedata.normalize("NFKC", text).lower().replace("'", "").replace("’", "")
-    return " ".join("".join(" " if unicodedata.category(each)[0] == "P" else each for each in text).split())
 
 
 def error_rates(expected: Sequence[str], heard: Sequence[str]) -> list[float]:
@@ -33,6 +27,8 @@ def error_rates(expected: Sequence[str], heard: Sequence[str]) -> list[float]:
 
 
 class TranscriptEvaluator(TextEvaluator):
+    encoder: TranscriptEncoder
+
     def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
         """Whisper's settings name one stop token, where those of a chat model list several."""
         answers = []
@@ -48,7 +44,8 @@ class TranscriptEvaluator(TextEvaluator):
         ]
         if not samples:
             return Outcome(None, [], {})
-        sides = [[normalise_transcript(sample[side]) for sample in samples] for side in (1, 2)]
+        language = self.encoder.language or "en"
+        sides = [[normalise_transcript(sample[side], language) for sample in samples] for side in (1, 2)]
         spelt = [[" ".join(text.replace(" ", "")) for text in texts] for texts in sides]
         return Outcome(None, samples, {"wer": error_rates(*sides), "cer": error_rates(*spelt)}, answers)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from ..media.store import media_of
@@ -50,13 +49,3 @@ def whole_transcripts(sequences: list[Tokens], max_length: int, name: str) -> li
     if sequences and not kept:
         raise RuntimeError(f"No transcript fits max_length={max_length}. Raise it in the settings.")
     return kept
-
-
-def guess_language(rows: Sequence[Row], tokens: Container[str]) -> str:
-    """Of the languages that have one of these tokens, the likeliest for the transcripts."""
-    import py3langid
-
-    texts = dict.fromkeys(row["messages"][-1]["content"] for row in rows[:: len(rows) // 500 + 1])
-    ranked = (code for code, _ in py3langid.rank(" ".join(texts)))
-    codes = ({"jv": "jw", "yue": "zh"}.get(code, code) for code in ranked)
-    return next((code for code in codes if f"<|{code}|>" in tokens), "en")

@@ -1,6 +1,8 @@
 """Playing clips to Whisper: for training, for the loss and for transcribing."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -8,14 +10,15 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel, WhisperFeatureExtractor
 
 from ..media.clips import SAMPLE_RATE, open_clip
-from ..media.store import MediaStore
+from ..media.store import MediaStore, media_of
 from ..metrics.passes import in_batches
-from ..reading.types import Media
+from ..reading.types import Media, Row
 from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.media_ids import media_in
 from ..tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
 
 CLIPS_AT_ONCE = 8  # When measuring. Each is padded to 30 seconds, so all cost alike.
+CLIPS_FOR_LANGUAGE = 24
 
 
 class Listener:
@@ -67,6 +70,23 @@ class Listener:
             return output[:, opening:].tolist()
 
         return in_batches([1] * len(prompts), CLIPS_AT_ONCE, compute)
+
+
+def detect_language(model: PreTrainedModel, listener: Listener, rows: Sequence[Row]) -> str | None:
+    """The code of the language that Whisper hears in the most clips. None if it knows only English."""
+    if not getattr(model.generation_config, "is_multilingual", False):
+        return None
+    sample = rows[:: math.ceil(len(rows) / CLIPS_FOR_LANGUAGE)]
+    clips = [media_of(row["messages"])[0] for row in sample]
+
+    def compute(places: list[int]) -> list[int]:
+        features = listener.features([clips[at] for at in places])
+        return model.detect_language(features.to(model.device, model.dtype)).tolist()
+
+    [(heard, count)] = Counter(in_batches([1] * len(clips), CLIPS_AT_ONCE, compute)).most_common(1)
+    codes = {number: token.strip("<|>") for token, number in model.generation_config.lang_to_id.items()}
+    print(f"Whisper hears the language {codes[heard]!r} in {count} of {len(clips)} clips.")
+    return codes[heard]
 
 
 def transcribe_as_trained(
