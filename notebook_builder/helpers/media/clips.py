@@ -13,8 +13,8 @@ SAMPLE_RATE = 16_000
 MOST_SECONDS = 30
 
 
-def open_clip(content: bytes) -> NDArray[numpy.float32]:
-    """Raises ValueError with what is wrong."""
+def read_samples(content: bytes) -> tuple[NDArray[numpy.float32], int]:
+    """In one channel, with their rate. Raises ValueError with what is wrong."""
     try:
         with soundfile.SoundFile(io.BytesIO(content)) as file:
             rate = file.samplerate
@@ -28,7 +28,11 @@ def open_clip(content: bytes) -> NDArray[numpy.float32]:
         raise ValueError("is broken, or is not WAV, FLAC, MP3 or OGG") from None
     if not len(samples) or not numpy.isfinite(samples).all():
         raise ValueError("holds no sound")
-    return soxr.resample(samples, rate, SAMPLE_RATE)
+    return samples, rate
+
+
+def open_clip(content: bytes) -> NDArray[numpy.float32]:
+    return soxr.resample(*read_samples(content), SAMPLE_RATE)
 
 
 def check_clip(content: bytes) -> tuple[bytes, Media]:

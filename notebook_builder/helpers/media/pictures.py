@@ -34,7 +34,9 @@ def open_picture(content: bytes) -> Image.Image:
         picture = picture.convert("I").point(lambda value: value / 257)
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB")
+    picture = picture.convert("RGB")
+    picture.info.clear()  # Else its metadata goes into each copy that is saved or shown.
+    return picture
 
 
 def check_picture(content: bytes) -> tuple[bytes, Media]:
@@ -44,7 +46,6 @@ def check_picture(content: bytes) -> tuple[bytes, Media]:
         raise ValueError(f"is over {MOST_ASPECT} times as long as it is wide, the limit")
     if max(picture.size) > LONGEST_SIDE:
         picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        picture.info.clear()  # Its colour profile may be one for CMYK.
         picture.save(smaller := io.BytesIO(), "JPEG", quality=90)
         content = smaller.getvalue()
     return content, {"width": picture.width, "height": picture.height}
