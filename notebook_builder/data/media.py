@@ -9,9 +9,7 @@ from itertools import count
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from ..helpers.media.clips import check_clip
 from ..helpers.media.columns import MediaKind, find_media, kind_of_file, recognise_media
-from ..helpers.media.pictures import check_picture
 from ..helpers.media.rows import Take, from_media
 from ..helpers.media.store import MEDIA_MARK, MediaStore, media_of, take_media
 from ..helpers.media.tables import some_names
@@ -22,6 +20,8 @@ from ..helpers.reading.table import FileError, Table
 from ..helpers.reading.types import Media, Record, Row
 from ..helpers.tokens.image_encoder import in_parts
 from ..recipe import DataOptions
+from .clip_metadata import strip_clip
+from .picture_metadata import strip_picture
 from .records import SAMPLE_ROWS, Progress, Source, with_doubt, with_notes, with_table
 
 COLUMN_OPTIONS = ("media_column", "prompt_column", "response_column", "prompt_template")
@@ -35,7 +35,8 @@ def media_arguments(options: DataOptions) -> dict[str, str]:
 
 
 def new_store(kind: MediaKind) -> MediaStore:
-    return MediaStore(check_picture if kind == "pictures" else check_clip)
+    """What it holds travels with the notebook, so the files lose their metadata."""
+    return MediaStore(strip_picture if kind == "pictures" else strip_clip)
 
 
 def sample_of(table: Table) -> list[Record]:
