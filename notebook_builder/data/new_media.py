@@ -1,5 +1,6 @@
 """The pictures or clips that the trained model is to answer, each asked as the training rows were."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -27,6 +28,7 @@ from .selection import Selection
 
 KEY = "predict.source"
 STAND_IN = "\0answer"  # A column that no file has.
+INLINE_FILE = r"data:[\w/+.-]+;base64,(?:[\w+/=]|\\[/nr])*"  # As in a chat's JSON. It still has its metadata.
 
 
 @lru_cache(maxsize=2)
@@ -117,7 +119,7 @@ def _as_text(cell: object, is_media: bool) -> str:
     """The answers' file names what was embedded, and does not hold it."""
     if not is_media:
         try:
-            return cell_text(cell)[:30_000]
+            return re.sub(INLINE_FILE, "embedded file", cell_text(cell))[:30_000]
         except ValueError:
             return ""
     files: list[Record] = [each if isinstance(each, dict) else {"path": each} for each in listed_files(cell)]
