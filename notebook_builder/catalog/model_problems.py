@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..helpers.platform.weight_files import loaded_weight_files
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .encoder_decoders import SEQ2SEQ_FAMILIES
@@ -43,15 +44,7 @@ def adapter_only(model_id: str, base_model: str | None) -> Problem:
 
 def is_gguf(repository: Repository) -> bool:
     names = [name.lower() for name in repository.sizes]
-    return any(name.endswith(".gguf") for name in names) and not weight_files(repository)
-
-
-def weight_files(repository: Repository) -> list[str]:
-    """The files that transformers would load; some repositories hold the weights twice."""
-    for pattern in (r"model[^/]*\.safetensors", r"pytorch_model[^/]*\.bin"):
-        if found := [name for name in repository.sizes if re.fullmatch(pattern, name)]:
-            return found
-    return []
+    return any(name.endswith(".gguf") for name in names) and not loaded_weight_files(names, lambda _: None)
 
 
 def config_refusal(model_id: str, config: Mapping[str, Any], base_model: str | None) -> Problem | None:

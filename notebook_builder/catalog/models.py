@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from cachetools import cached
 
+from ..helpers.platform.weight_files import loaded_weight_files
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .hub_models import (
@@ -34,7 +35,6 @@ from .model_problems import (
     other_format,
     refusal,
     use_model,
-    weight_files,
 )
 
 __all__ = ["ModelFacts", "catalog_configs", "catalog_encoders", "catalog_models", "hub_file", "look_up_model"]
@@ -140,7 +140,10 @@ def _read(model_id: str, repository: Repository, find: Callable[[str], Path | Fa
     shown, base = quote(model_id), _base_model(model_id, repository.base_model)
     if is_gguf(repository):
         return _unread(model_id, other_format(model_id, "GGUF", base))
-    path, weights = find("config.json"), weight_files(repository)
+    path = find("config.json")
+    weights = loaded_weight_files(
+        repository.sizes, lambda name: file if isinstance(file := find(name), Path) else None
+    )
     if not weights and (path == "no file" or "adapter_config.json" in repository.sizes):
         adapter = find("adapter_config.json")
         if isinstance(adapter, Path) or "adapter_config.json" in repository.sizes:

@@ -1,6 +1,5 @@
 """The way to the Hub: the token, its limits on requests, and one commit of the model."""
 
-import fnmatch
 import functools
 import os
 import threading
@@ -15,6 +14,7 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub.utils import _http as hub_http
 
 from .hosts import hosted_platform, read_notebook_secret
+from .weight_files import loaded_weight_files
 
 DOWNLOAD: list[threading.Thread] = []  # The newest. An earlier one stops after its current file.
 TOKEN_ADVICE = (
@@ -77,13 +77,16 @@ def pin_revision(model_id: str, revision: str | None) -> str | None:
 
 
 def weights_to_download(model_id: str, revision: str | None) -> dict[str, int]:
+    def fetch(name: str) -> Path:
+        return Path(huggingface_hub.hf_hub_download(model_id, name, revision=revision))
+
     sizes: dict[str, int] = {}
+    weights: list[str] = []
     if not Path(model_id).is_dir():
-        with suppress(httpx2.HTTPError, hub_errors.OfflineModeIsEnabled):  # Then the cached copy is used.
+        with suppress(httpx2.HTTPError, OSError):  # Then the cached copy is used.
             info = huggingface_hub.model_info(model_id, revision=revision, files_metadata=True, timeout=30)
             sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
-    # Many repositories hold the weights in several formats; transformers fetches one.
-    weights = fnmatch.filter(sizes, "model[.-]*safetensors") or fnmatch.filter(sizes, "pytorch_model*")
+            weights = loaded_weight_files(sizes, fetch)
     cached = functools.partial(huggingface_hub.try_to_load_from_cache, model_id, revision=revision)
     return {name: sizes[name] for name in weights if not cached(name)}
 
