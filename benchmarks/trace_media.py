@@ -88,6 +88,7 @@ GROUPS = {
         MediaCase("openai/whisper-tiny", 8, 20, quantization="none"),
         MediaCase("openai/whisper-small", 4, 100),
         MediaCase(TURBO, 2, 40, quantization="none"),
+        MediaCase(TURBO, 4, 40, quantization="none"),
         MediaCase(TURBO, 8, 100, True),
         MediaCase(SMOL, 4, 8, quantization="none", resolution=512),
         MediaCase(SMOL, 2, 60, part="tower"),

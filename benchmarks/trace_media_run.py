@@ -41,7 +41,8 @@ def trace_media(facts: ModelFacts, run: RunShape, layout: ImageLayout | None, si
     transformers.logging.set_verbosity_error()
     # Reading a file makes tensors where the counter does not see it.
     counted = patch.object(vision, "load_file", lambda *at: {k: v.clone() for k, v in load_file(*at).items()})
-    with tempfile.TemporaryDirectory() as folder, as_on_a_gpu(run), counted, LiveBytes() as counter:
+    normed = patch("torch.nn.functional.layer_norm", _layer_norm_as_on_cuda)
+    with tempfile.TemporaryDirectory() as folder, as_on_a_gpu(run), counted, normed, LiveBytes() as counter:
         model = _load(facts, run, bool(layout))
         settings = trainer_settings(run, folder) | {"remove_unused_columns": False}
         arguments = {"args": transformers.TrainingArguments(**settings), "callbacks": [AsAfterTheFirstStep()]}
@@ -68,6 +69,16 @@ def trace_media(facts: ModelFacts, run: RunShape, layout: ImageLayout | None, si
         counter.take_peak()
         trainer.train()
         return round(counter.take_peak() / GIB, 4)
+
+
+def _layer_norm_as_on_cuda(
+    inputs: torch.Tensor, shape: list[int], weight: torch.Tensor | None, bias: torch.Tensor | None, eps: float
+) -> torch.Tensor:
+    """CUDA's autocast runs it in float32, and so keeps a float32 copy of its input. The CPU's does not."""
+    if torch.is_autocast_enabled("cpu"):
+        inputs = inputs.float()
+        weight, bias = (None if each is None else each.float() for each in (weight, bias))
+    return torch.layer_norm(inputs, shape, weight, bias, eps)
 
 
 def _rows(ids: MediaIds, run: RunShape) -> list[Tokens]:

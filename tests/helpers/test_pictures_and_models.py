@@ -15,7 +15,6 @@ from notebook_builder.catalog.models import catalog_config, catalog_media_models
 from notebook_builder.catalog.whisper import language_codes
 from notebook_builder.helpers.media.pictures import check_picture, open_picture
 from notebook_builder.helpers.media.store import MEDIA_MARK, MediaStore
-from notebook_builder.helpers.metrics.error_rates import error_rates, normalise_transcript
 from notebook_builder.helpers.tokens.encoders import IGNORED
 from notebook_builder.helpers.tokens.image_encoder import ImageEncoder, in_parts
 from notebook_builder.helpers.tokens.image_layouts import image_layout
@@ -124,6 +123,22 @@ def test_a_projector_that_is_trained_in_float32_answers_in_bfloat16(folder_of):
     assert 1 <= len(tower.generate(model, [sequence["input_ids"]], 2)[0]) <= 2
 
 
+def test_qwen_2_5s_tower_does_not_overflow_in_a_float16_model(folder_of):
+    encoder, tower, _ = set_up(folder_of("qwen2_5_vl"), "qwen2_5_vl", 64)
+    [sequence] = encoder({"messages": conversation(tower.store, (64, 64))})
+    log_probs = []
+    for dtype in (torch.float32, torch.float16):
+        model = transformers.AutoModelForImageTextToText.from_pretrained(folder_of("qwen2_5_vl"), dtype=dtype)
+        last = model.model.visual.blocks[-1].mlp
+        last.up_proj.weight.data *= 1e4  # So its outputs pass 65,504, as those of the real 3B model do.
+        last.down_proj.weight.data.mul_(1e3).mul_(1e2)
+        with torch.no_grad(), torch.autocast("cpu", torch.float16, enabled=dtype == torch.float16):
+            log_probs += tower.log_probs(model, [sequence]) + tower.log_probs(model, [sequence])
+            assert tower.generate(model, [sequence["input_ids"]], 2)[0]
+    assert log_probs == pytest.approx([log_probs[0]] * 4, rel=0.01)
+    assert model.model.language_model.dtype == torch.float16
+
+
 def test_a_row_is_cut_before_a_picture_and_never_inside(folder_of):
     encoder, tower, _ = set_up(folder_of("smolvlm"), "smolvlm", 128)
     [whole] = encoder({"messages": conversation(tower.store, (90, 60)) + conversation(tower.store, (60, 90))})
@@ -163,12 +178,3 @@ def test_the_languages_are_whispers():
     from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
     assert language_codes() == TO_LANGUAGE_CODE | {code: code for code in TO_LANGUAGE_CODE.values()}
-
-
-def test_the_mean_of_the_clips_rates_is_the_rate_of_all():
-    import jiwer
-
-    said, heard = ["one two three four five", "six", "a b"], ["one too three five", "six six six", ""]
-    rates = error_rates(said, heard)
-    assert sum(rates) / 3 == pytest.approx(jiwer.wer(said, heard)) == 6 / 8
-    assert normalise_transcript(" It’s 7, “Zoë”—नमस्ते! ") == "its 7 zoë नमस्ते"

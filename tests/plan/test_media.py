@@ -6,8 +6,9 @@ from itertools import pairwise
 import pytest
 
 from benchmarks.trace_media import GROUPS, ratio, read_traces
-from notebook_builder import build, check
-from notebook_builder.catalog.models import catalog_media_models
+from notebook_builder import Recipe, build, check
+from notebook_builder.catalog.models import catalog_config, catalog_media_models
+from notebook_builder.catalog.whisper import ENGLISH_VOCABULARY
 from notebook_builder.data import selection
 from notebook_builder.plan.waiting import whole_minutes
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
@@ -111,10 +112,38 @@ def test_the_estimate_is_within_15_percent_of_each_trace():
     assert [case for _, case, gib in traces if not 0.85 <= ratio(case, gib) <= 1.15] == []
 
 
-@pytest.mark.parametrize(("given", "code"), [("auto", "de"), ("French", "fr"), ("pt-BR", "pt"), ("EN", "en")])
-def test_the_language_is_named_or_told_from_the_transcripts(plan, given, code):
+@pytest.mark.parametrize(
+    ("given", "code"), [("auto", "auto"), ("French", "fr"), ("pt-BR", "pt"), ("EN", "en")]
+)
+def test_the_language_is_named_or_left_to_whisper(plan, given, code):
     files = {"a.wav": clip(), "a.txt": "Die Pumpe wird jeden Morgen geölt und danach geprüft."}
     assert plan(SPEECH_MODEL, files, {"media.language": given}).data.media.language == code
+
+
+@pytest.mark.parametrize(("text", "warned"), [("Metformin 500 mg, ramipril 5 mg", False), ("Geölt.", True)])
+def test_an_english_model_is_doubted_only_for_foreign_letters(plan, tmp_path, text, warned):
+    (folder := tmp_path / "whisper.en").mkdir()
+    config = {**catalog_config("openai/whisper-tiny"), "vocab_size": ENGLISH_VOCABULARY}
+    (folder / "config.json").write_text(json.dumps(config))
+    problems = plan(str(folder), {"a.wav": clip(), "a.txt": text}).problems
+    assert any("only English" in problem.message for problem in problems) == warned
+
+
+def test_the_speech_goal_leaves_room_on_a_t4():
+    memory = check(Recipe.loads("", ["goal=speech"])).memory
+    assert memory.peak_gib < 0.9 * memory.capacity_gib
+
+
+def test_qwen_2_5s_tower_is_counted_in_float32_on_a_t4(plan):
+    t4, l4 = (
+        plan(
+            "Qwen/Qwen2.5-VL-7B-Instruct",
+            colour_folders(),
+            {"hardware.gpu": gpu, "quantization.mode": "4bit"},
+        )
+        for gpu in ("T4", "L4")
+    )
+    assert t4.memory.parts["Weights"] - l4.memory.parts["Weights"] == pytest.approx(1.26, abs=0.01)
 
 
 @pytest.mark.parametrize(

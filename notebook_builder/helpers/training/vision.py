@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
@@ -48,11 +48,12 @@ class Tower:
         inputs = self.processor(images=[open_picture(self.store.files[picture["key"]])], return_tensors="pt")
         wanted = {"pixel_values", "image_position_ids", "image_grid_thw"}
         seen: dict[torch.nn.Module, torch.Tensor] = {}
+        dtype = ready_tower(body)
 
         def note(
             projector: torch.nn.Module, given: tuple[torch.Tensor], named: dict[str, torch.Tensor]
         ) -> None:
-            seen[projector] = next(iter([*given, *named.values()])).to(body.dtype)
+            seen[projector] = next(iter([*given, *named.values()])).to(dtype)
 
         with ExitStack() as hooks:
             for projector in projectors:
@@ -95,8 +96,9 @@ class Tower:
         adapted = (name for name, _ in body.named_parameters() if ".default" in name)
         see = self.look if any(re.match(TOWER_PATHS, name) for name in adapted) else self.recall
         features = []
+        dtype = ready_tower(body)
         # A projector that is trained whole is held in float32.
-        with nullcontext() if body.dtype == torch.float32 else torch.autocast(body.device.type, body.dtype):
+        with torch.autocast(body.device.type, dtype, enabled=dtype != torch.float32):
             for picture in pictures:
                 pairs = zip(projectors, see(body, projectors, picture), strict=True)
                 features.append([projector(seen).flatten(end_dim=-2) for projector, seen in pairs])
@@ -141,6 +143,15 @@ class Tower:
             return model(**self.batch(model, [sequences[at] for at in batch])).log_probs.sum(1).tolist()
 
         return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
+
+
+def ready_tower(body: PreTrainedModel) -> torch.dtype:
+    """Returns the type that it computes in. Qwen2.5-VL's overflows in float16, so it is moved to float32."""
+    if body.config.model_type != "qwen2_5_vl":
+        return body.dtype
+    if body.visual.dtype == torch.float16:
+        body.visual.float()
+    return body.visual.dtype
 
 
 def in_reading_order(tower: PreTrainedModel, tokens: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """The memory that stays for the whole run: weights, adapter, gradients and optimizer state."""
 
+from ...catalog.architecture import TowerShape
 from ...catalog.model_facts import ModelFacts
 from .parameters import Trainable
 from .run_shape import RunShape
@@ -16,10 +17,18 @@ def weight_bytes(model: ModelFacts, run: RunShape) -> float:
     """On one GPU."""
     shape, size = model.architecture, _whole_model_bytes(model, run)
     size -= (shape.parameters - run.cost.as_loaded(shape).parameters) * run.item_bytes
+    if shape.tower:
+        widened = tower_item_bytes(shape.tower, run) - run.item_bytes
+        size += widened * sum(module.parameters for module in shape.towers)
     if not run.sharded:
         return size
     layers = sharded_bytes(model, run)
     return size - layers + layers / run.processes + GATHERED_LAYERS * layers / len(shape.layers)
+
+
+def tower_item_bytes(tower: TowerShape, run: RunShape) -> int:
+    """Qwen2.5-VL's tower overflows in fp16, so the notebook moves it to fp32."""
+    return 4 if tower.kind == "qwen2_5" and run.dtype == "float16" else run.item_bytes
 
 
 def sharded_bytes(model: ModelFacts, run: RunShape) -> float:

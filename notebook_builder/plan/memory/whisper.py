@@ -23,17 +23,20 @@ def whisper_peaks(shape: Architecture, run: RunShape) -> Peaks:
     item, hidden, split, clips = run.item_bytes, shape.hidden_size, shape.encoder_depth, _clips(run)
     trainable, tokens = select_trainable(shape, run.lora), run.answer_length or TRANSCRIPT_TOKENS
     per_pair = shape.layers[0].heads * (FP32 + item * (item < FP32)) if run.attention == "eager" else 0
+    # CUDA's autocast runs the norms in fp32, and a quantized layer answers in the type that it is given.
+    stream = item if run.quantization == "none" else FP32
+    clamped = run.dtype == "float16" and stream < FP32  # The encoder then keeps each layer's output too.
     kept, worst, attention = 0.0, 0.0, 0.0
     for start, end, own, read in ((0, split, FRAMES, 0), (split, len(shape.layers), tokens, FRAMES)):
         for index in range(first_trained_layer(shape, run, start, end), end):
-            each, each_read = _kept_per_place(
-                shape.layers[index], trainable.layer_ranks[index], hidden, item, run.quantization
-            )
+            ranks = trainable.layer_ranks[index]
+            each, each_read = _kept_per_place(shape.layers[index], ranks, hidden, item, stream)
+            each += hidden * item * (clamped and index < split)
             scores = clips * own * (own + read) * per_pair
             layer = clips * (own * each + read * each_read) + scores
-            moment = clips * own * 2 * shape.layers[index].mlp_width * item
+            moment = clips * own * 2 * shape.layers[index].mlp_width * stream
             if run.activation_checkpointing:
-                kept += clips * own * hidden * item
+                kept += clips * own * hidden * stream
                 worst, attention = max(worst, layer + moment + scores), max(attention, scores)
             else:
                 kept, worst, attention = kept + layer, max(worst, moment - layer / 2), attention + scores
@@ -50,13 +53,14 @@ def whisper_peaks(shape: Architecture, run: RunShape) -> Peaks:
 
 @lru_cache(maxsize=64)
 def _kept_per_place(
-    layer: Layer, ranks: tuple[int, ...], hidden: int, item: int, quantization: str
+    layer: Layer, ranks: tuple[int, ...], hidden: int, item: int, stream: int
 ) -> tuple[int, int]:
     """For each frame or token of the layer's own stack, and for each frame that it reads from the encoder."""
     attentions = sum(module.name == "q_proj" for module in layer.modules)
-    own = ((attentions + 1) * hidden + (2 * attentions + 2) * hidden + layer.mlp_width) * item
+    own = (attentions + 1) * hidden * FP32  # The inputs of the norms.
+    own += (2 * attentions + 2) * hidden * item + layer.mlp_width * stream
     read, inputs = 2 * (attentions - 1) * hidden * item, {}
-    copies = quantization == "none" and item < FP32  # PEFT casts each adapter's input.
+    copies = item < FP32  # Autocast gives each adapter its own copy of its input.
     for module, rank in zip(layer.modules, ranks, strict=True):
         if rank and module.reads == "encoder output":
             read += (rank + module.inputs * copies) * item
