@@ -58,6 +58,10 @@ def test_accents_stay_and_punctuation_goes():
     assert normalise_transcript(" It’s “Zoë”—नमस्ते! ", "en") == "its zoë नमस्ते"
 
 
+def test_a_number_counts_with_its_letters():
+    assert normalise_transcript("Room 7", "en") == "room seven"
+
+
 def test_the_mean_of_the_clips_rates_is_the_rate_of_all():
     said, heard = ["one two three four five", "six", "a b"], ["one too three five", "six six six", ""]
     assert sum(error_rates(said, heard)) / 3 == pytest.approx(jiwer.wer(said, heard)) == 6 / 8

@@ -2,19 +2,19 @@
 
 import re
 import unicodedata
-from functools import cache
 
 from transformers.models.whisper.english_normalizer import EnglishNumberNormalizer
 from unicode_rbnf import RbnfEngine
 
 MAX_SPELT_DIGITS = 9  # A longer run is a code, which is read digit by digit.
+SPELLERS: dict[str, RbnfEngine] = {}  # By language. functools.cache cannot be sent to other processes.
 
 
 def normalise_transcript(text: str, language: str) -> str:
     """Lower case, without punctuation, and with 7 and seven alike. Accents and symbols stay."""
     text = unicodedata.normalize("NFKC", text).lower().replace("'", "").replace("’", "")
-    if language == "en":
-        return without_punctuation(english_numbers_as_digits(text), keep=".%")
+    if language == "en":  # The digits are spelt again, or "heaven" would be six characters off "seven".
+        return without_punctuation(digits_as_words(english_numbers_as_digits(text), language), keep=".%")
     return without_punctuation(digits_as_words(text, language))
 
 
@@ -38,16 +38,13 @@ def digits_as_words(text: str, language: str) -> str:
     language = {"tl": "fil"}.get(language, language)
     if language not in RbnfEngine.get_supported_languages():
         return text
+    if language not in SPELLERS:
+        SPELLERS[language] = RbnfEngine.for_language(language)
 
     def spell(digits: re.Match[str]) -> str:
         is_code = digits[0].startswith("0") or len(digits[0]) > MAX_SPELT_DIGITS
         numbers = map(int, digits[0] if is_code else [digits[0]])
-        return " ".join(number_speller(language).format_number(number).text for number in numbers).lower()
+        return " ".join(SPELLERS[language].format_number(number).text for number in numbers).lower()
 
     without_grouping = re.sub(r"(?<=\d)[.,](?=\d{3}(?!\d))", "", text)
     return re.sub(r"\d+", spell, without_grouping)
-
-
-@cache
-def number_speller(language: str) -> RbnfEngine:
-    return RbnfEngine.for_language(language)
