@@ -31,7 +31,9 @@ def main() -> None:
         ("Right, merged in pipeline", exported, expected),
         ("The same answer", free, exported),
     ):
-        print(f"{label}: {sum(one == other for one, other in zip(first, second, strict=True))} of {len(rows)}")
+        print(
+            f"{label}: {sum(one == other for one, other in zip(first, second, strict=True))} of {len(rows)}"
+        )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ BASE_SETTINGS = "base_model.json"  # In the adapter's folder.
 
 def save_base_settings(adapter: Path, model: PeftModel) -> None:
     quantization = getattr(model.config, "quantization_config", None)
-    is_quantized = isinstance(quantization, BitsAndBytesConfig)
-    given = quantization.to_diff_dict() if is_quantized else {}
+    given = (
+        quantization.to_diff_dict() if quantization and isinstance(quantization, BitsAndBytesConfig) else {}
+    )
     settings = {
         "dtype": str(model.config.dtype).removeprefix("torch."),
         "quantization": {name: value for name, value in given.items() if not name.startswith("_")},
