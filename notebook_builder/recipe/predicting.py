@@ -11,7 +11,8 @@ class PredictOptions(Section):
         "",
         "Rows to answer",
         "A file with the columns that the prompt is made from, or a zip of pictures or clips. After "
-        "training, the notebook answers each row and leaves answers.csv. The rows travel with the notebook.",
+        "training, the notebook answers each row and leaves answers.csv. The rows travel with the notebook, "
+        "unless Private file is on.",
     )
     sheet: str = option("", "Sheet to answer", "For a workbook with data on several sheets.", expert=True)
     encoding: str = option(

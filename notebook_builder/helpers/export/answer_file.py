@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..metrics.metric import Answer
 from ..metrics.responders import to_be_answered
 from ..reading.types import Message, NewRow, Record, Row
-from .spreadsheets import write_csv
+from .answer_tables import write_answers
 
 BATCH_ROWS = 128
 
@@ -34,7 +34,8 @@ def answer_file(
 ) -> Path:
     """A row with no system message or tools of its own gets `opening` and `tools`."""
     rows = [to_be_answered(row["messages"], opening, row.get("tools", tools)) for row in new_rows]
-    asked = json.dumps([rows, responder.tokenizer.chat_template]).encode()
+    answerer = [model.config.name_or_path, type(responder).__name__, responder.tokenizer.chat_template]
+    asked = json.dumps([rows, answerer]).encode()
     key = hashlib.sha256(asked + (adapter / "adapter_model.safetensors").read_bytes()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
@@ -54,33 +55,7 @@ def answer_file(
             with journal.open("a", encoding="ascii", newline="\n") as file:
                 file.writelines(json.dumps(answer) + "\n" for answer in answers[start:])
             progress.update(len(batch))
-    _write_answers(path, new_rows, answers)
+    write_answers(path, new_rows, answers)
     if unanswered := sum(answer.note.startswith("Not answered") for answer in answers):
         print(f"⚠️ {unanswered:,} rows have no answer. Their note says why.")
     return path
-
-
-def _write_answers(path: Path, new_rows: list[NewRow], answers: list[Answer]) -> None:
-    """The answers of an earlier file or adapter are kept beside the new ones."""
-    own = list(dict.fromkeys(name for row in new_rows for name in row["cells"]))
-    added = {"answer": [answer.text for answer in answers]}
-    if any(answer.confidence is not None for answer in answers):
-        added["confidence"] = [
-            "" if each.confidence is None else f"{each.confidence:.4f}" for each in answers
-        ]
-    added["note"] = [answer.note for answer in answers]
-    columns = [*own]
-    for name in added:
-        while name in columns:  # The file has such a column of its own.
-            name = f"model_{name}"
-        columns.append(name)
-    earlier = path.read_bytes() if path.exists() else b""
-    if earlier:
-        kept = path.with_name(f"answers-{hashlib.sha256(earlier).hexdigest()[:8]}.csv")
-        kept.write_bytes(earlier)
-    cells = ([row["cells"].get(name, "") for name in own] for row in new_rows)
-    write_csv(path, columns, ([*first, *rest] for first, *rest in zip(cells, *added.values(), strict=True)))
-    if earlier == path.read_bytes():
-        kept.unlink()
-    elif earlier:
-        print(f"The earlier answers are now in {kept.name}.")

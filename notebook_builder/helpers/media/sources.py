@@ -36,13 +36,18 @@ def read_media_rows(
         print(note)
     for reason, numbers in table.broken.items():
         print(f"Left out {len(numbers):,} {table.unit}s, such as {numbers[:8]}: {reason}.")
+    arguments = recognise_media_table(table, kind, options)
+    print(f"Reading the rows with {arguments}")
+    return convert_media(table, store, arguments, archive)
+
+
+def recognise_media_table(table: Table, kind: MediaKind, options: Mapping[str, str]) -> dict[str, object]:
+    table = with_paths(table, options)
     sample = table.records[:: len(table.records) // 200 + 1]
     found, columns = find_media(table.columns, sample, options.get("media_column", "auto"))
     if found != kind:
         raise RuntimeError(f"This model needs {kind}, and the columns {table.columns} hold none.")
-    arguments = recognise_media(table.columns, sample, kind, columns, **options)
-    print(f"Reading the rows with {arguments}")
-    return convert_media(table, store, arguments, archive)
+    return recognise_media(table.columns, sample, kind, columns, **options)
 
 
 def convert_media(

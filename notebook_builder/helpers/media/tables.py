@@ -95,6 +95,8 @@ def _join(table: Table, part: Table, name: str) -> None:
         table.add(start + number, record | {FOLDER: posixpath.dirname(name)})
     for reason, numbers in part.broken.items():
         table.broken.setdefault(reason, []).extend(start + number for number in numbers)
+    table.unread |= {start + number: record for number, record in part.unread.items()}
+    table.is_workbook |= part.is_workbook
 
 
 def _list_files(archive: Archive, names: list[str], table: Table) -> None:
@@ -114,7 +116,7 @@ def _list_files(archive: Archive, names: list[str], table: Table) -> None:
             try:
                 record["text"] = "".join(decode_pieces(archive.read(beside), "auto", Table()))
             except ValueError:
-                table.reject(number, f"{beside!r} cannot be read")
+                table.reject(number, f"{beside!r} cannot be read", record)
                 continue
         if labels:
             record["label"] = labels[name]

@@ -118,7 +118,7 @@ def reject_damaged_records(table: Table) -> None:
         if is_whole_text(json.dumps(record, ensure_ascii=False)):
             table.add(number, record)
         else:
-            table.reject(number, "a character is damaged or in another encoding")
+            table.reject(number, "a character is damaged or in another encoding", record)
     table.columns = [column for column in table.columns if is_whole_text(column)]
 
 

@@ -2,11 +2,14 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 from .header import count_filled, count_header_words, find_header, is_indexed
-from .table import MOST_UNPACKED_BYTES, FileError, Table
+from .table import MOST_UNPACKED_BYTES, BrokenLine, FileError, Table
+
+MAX_RECORD_LINES = 200  # Of a record with a broken quote. More lines than this are rows of their own.
 
 
 def detect_delimiter(lines: Sequence[str], suffix: str) -> str:
@@ -14,9 +17,8 @@ def detect_delimiter(lines: Sequence[str], suffix: str) -> str:
     head = list(islice((line for line in lines if line.strip()), 500))
     scores = []
     for delimiter in "\t,;|":
-        grid = [
-            cells for _, cells in islice(split_lines(head, delimiter, Table()), 60) if count_filled(cells)
-        ]
+        split = (cells for _, cells in islice(split_lines(head, delimiter, Table()), 60))
+        grid = [cells for cells in split if count_filled(cells) and not isinstance(cells, BrokenLine)]
         at = find_header(grid) if grid else 0
         if grid and (count_filled(grid[at]) > 1 or is_indexed(grid[at:])):
             fit = sum(len(cells) == len(grid[at]) for cells in grid[at:]) / len(grid)
@@ -46,13 +48,13 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
         count_header_words(first.split(delimiter)) > 0 or len(first.split()) <= first.count(delimiter) + 1
     )
     done = rescanned = 0
-    width, swallowing = first.count(delimiter) + 1, []
+    widths, swallowing = Counter([first.count(delimiter) + 1]), []  # Of the rows so far.
 
     def is_row(line: str) -> bool:
         """In prose a space follows a comma, and in most tables none does."""
         bare = re.sub(r'"[^"]*"', "", line)
         found = bare.count(delimiter) - (0 if spaced else bare.count(delimiter + " "))
-        return found == width - 1
+        return found + 1 in widths or row_number(line, delimiter) is not None
 
     while done < len(lines):
         offset = done
@@ -60,11 +62,14 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         try:
             for cells in reader:
-                start, done = done, offset + reader.line_num
-                if done == start + 1:
-                    width = len(cells) if len(cells) > 1 else width
-                elif width > 1 and all(map(is_row, filter(str.strip, lines[start:done]))):
-                    swallowing.append(f"{start + 1} to {done}")
+                start, end = done, offset + reader.line_num
+                if end == start + 1 and len(cells) > 1:
+                    widths[len(cells)] += 1
+                elif end > start + 1 and first and is_mostly_rows(lines[start:end], is_row):
+                    if len(cells) not in widths or is_numbered(lines[start:end], delimiter):
+                        raise csv.Error  # A second stray quote has closed the first.
+                    swallowing.append(f"{start + 1} to {end}")
+                done = end
                 yield start + 1, cells
         except csv.Error:
             rescanned += offset + reader.line_num - done
@@ -72,14 +77,13 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
                 raise FileError(
                     f"Quotes are left open all over it, as on line {done + 1}. Export it again."
                 ) from None
-            start, loose = done, split_loosely(lines[done].removesuffix("\n"), delimiter)
-            done += 1 + count_continued(lines, start, delimiter, is_row, is_open=not loose)
-            if loose and done == start + 1:
-                yield done, loose
+            start, (cells, is_open) = done, split_loosely(lines[done], delimiter)
+            done += 1 + count_continued(lines, start, delimiter, is_row, is_open)
+            if not is_open and done == start + 1:
+                yield done, cells
                 continue
-            table.reject(start + 1, "a quote is out of place, or opened and not closed")
-            for number in range(start + 2, done + 1):
-                table.skip(number, "it belongs to a record with a broken quote")
+            for at in range(start, done):
+                yield at + 1, BrokenLine(split_loosely(lines[at], delimiter)[0])
     if swallowing:
         more = f" and {len(swallowing) - 5:,} more places" if len(swallowing) > 5 else ""
         table.warnings.append(
@@ -88,30 +92,50 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
         )
 
 
+def row_number(line: str, delimiter: str) -> int | None:
+    """Of a line whose first cell is an id such as 17 or T-17."""
+    found = re.match(rf"(?:[A-Z]+[-_]?)?(\d{{1,20}}){re.escape(delimiter)}", line)
+    return int(found[1]) if found else None
+
+
+def is_numbered(lines: Sequence[str], delimiter: str) -> bool:
+    numbers = [row_number(line, delimiter) for line in lines if line.strip()]
+    return all(earlier is not None and later == earlier + 1 for earlier, later in pairwise(numbers))
+
+
+def is_mostly_rows(lines: Sequence[str], is_row: Callable[[str], bool]) -> bool:
+    filled = list(filter(str.strip, lines))
+    return len(filled) > 1 and sum(map(is_row, filled)) > 0.8 * len(filled)
+
+
 def count_continued(
     lines: Sequence[str], start: int, delimiter: str, is_row: Callable[[str], bool], is_open: bool
 ) -> int:
     """How many of the lines after a broken quote belong to its record."""
-    separator, later = re.escape(delimiter), range(start + 1, len(lines))[:200]
+    separator, later = re.escape(delimiter), range(start + 1, len(lines))[:MAX_RECORD_LINES]
     prose = len(list(takewhile(lambda at: not is_row(lines[at]), later)))
     for count, line in enumerate(map(lines.__getitem__, later if is_open or prose else ()), 1):
+        if row_number(line, delimiter) is not None or (
+            delimiter in line and is_row(line) and '"' not in line
+        ):
+            break
         opens = re.search(rf'{separator}"(?!$)', line)
         before = line[: opens.start()] if opens else line
         if before.count('"') % 2 and re.search(rf'" *({separator}|$)', before):
             return count
         if opens or (not is_open and count > prose):
             break
-    return prose if is_open else 0
+    return prose if is_open and prose < MAX_RECORD_LINES else 0
 
 
-def split_loosely(line: str, delimiter: str) -> list[str]:
-    """Cells of a line whose quotes break the rules: "Hi" she said, or \\" for a quote."""
+def split_loosely(line: str, delimiter: str) -> tuple[list[str], bool]:
+    """Cells of a line whose quotes break the rules, as in "Hi" she said, and whether a quote stays open."""
     end = f"(?:{re.escape(delimiter)})"
-    cells = []
+    cells, is_open = [], False
     pattern = rf' *"((?:\\"(?!{end})|""|[^"])*+)" *{end}|(.*?){end}'
-    for match in re.finditer(pattern, line + delimiter):
+    for match in re.finditer(pattern, line.removesuffix("\n") + delimiter):
         quoted, plain = match.groups()
         if quoted is None and plain.startswith('"') and plain.count('"') % 2 and delimiter != "\t":
-            return []
+            is_open = True
         cells.append(plain if quoted is None else re.sub(r'["\\]"', '"', quoted))
-    return cells
+    return cells, is_open

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from .header import count_filled, count_header_words, find_header, reads_like_names
-from .table import FileError, Table
+from .table import BrokenLine, FileError, Table
+from .types import Record
 
 NumberedCells = tuple[int, list[str]]
 EMPTY_ROW = "it is empty"
 HEADER_AGAIN = "it is the header again"
+BROKEN_QUOTE = "a quote is out of place, or opened and not closed"
+TOO_MANY_CELLS = "there are more cells than the header has (put text with a separator in quotes)"
 
 
 def filled_rows(grid: Iterable[NumberedCells], table: Table) -> Iterator[NumberedCells]:
@@ -75,23 +78,33 @@ def take_header(rows: Iterator[NumberedCells], start: int, table: Table) -> list
     raise FileError(f"No header starts on {table.unit} {start}. Change data.header_row.", "header_row")
 
 
+def name_cells(names: list[str], cells: list[str]) -> Record:
+    """With a column of its own for each cell that the header has no name for."""
+    further = (f"column {place + 1}" for place in range(len(names), len(cells)))
+    return dict(zip([*names, *further], cells, strict=False))
+
+
 def read_grid(grid: Iterable[NumberedCells], table: Table, header_row: int | None = None) -> None:
     """`header_row` is the header's number: 0 if there is no header, and None to find it."""
     filled = filled_rows(grid, table)
     head = list(islice(filled, 60))
     if not head:
         return
-    start = guess_header(head, table) if header_row is None else header_row
+    readable = [(number, cells) for number, cells in head if not isinstance(cells, BrokenLine)]
+    start = guess_header(readable or head, table) if header_row is None else header_row
     table.header_number, rows = start, chain(head, filled)
-    header = take_header(rows, start, table) if start else [""] * max(len(cells) for _, cells in head)
+    header = (
+        take_header(rows, start, table) if start else [""] * max(len(cells) for _, cells in readable or head)
+    )
     names = name_columns(header, table)
     for number, cells in rows:
-        if len(cells) > len(names) and "".join(cells[len(names) :]).strip() and table.unit == "line":
-            table.reject(
-                number, "there are more cells than the header has (put text with a separator in quotes)"
-            )
+        if isinstance(cells, BrokenLine):
+            table.reject(number, BROKEN_QUOTE, name_cells(names, cells))
+        elif len(cells) > len(names) and "".join(cells[len(names) :]).strip() and table.unit == "line":
+            table.reject(number, TOO_MANY_CELLS, name_cells(names, cells))
         elif cells[0].strip().strip('\ufeff"') == header[0] and [c.strip() for c in cells[1:]] == header[1:]:
             table.skip(number, HEADER_AGAIN)
+            table.unread[number] = name_cells(names, cells)
         else:
             if table.unit == "row":  # In a sheet, cells cannot slip: these are columns without a name.
                 names += [f"column {place + 1}" for place in range(len(names), len(cells))]

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from .column_finder import ColumnFinder
 from .dialect import object_in, objects_in
 from .header import count_header_words
-from .json_values import scan_json
+from .json_values import UNREAD_COLUMN, scan_json
 from .table import Table
 from .types import Record
 
@@ -30,7 +30,7 @@ def read_json(text: str, table: Table) -> None:
         elif isinstance(value, str) and isinstance(first, str):
             table.add(number, {"text": value})
         else:
-            table.reject(number, "it is not a JSON object")
+            table.reject(number, "it is not a JSON object", {UNREAD_COLUMN: value})
     if len(table.numbers) > 1 and table.numbers[0] == table.numbers[-1] and not table.broken:
         table.numbers, table.unit = list(range(1, len(table.records) + 1)), "row"
     merge_key_spellings(table)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from .table import FileError, Table
+from .types import Record
 
 MOST_NESTING = 100
+UNREAD_COLUMN = "unreadable_text"
 
 
 class SpelledNumber(float):
@@ -59,7 +61,8 @@ def scan_json(text: str, table: Table) -> Iterator[tuple[int, object]]:
                 check_nesting(value)
             yield line, value
         except RecursionError:
-            table.reject(line, f"it is nested more than {MOST_NESTING} deep, the limit")
+            reason = f"it is nested more than {MOST_NESTING} deep, the limit"
+            table.reject(line, reason, salvage_json(piece or text[at:end]))
         except ValueError as error:
             where = getattr(error, "pos", 0)
             fault = re.sub(r"( starting)? at$", "", getattr(error, "msg", "a number is too long"))
@@ -68,10 +71,18 @@ def scan_json(text: str, table: Table) -> Iterator[tuple[int, object]]:
                 column = at + where - text.rfind("\n", 0, at + where)
                 message = f"At line {number}, column {column}, it is not valid JSON ({fault}). Mend it there."
                 raise FileError(message) from None
-            table.reject(number, f"it is not valid JSON ({fault})")
+            table.reject(number, f"it is not valid JSON ({fault})", salvage_json(piece))
         at = end or at + len(piece)
     if in_array and not table.broken:
         table.notes.append("The closing ] is missing, so the file may have been cut short.")
+
+
+def salvage_json(piece: str) -> Record:
+    """A broken object's text, and the plain values that it opens with, such as its id."""
+    pair = r'\s*"([^"\\]+)"\s*:\s*(?:"([^"\\]*)"|([-+.\w]+))\s*(?:[,}]|\Z)'
+    opening = re.match(rf"\{{(?:{pair})*", piece)
+    values = re.findall(pair, opening[0] if opening else "")
+    return {key: text or word for key, text, word in values} | {UNREAD_COLUMN: piece.strip()}
 
 
 def blank_json_slips(piece: str) -> str:

@@ -20,6 +20,10 @@ class FileError(ValueError):
         self.option, self.sheets = option, sheets
 
 
+class BrokenLine(list[str]):
+    """The cells of a line that a stray quote has made unreadable, as well as they can be told apart."""
+
+
 class ErrorCell(str):
     """What a spreadsheet shows where a formula failed, such as #N/A."""
 
@@ -35,8 +39,10 @@ class Table:
     sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
     progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # Numbers of lines that hold no record.
+    unread: dict[int, Record] = field(default_factory=dict)  # What broken and skipped lines hold, by number.
     warnings: list[str] = field(default_factory=list)  # What was probably misread.
     header_number: int = 0
+    is_workbook: bool = False
     prose: str = ""  # For plain text, what each record is: a "paragraph" or a "line".
 
     def add(self, number: int, record: Record) -> None:
@@ -47,8 +53,10 @@ class Table:
         if self.progress and len(self.records) % 5000 == 0:
             self.progress(len(self.records))
 
-    def reject(self, number: int, reason: str) -> None:
+    def reject(self, number: int, reason: str, record: Record | None = None) -> None:
         self.broken.setdefault(reason, []).append(number)
+        if record:
+            self.unread[number] = record
 
     def skip(self, number: int, reason: str) -> None:
         self.skipped.setdefault(reason, []).append(number)

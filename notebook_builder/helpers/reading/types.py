@@ -1,6 +1,6 @@
 """The shapes of data, as a file holds it and as TRL takes it."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Record = dict[str, object]  # One line of a file or a data set, by column.
 
@@ -57,10 +57,17 @@ class Row(TypedDict, total=False):
     written_by: str
 
 
+# A workbook's number, truth value or error: its type and its value as the file has them, and its number format.
+StoredValue = tuple[Literal["n", "b", "e"], str, str]
+
+
 class NewRow(TypedDict):
     """A row of the file that the trained model answers."""
 
     cells: dict[str, str]
     messages: list[Message]
     tools: NotRequired[list[Record]]
+    stored: NotRequired[
+        dict[str, StoredValue]
+    ]  # Only a workbook's rows have it, for the cells that are not text.
     note: str  # Why it cannot be asked, if so.

@@ -10,8 +10,9 @@ from typing import IO, Protocol
 
 from .grid import read_grid
 from .header import count_filled, count_header_words, find_header
-from .number_formats import SheetCell, show_cell
-from .table import ErrorCell, FileError, Table
+from .number_formats import SheetCell
+from .stored_values import read_cell
+from .table import FileError, Table
 
 
 class Sheet(Protocol):
@@ -28,7 +29,7 @@ class Sheet(Protocol):
 def read_workbook(content: bytes, sheet: str, table: Table, header_row: int | None = None) -> None:
     import openpyxl
 
-    table.unit = "row"
+    table.unit, table.is_workbook = "row", True
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -85,4 +86,4 @@ def choose_sheet(pages: list[Sheet], wanted: str, table: Table) -> Sheet:
 def sheet_rows(page: Sheet, table: Table) -> Iterator[tuple[int, list[str]]]:
     page.reset_dimensions()  # Some programs store a wrong size.
     for number, cells in enumerate(page.iter_rows(), 1):
-        yield number, [ErrorCell(cell.value) if cell.data_type == "e" else show_cell(cell) for cell in cells]
+        yield number, list(map(read_cell, cells))
