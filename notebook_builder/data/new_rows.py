@@ -40,10 +40,10 @@ class _ReadTable:
 def with_new_rows(data: DataFacts, options: PredictOptions, columns: DataOptions) -> DataFacts:
     if data.is_text:
         return _refused(data, "A model that is trained on plain text continues it, and answers no rows.")
-    if columns.read_in_notebook:
-        return _with_private_file(data, options.source)
     path = Path(os.path.expanduser(options.source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     data = replace(data, paths=(*data.paths, (KEY, path.absolute())))
+    if columns.read_in_notebook:
+        return _with_private_file(data, options.source)
     try:
         selection, problems = _select(data, path, options, columns)
     except OSError:

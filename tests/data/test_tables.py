@@ -233,8 +233,15 @@ def test_a_quote_that_swallows_rows_is_warned_of_and_a_long_cell_is_not(load):
 )
 def test_the_whole_of_a_broken_record_is_left_out(load, record):
     source = load(f"question,answer\n{record}b,c\n")
-    assert (pairs(source), source.dropped) == ([("b", "c")], 1)
-    assert list(source.left_out.values()) == [[2], [3, 4]]
+    assert (pairs(source), source.dropped) == ([("b", "c")], 3)
+    assert list(source.left_out.values()) == [[2, 3, 4]]
+
+
+@pytest.mark.parametrize("last", ["e,f,g", '304,a nail of 5",c', '304,b,a nail of 5"'])
+def test_a_stray_quote_after_a_short_row_costs_one_line(load, last):
+    rows = "".join(f"{number},Ask,Reply\n" for number in range(3, 304))
+    source = load(f'id,question,answer\n1,Short\n2,"Open,Reply\n{rows}{last}\n')
+    assert (source.numbers, source.dropped) == (list(range(4, 306)), 2)
 
 
 def test_settings_that_do_not_suit_the_file_are_warned_of(load):

@@ -63,6 +63,7 @@ def test_a_hub_set_out_of_reach_is_recognised_by_the_notebook(notebook, kernel, 
 
 def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path):
     changes = {"data.source": "secret.xlsx", "data.read_in_notebook": True, "data.sheet": "Rows"}
+    changes |= {"predict.source": "secret.xlsx", "predict.sheet": "New"}
     path = notebook(changes | {"data.prompt_column": "ask", "data.response_column": "code"})
     book = openpyxl.Workbook()
     book.active.append(["prompt", "response"])
@@ -70,9 +71,15 @@ def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path
     sheet = book.create_sheet("Rows")
     for line in [["ask", "code"], *([f"Room {n}?", "007"] for n in range(8)), ["No answer", None]]:
         sheet.append(line)
+    new = book.create_sheet("New")
+    for line in [["Ask", "owed"], ["Hall?", -1234.5678]]:
+        new.append(line)
     book.save(tmp_path / "secret.xlsx")
     assert "Left out 1 of 9 rows: the answer is empty" in kernel.run_all(path)
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
+    assert kernel.value("carried['predict'][0]['messages']") == [{"role": "user", "content": "Hall?"}]
+    _, answered = openpyxl.load_workbook(tmp_path / "out/answers.xlsx").active.values
+    assert answered[:3] == ("Hall?", -1234.5678, kernel.value("answer('Hall?')") or None)
 
 
 def test_a_private_workbook_with_a_sheet_to_measure_on(notebook, kernel, tmp_path):

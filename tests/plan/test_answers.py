@@ -128,7 +128,7 @@ def test_a_file_that_cannot_be_answered_is_refused(plan):
 def test_a_blank_line_and_a_repeated_header_keep_their_places(plan):
     text = "\nprompt,id\n\nFirst,1\n,\nprompt,id\nLast,2\n\n"
     rows = plan(intents(3, 20), new=text).data.selection.new_rows
-    assert [row["cells"].get("id") for row in rows] == [None, "1", None, None, "2"]
+    assert [row["cells"].get("id") for row in rows] == ["", "1", "", "id", "2"]
     assert [bool(row["note"]) for row in rows] == [True, False, True, True, False]
 
 

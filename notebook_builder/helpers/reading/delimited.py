@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, pairwise, takewhile
+from itertools import islice, takewhile
 
 from .header import count_filled, count_header_words, find_header, is_indexed
 from .table import MOST_UNPACKED_BYTES, BrokenLine, FileError, Table
@@ -66,7 +66,9 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
                 if end == start + 1 and len(cells) > 1:
                     widths[len(cells)] += 1
                 elif end > start + 1 and first and is_mostly_rows(lines[start:end], is_row):
-                    if len(cells) not in widths or is_numbered(lines[start:end], delimiter):
+                    following = islice(filter(str.strip, lines[end : end + 5]), 1)
+                    misfit = end > start + 2 and len(cells) not in widths
+                    if misfit or is_numbered([*lines[start:end], *following], delimiter):
                         raise csv.Error  # A second stray quote has closed the first.
                     swallowing.append(f"{start + 1} to {end}")
                 done = end
@@ -99,8 +101,9 @@ def row_number(line: str, delimiter: str) -> int | None:
 
 
 def is_numbered(lines: Sequence[str], delimiter: str) -> bool:
+    """Whether three or more lines open with rising ids, which the text of one cell hardly does."""
     numbers = [row_number(line, delimiter) for line in lines if line.strip()]
-    return all(earlier is not None and later == earlier + 1 for earlier, later in pairwise(numbers))
+    return len(numbers) > 2 and numbers == sorted({number for number in numbers if number is not None})
 
 
 def is_mostly_rows(lines: Sequence[str], is_row: Callable[[str], bool]) -> bool:
