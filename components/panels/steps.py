@@ -77,6 +77,8 @@ def _files(plan: Plan, for_second_file: str | None, for_private_file: str) -> It
     for source in (selection.train, selection.evaluation):
         if source and source.kind == "private":
             yield for_private_file.format(source.name)
+    if selection.new_rows_name and not selection.new_rows:
+        yield for_private_file.format(selection.new_rows_name)
 
 
 def _access(plan: Plan, where: str) -> Iterator[str]:

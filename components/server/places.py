@@ -67,11 +67,11 @@ class Places:
             problems.append(Problem("error", "model.revision", message))
         for key, option in FILE_OPTIONS.items():
             place = recipe.get(key)
-            if not place or (recipe.data.read_in_notebook and not option.always_read_here):
+            if not place or recipe.data.read_in_notebook:
                 continue
             if path := self.by_option.get(key) or files.get(place) or self._local(place):
                 paths[key] = str(path)
-            elif option.always_read_here and not _is_file_name(place):
+            elif option.never_on_hub and not _is_file_name(place):
                 problems.append(Problem("error", key, f"{quote(place)} will not do here: upload a file."))
             elif not parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
                 problems.append(Problem("error", key, self._refusal(place)))

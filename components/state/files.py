@@ -59,7 +59,7 @@ def _take_data(state: FormState, key: str, path: Path) -> Outcome:
         for other in uploads
         if state.values.get(other) not in (None, "", upload.name) and other not in state.files
     ]
-    if state.resolved()["data.read_in_notebook"] and not FILE_OPTIONS[key].always_read_here:
+    if state.resolved()["data.read_in_notebook"]:
         changes["data.read_in_notebook"] = False
         notes.append(f"{OPTIONS['data.read_in_notebook'].label} is now off, since the page reads this one.")
     outcome = edit(state, changes, uploads=uploads)

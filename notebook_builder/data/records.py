@@ -13,7 +13,7 @@ from ..helpers.reading.reward_columns import MissingAnswerError
 from ..helpers.reading.rewriting import rewrite_table
 from ..helpers.reading.table import Table, without_error_cells
 from ..helpers.reading.types import Record, Row
-from ..recipe import DataOptions, Fix, Problem
+from ..recipe import DataOptions, Fix, PredictOptions, Problem
 from .dialects import DIALECTS
 
 Shape = Literal[
@@ -60,7 +60,7 @@ class DataNeeds(NamedTuple):
 CHATS_OR_TEXT = DataNeeds()
 
 
-def file_arguments(options: DataOptions) -> dict[str, Any]:
+def file_arguments(options: DataOptions | PredictOptions) -> dict[str, Any]:
     """The keyword arguments of a notebook's read_records, less those at their default."""
     declared = DataOptions.options()
     return {

@@ -6,13 +6,13 @@ from typing import NamedTuple
 class FileOption(NamedTuple):
     noun: str  # As in "Upload evaluation data".
     part: str  # What its rows are called among those that travel with a notebook.
-    always_read_here: bool = False  # Never a Hub data set, nor a path that only the notebook opens.
+    never_on_hub: bool = False
 
 
 FILE_OPTIONS = {
     "data.source": FileOption("a file", "train"),
     "data.eval_source": FileOption("evaluation data", "evaluation"),
-    "predict.source": FileOption("rows to answer", "predict", always_read_here=True),
+    "predict.source": FileOption("rows to answer", "predict", never_on_hub=True),
 }
 # These say which part of a Hub data set is read, so they mean nothing for another.
 HUB_PARTS = {"data.source": ("data.config", "data.split"), "data.eval_source": ("data.eval_split",)}

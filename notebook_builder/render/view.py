@@ -45,20 +45,23 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         plan.workload.answers,
         [source for source in private if source.passage_tokens],
     )
+    private_new_rows = "" if selection.new_rows else selection.new_rows_name
+    writes_workbook = any("stored" in row for row in selection.new_rows[:1])
     needs, kinds = plan.workload.needs, [answers.kind] if answers else []
     extras = {
         "labels": "labels" in kinds or None in kinds or bool(plan.workload.head),
         "overlap": any(kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()) for kind in kinds),
         **dict.fromkeys(plan.task.extras, True),
         "gguf": settings.output.ollama,
-        "private_file": bool(private or plan.workload.writing),
+        "private_file": bool(private or plan.workload.writing or writes_workbook),
         "documents": bool(private_documents),
         "drive": settings.output.storage == "drive",
         "launch": launches,
         "vllm": settings.applies("generation.vllm_mode"),
     }
     pins = pinned_packages([*settings.output.report_to, *(name for name in extras if extras[name])])
-    on_drive = extras["drive"] or any(source.name.startswith("/content/drive/") for source in private)
+    private_paths = [private_new_rows, *(source.name for source in private)]
+    on_drive = extras["drive"] or any(path.startswith("/content/drive/") for path in private_paths)
     return {
         **_data_variables(plan, sources, with_data),
         "token_budget": {
@@ -102,6 +105,8 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "reason": partial(reason_for, plan),
         "duration": describe_minutes(plan.minutes),
         "private_documents": private_documents,
+        "private_new_rows": private_new_rows,
+        "predict_file_options": file_arguments(settings.predict),
         "writer_mode": plan.writer and writer_mode(plan.writer, plan.gpu),
         "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
         "whole_duration": describe_minutes(whole_minutes(plan)),

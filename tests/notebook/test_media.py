@@ -132,9 +132,13 @@ def test_chats_with_several_pictures_from_a_private_file_resume(media_run, kerne
         "data.media_column": "messages",
         "training.activation_checkpointing": True,
     }
-    changes |= {"training.max_steps": 3, "media.train": "tower"}
+    changes |= {"training.max_steps": 3, "media.train": "tower", "predict.source": "new.zip"}
+    new = as_csv(("id", "file_name", "prompt"), ("007", "a.png", "And"), ("8", "b.png", "x", "one too many"))
+    write_zip(tmp_path / "new.zip", {"metadata.csv": new, "a.png": picture("red"), "b.png": picture("blue")})
     shown = run(kernel, media_run("gemma4", changes | {"output.output_dir": "whole"}, files), tmp_path)
-    assert "'22.png' is missing" in shown
+    assert "'22.png' is missing" in shown and kernel.value("'PACKED_ROWS' not in globals()")
+    answers = read_csv(tmp_path / "whole/answers.csv")
+    assert [(row["id"], "Not answered" in row["note"]) for row in answers] == [("007", False), ("8", True)]
     run(
         kernel,
         media_run("gemma4", changes | {"training.time_limit_minutes": 1e-6}, files),

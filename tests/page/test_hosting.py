@@ -132,7 +132,8 @@ def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path)
         "data.source": "/a.csv",
         "predict.source": f"{tmp_path}/rows.csv",
     }
-    assert post(space, "notebook", private).json()["errors"] == ["predict.source"]
+    built = post(space, "notebook", private).text
+    assert "PREDICT_FILE" in built and "PACKED_ROWS" not in built
     # A Hub id that is also a folder of the checkout.
     assert (
         "no public model" in post(space, "preview", {"model.id": "tests/page"}).json()["panels"]["problems"]
