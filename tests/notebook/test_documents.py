@@ -81,6 +81,10 @@ def test_questions_are_written_resumed_edited_and_brought_back(
     path.write_text(edited, "utf-8-sig")
     assert "with any changes" in kernel.run_all(until="questions")
     in_notebook = kernel.value("rows")
+    kernel.execute("write_questions(passages[:1], load_writer, WRITER, QUESTIONS, folder, SEED + 1)")
+    assert "'=Vantry" not in path.read_text("utf-8-sig")
+    kernel.run("questions")
+    assert kernel.value("rows") == in_notebook  # The edits are back with their seed.
     assert "=Vantry" in [row["messages"][-1]["content"] for row in in_notebook]
     brought_back = check(short_run(changes | {"data.source": str(path)}))
     assert brought_back.data.selection.rows == in_notebook and not brought_back.writer

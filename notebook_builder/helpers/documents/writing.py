@@ -14,6 +14,7 @@ from ..metrics.answers import generate_answers, until_stop
 from ..reading.answer_kinds import after_thinking
 from ..reading.types import Message, Row
 from ..tokens.encoders import ExchangeEncoder
+from .pair_file import switch_questions
 from .pairs import (
     Pair,
     at_its_sentence,
@@ -42,11 +43,10 @@ def write_questions(
     ]
     asked = json.dumps([writing_prompt(*each, count) for each in sentences])
     key = hashlib.sha256(f"{writer_id} {seed} {asked}".encode()).hexdigest()[:12]
-    path, journal, note = folder / "questions.csv", folder / f".questions-{key}.jsonl", folder / ".questions"
-    if path.exists() and note.exists() and note.read_text(encoding="ascii") == key:
+    path, journal = switch_questions(folder, key), folder / f".questions-{key}.jsonl"
+    if path.exists():
         print(f"Using {path}, with any changes that you have made to it.")
         return path
-    folder.mkdir(parents=True, exist_ok=True)
     saved = (
         journal.read_text(encoding="ascii").split("\n")[:-1] if journal.exists() else []
     )  # The rest was cut short.
@@ -74,13 +74,7 @@ def write_questions(
     print(f"They cover {covered:,} of {len({sentence for _, sentence in sentences}):,} sentences.")
     if not pairs:
         raise RuntimeError(f"{writer_id} wrote no usable pair. Set WRITER to a larger chat model.")
-    if path.exists():
-        earlier = path.replace(
-            path.with_name(f"questions-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}.csv")
-        )
-        print(f"The earlier pairs are now in {earlier.name}.")
     write_csv(path, Pair._fields, pairs)
-    note.write_text(key, encoding="ascii")
     return path
 
 
