@@ -35,10 +35,16 @@ def read_document(content: bytes, name: str, encoding: str = "auto") -> tuple[st
     if not is_whole_text(text):
         text = text.encode(errors="surrogateescape").decode(errors="replace")
         table.notes.append("Some characters are damaged, and stand as \ufffd.")
-    text, remarks = from_html(text) if is_html else (text, [])
+    text, remarks = from_html(text) if is_html else (with_markdown_tables(text), [])
     text, pictures = re.subn(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+", "", text)
     remarks += ["The pictures that are written into it are left out."] if pictures else []
     return text, table.warnings + table.notes + remarks
+
+
+def with_markdown_tables(text: str) -> str:
+    """Markdown may hold tables in HTML. One in a code block is an example, and stays."""
+    pattern = r"(?ims)^(```|~~~).*?(?:^\1|\Z)|^(<table\b.*?(?:(</table>)|\Z))"
+    return re.sub(pattern, lambda found: from_html(found[2])[0] if found[3] else found[0], text)
 
 
 def from_word(content: bytes) -> tuple[str, list[str]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 from ..reading.cells import cell_text
 from ..reading.types import Record, Row
+from .table_facts import NamedCells, row_statement, rows_by_statement, split_at_rows
 
 MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0970-\u0dff"  # Vowel signs are no letters to Python.
 WORD = re.compile(rf"\d+(?:[.,]\d+)*|[\u0e00-\u0eff\u3040-\u9fff]|(?:[^\W\d_]|[{MARKS}])+")
@@ -32,14 +33,22 @@ class Pair(NamedTuple):
 
 
 def split_statements(passage: str) -> list[str]:
-    """A passage's sentences, and the lines of its lists and tables. Headings state nothing."""
+    """A passage's sentences, the lines of its lists, and its tables' rows with the names of their columns."""
+    statements = []
+    for part in split_at_rows(passage):
+        statements += split_prose(part) if isinstance(part, str) else [row_statement(part)]
+    return list(filter(key_words, statements))
+
+
+def split_prose(passage: str) -> list[str]:
+    """Headings state nothing."""
     text = re.sub(r"(?m)\A---\n[\s\S]*?\n---$|^(#{1,6} .*|```.*|[-|:= ]+)$", "", passage)
     statements = [""]
     for piece in re.split(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？।])|\n\s*\n|\n(?=\s*(?:[-*+|]|\d+[.)]))", text):
         if len(statements[-1]) >= SHORTEST_STATEMENT:
             statements.append("")
         statements[-1] = " ".join(f"{statements[-1]} {piece}".split())
-    return list(filter(key_words, statements))
+    return statements
 
 
 def key_words(text: str) -> set[str]:
@@ -61,7 +70,11 @@ def at_its_sentence(pair: Pair) -> Pair:
     asked = key_words(pair.question)
     added = key_words(pair.answer) - asked
     sentences = [pair.source_sentence, *split_statements(pair.source_text)]
-    return pair._replace(source_sentence=max(sentences, key=lambda each: len(added & key_words(each))))
+    best = max(sentences, key=lambda each: len(added & key_words(each)))
+    if best in (rows := rows_by_statement(pair.source_text)):
+        # A value may stand in many rows, so the question says which is meant.
+        best = max([best, *rows], key=lambda each: len(asked & key_words(each)))
+    return pair._replace(source_sentence=best)
 
 
 def is_supported(pair: Pair, title: str) -> bool:
@@ -75,7 +88,33 @@ def is_supported(pair: Pair, title: str) -> bool:
         and not any(word[0].isdigit() for word in made_up | (asked - known))
         and len(asked & known) >= min(2, len(known) / 4)
         and not ABOUT_THE_TEXT.search(pair.question)
+        and keeps_to_columns(pair, rows_by_statement(pair.source_text).get(pair.source_sentence, []))
     )
+
+
+def keeps_to_columns(pair: Pair, row: NamedCells) -> bool:
+    """Each column that the pair names has its cell there, and each number comes from a column that is named."""
+    if not row:
+        return True
+    said = key_words(f"{pair.question} {pair.answer}")
+    names, cells = ([key_words(text) for text in side] for side in zip(*row, strict=True))
+    named = named_columns_of(names, said)
+    if not all(cells[at] & said for at in named):
+        return False
+    added = key_words(pair.answer) - key_words(pair.question)
+    allowed = cells[0].union(*names, *(cells[at] for at in named))  # The first column names the row.
+    return all(word in allowed for word in added if word[0].isdigit())
+
+
+def named_columns_of(names: list[set[str]], said: set[str]) -> list[int]:
+    """Of Unit price and Units in stock, "the price of a unit" names only the first."""
+    shared = [name & said for name in names]
+    return [
+        at
+        for at, words in enumerate(shared)
+        if words and not any(words < other for other in shared)
+        if words == names[at] or shared.count(words) == 1
+    ]
 
 
 def without_repeats(pairs: Iterable[Pair]) -> list[Pair]:
