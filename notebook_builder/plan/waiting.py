@@ -33,12 +33,12 @@ def minutes_by_stage(plan: Plan) -> dict[str, Range]:
         "train": plan.minutes,
         "measure": _measuring(plan, extra_rounds=merges),
     }
-    if plan.writer and plan.workload.writing:
+    if plan.writer and plan.writer_run and plan.workload.writing:
         own = plan.writer.download_gib * GIB
         parts = (
             at_rates(own * (plan.writer.id != plan.model.id), DOWNLOAD_BYTES_A_SECOND),
             at_rates(own, LOADED_BYTES_A_SECOND),
-            writing_minutes(plan.writer, plan.gpu, plan.decision.run, plan.workload.writing),
+            writing_minutes(plan.writer, plan.gpu, plan.writer_run, plan.workload.writing),
         )
         stages["write"] = sum(least for least, _ in parts), sum(most for _, most in parts)
     # Merging reads the weights once, comparing loads the result, and “Use it” loads the base again.

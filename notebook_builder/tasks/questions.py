@@ -20,7 +20,7 @@ from ..helpers.training.schedule import steps_for_facts
 from ..plan.checks.fixes import set_to_default
 from ..plan.plan import Plan
 from ..plan.workload import Workload, Writing, workload_of_rows
-from ..plan.writer import writer_fits
+from ..plan.writer import writer_memory
 from ..recipe import Fix, Problem, Recipe
 from . import sft
 from ._answer_checks import check_rate, check_rate_trials
@@ -90,7 +90,7 @@ def _check_data(plan: Plan) -> Iterator[Problem]:
 
 
 def _check_writer(plan: Plan) -> Iterator[Problem]:
-    if not (plan.workload.writing and (writer := plan.writer)):
+    if not (plan.writer_run and (writer := plan.writer)):
         return
     reset = (set_to_default(WRITER),)
     if plan.recipe.documents.writer:
@@ -98,10 +98,9 @@ def _check_writer(plan: Plan) -> Iterator[Problem]:
             yield Problem(problem.level, WRITER, problem.message, reset)
         if writer.encoder or writer.architecture.encoder_depth or not writer.text_alone:
             yield Problem("error", WRITER, f"{writer.id} is not a chat model for text.", reset)
-        elif not writer_fits(writer, plan.gpu, "4bit"):
-            yield Problem(
-                "warning", WRITER, f"{writer.id} is too large for the {plan.gpu.name}, even in 4 bits.", reset
-            )
+        elif not (memory := writer_memory(writer, plan.gpu, plan.writer_run)).fits:
+            message = f"{writer.id} needs about {memory.peak_gib:.1f} GiB to write, too much for the {plan.gpu.name}."
+            yield Problem("warning", WRITER, message, reset)
         if writer.gated:
             yield Problem(
                 "notice", WRITER, f"{writer.id} is gated: accept its terms, and add HF_TOKEN to the secrets."

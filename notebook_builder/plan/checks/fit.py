@@ -15,7 +15,7 @@ from ..task_lookup import choose_task
 
 
 def check_memory(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
-    memory, recipe = plan.memory, plan.recipe
+    memory, recipe = plan.decision.memory, plan.recipe  # A writer that is too large has its own check.
     if not memory.fits:
         message = (
             f"This run needs about {memory.peak_gib:.1f} GiB, and the {plan.gpu.name} has "

@@ -69,14 +69,18 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
         "vLLM": run.vllm_share * gpu.capacity_gib,
     }
     own, weights = sum(parts.values()), parts["Weights"]
-    slack = SLACK_ON_WEIGHTS * (weights + other_models["Reward model"]) + SLACK_ON_THE_REST * (own - weights)
-    parts["Overhead"] = CUDA_CONTEXT_GIB + NCCL_GIB * (run.processes > 1) + slack
+    overhead = overhead_gib(weights + other_models["Reward model"], own - weights)
+    parts["Overhead"] = overhead + NCCL_GIB * (run.processes > 1)
     parts |= {label: size for label, size in other_models.items() if size}
     peak = sum(parts.values())
     fits = gpu.is_cpu or peak <= gpu.capacity_gib
     return MemoryEstimate(
         parts, own + sum(other_models.values()), peak, gpu.capacity_gib, fits, model.modelled
     )
+
+
+def overhead_gib(weights: float, rest: float) -> float:
+    return CUDA_CONTEXT_GIB + SLACK_ON_WEIGHTS * weights + SLACK_ON_THE_REST * rest
 
 
 def _peaks(shape: Architecture, run: RunShape) -> Peaks:
