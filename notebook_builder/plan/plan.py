@@ -22,8 +22,10 @@ from .auto_values import Choice, Decision
 from .duration import estimate_minutes
 from .memory.estimate import MemoryEstimate
 from .memory.parameters import select_trainable
+from .memory.run_shape import RunShape
 from .speedups import GAINS
 from .workload import Step, Workload
+from .writer import writer_memory, writing_run
 
 KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
 
@@ -99,9 +101,20 @@ class Plan:
         )
         return len(TRIAL_FACTORS) * min(TRIAL_STEPS, self.steps) if tries else 0
 
+    @cached_property
+    def writer_run(self) -> RunShape | None:
+        if not (self.writer and self.workload.writing):
+            return None
+        is_named = bool(self.recipe.documents.writer)
+        return writing_run(self.writer, self.gpu, self.decision.run, self.workload.writing, is_named)
+
     @property
     def memory(self) -> MemoryEstimate:
-        return self.decision.memory
+        """Of training, or of writing its rows beforehand if that takes more."""
+        stages = [self.decision.memory]
+        if self.writer and self.writer_run:
+            stages.append(writer_memory(self.writer, self.gpu, self.writer_run))
+        return max(stages, key=lambda stage: stage.peak_gib)
 
     @property
     def errors(self) -> list[Problem]:

@@ -22,7 +22,6 @@ from ..plan.auto_values import BATCHING
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from ..plan.waiting import minutes_by_stage, whole_minutes
-from ..plan.writer import writer_mode
 from ..recipe.destinations import destinations
 from .launching import launch_command
 from .literals import Written
@@ -107,7 +106,6 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "private_documents": private_documents,
         "private_new_rows": private_new_rows,
         "predict_file_options": file_arguments(settings.predict),
-        "writer_mode": plan.writer and writer_mode(plan.writer, plan.gpu),
         "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
         "whole_duration": describe_minutes(whole_minutes(plan)),
     }
