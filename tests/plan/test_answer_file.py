@@ -1,5 +1,6 @@
 """From a file of rows to answer to answers.csv and answers.xlsx, with a stand-in for the model."""
 
+import base64
 import csv
 import datetime
 import io
@@ -12,10 +13,15 @@ import openpyxl
 import pytest
 
 from notebook_builder import build, check
+from notebook_builder.data.media import new_store
 from notebook_builder.helpers.export.answer_file import answer_file
+from notebook_builder.helpers.media.new_rows import media_to_answer
 from notebook_builder.helpers.metrics.metric import Answer
+from notebook_builder.helpers.reading.files import read_content
 from notebook_builder.helpers.reading.private_rows import find_or_upload
+from notebook_builder.helpers.reading.table import Table
 from tests.support.samples import recipe_of, sorted_things, write_rows
+from tests.support.tiny_media import picture
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -180,6 +186,17 @@ def test_private_rows_to_answer_stay_out_of_the_notebook(recipe, tmp_path):
     )
     assert built.plan.data.selection.packed is None and not built.files
     assert b"PREDICT_FILE" in built.content
+
+
+def test_a_picture_that_is_written_into_a_row_stays_out_of_its_cells():
+    address = f"data:image/png;base64,{base64.b64encode(picture('red')).decode()}"
+    line = json.dumps(
+        {"id": 7, "messages": [{"role": "user", "content": [{"type": "image", "image": address}]}]}
+    )
+    table = read_content(lambda: (f"{line}\n{line[:-5]}\n".encode(), "new.jsonl"), Table())
+    rows = [row for _, row in media_to_answer(table, None, "pictures", new_store("pictures"), "", [])]
+    assert [(row["cells"]["id"], bool(row["note"])) for row in rows] == [("7", False), ("7", True)]
+    assert address[30:60] not in str(rows)
 
 
 def test_on_colab_a_missing_private_file_is_asked_for_once(tmp_path, monkeypatch):

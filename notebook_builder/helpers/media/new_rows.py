@@ -1,15 +1,17 @@
 """The pictures or clips that the trained model is to answer, each asked as the training rows were."""
 
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..reading.archives import Archive
 from ..reading.column_finder import ColumnFinder, ShapeError, chat_columns
 from ..reading.files import read_records
-from ..reading.new_rows import ANSWER_STAND_IN, NumberedRow, as_whole_text, in_file_order, to_new_row
+from ..reading.new_rows import ANSWER_STAND_IN, NumberedRow, in_file_order, to_new_row
 from ..reading.private_rows import report_new_rows
 from ..reading.recognition import spell_template
 from ..reading.rows import first_prompt
@@ -20,7 +22,7 @@ from .rows import from_media
 from .store import MEDIA_MARK, MediaStore, take_media
 from .tables import read_media_table
 
-MAX_NESTED_CHARACTERS = 30_000  # A conversation may hold whole pictures.
+INLINE_FILE = re.compile(r"data:[\w/+.-]+;base64,(?:[\w+/=]|\\[/nr])*")  # Also as JSON escapes it.
 
 
 def open_new_media(
@@ -80,11 +82,25 @@ def media_to_answer(
 
     rows = []
     for record in table.records:
-        named: Record = {column: names_of_files(record.get(column)) for column in columns}
-        if chat := asking.get("chat"):
-            named[chat] = as_whole_text(record.get(chat))[:MAX_NESTED_CHARACTERS]
-        rows.append(to_new_row(record, table, ask, named))
-    return in_file_order(table, rows)
+        names = {column: names_of_files(record.get(column)) for column in columns}
+        shown = {column: without_embedded(record.get(column)) for column in table.columns} | names
+        rows.append(to_new_row(record, table, ask, shown))
+    unread = {
+        number: {column: without_embedded(cell) for column, cell in record.items()}
+        for number, record in table.unread.items()
+    }
+    return in_file_order(replace(table, unread=unread), rows)
+
+
+def without_embedded(cell: object) -> object:
+    """A file that is written into a cell still has its metadata, and no spreadsheet could show it."""
+    if isinstance(cell, dict):
+        return {key: without_embedded(item) for key, item in cell.items()}
+    if isinstance(cell, list):
+        return list(map(without_embedded, cell))
+    if isinstance(cell, str) and INLINE_FILE.search(cell):
+        return INLINE_FILE.sub("embedded file", cell)
+    return "embedded file" if isinstance(cell, bytes) else cell
 
 
 def picture_prompt(find: ColumnFinder, template: str, train_rows: Sequence[Row]) -> Mapping[str, str]:
