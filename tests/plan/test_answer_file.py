@@ -20,6 +20,7 @@ from notebook_builder.helpers.metrics.metric import Answer
 from notebook_builder.helpers.reading.files import read_content
 from notebook_builder.helpers.reading.private_rows import find_or_upload
 from notebook_builder.helpers.reading.table import Table
+from tests.support.cells import code_of, faults_in
 from tests.support.samples import recipe_of, sorted_things, write_rows
 from tests.support.tiny_media import picture
 
@@ -185,7 +186,8 @@ def test_private_rows_to_answer_stay_out_of_the_notebook(recipe, tmp_path):
         recipe.override({"predict.source": str(tmp_path / "new.csv"), "data.read_in_notebook": True})
     )
     assert built.plan.data.selection.packed is None and not built.files
-    assert b"PREDICT_FILE" in built.content
+    (tmp_path / "cells.py").write_text(code := "\n".join(code_of(built).values()), encoding="utf-8")
+    assert "PREDICT_FILE" in code and faults_in(tmp_path / "cells.py") == ""
 
 
 def test_a_picture_that_is_written_into_a_row_stays_out_of_its_cells():

@@ -47,7 +47,7 @@ def to_new_row(record: Record, table: Table, ask: Ask, shown: Record | None = No
 
 def with_cells(record: Record, table: Table) -> NewRow:
     cells = {as_whole_text(name): as_whole_text(cell) for name, cell in record.items()}
-    row = NewRow(cells=cells, messages=[], note="")
+    row: NewRow = {"cells": cells, "messages": [], "note": ""}
     if table.is_workbook:
         typed = ErrorCell | FormattedCell
         row["stored"] = {name: stored_value(cell) for name, cell in record.items() if isinstance(cell, typed)}
