@@ -144,7 +144,7 @@ def test_training_and_its_callbacks_are_in_view(changes):
         ({"output.merge": True}, "merge_adapter"),
         ({"output.ollama": True}, "write_gguf"),
         ({"output.storage": "hub"}, "upload_checkpoint"),
-        ({"output.storage": "drive"}, "claim_drive_folder"),
+        ({"output.storage": "drive"}, "Lease"),
         ({"output.push_to_hub": True}, "check_write_access"),
         ({"output.report_to": ["tensorboard"]}, "prepare_trackers"),
         ({"lora.top_layers": 2}, "only_top_layers"),

@@ -59,6 +59,11 @@ class Plan:
             sections[group] = section.model_copy(update={name: choice.value})
         return self.recipe.model_copy(update=sections)
 
+    @property
+    def on_colab(self) -> bool:
+        """Whether its notebook is planned for Colab."""
+        return bool(self.gpu.colab_type) and self.recipe.processes == 1 and not self.recipe.on_kaggle
+
     @cached_property
     def step(self) -> Step:
         return self.task.step(self.recipe)
@@ -242,7 +247,7 @@ class Plan:
         if not output.ollama:
             return 0.0
         if OLLAMA_ROUTES.get(self.model.model_type) == "safetensors":  # Links to it, but Drive has no links.
-            return self.merged_gigabytes if output.storage == "drive" else 0.0
+            return self.merged_gigabytes if self.value("output.storage") == "drive" else 0.0
         return round(1.1 * self.model.total_parameters / 1e9, 1)
 
     @property

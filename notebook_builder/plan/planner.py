@@ -19,6 +19,7 @@ from .checks.task import check_task
 from .facts import Facts
 from .kaggle_size import within_kaggle_size
 from .plan import Plan
+from .storage import choose_storage
 
 LEVELS = ("error", "warning", "notice")
 
@@ -39,6 +40,9 @@ def plan_run(recipe: Recipe, facts: Facts, tasks: Sequence[Task]) -> Plan:
     decision = choose_values(task, in_effect, model, gpu, workload)
     writer = (facts.writer or model) if workload.writing else None
     plan = Plan(recipe, model, gpu, data, workload, decision, (), adapter, reward_model, writer=writer)
+    if recipe.output.storage == "auto":  # It follows from the time that the other choices take.
+        choices = decision.choices | {"output.storage": choose_storage(plan)}
+        plan = replace(plan, decision=replace(decision, choices=choices))
     problems = [
         *check_model_options(task, in_effect, model, gpu),
         *facts.tokenizer_problems,

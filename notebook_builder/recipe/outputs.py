@@ -19,15 +19,15 @@ class OutputOptions(Section):
         "Gets the adapter, the checkpoints and the report. Give each project its own.",
         pattern=(r"(?![./\\~]+$)[^\x00-\x1f]{1,200}", "a folder of its own, such as my-finetune"),
     )
-    storage: Literal["runtime", "drive", "hub"] = option(
+    storage: Literal["auto", "runtime", "drive", "hub"] = option(
         "runtime",
         "Keep checkpoints on",
-        "Colab wipes the runtime's disk when it disconnects. For a long run choose Google Drive, "
-        "or a private Hub repository (which needs an HF_TOKEN secret).",
+        "Colab wipes the runtime's disk when it disconnects. Auto keeps a run of over half an hour on Google "
+        "Drive, if you allow it. A private Hub repository needs an HF_TOKEN secret.",
         needs_consent=True,
     )
     zip_adapter: bool = option(
-        True, "Zip the adapter", "One file is easier to download from Colab than a folder.", expert=True
+        True, "Zip the adapter", "Also save adapter.zip, which holds none of your rows.", expert=True
     )
     merge: bool = option(
         False,
@@ -46,7 +46,8 @@ class OutputOptions(Section):
     hub_model_id: str = option(
         "",
         "Repository name",
-        "Such as my-model, or my-team/my-model. Left empty, it is the output folder's name.",
+        "Such as my-model, or my-team/my-model. Left empty, it is the output folder's name, with a number "
+        "if another project has that.",
         pattern=(
             f"|(?:{HUB_NAME}/)?{HUB_NAME}",
             "a name of letters, digits, - _ and . such as my-team/my-model",

@@ -21,6 +21,7 @@ from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.auto_values import BATCHING
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
+from ..plan.storage import export_route
 from ..plan.waiting import minutes_by_stage, whole_minutes
 from ..recipe.destinations import destinations
 from .launching import launch_command
@@ -54,13 +55,16 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "gguf": settings.output.ollama,
         "private_file": bool(private or plan.workload.writing or writes_workbook),
         "documents": bool(private_documents),
-        "drive": settings.output.storage == "drive",
         "launch": launches,
         "vllm": settings.applies("generation.vllm_mode"),
     }
     pins = pinned_packages([*settings.output.report_to, *(name for name in extras if extras[name])])
+    output, route = plan.settings.output, None if script else export_route(plan)
+    if script and settings.output.storage == "auto":  # A script cannot mount Drive.
+        output = output.model_copy(update={"storage": "runtime"})
     private_paths = [private_new_rows, *(source.name for source in private)]
-    on_drive = extras["drive"] or any(path.startswith("/content/drive/") for path in private_paths)
+    reads_drive = any(path.startswith("/content/drive/") for path in private_paths)
+    needs_drive = reads_drive or settings.output.storage == "drive"
     return {
         **_data_variables(plan, sources, with_data),
         "token_budget": {
@@ -77,11 +81,11 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "task": plan.task,
         "settings": settings,
         "model": plan.model,
-        "output": settings.output,
+        "output": output,
         "training": settings.training,
         "script": script,
         "launch_command": Written(launch_command(plan)),  # One line, which only a script's comment shows.
-        "destinations": destinations(settings),
+        "destinations": destinations(settings.model_copy(update={"output": output})),
         "launches": launches,  # A notebook that hands its training to several processes.
         "kaggle": settings.on_kaggle and not script,
         "quantized": quantized,
@@ -92,7 +96,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "rewrites_base": fresh and settings.lora.rewrites_base,
         "saves_by_clock": settings.training.save_strategy == "steps"
         and settings.training.save_steps == "auto",
-        "uses_drive": on_drive and not script,
+        "uses_drive": (needs_drive or "drive" in (output.storage, route)) and not script,
+        "needs_drive": needs_drive,
+        "export_route": route,
         "merging": settings.output.merge or settings.output.ollama,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],

@@ -86,7 +86,17 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
     for name in names[names.index("use-helpers") :]:
         kernel.run(name)
     assert (report()["resumed_from_step"], report()["steps"]) == (1, 4)
+    assert report()["skipped_steps"] == ([1] if first else [])
     assert kernel.value("set(t4.attention_calls)") == [True]
+
+
+# The second batch of a step runs out of memory, while the generated answers wait in the trainer.
+SECOND_BATCH_FAILS = """
+def fail_once(self, args, state, control, **_):
+    del RecordProgress.on_substep_end
+    raise torch.OutOfMemoryError
+RecordProgress.on_substep_end = fail_once
+"""
 
 
 def test_stepping_down_keeps_the_answers_to_a_held_out_prompt_together(notebook, kernel):
@@ -96,5 +106,7 @@ def test_stepping_down_keeps_the_answers_to_a_held_out_prompt_together(notebook,
     kernel.edit("train", 'if device == "cuda" and', "if")
     kernel.run_all(until="callbacks")
     kernel.execute(ROOM_FOR_TWO)
-    assert "now batch 2" in kernel.run("train")
+    kernel.execute(SECOND_BATCH_FAILS)
+    shown = kernel.run("train")
+    assert "now batch 2" in shown and "now batch 1" in shown
     assert "eval_reward" in kernel.value("run.progress['history'][-1]")

@@ -1,6 +1,6 @@
 """Other notebooks, other people's files and a full disk leave what was saved whole."""
 
-import socket
+import json
 import zipfile
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,6 +12,12 @@ from tests.support.kernel import CellError, Kernel
 from tests.support.samples import ROOT
 
 pytestmark = pytest.mark.model
+
+LEAVE_COLAB = """
+del sys.path[0], sys.modules["google"].colab
+for name in [name for name in sys.modules if name.startswith(("google.colab", "stand_in_state"))]:
+    del sys.modules[name]
+"""
 
 
 def contents(folder):
@@ -66,10 +72,21 @@ def test_on_drive_a_claim_holds_while_its_runtime_lives_and_then_runs_out(
             load(second)
             with pytest.raises(CellError, match="in use by another notebook"):
                 second.run_all()
-            left = {file: file.read_bytes() for file in (colab.my_drive / "out").glob(".lease")}
-        for file, claim in left.items():  # Its process number means nothing on another machine.
-            file.write_bytes(claim.replace(socket.gethostname().encode(), b"another-runtime"))
         assert "Continuing from step 1" in second.run_all(until="train")
+
+
+def test_a_long_run_carries_on_when_drive_is_declined(notebook, kernel, report, tmp_path, monkeypatch):
+    monkeypatch.setattr("notebook_builder.plan.storage.LONG_RUN_MINUTES", 0)
+    colab = StandInPlatform(tmp_path / "colab", "colab", consent=False)
+    kernel.load(notebook({"output.storage": "auto", "hardware.gpu": "T4", "training.max_steps": 1}))
+    kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
+    kernel.execute(f"import sys; sys.path.insert(0, {str(colab.folder)!r}); import google.colab")
+    try:
+        assert "Carrying on without Drive" in kernel.run_all()
+    finally:
+        kernel.execute(LEAVE_COLAB)
+    assert [call for call in colab.calls if "secret" not in call] == ["mount", "download results.zip"]
+    assert json.loads(zipfile.ZipFile(colab.downloaded).read("report.json")) == report()
 
 
 def test_a_checkpoint_that_this_run_did_not_write_is_left_alone(notebook, kernel, report, tmp_path):

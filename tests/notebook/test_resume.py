@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+import zipfile
 
 import pytest
 import torch
@@ -87,6 +88,51 @@ def test_a_time_budget_stops_and_the_next_run_goes_on(notebook, kernel, adapter,
     kernel.run_all()
     assert (report()["steps"], report()["resumed_from_step"], report()["finished"]) == (4, 1, True)
     assert_same(adapter(), adapter("whole"))
+
+
+# Once `room` training batches have passed, one of over two rows runs out of memory.
+CRAMPED_LATER = """
+room = {room}
+class Cramped(Bookkeeping):
+    def on_train_begin(self, args, state, control, model, **_):
+        model.get_input_embeddings().register_forward_pre_hook(self.check)
+
+    def check(self, layer, inputs):
+        global room
+        if layer.training and torch.is_grad_enabled():
+            room -= 1
+            if room < 0 and trainer.args.per_device_train_batch_size > 2:
+                raise torch.OutOfMemoryError
+"""
+
+
+def test_out_of_memory_in_mid_run_steps_down_and_is_remembered(notebook, kernel, adapter, report):
+    changes = {"training.per_device_train_batch_size": 4, "training.gradient_accumulation_steps": 2}
+    changes |= {"training.packing": False, "training.save_steps": 2, "quantization.mode": "none"}
+    kernel.run_all(notebook(changes | {"output.output_dir": "whole"}), until="evaluate")
+
+    def run_cramped(folder, room, **more):
+        kernel.load(notebook(changes | {"output.output_dir": folder} | more))
+        kernel.cells["callbacks"] += CRAMPED_LATER.format(room=room)
+        kernel.edit("train", "callbacks = [", "callbacks = [Cramped(), ")
+        return kernel.run_all(until="evaluate")
+
+    assert "now batch 2 with 4 accumulation steps" in run_cramped("late", room=6)  # In the fourth step.
+    assert (report("late")["resumed_from_step"], report("late")["steps"]) == (2, 4)
+
+    run_cramped("early", room=1, **{"training.time_limit_minutes": 1e-6})
+    assert (report("early")["resumed_from_step"], report("early")["steps"]) == (None, 1)
+    run_cramped("early", room=1000)  # Only what was remembered can lower the batch.
+    assert (report("early")["resumed_from_step"], kernel.value("config.per_device_train_batch_size")) == (
+        1,
+        2,
+    )
+
+    for folder in ("late", "early"):
+        torch.testing.assert_close(adapter(folder), adapter("whole"), atol=1e-4, rtol=1e-2)
+        assert report(folder)["history"] == [
+            pytest.approx(each, rel=1e-3) for each in report("whole")["history"]
+        ]
 
 
 def test_the_progress_bar_survives_a_stop_after_two_steps(notebook, kernel, report):
@@ -180,6 +226,24 @@ def test_push_and_resume_through_the_hub(notebook, kernel, hub, tiny, adapter, r
         kernel.execute("__import__('os').environ['HF_TOKEN'] = ''")
 
 
+def test_a_second_project_leaves_the_first_on_the_hub(notebook, kernel, hub, tmp_path):
+    changes = {"output.push_to_hub": True, "output.storage": "hub", "output.output_dir": "usual"}
+    changes |= {"training.max_steps": 1}
+    kernel.execute("__import__('os').environ['HF_TOKEN'] = 'hf_ada'")
+    try:
+        kernel.run_all(notebook(changes), until="save")
+        first = hub.files("ada/usual"), hub.files("ada/usual-checkpoints")
+        shutil.rmtree(tmp_path / "usual")  # A fresh runtime.
+        kernel.run_all(notebook(changes, rows=pairs(24)), until="save")
+    finally:
+        kernel.execute("__import__('os').environ['HF_TOKEN'] = ''")
+    assert (hub.files("ada/usual"), hub.files("ada/usual-checkpoints")) == first
+    weights = (tmp_path / "usual/adapter/adapter_model.safetensors").read_bytes()
+    assert hub.files("ada/usual-2")["adapter_model.safetensors"] == weights
+    assert hub.files("ada/usual-checkpoints-2")["checkpoint-1/adapter_model.safetensors"] == weights
+    assert "adapter = 'ada/usual-2'" in hub.files("ada/usual-2")["README.md"].decode()
+
+
 def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_environment, tiny, tmp_path):
     hub.add_model("test/gated", tiny("qwen3"), gated=True)
     hub.add_user("bo", "hf_bo", approved=["test/gated"])
@@ -192,8 +256,17 @@ def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_env
         assert (next(iter(kernel.cells)), colab.calls) == ("drive", ["mount"])
         kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
         kernel.run_all()
-    assert colab.calls == ["mount"] * 3 + ["secret HF_TOKEN", "flush", "mount"]
-    assert (colab.my_drive / "out/adapter/adapter_model.safetensors").exists()
+        assert colab.calls == ["mount"] * 3 + ["secret HF_TOKEN", "download results.zip", "flush"]
+        assert not (colab.my_drive / "out/.lease").exists()
+        with zipfile.ZipFile(colab.downloaded) as archive:
+            weights = "adapter/adapter_model.safetensors"
+            assert archive.read(weights) == (colab.my_drive / "out" / weights).read_bytes()
+            assert {"report.json", "README.md", "predictions.csv"} <= set(archive.namelist())
+
+        kernel.run("save")  # It takes Drive and the folder again.
+        (colab.my_drive / "out/.lease").write_text("another runtime")
+        with pytest.raises(CellError, match="lost its claim"):
+            kernel.run("save")
     assert not hub.repo("bo/out").private
 
 
@@ -207,4 +280,7 @@ def test_kaggle_stops_without_a_gpu_and_finds_its_secret(notebook, hub, hub_envi
             kernel.run_all(path)
         kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")
         kernel.run("checks")
-        assert kernel.value("[repository, os.environ['CUDA_VISIBLE_DEVICES']]") == ["ada/from-kaggle", "0"]
+        assert hub.repo("ada/from-kaggle").private
+        environment = kernel.value("dict(os.environ)")
+        assert environment["CUDA_VISIBLE_DEVICES"] == "0"
+        assert environment["PYTORCH_CUDA_ALLOC_CONF"] == "expandable_segments:True"

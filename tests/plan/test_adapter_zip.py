@@ -43,6 +43,7 @@ def plan_for(offline, tmp_path, monkeypatch):
         (adapter_files("adapter/") | {"__MACOSX/adapter/._adapter_config.json": "\0"}, "adapter (1).zip"),
         (adapter_files("run\\adapter\\"), "ADAPTER.ZIP"),
         (adapter_files("run/checkpoint-4/", 9) | adapter_files("run/adapter/"), "saved/run.zip"),
+        (adapter_files("adapter/") | {"report.json": "{}", "merged/config.json": "{}"}, "results.zip"),
         (adapter_files("ref/", 9) | adapter_files(), "adapter.zip"),
         (adapter_files("../../"), "adapter.zip"),
     ],

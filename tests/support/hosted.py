@@ -59,6 +59,15 @@ def flush_and_unmount():
     while mounts:
         mounts.pop().unlink(missing_ok=True)
 """
+FILES = """
+from pathlib import Path
+from stand_in_state import HOME, call
+
+def download(filename):
+    call(f"download {Path(filename).name}")
+    (HOME / "requested").unlink(missing_ok=True)
+    (HOME / "requested").symlink_to(Path(filename).absolute())  # The browser reads it after the last cell.
+"""
 KAGGLE_SECRETS = """
 from stand_in_state import call
 
@@ -77,6 +86,7 @@ COLAB_FILES = {
     "google/colab/errors.py": "class Error(Exception): pass\n",
     "google/colab/userdata.py": USERDATA,
     "google/colab/drive.py": DRIVE,
+    "google/colab/files.py": FILES,
 }
 
 
@@ -91,6 +101,7 @@ class StandInPlatform:
             (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).write_text(source)
         self.my_drive = self.folder / "drive" / "MyDrive"
+        self.downloaded = self.folder / "requested"
         self.my_drive.mkdir(parents=True, exist_ok=True)
         self.set(secrets or {}, consent)
 

@@ -7,17 +7,15 @@ from pathlib import Path
 
 import huggingface_hub
 
+from ..training.files import list_files_under
 from ..training.runs import SEAL, read_mark
+from .hub_repositories import PROJECT_FILE, claim_repository
 
 # What a model is made of. Nothing else is published, so rows and sample answers stay with you.
 PUBLISHED_FILES = (
     r".+\.(safetensors|safetensors\.index\.json|jinja|model|tiktoken)|(\w+_)?config\.json"
     r"|(tokenizer|vocab|added_tokens|special_tokens_map|tekken)\.json|(merges|vocab)\.txt"
 )
-
-
-def list_files_under(path: Path) -> list[Path]:
-    return [file for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
 
 
 def commit_to_hub(repo_id: str, files: dict[str, Path], stale: Iterable[str], message: str) -> None:
@@ -93,9 +91,9 @@ def download_run(repo_id: str, output_dir: str | Path) -> bool:
     """On a fresh runtime, fetch the run that the Hub holds. Returns whether anything came."""
     root = Path(output_dir)
     try:
-        names = set(huggingface_hub.list_repo_files(repo_id)) - {".gitattributes", "README.md"}
+        names = set(huggingface_hub.list_repo_files(repo_id)) - {".gitattributes", "README.md", PROJECT_FILE}
         # Whatever is on this disk is at least as new as its upload, and must not be mixed with older files.
-        if not names or any((root / name).exists() for name in names):
+        if not names or any((root / name).exists() and (root / name).stat().st_size for name in names):
             return False
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root, prefix=".download-") as staging:
@@ -135,3 +133,20 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None =
     if left_out := sorted(present.keys() - files.keys() - {"README.md", SEAL}):
         print(f"Not part of the model, so not uploaded: {', '.join(left_out)}")
     return f"{huggingface_hub.constants.ENDPOINT}/{repo_id}"
+
+
+def upload_exports(folder: Path, exports: Iterable[str], name: str, project: str) -> None:
+    """Each to a private repository of its own, since an export may hold the rows' system prompt."""
+    for export in filter(Path.exists, (folder / each for each in exports)):
+        repo_id = claim_repository(f"{name}-{export.name}", project, private=True)
+        files = {path.relative_to(export).as_posix(): path for path in list_files_under(export)}
+        try:
+            stale = set(huggingface_hub.list_repo_files(repo_id)) - {
+                ".gitattributes",
+                "README.md",
+                PROJECT_FILE,
+            }
+            commit_to_hub(repo_id, files, stale, "Upload the exported model")
+        except Exception as error:
+            raise RuntimeError(f"The upload to {repo_id} failed. Run this cell again. {error}") from None
+        print(f"Uploaded {export.name} to {huggingface_hub.constants.ENDPOINT}/{repo_id}")

@@ -27,6 +27,7 @@ def write_report(
     report: dict[str, object] = {
         "steps": run.progress["steps"],
         "finished": run.progress["finished"],
+        "skipped_steps": run.progress["skipped_steps"],
         "resumed_from_step": run.resumed_from or None,
         "train_seconds": run.progress["seconds"],
         "tokens_per_second": run.progress["tokens"] / run.progress["seconds"],

@@ -178,7 +178,7 @@ def check_dataset_access(dataset_id: str) -> None:
     raise RuntimeError(problem) from None
 
 
-def open_hub_repo(repo_id: str, private: bool, token: str) -> str:
+def open_hub_repo(repo_id: str, private: bool, named: bool, token: str) -> str:
     """Create the repository if need be. Raises PermissionError if this token cannot write to it."""
     api = huggingface_hub.HfApi(token=token)
     if hub_refusal(lambda token: api.whoami(cache=True), token):
@@ -198,7 +198,7 @@ def open_hub_repo(repo_id: str, private: bool, token: str) -> str:
             f"Your token may not write there. Name a repository under one of yours ({owners}), "
             "or give the token write permission for this one."
         ) from None
-    if private and not api.model_info(repo_id, timeout=30).private:
+    if named and private and not api.model_info(repo_id, timeout=30).private:
         raise RuntimeError(
             f"{repo_id} already exists and is public, but this upload is meant to be private. "
             f"Choose another name, or make it private at https://huggingface.co/{repo_id}/settings."
@@ -206,14 +206,17 @@ def open_hub_repo(repo_id: str, private: bool, token: str) -> str:
     return repo_id
 
 
-def check_write_access(repo_id: str, private: bool) -> str:
-    """Stop now if an upload would be refused later. Creates the repository and returns its full id."""
+def check_write_access(repo_id: str, private: bool, named: bool = True) -> str:
+    """Stop now if an upload would be refused later. Creates the repository and returns its full id.
+
+    One that the user has not `named` may be public, since claim_repository then takes another.
+    """
     problem = f"No token was found. {how_to_add_hub_token('write')}"
     try:
         huggingface_hub.utils.validate_repo_id(repo_id)
         for token in hub_tokens_to_try():
             try:
-                full_id = open_hub_repo(repo_id, private, token)
+                full_id = open_hub_repo(repo_id, private, named, token)
             except PermissionError as error:
                 problem = str(error)
             else:

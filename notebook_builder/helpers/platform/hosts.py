@@ -48,3 +48,20 @@ def mount_drive() -> Path:
             f"Google Drive was not mounted ({error}). Run again and allow everything that its window asks."
         ) from None
     return mount_point / "MyDrive"
+
+
+def mount_drive_if_allowed() -> Path | None:
+    if hosted_platform() != "colab":
+        return None
+    try:
+        return mount_drive()
+    except RuntimeError:
+        print("Carrying on without Drive. What is not downloaded is lost when this runtime ends.")
+        return None
+
+
+def flush_drive() -> None:
+    """Wait until Drive has uploaded everything. Colab can do so only by unmounting it."""
+    from google.colab import drive
+
+    drive.flush_and_unmount()

@@ -31,6 +31,9 @@ def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = Fa
     os.environ["USE_HUB_KERNELS"] = "NO"
     os.environ.setdefault("LOCAL_KERNELS", f"kernels-community/quantization-bitsandbytes={os.devnull}")
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It would warn of that, and of each cast.
+    # Batches of changing length fragment the GPU's memory. vLLM's allocator refuses this remedy.
+    if sys.platform == "linux" and "vllm" not in packages and "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     if not several_gpus and "LOCAL_RANK" not in os.environ:  # TRL refuses several GPUs in one process.
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 

@@ -1,4 +1,4 @@
-"""An adapter that comes as a zip file, such as the adapter.zip of an earlier run."""
+"""An adapter that comes as a zip file, such as the results.zip or adapter.zip of an earlier run."""
 
 import hashlib
 import os

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from accelerate.optimizer import AcceleratedOptimizer
 from accelerate.utils import gather_object
 from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
@@ -39,11 +40,17 @@ class RecordProgress(Bookkeeping):
     watched: str = "loss"
     step_began: float = 0
     step_tokens: int = 0
+    hook: torch.utils.hooks.RemovableHandle | None = None
 
     def on_train_begin(
         self, args: Args, state: State, control: Control, model: PeftModel, **_: object
     ) -> None:
+        self.remove_hook()  # Training begins again after running out of memory.
         self.hook = model.register_forward_pre_hook(self.count_tokens, with_kwargs=True)
+
+    def remove_hook(self) -> None:
+        if self.hook:
+            self.hook.remove()
 
     def count_tokens(self, model: PeftModel, _: object, batch: Mapping[str, torch.Tensor]) -> None:
         if model.training and torch.is_grad_enabled():
@@ -66,7 +73,7 @@ class RecordProgress(Bookkeeping):
 
     def on_train_end(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.run.progress["finished"] = True
-        self.hook.remove()
+        self.remove_hook()
 
     def on_log(
         self, args: Args, state: State, control: Control, logs: Mapping[str, float], **_: object
@@ -139,6 +146,43 @@ class StopOnBrokenLoss(Bookkeeping):
             )
 
 
+@dataclass
+class WatchSkippedSteps(Bookkeeping):
+    """In float16, a step whose gradients overflow is skipped, and the loss scale is halved."""
+
+    run: Run
+    scale: float = 0
+
+    def on_pre_optimizer_step(
+        self, args: Args, state: State, control: Control, optimizer: AcceleratedOptimizer, **_: object
+    ) -> None:
+        self.scale = optimizer.scaler.get_scale() if optimizer.scaler else 0
+
+    def on_step_end(
+        self, args: Args, state: State, control: Control, optimizer: AcceleratedOptimizer, **_: object
+    ) -> None:
+        # With a fused optimizer, Accelerate's step_was_skipped is never true.
+        if not optimizer.scaler or optimizer.scaler.get_scale() >= self.scale:
+            return
+        skipped, step = self.run.progress["skipped_steps"], state.global_step
+        skipped.append(step)
+        print(f"Step {step} was skipped: its gradients overflowed float16 at a loss scale of {self.scale:g}.")
+        recent = sum(earlier > step - 20 for earlier in skipped)
+        if recent >= min(10, state.max_steps):
+            raise RuntimeError(
+                f"{recent} of the last {min(step, 20)} steps were skipped, so the model is not learning. "
+                'It overflows in float16: set PRECISION = "float32". Then Run all.'
+            )
+
+
+@dataclass
+class BeforeEachUpdate(Bookkeeping):
+    action: Callable[[], object]
+
+    def on_pre_optimizer_step(self, args: Args, state: State, control: Control, **_: object) -> None:
+        self.action()
+
+
 class SkipLastEvaluation(Bookkeeping):
     """The finished model is measured in the next section."""
 
@@ -172,7 +216,8 @@ class TimeLimit(Bookkeeping):
     longest_round: float = 0  # A step with any evaluation and saving that followed it.
 
     def on_train_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
-        self.began = self.step_began = time.monotonic()
+        self.step_began = time.monotonic()
+        self.began = self.began or self.step_began  # Running out of memory does not renew the budget.
 
     def on_step_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
         now = time.monotonic()
@@ -222,6 +267,7 @@ class KeepBest(TrainerCallback):
     weights: dict[str, torch.Tensor] | None = None
 
     def on_train_begin(self, *_: object, **__: object) -> None:
+        self.weights = None
         if self.run.resume_point and (file := self.run.resume_point / "best.safetensors").exists():
             self.weights = load_file(file)
 

@@ -24,3 +24,7 @@ def writing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Mapping[str, object]) -> None:
     with writing(path) as partial_file:
         partial_file.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def list_files_under(path: Path) -> list[Path]:
+    return [file for file in (path, *sorted(path.rglob("*"))) if file.is_file()]

@@ -21,22 +21,36 @@ def fit_in_memory(trainer: Trainer, trial: Trial, least_batch: int = 1) -> None:
     sharing = args.world_size if args.accelerator_config.split_batches else 1
     while not all(gather_object([_fits(trainer, trial, args.per_device_train_batch_size // sharing)])):
         batch = args.per_device_train_batch_size
-        step = batch * args.gradient_accumulation_steps
-        sizes = range(least_batch * sharing, batch // 2 + 1, sharing)
         if args.activation_checkpointing and getattr(base, "tokens_kept", 0):
             base.tokens_kept = base.tokens_kept // 256 * 128
             print(f"Out of memory: batches over {base.tokens_kept} tokens now recompute.")
-        elif size := max((size for size in sizes if step % size == 0), default=0):
-            args.per_device_train_batch_size = args.per_device_eval_batch_size = size
+        elif step_down(trainer, least_batch):
             base.tokens_kept = room
-            args.gradient_accumulation_steps, trainer._train_batch_size = step // size, size
-            print(f"Out of memory at batch {batch}: now batch {size} with {step // size} accumulation steps.")
-        elif not args.activation_checkpointing:
-            args.activation_checkpointing = True
-            print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
         else:
             advice = "In the settings, lower the max length or the rank r, or choose a smaller model."
             raise RuntimeError(f"The longest row does not fit on this GPU, even at batch {batch}. {advice}")
+
+
+def step_down(trainer: Trainer, least_batch: int) -> bool:
+    """A smaller batch with more accumulation, or else activation checkpointing. False if neither is left."""
+    args, batch = trainer.args, trainer.args.per_device_train_batch_size
+    sharing = args.world_size if args.accelerator_config.split_batches else 1
+    step = batch * args.gradient_accumulation_steps
+    sizes = range(least_batch * sharing, batch // 2 + 1, sharing)
+    if size := max((size for size in sizes if step % size == 0), default=0):
+        args.per_device_train_batch_size = args.per_device_eval_batch_size = size
+        args.gradient_accumulation_steps, trainer._train_batch_size = step // size, size
+        # With rewards, as many answers are generated at once as before, and those to a prompt share a batch.
+        if group := getattr(trainer, "num_generations_eval", 0):
+            args.steps_per_generation = args.steps_per_generation * batch // size
+            args.per_device_eval_batch_size = max(size // group, 1) * group
+        print(f"Out of memory at batch {batch}: now batch {size} with {step // size} accumulation steps.")
+        return True
+    if args.activation_checkpointing:
+        return False
+    args.activation_checkpointing = True
+    print(f"Out of memory at batch {batch}: activation checkpointing is now on.")
+    return True
 
 
 def _fits(trainer: Trainer, trial: Trial, size: int) -> bool:
@@ -118,17 +132,6 @@ def scored_pairs(length: int) -> Trial:
         return trainer.model(**_filled_batch(trainer, 2 * size, length), use_cache=False).logits.sum()
 
     return trial
-
-
-def fit_groups_in_memory(trainer: Trainer, trial: Trial) -> None:
-    """For rewards: as many answers are generated at once as before, and those to a prompt share a batch."""
-    args, planned = trainer.args, trainer.args.per_device_train_batch_size
-    fit_in_memory(trainer, trial)
-    if (batch := args.per_device_train_batch_size) != planned:
-        args.steps_per_generation = args.steps_per_generation * planned // batch
-        args.per_device_eval_batch_size = (
-            max(batch // trainer.num_generations_eval, 1) * trainer.num_generations_eval
-        )
 
 
 def longest_texts(trainer: Trainer, size: int) -> torch.Tensor:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
-LEASE_SECONDS = 60
 CLAIM: list[BaseFileLock] = []  # A lock lasts only while something refers to it.
 IN_USE = "{} is in use by another notebook. End that one's runtime, or set another OUTPUT_DIR."
 
@@ -12,7 +11,7 @@ IN_USE = "{} is in use by another notebook. End that one's runtime, or set anoth
 def files_of_run(folder: Path) -> list[Path]:
     """run.json comes last, so that a move that was cut short is finished the next time."""
     names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
-    results = "samples.json rates.json predictions.csv answers.csv .answers-*.jsonl run.json"
+    results = "samples.json rates.json predictions.csv answers.csv answers.xlsx .answers-*.jsonl results.zip run.json"
     found = [path for name in f"{names} {results}".split() for path in folder.glob(name)]
     return [path for path in found if path.is_file() or any(path.iterdir())]  # TRL makes one in advance.
 
@@ -32,25 +31,5 @@ def claim_folder(folder: Path) -> None:
     CLAIM[:] = [FileLock(folder.resolve() / ".lock", thread_local=False, is_singleton=True)]
     try:
         CLAIM[0].acquire(blocking=False)
-    except Timeout:
-        raise RuntimeError(IN_USE.format(folder)) from None
-
-
-def release_claim() -> None:
-    if CLAIM:
-        CLAIM.pop().release(force=True)
-
-
-def claim_drive_folder(folder: Path) -> None:
-    """Drive has no locks between runtimes. This claim is renewed while the runtime lives, and else runs out."""
-    path = folder.resolve() / ".lease"
-    release_claim()
-    CLAIM[:] = [SoftFileLease(path, lease_duration=LEASE_SECONDS, thread_local=False, is_singleton=True)]
-    if path.exists() and not CLAIM[0].is_locked:
-        print(
-            f"Another runtime has used {folder}. Seeing for up to {LEASE_SECONDS} seconds if it still lives."
-        )
-    try:
-        CLAIM[0].acquire(timeout=1.25 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 30)
     except Timeout:
         raise RuntimeError(IN_USE.format(folder)) from None

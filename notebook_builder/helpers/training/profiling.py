@@ -20,7 +20,7 @@ class StepProfiler(Bookkeeping):
         self.profiler: torch.profiler.profile | None = None
 
     def on_step_begin(self, args: TrainingArguments, state: TrainerState, *_: object, **__: object) -> None:
-        if self.done == 1 and state.is_world_process_zero:
+        if self.done == 1 and not self.profiler and state.is_world_process_zero:
             self.profiler = torch.profiler.profile()
             self.profiler.start()
 

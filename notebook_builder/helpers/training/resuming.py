@@ -14,6 +14,9 @@ from .base_settings import BASE_SETTINGS, save_base_settings
 from .files import writing
 from .runs import Run
 
+# The scaler halves torch's 65,536 until the gradients fit, and each halving costs a short run a step.
+INITIAL_LOSS_SCALE = 2.0**11
+
 
 def prepare_to_resume(
     trainer: Trainer, run: Run, load: Callable[[Path], Mapping[str, torch.Tensor]] = load_file
@@ -39,6 +42,8 @@ def prepare_to_resume(
         trainer._load_scaler = lambda _: None  # The checkpoint may be from a GPU that used float16.
     elif not trainer.accelerator.native_amp:  # Accelerate casts to float16 only on a GPU.
         trainer.train = torch.autocast("cpu", torch.float16, cache_enabled=False)(trainer.train)
+    elif (scaler := trainer.accelerator.scaler).get_scale() == 2.0**16:
+        scaler.load_state_dict(scaler.state_dict() | {"scale": INITIAL_LOSS_SCALE})
     only_trained = {"selected_adapters": ["default"], "save_embedding_layers": False}
     trainer.model.save_pretrained = functools.partial(trainer.model.save_pretrained, **only_trained)
 

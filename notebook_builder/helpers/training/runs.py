@@ -18,6 +18,7 @@ class Progress(TypedDict):
     seconds: float
     tokens: int
     finished: bool
+    skipped_steps: list[int]  # By the float16 scaler.
     history: list[dict[str, float]]
 
 
@@ -25,6 +26,11 @@ class Mark(TypedDict, total=False):
     identity: str
     checksums: dict[str, str]
     progress: Progress
+    memory_limit: list[int]
+
+
+def no_progress() -> Progress:
+    return {"steps": 0, "seconds": 0, "tokens": 0, "finished": False, "skipped_steps": [], "history": []}
 
 
 def read_mark(path: Path) -> Mark:
@@ -39,7 +45,7 @@ class Run:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.adapter, self.resumed_from, self.peak_bytes = folder, folder / "adapter", 0, 0
-        self.progress: Progress = {"steps": 0, "seconds": 0, "tokens": 0, "finished": False, "history": []}
+        self.progress = no_progress()
         self.resume_point: Path | None = None  # The finished adapter, or else the newest whole checkpoint.
 
     def open(self, identity: str) -> None:
@@ -53,12 +59,16 @@ class Run:
             for path in files_of_run(self.folder / "earlier" / identity):
                 path.rename(self.folder / path.name)
             write_json(self.folder / "run.json", {"identity": identity})
+        self.find_resume_point()
+
+    def find_resume_point(self) -> None:
+        self.resume_point, self.progress = None, no_progress()
         for saved in filter(self.owns, [self.adapter, *self.checkpoints()]):
             seal = read_mark(saved / SEAL)
             if not seal["checksums"].items() <= self.checksums(saved).items():
                 print(f"Passed over {saved.name}: it was not written to its end.")
             elif seal["progress"]["finished"] or saved != self.adapter:
-                self.resume_point, self.progress = saved, seal["progress"]
+                self.resume_point, self.progress = saved, self.progress | seal["progress"]
                 self.resumed_from = self.progress["steps"]
                 return
 

@@ -69,8 +69,12 @@ def _adapter_type(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
 def _place(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
     output = plan.recipe.output
     # `name/adapter` reads as a Hub id where this machine has no such folder.
-    folder = PurePath("/content/drive/MyDrive" if output.storage == "drive" else "", output.output_dir)
-    inside = any(PurePath(place).is_relative_to(folder) for place in (adapter.id, plan.recipe.model.adapter))
+    roots = {output.storage == "drive", plan.value("output.storage") == "drive"}  # Auto may end up in either.
+    folders = [
+        PurePath("/content/drive/MyDrive" if on_drive else "", output.output_dir) for on_drive in roots
+    ]
+    places = (adapter.id, plan.recipe.model.adapter)
+    inside = any(PurePath(place).is_relative_to(folder) for place in places for folder in folders)
     if inside and (adapter.is_folder or (adapter.lora is None and adapter.id.endswith("/adapter"))):
         other = f"{output.output_dir.rstrip('/')}-{plan.task.method}"
         message = "The earlier adapter is inside this folder, which a new run rearranges."

@@ -8,6 +8,7 @@ from ...helpers.documents.sections import FEWEST_TO_HOLD_OUT
 from ...helpers.tokens.sequences import survives_cutting
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
+from ..storage import is_long
 from ..waiting import minutes_by_stage
 from .outputs import check_outputs
 
@@ -180,7 +181,7 @@ def _time(plan: Plan) -> Iterator[Problem]:
             "far less. Use fewer rows or a faster GPU, or expect to Run all again after each disconnect."
         )
         yield Problem("warning", "data.max_rows", message)
-    if most > 30 and plan.recipe.output.storage == "runtime":
+    if is_long(plan) and plan.value("output.storage") == "runtime":
         message = (
             f"This run may pass 30 minutes. If {host} disconnects, its disk is wiped, checkpoints included."
         )

@@ -11,6 +11,7 @@ from ...recipe.outputs import HUB_NAME
 from ...recipe.problems import quote
 from ..kaggle_size import fits_kaggle
 from ..plan import Plan
+from ..storage import export_route
 
 MY_DRIVE = "/content/drive/MyDrive"
 FREE_DRIVE_GIGABYTES = 15
@@ -37,15 +38,15 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
     elif output.storage == "drive" and (folder.is_absolute() or ".." in folder.parts):
         message = f"{quote(output.output_dir)} will not do on Drive: use a folder inside My Drive, such as runs/first."
         yield Problem("error", "output.output_dir", message)
-    if output.storage == "drive" and plan.export_gigabytes > FREE_DRIVE_GIGABYTES - 2:
+    if export_route(plan) == "drive" and plan.export_gigabytes > FREE_DRIVE_GIGABYTES - 2:
         message = (
             f"The exported model takes about {plan.export_gigabytes:.0f} GB beside the checkpoints, and a free "
-            f"Drive holds {FREE_DRIVE_GIGABYTES}. With checkpoints on the Hub, it goes on the runtime's disk."
+            f"Drive holds {FREE_DRIVE_GIGABYTES}. With checkpoints on the Hub, it goes there too."
         )
         yield Problem(
             "warning", "output.storage", message, (Fix("Keep them on the Hub", {"output.storage": "hub"}),)
         )
-    if output.storage != "runtime" and plan.recipe.training.save_strategy == "no":
+    if output.storage in ("drive", "hub") and plan.recipe.training.save_strategy == "no":
         fix = Fix("Save checkpoints", {"training.save_strategy": "steps"})
         yield Problem(
             "warning", "training.save_strategy", "With no checkpoints, a broken run starts over.", (fix,)

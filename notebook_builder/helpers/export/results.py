@@ -1,0 +1,60 @@
+"""Getting a run's results off a runtime whose disk is wiped."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..platform.hosts import flush_drive, hosted_platform, mount_drive
+from ..training.files import list_files_under, writing
+from ..training.runs import read_mark
+
+
+def zip_results(folder: Path, exports: Sequence[str] = ()) -> Path:
+    """The adapter, the report, the card and the tables, with the named exports."""
+    names = ["adapter", "report.json", "README.md", "*.csv", "*.xlsx", *exports]
+    files = [file for name in names for path in sorted(folder.glob(name)) for file in list_files_under(path)]
+    (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
+    with (
+        writing(folder / "results.zip") as place,
+        zipfile.ZipFile(place, "w", strict_timestamps=False) as archive,
+    ):
+        for file in files:
+            archive.write(file, file.relative_to(folder))
+    return folder / "results.zip"
+
+
+def download_file(path: Path) -> None:
+    print(f"Saved {path}.")
+    if hosted_platform() == "colab":
+        from google.colab import files
+
+        # Colab reads the file only after the last cell has ended, when Drive may be unmounted.
+        files.download(shutil.copy(path, tempfile.mkdtemp()))
+        print("Its download starts when no cell is running. If it does not, run this cell again.")
+
+
+def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path | None) -> None:
+    """For files that are too large for Colab to download. They go beside those of other runs, never over them."""
+    if hosted_platform() != "colab" or (my_drive and folder.is_relative_to(my_drive)):
+        return
+    paths = [folder / name for name in exports if (folder / name).exists()]
+    needed = sum(file.stat().st_size for path in paths for file in list_files_under(path))
+    if not my_drive:
+        remedy = "Run the first cell and allow Drive"
+    elif shutil.disk_usage(mount_drive()).free < needed:
+        remedy = f"Make room for {needed / 1e9:.1f} GB on Drive"
+    else:
+        place = my_drive / f"{folder.name}-{read_mark(folder / 'run.json').get('identity')}"
+        for path in paths:
+            place.mkdir(exist_ok=True)
+            with writing(place / path.name) as copy:
+                shutil.copytree(path, copy)
+            print(f"Copied {path.name} to Drive, into {place.name}.")
+        flush_drive()
+        return
+    print(
+        f"⚠️ Too large to download, and only on this runtime's disk: {', '.join(exports)}. "
+        f"{remedy}, or set TO_HUB = True. Then run this cell again."
+    )
