@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.opening import state_of
+from notebook_builder.recipe.presets import GOAL_DEFAULTS
 from notebook_builder.recipe.state import State
 
 from ..values import DEFAULTS, read_form_values
@@ -23,7 +24,7 @@ def open_state(
     pending = {
         key: value
         for key, value in (inherited | values).items()
-        if OPTIONS[key].needs_consent and value != DEFAULTS[key]
+        if OPTIONS[key].needs_consent and value not in (DEFAULTS[key], GOAL_DEFAULTS.get(key))
     }
     state = FormState(
         goal=opened.goal,

@@ -33,7 +33,7 @@ class ModelOptions(Section):
     adapter: str = option(
         "",
         "Start from an adapter",
-        "An earlier run's adapter for this model, as a Hub id, a folder or its adapter.zip. It is trained "
+        "An earlier run's adapter for this model, as a Hub id, a folder or its results.zip. It is trained "
         "further, and is the reference that preference and reinforcement training keep near.",
         pattern=(f"|{PLACE}", "a Hub id, a folder or a zip file"),
     )

@@ -19,7 +19,7 @@ class Preset:
 
 FIRST_GOAL = "chat"  # The page opens with it.
 # What every goal starts from, `goal: none` too. A recipe that names no goal keeps the options' own defaults.
-GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto"}
+GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto", "output.storage": "auto"}
 # What the first release's goals gave. Its links and notebooks record no goal, and are recognised by these too.
 FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
     "classifier": {
