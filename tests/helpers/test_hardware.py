@@ -11,6 +11,8 @@ from notebook_builder.helpers.export.merged_check import quantization_to_fit
 from notebook_builder.helpers.metrics.passes import in_batches, log_probs_of, mean_loss
 from notebook_builder.helpers.platform import hardware
 from notebook_builder.helpers.training.fitting import fit_in_memory, longest_rows
+from notebook_builder.helpers.training.recovery import StepDownAndResume
+from notebook_builder.helpers.training.runs import Run
 from tests.support.tiny_models import make_tiny_model
 
 pytestmark = pytest.mark.model
@@ -177,3 +179,30 @@ def test_a_merged_model_too_large_for_the_gpu_is_shrunk(dtype, share, bits, tmp_
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
     assert getattr(merged, f"is_loaded_in_{bits}bit")
     assert f"compared in {bits} bits" in capsys.readouterr().out
+
+
+def train_with_recovery(trainer, run):
+    recovery = StepDownAndResume(trainer, run)
+    while recovery.pending:
+        with recovery:
+            trainer.train(resume_from_checkpoint=run.resume_point)
+
+
+def test_in_mid_run_it_steps_down_as_far_as_it_can_and_then_says_what_to_change(trainer, tmp_path):
+    seen, run = limit_memory(trainer, 1), Run(tmp_path)
+    run.open("identity")
+    trainer.args.activation_checkpointing, trainer.model.get_base_model().tokens_kept = True, 4096
+    with pytest.raises(RuntimeError, match="lower the max length"):
+        train_with_recovery(trainer, run)
+    assert (seen, trainer.model.tokens_kept) == ([6, 6, 3, 1], 0)
+
+
+def test_one_of_several_processes_leaves_the_step_down_to_the_next_run(trainer, tmp_path, monkeypatch):
+    run, args = Run(tmp_path), trainer.args
+    run.open("identity")
+    monkeypatch.setattr(type(args), "world_size", 2)
+    with pytest.raises(RuntimeError, match="Run all again"), StepDownAndResume(trainer, run):
+        raise torch.OutOfMemoryError
+    args.per_device_train_batch_size, args.gradient_accumulation_steps = 6, 2
+    StepDownAndResume(trainer, run)
+    assert (args.per_device_train_batch_size, args.gradient_accumulation_steps) == (3, 4)

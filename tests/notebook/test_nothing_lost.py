@@ -77,16 +77,24 @@ def test_on_drive_a_claim_holds_while_its_runtime_lives_and_then_runs_out(
 
 def test_a_long_run_carries_on_when_drive_is_declined(notebook, kernel, report, tmp_path, monkeypatch):
     monkeypatch.setattr("notebook_builder.plan.storage.LONG_RUN_MINUTES", 0)
+    monkeypatch.setattr("notebook_builder.plan.storage.DOWNLOAD_GIGABYTES", -1)
     colab = StandInPlatform(tmp_path / "colab", "colab", consent=False)
-    kernel.load(notebook({"output.storage": "auto", "hardware.gpu": "T4", "training.max_steps": 1}))
+    changes = {"output.storage": "auto", "hardware.gpu": "T4", "output.merge": True}
+    kernel.load(notebook(changes | {"training.max_steps": 1, "quantization.mode": "none"}))
     kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
     kernel.execute(f"import sys; sys.path.insert(0, {str(colab.folder)!r}); import google.colab")
     try:
-        assert "Carrying on without Drive" in kernel.run_all()
+        shown = kernel.run_all()
+        assert "Carrying on without Drive" in shown and "Too large to download" in shown
+        assert [call for call in colab.calls if "secret" not in call] == ["mount", "download results.zip"]
+        assert json.loads(zipfile.ZipFile(colab.downloaded).read("report.json")) == report()
+        colab.set({}, consent=True)
+        kernel.run("drive")
+        kernel.run("download")
     finally:
         kernel.execute(LEAVE_COLAB)
-    assert [call for call in colab.calls if "secret" not in call] == ["mount", "download results.zip"]
-    assert json.loads(zipfile.ZipFile(colab.downloaded).read("report.json")) == report()
+    [copy] = colab.my_drive.glob("out-*/merged")
+    assert contents(copy) == contents(tmp_path / "out/merged")
 
 
 def test_a_checkpoint_that_this_run_did_not_write_is_left_alone(notebook, kernel, report, tmp_path):

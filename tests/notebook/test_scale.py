@@ -51,7 +51,7 @@ NOTE_SHARES = """
     share = sum(weight.to_local().numel() for weight in split) / sum(weight.numel() for weight in split)
     print(f"Holds {share:.0%} of {len(split)} weights.")
 """
-TRAINS = '    if not run.progress["finished"]:'
+TRAINS = "    recovery = StepDownAndResume("
 
 
 @pytest.fixture
