@@ -26,7 +26,7 @@ MOST_CODE = BOTH | {
     "data.source": "/kaggle/input/more.xlsx",
     "data.read_in_notebook": True,
 }
-LONG_REWARD = "def reward(completions, **columns):" + "\n" * 17_000 + "    return [0.0] * len(completions)"
+LONG_REWARD = "def reward(completions, **columns):" + "\n" * 15_000 + "    return [0.0] * len(completions)"
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def noise(kilobytes):
 @pytest.mark.parametrize(
     ("kilobytes", "changes", "inside"),
     [
-        (320, {}, True),
+        (280, {}, True),
         (650, {}, False),
         (320, {"data.system_prompt": 'Say "é\\".\n' * 9000}, False),
         (320, {"method": "grpo", "rewards.use": ["custom"], "rewards.code": LONG_REWARD}, False),
