@@ -165,14 +165,23 @@ def test_large_data_is_a_second_file_verified_by_checksum(notebook, kernel, tmp_
     )
 
 
-def test_cut_rows_are_counted_alike_in_the_form_and_the_notebook(notebook, kernel):
+@pytest.mark.parametrize("kind", ["long_text", "short_text"])
+def test_long_rows_are_counted_alike_in_the_form_and_the_notebook(notebook, kernel, kind):
     generator = random.Random(0)
     rows = [
         chat("word " * generator.randrange(1, 30), "reply " * generator.randrange(1, 20)) for _ in range(19)
     ]
-    path = notebook({"training.max_length": 96}, rows=rows)
-    cuts = check(Recipe.load(path)).data.lengths.cuts(96)
+    path = notebook({"training.max_length": 96, "data.answer_kind": kind}, rows=rows)
+    plan = check(Recipe.load(path))
+    cuts = plan.data.lengths.cuts(96)
     assert 0 < len(cuts.nothing_left) < len(cuts.cut) < 19
     shown = kernel.run_all(path, until="tokens")
-    assert f"{len(cuts.cut) - len(cuts.nothing_left)} are cut" in shown
-    assert f"{len(cuts.nothing_left)} are left out" in shown
+    if kind == "long_text":
+        assert f"{len(cuts.cut) - len(cuts.nothing_left)} are cut" in shown
+        assert f"{len(cuts.nothing_left)} are left out" in shown
+    else:
+        assert f"{len(cuts.cut)} sequences over 96 tokens are left out" in shown
+        assert f"{len(cuts.cut)} do not fit in 96 tokens" in str([*map(str, plan.problems)])
+        assert kernel.value("[encoder.stop_ids[0] in row['labels'] for row in train_data]") == [True] * (
+            19 - len(cuts.cut)
+        )

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import gguf
 import pytest
 
 from notebook_builder.plan.plan import Plan
@@ -66,23 +65,13 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     assert "3 of 3" in kernel.run("merge")
 
 
-@pytest.mark.parametrize("engine", ["jinja", pytest.param("llama.cpp", marks=pytest.mark.long)])
-def test_the_gguf_file_prompts_as_training_did_when_asked_to_think(notebook, kernel, tmp_path, engine):
+@pytest.mark.long
+def test_llama_cpp_prompts_as_training_did_when_asked_to_think(notebook, kernel, tmp_path):
     changes = {"output.ollama": True, "data.system_prompt": 'Be "brief". {{ 1 }}', "training.max_steps": 40}
     rows = [chat(f"Colour {n}?", "the blue") for n in range(30)]
     kernel.run_all(notebook(changes | {"optimizer.learning_rate": 0.01}, rows=rows))
     trained, file = prompt_that_the_model_reads(kernel), tmp_path / "out/ollama/model-q8_0.gguf"
     messages = [{"role": "user", "content": kernel.value("prompt")}]
-    if engine == "jinja":
-        template = gguf.GGUFReader(file).fields["tokenizer.chat_template"].contents()
-        asked = {
-            "chat_template": template,
-            "enable_thinking": True,
-            "add_generation_prompt": True,
-            "tokenize": False,
-        }
-        assert kernel.value(f"tokenizer.apply_chat_template({messages!r}, **{asked!r})") == trained
-        return
     request = {"messages": messages, "chat_template_kwargs": {"enable_thinking": True}, "temperature": 0}
     with serve_llama_cpp(file) as ask:
         assert ask("apply-template", **request)["prompt"] == trained

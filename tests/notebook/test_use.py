@@ -84,7 +84,6 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
         kernel.run(name)
     assert read_answers(tmp_path) == earlier
     assert not (tmp_path / "out/adapter").exists()
-    kernel.run("checks")  # The folder is still known as this notebook's.
 
     kernel.execute(
         "seen, plain = [], write\nwrite = lambda messages: seen.append(messages) or plain(messages)"
@@ -92,3 +91,4 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     first = kernel.value("chat('Hello')")
     kernel.execute("chat('And then?')")
     assert [turn["content"] for turn in kernel.value("seen[-1]")] == ["Hello", first, "And then?"]
+    kernel.run("checks")  # The folder is still known as this notebook's.

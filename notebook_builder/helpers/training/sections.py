@@ -15,10 +15,10 @@ class Sections:
         if len(self.ran) >= (at := self.names.index(name)):
             self.ran[at:] = [(settings, repr(settings()))]
 
-    def check(self, last: str) -> None:
-        """Stop unless each section up to `last` has run since its settings changed."""
+    def check(self, last: str, settings: bool = True) -> None:
+        """Stop unless each section up to `last` has run since those above it, and since its `settings` changed."""
         for at, name in enumerate(self.names[: self.names.index(last) + 1]):
-            if at >= len(self.ran) or repr(self.ran[at][0]()) != self.ran[at][1]:
+            if at >= len(self.ran) or (settings and repr(self.ran[at][0]()) != self.ran[at][1]):
                 raise RuntimeError(f"Run the cell under “{name}” again, and those below: it is out of date.")
 
     def redo(self, name: str) -> None:
