@@ -5,8 +5,6 @@ import contextlib
 import itertools
 import math
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -20,9 +18,10 @@ from ..panels.rewards import scores_panel
 from ..state.events import Event, File, answer_event
 from ..state.form_state import FormState
 from . import jobs
+from .folder import ServerFolder
 from .places import DATA_KEYS, MAPPING_KEYS, Places, missing_upload
 from .reopening import read_recipe
-from .uploads import Uploads, prune
+from .uploads import Uploads, prune, sweep_uploads
 from .workers import Worker, Workers
 
 USUAL_RECIPE_CHARACTERS = 4000
@@ -38,16 +37,16 @@ MOST_HUB_CACHE_MODELS = 500
 class Service:
     def __init__(self, hosted: bool) -> None:
         self.hosted = hosted
-        self._folder = Path(tempfile.mkdtemp(prefix="lora-notebook-"))
-        self.uploads = Uploads(self._folder / "uploads")
+        self._folder = ServerFolder()
+        self.uploads = Uploads(self._folder.path / "uploads")
         # Workers read these as they start.
         os.environ |= {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
         # The host's own cache may hold private models. And in an empty folder, no Hub id is also a path.
-        self._empty = self._folder / "empty"
+        self._empty = self._folder.path / "empty"
         self._empty.mkdir()
         if hosted:
-            os.environ["HF_HUB_CACHE"] = str(self._folder / "hub")
+            os.environ["HF_HUB_CACHE"] = str(self._folder.path / "hub")
         self.workers = Workers(self._empty)
         self._closing = threading.Event()
         self._first_look_ups = asyncio.Semaphore(MOST_FIRST_LOOK_UPS)
@@ -61,7 +60,7 @@ class Service:
     def __exit__(self, *error: object) -> None:
         self._closing.set()
         self.workers.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.delete()
 
     async def run(
         self,
@@ -146,4 +145,6 @@ class Service:
                     OSError
                 ):  # A file went while it was counted; the next round will do.
                     self.uploads.sweep()
-                    prune(self._folder / "hub", math.inf, MOST_HUB_CACHE_BYTES, MOST_HUB_CACHE_MODELS)
+                    prune(self._folder.path / "hub", math.inf, MOST_HUB_CACHE_BYTES, MOST_HUB_CACHE_MODELS)
+                    for other in self._folder.others():
+                        sweep_uploads(other / "uploads")

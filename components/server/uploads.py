@@ -92,7 +92,11 @@ class Uploads:
         return path
 
     def sweep(self) -> None:
-        prune(self._folder, KEEP_SECONDS, MOST_STORED_BYTES, MOST_STORED_FILES)
+        sweep_uploads(self._folder)
+
+
+def sweep_uploads(folder: Path) -> None:
+    prune(folder, KEEP_SECONDS, MOST_STORED_BYTES, MOST_STORED_FILES)
 
 
 def prune(parent: Path, most_seconds: float, most_bytes: int, most_folders: int) -> None:
