@@ -18,9 +18,10 @@ from notebook_builder.plan.facts import Facts
 from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.recipe.file_options import FILE_OPTIONS
+from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.state import State
 from notebook_builder.render.bundle import Bundle, render_bundle
-from notebook_builder.render.cells import second_files
 from notebook_builder.render.notebook import Notebook, render_notebook
 from notebook_builder.render.script import Script, render_script
 
@@ -33,6 +34,7 @@ from ..panels.notebook import notebook_panel
 from ..panels.problems import field_errors, problems_panel, with_way_back
 from ..panels.recipe import command_panel, file_name, recipe_yaml
 from ..panels.steps import main_download, steps_panel
+from .publishing import without_files
 from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
@@ -131,21 +133,26 @@ def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
     if plan.errors:
         raise RecipeError(plan.errors)
     if what == "data":
-        if not (files := second_files(plan)):
+        apart = plan.data.selection.in_second_file()  # A published notebook asks for it, however small.
+        if not (apart.second_file and apart.packed):
             raise RecipeError.about("", "This notebook needs no second file.")
-        return next(iter(files.items()))
+        return apart.second_file, apart.packed[0]
     ending, render = FORMATS[main_download(plan) if what == "main" else what]
     return file_name(order.recipe, ending), render(plan).content
 
 
-def build_to_publish(order: Order) -> tuple[bytes, dict[str, bytes]]:
-    """A notebook that Kaggle takes too, and by file name the rows that had to leave it for that."""
+def build_to_publish(order: Order) -> tuple[bytes, str | None]:
+    """A notebook with nothing of the user's files, and the name of the download that it asks for instead."""
     plan = _plan(order)
     if plan.errors:
         raise RecipeError(plan.errors)
+    samples = set(map(str, SAMPLES.values()))
+    read = {key: order.located.get(key) for key in FILE_OPTIONS}
+    own = [key for key, place in read.items() if place != order.recipe.get(key) and place not in samples]
+    if own:
+        plan = without_files(plan, own)
     notebook = render_notebook(replace(plan, data=within_kaggle_size(plan.data, plan.recipe)))
-    # Rows that were a second download anyway stay private, as the page has promised.
-    return notebook.content, {} if plan.data.selection.second_file else notebook.files
+    return notebook.content, notebook.plan.data.selection.second_file
 
 
 def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, Any]:
@@ -184,7 +191,6 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
             "splits": train.splits[:200],
             "kind": train.kind,
             "recognised": bool(train.mapping),
-            "carried": bool(not plan.errors and selection.packed and not selection.second_file),
             "secondFile": selection.second_file,
         },
         "row": {

@@ -1,12 +1,17 @@
 """Saves a notebook to a signed-in visitor's own Hub account, from where Colab and Kaggle can open it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import PurePath
 from time import time
 from typing import Any
 
+from notebook_builder.data.records import Source
 from notebook_builder.plan.kaggle_size import KAGGLE_NOTEBOOK_BYTES
+from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe import RecipeError
+from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.outputs import HUB_NAME
 from notebook_builder.recipe.problems import quote
 
@@ -19,9 +24,26 @@ def token_of(session: Mapping[str, Any]) -> str:
     return signed_in["access_token"]
 
 
-def publish(
-    token: str, name: str, notebook: bytes, rows: Mapping[str, bytes] | None = None
-) -> dict[str, str]:
+def without_files(plan: Plan, keys: Collection[str]) -> Plan:
+    """With the rows in the second file, and neutral names for the files of these options: a name can tell much."""
+    names = {key: FILE_OPTIONS[key].part + PurePath(plan.recipe.get(key)).suffix for key in keys}
+
+    def renamed(source: Source) -> Source:
+        name = names.get(source.key if plan.recipe.get(source.key) else "data.source")
+        return replace(source, name=name or source.name)
+
+    selection = plan.data.selection
+    selection = replace(
+        selection,
+        train=renamed(selection.train),
+        evaluation=selection.evaluation and renamed(selection.evaluation),
+        new_rows_name=names.get("predict.source", selection.new_rows_name),
+        embeds=False,
+    )
+    return replace(plan, recipe=plan.recipe.override(names), data=replace(plan.data, selection=selection))
+
+
+def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
     """Makes a new public repository, so nothing of the visitor's is overwritten or made public unasked."""
     from httpx2 import HTTPError
     from huggingface_hub import HfApi
@@ -32,8 +54,6 @@ def publish(
     try:
         repository = hub.create_repo(f"{hub.whoami()['name']}/{name}", private=False).repo_id
         hub.upload_file(path_or_fileobj=notebook, path_in_repo="notebook.ipynb", repo_id=repository)
-        for file, content in (rows or {}).items():
-            hub.upload_file(path_or_fileobj=content, path_in_repo=file, repo_id=repository)
     except (HTTPError, OSError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 0)
         causes = {
@@ -43,11 +63,7 @@ def publish(
         }
         raise RecipeError.about("", causes.get(status, "The Hub did not take it. Try again later.")) from None
     page = f"{hub.endpoint}/{repository}"
-    links = {
-        f"Download {file}, the rows that it asks for": f"{page}/resolve/main/{file}?download=true"
-        for file in rows or ()
-    }
-    links["Open in Colab"] = f"{page}/colab"
+    links = {"Open in Colab": f"{page}/colab"}
     if len(notebook) < KAGGLE_NOTEBOOK_BYTES:
         links["Open in Kaggle"] = f"{page}/kaggle"
     return links | {"See it on the Hub": page}

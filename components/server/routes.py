@@ -100,8 +100,9 @@ class Routes:
 
     async def publish(self, request: Request) -> Any:
         token, form = token_of(request.session), await _read_form(request)
-        built = await self._run(request, form, jobs.build_to_publish)
-        return await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, *built))
+        notebook, second_file = await self._run(request, form, jobs.build_to_publish)
+        links = await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, notebook))
+        return {"links": links, "secondFile": second_file}
 
     async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
         service, visitor, state = self._service, request.headers[VISITOR], form.state

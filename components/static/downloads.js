@@ -51,10 +51,20 @@ async function share() {
   showDialog(copied ? "Link copied" : "Copy this link", make("p", {}, note), box);
 }
 
+async function showPublished({ links, secondFile }) {
+  const lines = Object.entries(links).map(([text, href]) => make("p", {}, make("a", { href, target: "_blank", rel: "noopener" }, text)));
+  if (secondFile) {
+    const note = `Your rows were not published. Keep the download ${secondFile}, and choose it when the notebook asks. `;
+    lines.unshift(make("p", {}, note, button("Download it again", () => download("data"))));
+  }
+  showDialog("Saved to your account", ...lines);
+  if (secondFile) await download("data");
+}
+
 function askToPublish() {
   if (askForConsent()) return;
-  const rows = Object.keys(state.files).length || latest.source.carried ? ", and any rows that travel inside it" : "";
-  const warning = `This makes a new public repository in your account. Anyone can read the notebook: its settings, your prompts${rows}.`;
+  const rows = Object.keys(state.files).length ? " Your files and their names stay out of it: you get the rows as a download, which it asks for." : "";
+  const warning = `This makes a new public repository in your account. Anyone can read the notebook, with the settings and prompts that you typed.${rows}`;
   const name = make("input", { value: "my-finetune-notebook" });
   const outcome = make("p", { role: "alert" });
   const confirm = make("button", { className: "fix" }, "Make it public");
@@ -62,8 +72,7 @@ function askToPublish() {
     confirm.disabled = true;
     try {
       await catchUp();
-      const links = Object.entries(await ask("publish", { state, text: name.value }));
-      showDialog("Saved to your account", ...links.map(([text, href]) => make("p", {}, make("a", { href, target: "_blank", rel: "noopener" }, text))));
+      await showPublished(await ask("publish", { state, text: name.value }));
     } catch (error) {
       outcome.textContent = error.message;
     }
