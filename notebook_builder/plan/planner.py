@@ -30,8 +30,7 @@ def plan_run(recipe: Recipe, facts: Facts, tasks: Sequence[Task]) -> Plan:
     gpu = look_up_gpu(recipe.hardware.gpu)
     data = within_kaggle_size(facts.data, recipe) if recipe.on_kaggle else facts.data
     workload = task.workload(data, recipe)
-    if data.media:
-        workload = replace(workload, choices=data.media.choices)
+    workload = replace(workload, choices=data.choices)
     if workload.head:
         model = with_outputs(model, workload.head.outputs)
     if reward_model:

@@ -27,7 +27,7 @@ def _common_folder(names: list[str]) -> str:
     return posixpath.commonpath(list(map(posixpath.dirname, names)) or [""])
 
 
-def of_split(names: Iterable[str], evaluation: bool, table: Table) -> list[str]:
+def of_split(names: Iterable[str], evaluation: bool) -> list[str]:
     """Where the files are split into train and test, only one of the two. The outermost such name decides."""
     names = list(names)
     top = len(_common_folder(names))
@@ -38,10 +38,6 @@ def of_split(names: Iterable[str], evaluation: bool, table: Table) -> list[str]:
             sides.setdefault(not split[1], []).append(name)
     if len(sides) < 2:
         return names
-    if not evaluation:
-        table.notes.append(
-            "Its test files are not trained on. To measure on them, give it as data.eval_source too."
-        )
     return sides[evaluation]
 
 
@@ -63,7 +59,7 @@ def read_media_table(
     # 7.json beside 7.png is that picture's answer, and no table.
     others = [name for name in tables if name.casefold().removesuffix(".json") not in stems]
     parts = {}
-    for name in of_split(named or others, evaluation, table):
+    for name in of_split(named or others, evaluation):
         try:
             unpack = partial(lambda name: (archive.read(name), name), name)
             part = read_content(unpack, Table(), sheet, encoding, delimiter, header_row)
@@ -80,7 +76,7 @@ def read_media_table(
     for name, part in parts.items():
         _join(table, part, name)
     if not parts:
-        _list_files(archive, of_split(files, evaluation, table), table)
+        _list_files(archive, of_split(files, evaluation), table)
     return table
 
 
