@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:  # The layers above call a task's functions with their own types.
     from .catalog.model_facts import ModelFacts
     from .data.encoding import TaskEncoder
-    from .data.records import Shape
+    from .data.records import Shape, Source
     from .data.report import DataFacts
     from .helpers.metrics.metric import Metric
     from .plan.memory.run_shape import TaskCost
@@ -44,6 +44,7 @@ class Task:
     as_trained: Callable[[ModelFacts, Recipe], ModelFacts] | None = (
         None  # Where it loads more than text needs.
     )
+    choose_model: Callable[[Source], tuple[str, str]] | None = None  # What a model of auto is, and why.
     own_options: tuple[str, ...] = ()  # Those of its method that no other task reads.
 
     # The notebook.

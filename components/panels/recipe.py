@@ -30,7 +30,8 @@ def file_name(recipe: Recipe, ending: str) -> str:
     if "output.output_dir" in recipe.changes():
         name = PureWindowsPath(recipe.output.output_dir).name
     else:
-        name = f"{_last_name(recipe.model.id)}-{_last_name(recipe.data.source).partition('.')[0]}"
+        model = recipe.method if recipe.model.id == "auto" else _last_name(recipe.model.id)
+        name = f"{model}-{_last_name(recipe.data.source).partition('.')[0]}"
     return (re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "notebook") + ending
 
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PREFIX = "lora-notebook-"
-DELETE_AT_END_OF_INPUT = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+DELETE_AT_END_OF_INPUT = (
+    "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+)
 
 
 class ServerFolder:

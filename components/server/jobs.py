@@ -111,7 +111,7 @@ def _facts(order: Order) -> Facts:
             recipe.rewards,
             recipe.generation,
         )
-        subject += (recipe.media, recipe.documents)
+        subject += (recipe.media, recipe.documents, recipe.classify)
         folder = recipe.output.output_dir if order.reads_folders else None  # Looked for on this disk.
         return _hub_facts((subject, folder), order.reads_folders).get(recipe)
     with _reading:

@@ -118,9 +118,9 @@ class Places:
     def leaves_catalog(self, recipe: Recipe) -> bool:
         """Whether it names a model or a data set that is neither in the catalog nor uploaded."""
         places = [recipe.get(key) for key in DATA_KEYS if recipe.get(key) and key not in self.by_option]
+        models = (*catalog_models(), *catalog_encoders(), *catalog_media_models())
         return (
-            recipe.model.id
-            not in {model.id for model in (*catalog_models(), *catalog_encoders(), *catalog_media_models())}
+            recipe.model.id not in {"auto", *(model.id for model in models)}
             or recipe.model.revision != "main"
             or not all(place in self.uploads or place in SAMPLES or find_dataset(place) for place in places)
         )

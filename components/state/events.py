@@ -16,7 +16,7 @@ from .editing import answer_consent, apply_fix, edit, edit_yaml, reset
 from .files import bring_file
 from .form_state import FormState, Outcome
 from .opening import link_of, open_link
-from .saved_forms import SavedForm, restore
+from .saved_forms import SavedForm, restore, upgrade
 
 
 class Values(BaseModel):
@@ -54,7 +54,13 @@ class Saved(BaseModel):
     form: SavedForm
 
 
-Event = Annotated[Values | Reset | Yaml | Link | File | Saved, Field(discriminator="kind")]
+class Upgrade(BaseModel):
+    """The state is one that the second release kept in the browser."""
+
+    kind: Literal["upgrade"]
+
+
+Event = Annotated[Values | Reset | Yaml | Link | File | Saved | Upgrade, Field(discriminator="kind")]
 
 
 def apply_event(state: FormState, event: Event | None, path: Path | None = None) -> Outcome:
@@ -77,6 +83,8 @@ def apply_event(state: FormState, event: Event | None, path: Path | None = None)
             return bring_file(state, event.key if event.key in FILE_OPTIONS else None, path)
         case Saved():
             return restore(event.form)
+        case Upgrade():
+            return upgrade(state)
     return Outcome(state)
 
 

@@ -6,13 +6,15 @@ from urllib.parse import quote, unquote
 
 from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
-from notebook_builder.recipe.opening import state_of
+from notebook_builder.recipe.opening import former_values, state_of
 from notebook_builder.recipe.presets import GOAL_DEFAULTS
 from notebook_builder.recipe.state import State
 
 from ..values import DEFAULTS, read_form_values
 from .documents import read_bounded
 from .form_state import FormState, Outcome, Upload
+
+RELEASE = 3  # A link holds only what the user set, so it says whose defaults the rest were.
 
 
 def open_state(
@@ -44,6 +46,7 @@ def link_of(state: FormState) -> str:
         "method": state.method,
         **state.inherited,
         **state.values,
+        "release": RELEASE,
     }
     if state.files:
         document["uploads"] = {key: upload.digest for key, upload in state.files.items()}
@@ -53,9 +56,11 @@ def link_of(state: FormState) -> str:
 def open_link(before: FormState, link: str) -> Outcome:
     if not link.strip():
         raise RecipeError.about("", "This link is empty: nothing follows #recipe=. Ask for it again.")
-    text, digests = _without_uploads(unquote(link))
+    text, digests, is_earlier = _read_link(unquote(link))
     values, notices = read_bounded(text)
     opened = state_of(values, by_page=True)
+    if is_earlier:
+        opened = opened.model_copy(update={"inherited": former_values(opened)})
     at_hand = {upload.digest: upload for upload in before.files.values() if upload.digest}
     files = {
         key: at_hand.get(str(digests[key])) or Upload(name=str(opened.values[key]), digest=str(digests[key]))
@@ -65,13 +70,16 @@ def open_link(before: FormState, link: str) -> Outcome:
     return open_state(before, opened, files, ["Opened the link's recipe.", *map(str, notices)])
 
 
-def _without_uploads(text: str) -> tuple[str, dict[str, object]]:
-    """The recipe, and the uploads' digests. A link that was written by hand may hold YAML."""
+def _read_link(text: str) -> tuple[str, dict[str, object], bool]:
+    """The recipe, the uploads' digests, and whether the second release made it. One by hand may hold YAML."""
     try:
         document = json.loads(text)
     except (RecursionError, ValueError):
         if text.startswith(("%", "{%", '{"')) or text == "{":
             raise RecipeError.about("", "This link is cut off or damaged. Copy the whole of it.") from None
-        return text, {}
-    digests = document.pop("uploads", {}) if isinstance(document, dict) else {}
-    return json.dumps(document), digests if isinstance(digests, dict) else {}
+        return text, {}, False
+    if not isinstance(document, dict):
+        return text, {}, False
+    digests, release = document.pop("uploads", {}), document.pop("release", None)
+    is_earlier = release is None and "goal" in document and "method" in document
+    return json.dumps(document), digests if isinstance(digests, dict) else {}, is_earlier

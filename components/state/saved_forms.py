@@ -1,11 +1,12 @@
-"""The form as the first release kept it in the browser."""
+"""The form as earlier releases kept it in the browser."""
 
 from pydantic import BaseModel, field_validator
 
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import DEFAULT_METHOD, NO_GOAL, once_had_method
-from notebook_builder.recipe.presets import FORMER_VALUES, PRESETS
+from notebook_builder.recipe.opening import former_values
+from notebook_builder.recipe.presets import FORMER_DEFAULTS, FORMER_VALUES, PRESETS
 from notebook_builder.recipe.state import suits
 
 from ..values import FormValue, form_value, form_values
@@ -47,6 +48,14 @@ class SavedForm(SavedValues):
     aside: dict[str, SavedValues] = {}  # What the user had under each other method.
 
 
+def upgrade(state: FormState) -> Outcome:
+    """The second release kept the state itself. One in which nothing was chosen takes today's defaults."""
+    if state == FormState():
+        return Outcome(state)
+    inherited = {**form_values(former_values(state)), **state.inherited}
+    return Outcome(state.model_copy(update={"inherited": inherited}))
+
+
 def restore(saved: SavedForm) -> Outcome:
     method, values = str(saved.values.get("method", DEFAULT_METHOD)), saved.own(saved.files)
     goal = saved.goal if saved.goal and once_had_method(saved.goal, method) else NO_GOAL
@@ -66,6 +75,7 @@ def restore(saved: SavedForm) -> Outcome:
     state = FormState(goal=goal, method=method, values=values, files=files, pending=saved.pending)
 
     defaults = {key: form_value(option, option.default_for(method)) for key, option in OPTIONS.items()}
+    defaults |= form_values({key: value for key, value in FORMER_DEFAULTS.items() if suits(key, method)})
     today = form_values(state.resolved())
     differing = {
         key: value for key, value in (defaults | saved.values).items() if today.get(key, value) != value

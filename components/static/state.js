@@ -78,13 +78,14 @@ function undoButton(earlier, text = "Undo") {
 
 function keepForm() {
   const unsent = events.filter(({ kind }) => !["link", "yaml"].includes(kind)); // The address keeps a link.
-  remember(STORAGE, { version: 2, state, events: unsent, view });
+  remember(STORAGE, { version: 3, state, events: unsent, view });
 }
 
 function restoreForm() {
   const saved = recall(STORAGE);
   view = saved?.view ?? view;
-  if (saved?.version === 2) ({ state, events } = saved);
+  if (saved?.version === 3) ({ state, events } = saved);
+  else if (saved?.version === 2) [state, events] = [saved.state, [{ kind: "upgrade" }, ...saved.events]];
   else if (saved) events = [{ kind: "saved", form: saved }];
   report(nothing());
 }

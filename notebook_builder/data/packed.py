@@ -12,6 +12,7 @@ from ..recipe.file_options import FILE_OPTIONS
 from .media import carried_records
 
 PARTS = [option.part for option in FILE_OPTIONS.values()]
+TEST_PART = "test"  # Evaluation rows that came from the training data's own file.
 # As pack_rows writes it: compact JSON, whose first row has one of TRL's shapes, or is one to answer.
 OPENING = re.compile(
     rf'\{{"(?:{"|".join(PARTS)})":\[\{{"(?:(?:messages|prompt)":\[\{{"role"|cells":\{{|text":"(?:[^"\\]|\\.)*+(?:"\}}|","document":|\\?\Z))'.encode()
@@ -36,9 +37,15 @@ def read_parts(path: Path) -> dict[str, list[Record]]:
     """Raises FileError."""
     try:
         parts = json.loads(read_unzipped(path))
-        return {part: [dict(row) for row in parts[part]] for part in (*PARTS, "media") if part in parts}
+        return {
+            part: [dict(row) for row in parts[part]] for part in (*PARTS, TEST_PART, "media") if part in parts
+        }
     except (EOFError, OSError, RecursionError, TypeError, ValueError, zlib.error):
         raise FileError("These rows of a notebook are cut off or damaged. Download them again.") from None
+
+
+def holds_test_rows(path: Path) -> bool:
+    return TEST_PART in read_parts(path)
 
 
 def read_packed(path: Path, key: str) -> Table | FileError:
@@ -46,6 +53,8 @@ def read_packed(path: Path, key: str) -> Table | FileError:
     try:
         parts = read_parts(path)
         rows = parts.get(FILE_OPTIONS[key].part)
+        if key == "data.eval_source":
+            rows = rows or parts.get(TEST_PART)
         if rows and "media" in parts:
             rows = carried_records(rows, parts["media"])
     except FileError as error:

@@ -121,6 +121,8 @@ class Source:
     )  # The rows' pictures or clips, by key.
     passage_tokens: int = 0  # Where its rows are the passages of documents, about the most of one.
     documents: tuple[DocumentFacts, ...] = ()
+    has_test_files: bool = False  # Read as evaluation data, the same file gives other rows.
+    is_own_test: bool = False  # Evaluation data that was found in the training data's file.
 
     def noting(
         self, level: Literal["error", "warning", "notice"], message: str, key: str = "", *fixes: Fix

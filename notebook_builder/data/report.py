@@ -13,20 +13,24 @@ from ..helpers.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from ..helpers.tokens.image_encoder import ImageEncoder
 from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
+from ..recipe.classifying import ClassifyOptions
+from .cleaning import with_labels_merged, with_overlap_counted
 from .encoding import Encoded, Encoding, MediaEncoding, TaskEncoder
 from .labelled_texts import LabelledTextEncoder
 from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
+from .own_test import with_own_test
 from .records import EVALUATION_ROWS, DataNeeds, Progress
 from .row_checks import check_rows
 from .selection import EMBED_BYTES, Selection
 from .source import Source, load_source, without_collector
-from .template_checks import check_vocabulary
+from .template_checks import check_vocabulary, choose_thinking
 from .text_checks import check_control_tokens
 from .tokenizer import LightTokenizer, load_tokenizer
 
 __all__ = ["EMBED_BYTES", "EVALUATION_ROWS", "DataFacts", "Selection", "inspect_data"]
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
+Chosen = tuple[str, int | str, str]  # An option's key, the value that its auto became, and the reason.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,7 @@ class DataFacts:
     completion_length: int = 0  # The part of max_length that a prompt must leave free.
     paths: tuple[tuple[str, Path], ...] = ()  # Where each option that may name a file here points.
     media: MediaEncoding | None = None
+    choices: tuple[Chosen, ...] = ()  # What the rows decided.
 
     @property
     def is_text(self) -> bool:
@@ -106,6 +111,7 @@ class DataFacts:
 @without_collector()
 def inspect_data(
     data: DataOptions,
+    classify: ClassifyOptions,
     needs: DataNeeds,
     model: ModelOptions,
     model_id: str | None,
@@ -115,8 +121,15 @@ def inspect_data(
 ) -> DataFacts:
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
     train = load_source(data, needs, progress=progress)
-    evaluation = load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else None
+    evaluation: Source | None
+    if data.eval_source:
+        evaluation = load_source(data, needs, evaluation=True, progress=progress)
+    else:
+        train, evaluation = with_own_test(train, data, needs, progress)
     selection = _select(train, evaluation, _row_limit(data, train), data.seed, needs.evaluation_rows)
+    if data.merge_labels:
+        selection = with_labels_merged(selection, data.answer_kind, classify)
+    selection = with_overlap_counted(selection)
     tokenizer = _find_tokenizer(model_id, model) if model_id and selection.rows else None
     arguments = tuple(
         (name, value)
@@ -124,9 +137,14 @@ def inspect_data(
         if isinstance(value, str) and value and (name == "chat_template" or name.endswith("_token"))
     )
     media = settle(selection) if settle else None
-    encoding = Encoding(
-        model.chat_template, arguments, model.enable_thinking, data.train_on, data.system_prompt, media
-    )
+    choices: list[Chosen] = list(media.choices) if media else []
+    thinking = model.enable_thinking
+    if thinking == "auto":
+        thinking, reason = choose_thinking(train, _template_in_use(model, tokenizer, media))
+        choices.append(("model.enable_thinking", thinking, reason))
+    if evaluation and evaluation.is_own_test:
+        choices.append(("data.eval_source", evaluation.name, "it has test files of its own"))
+    encoding = Encoding(model.chat_template, arguments, thinking, data.train_on, data.system_prompt, media)
     report = _tokenize(selection, tokenizer, encoder, encoding)
     if selection.rows and not tokenizer:
         message = (
@@ -143,9 +161,19 @@ def inspect_data(
         "data.eval_source": data.eval_source,
         "model.tokenizer": model.tokenizer,
     }
-    return replace(
-        report, media=media, paths=tuple((key, _full_path(place)) for key, place in places.items() if place)
-    )
+    paths = tuple((key, _full_path(place)) for key, place in places.items() if place)
+    return replace(report, media=media, paths=paths, choices=tuple(choices))
+
+
+def _template_in_use(
+    model: ModelOptions, tokenizer: LightTokenizer | None, media: MediaEncoding | None
+) -> str | None:
+    """The model's chat template, or "" where ours replaces it. None where it could not be fetched."""
+    if model.chat_template != "auto":
+        return ""
+    if named := (media and media.template) or model.tokenizer_kwargs.get("chat_template"):
+        return str(named)
+    return (tokenizer.chat_template or "") if tokenizer else None
 
 
 def _full_path(place: str) -> Path:

@@ -1,4 +1,4 @@
-"""Faults in rows that show without a tokenizer: repeats, leaks, turn order and garbled text."""
+"""Faults in rows that show without a tokenizer: repeats, turn order and garbled text."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -27,12 +27,7 @@ def _check(train: Source, evaluation: Source | None) -> tuple[Problem, ...]:
     problems = [*_repeats(train), *_turn_order(train), *_garbled(train), *_judgements(train)]
     problems += [*check_texts(train), *_not_as_marked(train)]
     if evaluation:
-        problems += [
-            *_repeats(evaluation),
-            *_turn_order(evaluation),
-            *check_texts(evaluation),
-            *_leaks(evaluation, train),
-        ]
+        problems += [*_repeats(evaluation), *_turn_order(evaluation), *check_texts(evaluation)]
     return tuple(problems)
 
 
@@ -71,19 +66,6 @@ def _repeats(source: Source) -> Iterator[Problem]:
         yield Problem("warning", source.key, f"{message} Duplicates are kept, so they count more than once.")
     if rivals:
         yield Problem("notice", source.key, describe(rivals, "an earlier row's prompt but another answer"))
-
-
-def _leaks(evaluation: Source, train: Source) -> Iterator[Problem]:
-    numbered = list(zip(evaluation.numbers, map(_row_key, evaluation.rows), strict=True))
-    held_prompts = {prompt for _, (prompt, _) in numbered}
-    trained = {key for key in map(_row_key, train.rows) if key[0] in held_prompts}
-    asked = {prompt for prompt, _ in trained} - {None}
-    if both := [number for number, key in numbered if key in trained]:
-        message = about_rows(evaluation, both, "a copy in the training data")
-        yield Problem("warning", evaluation.key, f"{message} Rows in both sets flatter the scores.")
-    if alike := [number for number, key in numbered if key not in trained and key[0] in asked]:
-        message = about_rows(evaluation, alike, "a prompt that the training data answers differently")
-        yield Problem("notice", evaluation.key, message)
 
 
 def _turn_order(source: Source) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from ..helpers.reading.embedded_data import pack_rows
 from ..helpers.reading.rows import count_held_out
 from ..helpers.reading.types import NewRow, Record, Row
 from ..recipe import Problem
+from .packed import TEST_PART
 from .records import EVALUATION_ROWS, Source
 
 EMBED_BYTES = 2_000_000  # Compressed rows up to this size travel inside the notebook.
@@ -33,6 +34,7 @@ class Selection:
     evaluation_limit: int = EVALUATION_ROWS
     new_media: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # Those of `new_rows`, by key.
     seed: int = 0
+    overlap: int = 0  # Those of `rows` that the notebook leaves out, since the evaluation data has them.
 
     @property
     def count(self) -> int | None:
@@ -56,14 +58,21 @@ class Selection:
 
     @property
     def training_count(self) -> int | None:
-        return self.count if self.evaluation or self.count is None else self.count - (self.held_out or 0)
+        if self.count is None:
+            return None
+        return self.count - (self.overlap if self.evaluation else self.held_out or 0)
+
+    @property
+    def evaluation_part(self) -> str:
+        """What the evaluation rows are called among those that travel."""
+        return TEST_PART if self.evaluation and self.evaluation.is_own_test else "evaluation"
 
     @cached_property
     def packed(self) -> tuple[bytes, str] | None:
         """The rows read from files, compressed, with their checksum. None when no file was read."""
         parts: dict[str, Sequence[Row | NewRow]] = {"train": self.rows} if self.train.kind == "file" else {}
         if self.evaluation and self.evaluation.kind == "file":
-            parts["evaluation"] = self.evaluation_rows
+            parts[self.evaluation_part] = self.evaluation_rows
         if self.new_rows:
             parts["predict"] = self.new_rows
         return pack_rows(parts | self._media_of(parts)) if parts else None

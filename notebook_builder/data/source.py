@@ -15,6 +15,7 @@ from cachetools import LRUCache, cached
 
 from ..helpers.documents.folders import read_documents
 from ..helpers.documents.formats import DOCUMENT_NAME
+from ..helpers.media.splits import has_test_files
 from ..helpers.reading.archives import Archive
 from ..helpers.reading.column_finder import list_columns
 from ..helpers.reading.files import read_records
@@ -36,7 +37,7 @@ from .documents import (
 from .evaluation import as_evaluation_problem, evaluation_options
 from .hub import load_hub_source, parse_hub_address
 from .media import with_media
-from .packed import holds_packed_rows, read_packed
+from .packed import holds_packed_rows, holds_test_rows, read_packed
 from .records import (
     CHATS_OR_TEXT,
     DataNeeds,
@@ -145,7 +146,8 @@ def _load_file(
             table = read_packed(file.path, key)
             if isinstance(table, Table) and (documents := carried_documents(table)):
                 return with_documents(source, documents, needs)
-            return _from_table(table, file.path, key, DataOptions(), needs)
+            carried = _from_table(table, file.path, key, DataOptions(), needs)
+            return replace(carried, has_test_files=bool(carried.media) and holds_test_rows(file.path))
         if is_collection(file.path):
             return _load_collection(file, source, options, needs, progress)
         if is_document(file.path) or _is_prose(table := _read(file, progress), needs):
@@ -191,7 +193,7 @@ def _load_media(
 ) -> Source:
     table = table_of_media(archive, options, source.key == "data.eval_source")
     if found := with_media(source, table, options, archive, only_named=True, progress=progress):
-        return found
+        return replace(found, has_test_files=has_test_files(archive))
     if options.media_column == "none":
         return _from_table(table, file.path, source.key, options, CHATS_OR_TEXT)
     message = (

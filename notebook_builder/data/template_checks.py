@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from ..helpers.tokens.encoders import ChatEncoder
-from ..helpers.tokens.reasoning import REASONING_FIELDS, split_reasoning
+from ..helpers.tokens.reasoning import REASONING_FIELDS, holds_reasoning, split_reasoning
 from ..recipe import Fix, Problem
 from .encoding import Encoded
 from .lengths import messages_of, unusual_rows
@@ -85,6 +85,19 @@ def rows_with_reasoning(source: Source) -> tuple[list[int], bool]:
         elif answers and not inline:
             inline = any(split_reasoning(turn)[0] for turn in answers if turn["role"] == "assistant")
     return in_field, inline
+
+
+def choose_thinking(source: Source, template: str | None) -> tuple[bool, str]:
+    """What auto stands for, and why. `template` is None where it is not known."""
+    if template is not None and "enable_thinking" not in template:
+        return False, "this chat template has no such switch"
+    if source.shape == "prompts":
+        return False, "answers are shorter without it, and so faster to generate"
+    if holds_reasoning([row for _, row in unusual_rows(source)]):
+        return True, "the answers hold reasoning"
+    if source.kind != "file" and not source.rows:
+        return False, "the notebook turns it on if the answers hold reasoning"
+    return False, "the answers hold no reasoning"
 
 
 def _drops_earlier_reasoning(source: Source, encoder: ChatEncoder) -> bool:

@@ -18,7 +18,7 @@ from ..data.records import PASSAGE_TOKENS, DataNeeds, Progress
 from ..data.report import DataFacts, inspect_data
 from ..data.source import load_source
 from ..helpers.tokens.batching import PACK_LENGTH
-from ..recipe import Problem, Recipe
+from ..recipe import OPTIONS, Problem, Recipe
 from ..task import Task
 from .task_lookup import choose_task
 
@@ -37,7 +37,8 @@ class Facts(NamedTuple):
 
 
 def read_facts(recipe: Recipe, tasks: Sequence[Task], progress: Progress | None = None) -> Facts:
-    model = look_up_model(recipe.model.id, recipe.model.revision)
+    chosen = _choose_model(choose_task(tasks, recipe.method), recipe, progress)
+    model = look_up_model(chosen[1] if chosen else recipe.model.id, recipe.model.revision)
     task = choose_task(tasks, recipe.method, model)
     usable = not any(problem.level == "error" for problem in model.problems)
     adapter = recipe.model.adapter
@@ -46,16 +47,27 @@ def read_facts(recipe: Recipe, tasks: Sequence[Task], progress: Progress | None 
     if not task.claims and not task.model_kind:
         task = _task_for_run(tasks, task, recipe, model, progress)
     model = task.as_trained(model, recipe) if task.as_trained else model
+    data = read_data(task, recipe, model.id if usable else None, progress, model)
     return Facts(
         task,
         model,
-        read_data(task, recipe, model.id if usable else None, progress, model),
+        replace(data, choices=(chosen, *data.choices)) if chosen else data,
         look_up_adapter(adapter) if adapter else None,
         look_up_reward_model(reward_model) if reward_model else None,
         check_tokenizer_options(recipe.model, model) if usable else (),
         file_in_the_way(recipe.output.output_dir),
         look_up_model(writer) if writer else None,
     )
+
+
+def _choose_model(task: Task, recipe: Recipe, progress: Progress | None) -> tuple[str, str, str] | None:
+    """The key, value and reason for a model of auto."""
+    if recipe.model.id != "auto":
+        return None
+    if not task.choose_model:
+        return "model.id", OPTIONS["model.id"].default_for(recipe.method), "the usual model for this method"
+    source = load_source(recipe.data, data_needs(task, recipe), progress=progress)
+    return "model.id", *task.choose_model(source)
 
 
 def _task_for_run(
@@ -86,9 +98,15 @@ def read_data(
         options = options.model_copy(update={"train_on": "assistant"})
     if not recipe.applies("data.system_prompt"):
         options = options.model_copy(update={"system_prompt": ""})
+    if not recipe.applies("data.merge_labels") or "passages" in task.shapes:
+        options = options.model_copy(update={"merge_labels": False})
+    model_options = recipe.model
+    if not task.chats:
+        model_options = model_options.model_copy(update={"enable_thinking": False})
     settle = partial(task.encoder.settle, recipe, model) if task.encoder.settle and model else None
+    needs = data_needs(task, recipe, model)
     data = inspect_data(
-        options, data_needs(task, recipe, model), recipe.model, model_id, task.encoder, progress, settle
+        options, recipe.classify, needs, model_options, model_id, task.encoder, progress, settle
     )
     if recipe.applies("predict.source") and recipe.predict.source:
         data = with_new_rows(data, recipe.predict, options)
@@ -98,6 +116,8 @@ def read_data(
 def data_needs(task: Task, recipe: Recipe, model: ModelFacts | None = None) -> DataNeeds:
     columns = task.column_needs(recipe) if task.column_needs else {}
     needs = DataNeeds(task.shapes, task.split_word, **columns, evaluation_rows=task.evaluation_rows)
+    if "text" in task.shapes and recipe.data.needs_answers and recipe.data.format != "text":
+        needs = needs._replace(needs_answer=True)
     if not takes_documents(needs):
         return needs
     length, limit = recipe.documents.passage_length, recipe.training.max_length

@@ -10,6 +10,7 @@ PLACE = r"[^\x00-\x1f]{1,1000}"
 PAIRS, MATHS = "trl-lib/ultrafeedback_binarized", "openai/gsm8k"
 SMALL, MIDDLING = "Qwen/Qwen2.5-1.5B-Instruct", "Qwen/Qwen3-4B-Instruct-2507"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class ModelOptions(Section):
@@ -19,7 +20,8 @@ class ModelOptions(Section):
         "Qwen/Qwen3-8B",
         "Model",
         "A model from the list or any Hub id; on your own machine, also a folder. "
-        "Smaller models train faster, and often do as well on a narrow task.",
+        "Smaller models train faster, and often do as well on a narrow task. To classify, auto takes a small "
+        "encoder for the rows' language.",
         pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
         by_method={
             "dpo": MIDDLING,
@@ -27,7 +29,7 @@ class ModelOptions(Section):
             "grpo": SMALL,
             "rloo": SMALL,
             "reward": SMALL,
-            "classify": ENCODER,
+            "classify": "auto",
         },
     )
     adapter: str = option(
@@ -58,11 +60,11 @@ class ModelOptions(Section):
         expert=True,
         methods=WITH_CHATS,
     )
-    enable_thinking: bool = option(
-        False,
+    enable_thinking: bool | Auto = option(
+        "auto",
         "Thinking",
-        "For models that can reason before they answer, such as Qwen3. Turn it on when your answers "
-        "hold that reasoning, or rewards should shape it. Training and the later prompts use the same setting.",
+        "For models that can reason before they answer, such as Qwen3. auto turns it on when your answers hold "
+        "that reasoning. Turn it on for rewards to shape it. Training and the later prompts use the same setting.",
         expert=True,
         methods=WITH_CHATS,
     )
@@ -140,8 +142,9 @@ class DataOptions(Section):
     eval_source: str = option(
         "",
         "Evaluation data",
-        "Rows to measure on, in the same shape. Left empty, 10% of the training rows are held out, "
-        "200 at most. For another sheet of the same workbook, give the same file and name the sheet.",
+        "Rows to measure on, in the same shape. Training leaves out their copies. Left empty, a zip's test "
+        "folder is taken, or else 10% of the training rows are held out, 200 at most. For another sheet of the "
+        "same workbook, give the same file and name the sheet.",
     )
     eval_split: str = option(
         "auto",
@@ -210,6 +213,22 @@ class DataOptions(Section):
             expert=True,
             methods=("sft",),
         )
+    )
+    needs_answers: bool = option(
+        False,
+        "Rows need answers",
+        "Finds the column of answers beside a column of text, and refuses plain text unless the shape says text. "
+        "The goals that teach answers turn it on.",
+        expert=True,
+        methods=("sft",),
+    )
+    merge_labels: bool = option(
+        True,
+        "Merge label spellings",
+        "Labels that differ only in case or spacing become the commonest of them. Turn it off where A and a "
+        "are different labels.",
+        expert=True,
+        methods=("sft", "classify"),
     )
     seed: int = option(
         42,

@@ -81,20 +81,21 @@ class PreferenceOptions(Section):
         applies=("preference.loss_type", ("robust",)),
         passes_to="trainer",
     )
-    desirable_weight: float = option(
-        1.0,
+    desirable_weight: float | Auto = option(
+        "auto",
         "Weight of good answers",
-        "Raise it when good answers are the rarer kind, so that both kinds weigh about the same.",
+        "With both weights on auto, the rarer kind is raised to weigh the same as the other, if that has over "
+        "twice its rows. Otherwise auto is 1.",
         low=0.001,
         high=1000,
         methods=("kto",),
         passes_to="trainer",
         quiet=True,
     )
-    undesirable_weight: float = option(
-        1.0,
+    undesirable_weight: float | Auto = option(
+        "auto",
         "Weight of bad answers",
-        "Raise it when bad answers are the rarer kind.",
+        "As the weight of good answers.",
         low=0.001,
         high=1000,
         methods=("kto",),

@@ -5,11 +5,12 @@ from pathlib import PureWindowsPath
 
 from .documents import Origin, parse_document, parse_origin
 from .file_options import SOURCE_DETAILS
-from .goals import DEFAULT_METHOD, NO_GOAL, once_had_method
-from .presets import FIRST_GOAL, FORMER_VALUES, PRESETS
+from .goals import DEFAULT_METHOD, NO_GOAL, method_of, once_had_method
+from .inputs import ENCODER
+from .presets import FIRST_GOAL, FORMER_DEFAULTS, FORMER_VALUES, PRESETS
 from .problems import Problem
 from .recipe import OPTIONS, Overrides, Recipe, parse_recipe, read_overrides, read_values
-from .state import State
+from .state import State, suits
 
 # A recipe that this program wrote without naming a goal spells out at least these, set or not.
 ALWAYS_WRITTEN = (
@@ -43,7 +44,7 @@ def state_of(values: Mapping[str, object], origin: Origin | None = None, by_page
     """
     if "goal" in values:
         return State().with_values(values)
-    recipe = parse_recipe(values)[0]
+    recipe = parse_recipe({**FORMER_DEFAULTS, **values} if by_page else values)[0]
     if origin:
         return _split(recipe, origin["goal"] if origin["goal"] in PRESETS else NO_GOAL, origin["set"])
     generated = by_page or all(key in values for key in ALWAYS_WRITTEN)
@@ -52,9 +53,27 @@ def state_of(values: Mapping[str, object], origin: Origin | None = None, by_page
     own = set(written) - from_goal(goal, recipe)
     if goal in PRESETS:  # A default that stands where the goal has another value was chosen.
         own |= {key for key in PRESETS[goal].changes if key not in from_goal(goal, recipe)}
+    unchosen = {key for key, value in FORMER_DEFAULTS.items() if recipe.get(key) == value}
+    own -= unchosen if generated else unchosen - values.keys()
     if "data.source" in own:  # Columns belong to their data.
         own = (own - set(SOURCE_DETAILS)) | (written.keys() & set(SOURCE_DETAILS))
     return _split(recipe, goal, list(own))
+
+
+def former_values(state: State) -> dict[str, object]:
+    """What the second release gave this state, where today's is another value and the user set none."""
+    former = dict(FORMER_DEFAULTS)
+    if state.method == "classify":
+        former["model.id"] = ENCODER
+    key = "quantization.mode"
+    if state.method == method_of(state.goal) and key in FORMER_VALUES.get(state.goal, {}):
+        former[key] = FORMER_VALUES[state.goal][key]
+    today, given = state.resolved(), {*state.values, *state.inherited}
+    return {
+        key: value
+        for key, value in former.items()
+        if key not in given and suits(key, state.method) and today[key] != value
+    }
 
 
 def from_goal(goal: str, recipe: Recipe) -> set[str]:

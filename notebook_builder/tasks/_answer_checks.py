@@ -1,7 +1,5 @@
 """What can be said of a supervised run's labels and learning rate before it starts."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..data.records import count_of
@@ -36,7 +34,6 @@ def check_label_set(
         fix = Fix("Take them as short text", {"data.answer_kind": "short_text"})
         yield Problem("error", "data.answer_kind", message, (fix,))
         return
-    yield from check_spellings(labels)
     yield from offer(plan)
     if plan.recipe.output.merge or plan.recipe.output.ollama:
         key = "output.ollama" if plan.recipe.output.ollama else "output.merge"
@@ -68,17 +65,6 @@ def _offer_a_head(plan: Plan) -> Iterator[Problem]:
     defaults = {key: OPTIONS[key].default_for("classify") for key in ("model.id", "quantization.mode", RATE)}
     changes = {"method": "classify", **defaults, "model.revision": "main"}
     yield Problem("notice", "method", message, (Fix("Use classify", changes),))
-
-
-def check_spellings(labels: Iterable[str]) -> Iterator[Problem]:
-    spellings = defaultdict[str, list[str]](list)
-    for label in labels:
-        spellings[re.sub(r"[\s_]+", "", label).casefold()].append(quote(label))
-    if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
-        message = (
-            f"These labels differ only in case or spacing, and are learned as different ones: {_some(alike)}."
-        )
-        yield Problem("warning", "data.source", f"{message} If they mean the same, spell them alike.")
 
 
 def check_rare_labels(labels: Mapping[str, int]) -> Iterator[Problem]:

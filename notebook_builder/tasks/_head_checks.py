@@ -12,7 +12,7 @@ from ..plan.checks.fixes import set_to_default
 from ..plan.plan import Plan
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
-from ._answer_checks import check_rare_labels, check_spellings, check_unseen_labels
+from ._answer_checks import check_rare_labels, check_unseen_labels
 
 PROBLEM_TYPE = "classify.problem_type"
 AS_TYPE = {
@@ -95,7 +95,6 @@ def _find_text_among_numbers(source: Source, numeric: bool, decimal_comma: bool)
 
 def _check_labels(plan: Plan, targets: OneLabel) -> Iterator[Problem]:
     selection, counts = plan.data.selection, dict(targets.counts.most_common())
-    yield from check_spellings(counts)
     if selection.train.kind != "file":  # Only its first rows are known.
         return
     yield from check_rare_labels(counts)

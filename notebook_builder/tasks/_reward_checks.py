@@ -83,12 +83,10 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
                 f"{source.name}: of {count_of(checked, 'answer')} checked, {len(numberless):,} end on no single "
                 f"number, so final_number always gives them 0: {list_numbers(numberless, source.unit)}."
             )
-            fixes = (
-                [Fix("Use exact match", {"rewards.use": swapped})] if 2 * len(numberless) > checked else []
-            )
-            yield Problem(
-                "error" if len(numberless) == checked else "warning", "rewards.use", message, (*fixes,)
-            )
+            most = 2 * len(numberless) > checked
+            fixes = [Fix("Use exact match", {"rewards.use": swapped})] if most else []
+            useless = len(numberless) == checked or (most and len(chosen.use) == 1)
+            yield Problem("error" if useless else "warning", "rewards.use", message, (*fixes,))
         if "exact_match" in needing and 2 * long > checked:
             message = (
                 f"{source.name}: most answers have over 20 words, which the model will hardly ever write "

@@ -8,6 +8,7 @@ from ..catalog.model_problems import use_model
 from ..data.encoding import Encoded, Encoding, TaskEncoder
 from ..data.heads import inspect_head
 from ..data.labelled_texts import LabelledTextEncoder
+from ..data.languages import choose_encoder
 from ..data.records import Shape
 from ..data.report import DataFacts
 from ..data.tokenizer import LightTokenizer
@@ -49,6 +50,7 @@ def _check_model(model: ModelFacts) -> Iterator[Problem]:
 TASK = Task(
     name="classify",
     method="classify",
+    choose_model=choose_encoder,
     loader="AutoModelForSequenceClassification",
     adapter_type="SEQ_CLS",
     trainer="Trainer",

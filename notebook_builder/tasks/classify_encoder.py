@@ -6,15 +6,15 @@ from functools import partial
 
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
-from ..helpers.tokens.classifying import texts_to_classify
+from ..data.languages import has_foreign_letters, sample_texts
 from ..plan.checks.fixes import set_to_default
 from ..plan.checks.options import NO_RNG_STATE
 from ..plan.memory.encoder import encoder_peaks
 from ..plan.plan import Plan
 from ..recipe import Fix, Problem
+from ..recipe.inputs import MULTILINGUAL_ENCODER
 from . import classify
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENGLISH_VOCABULARY = 51_000  # Tokens, at most. Multilingual models have over 100,000.
 
 
@@ -40,14 +40,12 @@ def _check_language(plan: Plan) -> Iterator[Problem]:
         or model.model_type == "camembert"
     ):
         return
-    texts = [texts_to_classify(row)[-1][:300] for row in rows[:: len(rows) // 200 + 1] if "messages" in row]
-    foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
-    if foreign > 0.3 * len(texts):
+    if has_foreign_letters(sample_texts(rows)):
         message = (
             f"Many rows have letters that English lacks, and {model.id} has the vocabulary of one language. "
             "Unless it is theirs, a multilingual model will do far better."
         )
-        yield Problem("warning", "model.id", message, use_model(MULTILINGUAL))
+        yield Problem("warning", "model.id", message, use_model(MULTILINGUAL_ENCODER))
 
 
 TASK = replace(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..data.report import DataFacts
 from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
 from ..helpers.metrics.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
+from ..helpers.reading.rows import balance_labels
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.decoder import decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost
@@ -17,6 +18,7 @@ from ._preference import peaks_with_reference
 from ._text import CHAT_ENCODER, LAYER_SPEEDUPS, NO_ADAPTER_ON_HEAD, NO_DISPATCH, no_split
 
 LEAST_BATCH = 2
+GOOD_WEIGHT, BAD_WEIGHT = "preference.desirable_weight", "preference.undesirable_weight"
 
 
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
@@ -49,15 +51,22 @@ def _check_balance(plan: Plan) -> Iterator[Problem]:
             f"Every answer is labelled {'good' if good else 'bad'}. KTO learns little without both kinds."
         )
         yield Problem("warning", "data.source", message)
-    elif not 0.5 <= good * options.desirable_weight / (bad * options.undesirable_weight) <= 2:
-        weights = {
-            "preference.desirable_weight": min(1000, round(max(1, bad / good), 2)),
-            "preference.undesirable_weight": min(1000, round(max(1, good / bad), 2)),
-        }
+    elif options.desirable_weight == options.undesirable_weight == "auto":
+        notes: list[str] = []
+        balance_labels(selection.rows, notes.append)
+        yield from (Problem("notice", GOOD_WEIGHT, note) for note in notes)
+    elif (
+        not 0.5 <= good * _weight(options.desirable_weight) / (bad * _weight(options.undesirable_weight)) <= 2
+    ):
         message = (
             f"With {good:,} good and {bad:,} bad answers at these weights, one kind drowns out the other."
         )
-        yield Problem("warning", "preference.desirable_weight", message, (Fix("Balance them", weights),))
+        fix = Fix("Balance them", {GOOD_WEIGHT: "auto", BAD_WEIGHT: "auto"})
+        yield Problem("warning", GOOD_WEIGHT, message, (fix,))
+
+
+def _weight(value: float | str) -> float:
+    return 1.0 if value == "auto" else float(value)
 
 
 TASK = Task(

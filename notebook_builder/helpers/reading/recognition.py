@@ -8,7 +8,7 @@ from .labelled_columns import match_labelled
 from .paths import named_columns
 from .preference_columns import match_judged
 from .reward_columns import match_prompts, name_kept_columns, note_answer
-from .supervised_columns import find_response, likely_shape, match_columns
+from .supervised_columns import find_response, likely_shape, match_columns, match_text_and_answer
 from .types import Record
 from .unused_columns import note_unused, warn_of_unused
 
@@ -30,7 +30,7 @@ def recognise_shape(
     """The name of the from_... function that reads these records, and its keyword arguments.
 
     `wanted` holds the shapes that can be trained on: messages, text, preference, labels or prompts.
-    `needs_answer` and `keep_columns` say what rewards need besides the prompts.
+    `needs_answer` rules out plain text, and prompts alone. `keep_columns` keeps the other columns for rewards.
     `note` is told of every choice between two readings, and of unused columns that seem to matter.
     `warn`, if given, is told instead of the unused columns without which training goes wrong.
     """
@@ -63,6 +63,8 @@ def recognise_shape(
         function, arguments = "from_template", {"response": response or find_response(find, named)}
     else:
         shape = shape if shape != "auto" else likely_shape(find, prompt, response, note)
+        if shape == "text" and format == "auto" and needs_answer:
+            shape, (prompt, response) = "columns", match_text_and_answer(find, response, note)
         function, arguments = match_columns(find, shape, prompt, response, format == "auto", note)
     arguments = {key: column for key, column in arguments.items() if column}
     optional = {"system": "system"} if function != "from_text" else {}

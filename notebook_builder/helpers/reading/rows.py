@@ -130,6 +130,17 @@ def unpair(rows: list[Row]) -> list[Row]:
     return labelled
 
 
+def balance_labels(rows: Sequence[Row], note: Callable[[str], object] = print) -> dict[str, float]:
+    """KTO's weights, where one kind of answer would drown out the other."""
+    good = sum(row["label"] for row in rows)
+    bad = len(rows) - good
+    if not good or not bad or 0.5 <= good / bad <= 2:
+        return {}
+    weight = min(1000, round(max(good / bad, bad / good), 2))
+    note(f"With {good:,} good and {bad:,} bad answers, each of the rarer kind weighs {weight:g}.")
+    return {"desirable_weight" if good < bad else "undesirable_weight": weight}
+
+
 def _conversation(row: Row) -> list[Message]:
     return row.get("messages") or row.get("prompt") or []
 

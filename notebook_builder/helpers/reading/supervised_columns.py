@@ -1,9 +1,18 @@
 """The columns of conversations, of prompts with responses, and of plain text."""
 
+import re
 from collections.abc import Callable
 
+from .answer_kinds import parse_json
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
 from .preference_columns import match_judged
+
+# Such a column describes a text, and is not taken for its answer unasked.
+ABOUT_A_TEXT = re.compile(
+    r"(?i)(.*[\W_])?(id|uuid|index|number|no|url|link|source|title|name|file|filename|path|author|date|time|"
+    r"timestamp|at|lang|language|licen[cs]e|split|page|meta|metadata|length|count)"
+)
+MOST_CHOICES = 5
 
 
 def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[[str], object]) -> str:
@@ -52,6 +61,40 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
             choices | {"Train on the text itself": {"format": "text"}},
         )
     return "text"
+
+
+def match_text_and_answer(find: ColumnFinder, named: str, note: Callable[[str], object]) -> tuple[str, str]:
+    """The prompt and the response of rows that look like plain text. `named` is the user's response column."""
+    text = named or find.first("text")
+    others = [column for column in find.columns if column != text and find.values(column)]
+    likely = [column for column in others if not ABOUT_A_TEXT.fullmatch(column)]
+    structured = [
+        column
+        for column in likely
+        if all(
+            isinstance(value, dict | list) or parse_json(str(value)) is not None
+            for value in find.values(column)
+        )
+    ]
+    found = likely if named else structured or likely
+
+    def pair(other: str) -> tuple[str, str]:
+        return (other, text) if named else (text, other)
+
+    if len(found) == 1:
+        prompt, response = pair(found[0])
+        note(f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.response_column.")
+        return prompt, response
+    choices = {
+        f"Answer {prompt} with {response}": {"prompt_column": prompt, "response_column": response}
+        for prompt, response in map(pair, (likely or others)[:MOST_CHOICES])
+    }
+    raise ShapeError(
+        f"This goal needs a prompt and an answer in each row, and the columns are {list_columns(find.columns)}. "
+        "Set data.prompt_column and data.response_column. To learn the text itself, set data.format to text.",
+        "response_column",
+        choices | {"Train on the text itself": {"format": "text"}},
+    )
 
 
 def open_chat(find: ColumnFinder) -> str:

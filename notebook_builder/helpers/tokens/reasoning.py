@@ -1,9 +1,10 @@
 """An answer's reasoning, which data sets and chat templates each keep in a place of their own."""
 
 import re
+from collections.abc import Iterable
 from typing import cast
 
-from ..reading.types import Message
+from ..reading.types import Message, Row
 
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 
@@ -20,6 +21,12 @@ def split_reasoning(answer: Message) -> tuple[str, str]:
     if closed and (thought.lstrip().startswith("<think>") or unopened):
         return thought.strip().removeprefix("<think>").strip(), reply.lstrip()
     return "", content
+
+
+def holds_reasoning(rows: Iterable[Row]) -> bool:
+    parts = (row.get(name) for row in rows for name in ("messages", "chosen", "rejected", "completion"))
+    turns = (turn for part in parts for turn in cast(list[Message], part or []))
+    return any(split_reasoning(turn)[0] for turn in turns if turn["role"] == "assistant")
 
 
 def place_reasoning(message: Message, field: str) -> Message:

@@ -43,9 +43,23 @@ def _shape(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
         needs = " or ".join(HOLDS[shape] for shape in task.shapes)
         message = f"{train.name} holds {HOLDS[train.shape]}, and {task.method} needs {needs}."
         yield Problem("error", "data.format", message, tuple(_shape_fixes(plan, train, tasks)))
+    elif train.shape == "text" and plan.recipe.data.needs_answers and plan.recipe.data.format != "text":
+        yield _lacks_answers(train)
     elif evaluation and (other := evaluation.shape) and other not in alike:
         message = f"{evaluation.name} holds {HOLDS[other]}, and {train.name} does not. Give both one shape."
         yield Problem("error", "data.eval_source", message)
+
+
+def _lacks_answers(train: Source) -> Problem:
+    message = (
+        f"{train.name} holds plain text, and this goal needs prompts with their answers. Give such rows, have "
+        "questions written about the text, or learn the text itself."
+    )
+    fixes = (
+        Fix("Write questions about it", {"documents.learn": "questions"}),
+        Fix("Train on the text itself", {"data.needs_answers": False}),
+    )
+    return Problem("error", "data.source", message, fixes)
 
 
 def _needs_another_model(plan: Plan, train: Source, owner: Task | None) -> Problem:

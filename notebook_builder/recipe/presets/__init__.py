@@ -20,17 +20,33 @@ class Preset:
 FIRST_GOAL = "chat"  # The page opens with it.
 # What every goal starts from, `goal: none` too. A recipe that names no goal keeps the options' own defaults.
 GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto", "output.storage": "auto"}
-# What the first release's goals gave. Its links and notebooks record no goal, and are recognised by these too.
+ANSWERS: Mapping[str, object] = {"data.needs_answers": True}
+UNQUANTIZED_IF_IT_FITS: Mapping[str, object] = {"quantization.mode": "auto"}
+# What both earlier releases gave where neither the user nor the goal set a value.
+FORMER_DEFAULTS: Mapping[str, object] = {
+    "model.enable_thinking": False,
+    "data.needs_answers": False,
+    "preference.desirable_weight": 1.0,
+    "preference.undesirable_weight": 1.0,
+    "output.storage": "runtime",
+}
+FOUR_BITS: Mapping[str, object] = {"quantization.mode": "4bit"}
+# What earlier releases' goals gave. The first one's links record no goal, and are recognised by these too.
 FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
     "classifier": {
         "method": "sft",
         "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
         "optimizer.learning_rate": 5e-4,
     },
-    "text": {"optimizer.learning_rate": 1e-4},
+    "extraction": FOUR_BITS,
+    "tools": FOUR_BITS,
+    "text": {"optimizer.learning_rate": 1e-4, **FOUR_BITS},
+    "questions": FOUR_BITS,
+    "preferences": FOUR_BITS,
+    "maths": FOUR_BITS,
 }
 PRESETS = {
-    "chat": Preset("Chat assistant", "Answer in your style", {}),
+    "chat": Preset("Chat assistant", "Answer in your style", ANSWERS),
     "classifier": Preset(
         "Classifier",
         "Label rows of a spreadsheet",
@@ -44,12 +60,22 @@ PRESETS = {
     "extraction": Preset(
         "JSON extraction",
         "Turn text into fields",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-orders.jsonl"},
+        {
+            "model.id": "Qwen/Qwen3-4B-Instruct-2507",
+            "data.source": "sample-orders.jsonl",
+            **ANSWERS,
+            **UNQUANTIZED_IF_IT_FITS,
+        },
     ),
     "tools": Preset(
         "Tool calling",
         "Call your functions",
-        {"model.id": "Qwen/Qwen3-4B-Instruct-2507", "data.source": "sample-tool-calls.jsonl"},
+        {
+            "model.id": "Qwen/Qwen3-4B-Instruct-2507",
+            "data.source": "sample-tool-calls.jsonl",
+            **ANSWERS,
+            **UNQUANTIZED_IF_IT_FITS,
+        },
     ),
     "text": Preset(
         "Domain text",
@@ -58,6 +84,7 @@ PRESETS = {
             "model.id": "Qwen/Qwen3-1.7B",
             "data.source": "sample-service-notes.jsonl",
             "lora.r": 32,
+            **UNQUANTIZED_IF_IT_FITS,
         },
     ),
     "questions": Preset(
@@ -67,17 +94,18 @@ PRESETS = {
             "model.id": "Qwen/Qwen3-4B-Instruct-2507",
             "data.source": "sample-manual.md",
             "documents.learn": "questions",
+            **UNQUANTIZED_IF_IT_FITS,
         },
     ),
     "images": Preset(
         "Images",
         "Read receipts, forms and photos",
-        {"model.id": VISION_MODEL, "data.source": "sample-receipts.zip", "quantization.mode": "auto"},
+        {"model.id": VISION_MODEL, "data.source": "sample-receipts.zip", **ANSWERS, **UNQUANTIZED_IF_IT_FITS},
     ),
     "speech": Preset(
         "Speech",
         "Transcribe your accent and words",
-        {"model.id": SPEECH_MODEL, "data.source": "sample-dictation.zip", "quantization.mode": "auto"},
+        {"model.id": SPEECH_MODEL, "data.source": "sample-dictation.zip", **UNQUANTIZED_IF_IT_FITS},
     ),
     "preferences": Preset(
         "Preferences",
@@ -86,6 +114,7 @@ PRESETS = {
             "method": "dpo",
             "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
             "data.source": "sample-preferences.jsonl",
+            **UNQUANTIZED_IF_IT_FITS,
         },
     ),
     "maths": Preset(
@@ -96,6 +125,7 @@ PRESETS = {
             "data.source": "openai/gsm8k",
             "data.system_prompt": "Work through the problem in short steps. End with: The answer is <number>.",
             "generation.max_completion_length": 384,
+            **UNQUANTIZED_IF_IT_FITS,
         },
     ),
 }

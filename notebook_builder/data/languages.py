@@ -1,0 +1,38 @@
+"""Whether a classifier's texts are English, which decides its encoder."""
+
+import re
+from collections.abc import Sequence
+
+from ..helpers.reading.types import Row
+from ..helpers.tokens.classifying import texts_to_classify
+from ..recipe.inputs import ENCODER, MULTILINGUAL_ENCODER
+from .records import Source
+
+# Common in English, and hardly words of another language.
+ENGLISH_WORD = re.compile(
+    r"(?i)\b(the|and|you|your|my|it|this|that|these|with|from|at|not|has|have|been|were|does|did|can|could|would|"
+    r"should|what|how|why|when|where|which|who|there|they|she|his|our|but|about|after|please|very|just)\b"
+)
+MOST_FOREIGN = 0.3
+FEWEST_ENGLISH = 0.4
+
+
+def sample_texts(rows: Sequence[Row]) -> list[str]:
+    return [texts_to_classify(row)[-1][:300] for row in rows[:: len(rows) // 200 + 1] if "messages" in row]
+
+
+def has_foreign_letters(texts: Sequence[str]) -> bool:
+    foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
+    return foreign > MOST_FOREIGN * len(texts)
+
+
+def choose_encoder(source: Source) -> tuple[str, str]:
+    """A model and the reason. In doubt it is the multilingual one, which reads English too."""
+    texts = sample_texts(source.rows)
+    if not texts and source.kind != "file":
+        return MULTILINGUAL_ENCODER, "only the notebook sees the rows, and this model reads 50 languages"
+    if has_foreign_letters(texts):
+        return MULTILINGUAL_ENCODER, "many rows have letters that English lacks"
+    if sum(bool(ENGLISH_WORD.search(text)) for text in texts) < FEWEST_ENGLISH * len(texts):
+        return MULTILINGUAL_ENCODER, "few rows have common English words, and this model reads 50 languages"
+    return ENCODER, "a small, fast encoder for English"

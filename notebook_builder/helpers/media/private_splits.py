@@ -1,0 +1,46 @@
+"""Measuring on the test files of a zip or a folder that only the notebook opens."""
+
+from collections.abc import Mapping
+
+from ..reading.archives import Archive
+from ..reading.rewriting import with_paths
+from ..reading.rows import sample_rows
+from ..reading.table import Table
+from ..reading.types import Row
+from .columns import find_media, recognise_media
+from .sources import convert_media
+from .splits import MEASURED_ON_TEST, TEST_UNUSABLE, has_test_files, in_test_folder
+from .store import MediaStore
+from .tables import read_media_table
+
+
+def split_off_test_rows(
+    rows: list[Row],
+    table: Table,
+    archive: Archive | None,
+    store: MediaStore,
+    options: Mapping[str, str],
+    limit: int,
+    seed: int,
+) -> tuple[list[Row], list[Row]]:
+    """The training rows and the test rows, if there are any. `rows` were read from `table`."""
+    if tested := in_test_folder(rows):
+        print(MEASURED_ON_TEST)
+        training = [row for at, row in enumerate(rows) if at not in tested]
+        return training, sample_rows([rows[at] for at in sorted(tested)], limit, seed)
+    if not (archive and has_test_files(archive)):
+        return rows, []
+    # The training files settle the columns and the prompt, so that both sides are asked alike.
+    table = with_paths(table, options)
+    sample = table.records[:: len(table.records) // 200 + 1]
+    kind, columns = find_media(table.columns, sample, options.get("media_column", "auto"))
+    assert kind, "the rows were read from this table"
+    arguments = recognise_media(table.columns, sample, kind, columns, **options)
+    test_table = read_media_table(archive, evaluation=True)
+    test_table.records = sample_rows(test_table.records, limit, seed)
+    try:
+        test_rows = convert_media(test_table, store, arguments, archive)
+    except RuntimeError:
+        test_rows = []
+    print(MEASURED_ON_TEST if test_rows else TEST_UNUSABLE)
+    return rows, test_rows
