@@ -139,9 +139,7 @@ def test_a_folder_for_each_label_needs_no_prompt(load_zip, tmp_path):
 
 def test_train_and_test_folders_are_kept_apart(load_zip):
     files = {"train/red/a.png": RED, "train/blue/b.png": BLUE, "test/red/c.png": RED, "test/blue/d.png": BLUE}
-    assert all("[train/" in asked for asked, _ in exchanges(load_zip(files))) and "eval_source" in said(
-        load_zip(files), "notice"
-    )
+    assert all("[train/" in asked for asked, _ in exchanges(load_zip(files)))
     assert [asked[:6] for asked, _ in exchanges(load_zip(files, evaluation=True))] == ["[test/"] * 2
 
 

@@ -179,6 +179,8 @@ ELSEWHERE = {
     "test_a_separator_of_the_users_own_parts_the_labels": "classify.label_separator",
     "test_class_weights_find_more_of_a_rare_label": "classify.class_weights",
     "test_the_option_chooses_which_speedups_a_notebook_holds": "training.speedups",
+    "test_a_private_files_answers_are_found": "data.needs_answers",
+    "test_copies_leave_training_and_spellings_merge": "data.merge_labels",
     "test_the_user_can_overrule_the_kind": "data.answer_kind",
     "test_trying_rates_goes_on_with_the_best_as_if_it_had_been_set": "optimizer.try_learning_rates",
     "test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up": "predict.source",

@@ -85,11 +85,10 @@ def test_the_user_can_overrule_the_kind(plan):
 
 
 def test_doubtful_labels_are_named(plan, tmp_path):
-    rows = sorted_things(80) + [{"prompt": f"Yew {n}", "response": "Tree "} for n in range(2)]
+    rows = sorted_things(80) + [{"prompt": f"Yew {n}", "response": "shrub"} for n in range(2)]
     test = write_rows(tmp_path / "test.jsonl", [{"prompt": "A cod", "response": "fish"}])
     found = plan(rows, {"data.eval_source": test, "output.merge": True})
-    assert "case or spacing" in said(found, "data.source")
-    assert "'Tree' (2)" in said(found, "data.source")
+    assert "'shrub' (2)" in said(found, "data.source")
     assert "'fish'" in said(found, "data.eval_source")
     assert "writes freely" in said(found, "output.merge")
     assert "label" not in said(plan(sorted_things(80)), "data.source")
