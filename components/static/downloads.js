@@ -54,8 +54,8 @@ async function share() {
 async function showPublished({ links, secondFile }) {
   const lines = Object.entries(links).map(([text, href]) => make("p", {}, make("a", { href, target: "_blank", rel: "noopener" }, text)));
   if (secondFile) {
-    const note = `Your rows were not published. Keep the download ${secondFile}, and choose it when the notebook asks. `;
-    lines.unshift(make("p", {}, note, button("Download it again", () => download("data"))));
+    const note = `Your rows were not published. Keep the download ${secondFile}, and choose it when the notebook asks.`;
+    lines.unshift(make("p", {}, note), make("p", {}, button("Download it again", () => download("data"))));
   }
   showDialog("Saved to your account", ...lines);
   if (secondFile) await download("data");

@@ -105,7 +105,6 @@ def _split(recipe: Recipe, goal: str, own: list[str]) -> State:
     values = {key: recipe.get(key) for key in OPTIONS if key in own and key != "method"}
     state = State(goal=goal, method=recipe.method, values=values)
     today = state.recipe()
-    inherited = {
-        key: recipe.get(key) for key in OPTIONS if key not in own and recipe.get(key) != today.get(key)
-    }
+    given = (key for key in OPTIONS if key not in own and suits(key, recipe.method))
+    inherited = {key: recipe.get(key) for key in given if recipe.get(key) != today.get(key)}
     return state.model_copy(update={"inherited": inherited})

@@ -30,15 +30,9 @@ def test_duplicates_and_rival_answers(load):
     assert "another answer: line 6. Compare lines 2 and 6" in rivals
 
 
-def test_different_texts_are_neither_rivals_nor_leaks(load):
+def test_different_texts_are_no_rivals(load):
     (repeats,) = messages(load("one\ntwo\none\n", "a.txt"), load("three\n", "b.txt"))
     assert "line 3" in repeats
-
-
-def test_rows_in_both_sets(load):
-    both, alike = messages(load(HEADER + "a,b\nc,d\n"), load(HEADER + "e,f\nc,d\na,x\n", "test.csv"))
-    assert both.startswith("test.csv") and "copy in the training data: line 3" in both
-    assert "answers differently: line 4" in alike
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_a_preset_is_downloaded_in_two_clicks(visit):
     assert "Fits the T4" in visitor.text("verdict")
     visitor.click("Classifier", "radio")
     notebook = visitor.download()
-    assert visitor.file_name == "all-MiniLM-L6-v2-sample-tickets.ipynb"
+    assert visitor.file_name == "classify-sample-tickets.ipynb"
     assert recipe_in(notebook)["data"]["source"] == "sample-tickets.csv"
     assert len(rows_in(notebook)["train"]) == 80
     assert "travels inside the notebook" in visitor.text("carrying")

@@ -125,7 +125,10 @@ def test_code_from_a_link_reaches_no_notebook_until_it_is_accepted(visit, addres
         expect(page.locator("#dialog")).to_be_visible()
         visitor.click("Accept" if button == "Review" else "Close")
     assert downloads == []
-    assert recipe_in(visitor.download()) == Recipe().override(STRANGERS).to_dict()
+    assert (
+        recipe_in(visitor.download())
+        == Recipe().override(STRANGERS | {"model.enable_thinking": False}).to_dict()
+    )
 
 
 def test_code_from_a_file_can_be_declined(visit, tmp_path):

@@ -84,7 +84,8 @@ def test_an_old_link_an_old_form_and_a_notebook_open_with_their_goal(visit, addr
     page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", json.dumps(saved))
     page.reload()
     settle(page)
-    assert recipe_in(visitor.download()) == Recipe(method="dpo", lora={"r": 7}).to_dict()
+    as_it_was = Recipe(method="dpo", lora={"r": 7}, model={"enable_thinking": False})
+    assert recipe_in(visitor.download()) == as_it_was.to_dict()
 
 
 def test_the_yaml_follows_an_invalid_form_and_an_edit_there_discards_nothing(visit, address):
@@ -267,3 +268,11 @@ def test_in_a_frame_that_grows_all_that_is_fixed_stays_in_view(browser, space_pa
         outer.keyboard.press("Escape")
         inner.get_by_role("button", name="Start over").click()
         assert_in_view(inner.locator("#toast"))
+
+
+def test_a_form_that_the_second_release_saved_keeps_its_quantization(visit):
+    visitor = visit()
+    saved = {"version": 2, "state": {"goal": "extraction", "method": "sft"}, "events": [], "view": "beginner"}
+    visitor.page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", json.dumps(saved))
+    visitor.page.reload()
+    assert recipe_in(visitor.download())["quantization"]["mode"] == "4bit"

@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import os
-import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -313,6 +312,16 @@ def test_a_signed_in_visitor_saves_to_their_own_account(space, address, hub, vis
     visitor.click("Close")
     assert hub.files("ann/my-finetune-notebook")["notebook.ipynb"] == visitor.download()
     assert not hub.repo("ann/my-finetune-notebook").private
+
+    visitor.drop(visitor.box("data.source"), "patients.csv", ROWS.decode())
+    visitor.click("Save to my Hub account")
+    page.locator("#dialog input").fill("with-rows")
+    with page.expect_download() as download:
+        visitor.click("Make it public")
+    [(name, notebook)] = [each for each in hub.files("ann/with-rows").items() if each[0] != ".gitattributes"]
+    rows = gzip.decompress(download.value.path().read_bytes())
+    assert name == "notebook.ipynb" and b"PACKED_ROWS" not in notebook and b"patients" not in notebook
+    assert b"private answer 29" in rows and hashlib.sha256(rows).hexdigest().encode() in notebook
     assert "Save to my Hub" not in httpx.get(address + "config").text
 
 
@@ -325,30 +334,11 @@ def test_saving_to_the_hub_names_each_refusal(space, hub):
             space, "publish", headers={"Cookie": f"session={session_cookie(token)}"}, text=name
         ).json()
 
-    assert "Open in Kaggle" in save("hf_bob", "first")
+    assert "Open in Kaggle" in save("hf_bob", "first")["links"]
     assert "already" in save("hf_bob", "first")["message"]
     assert "will not do" in save("hf_bob", "ann/first")["message"]
     assert "does not allow" in save("hf_reader", "first")["message"]
     assert "no longer accepts" in save("hf_revoked", "first")["message"]
-
-
-@pytest.mark.parametrize(("rows", "published"), [(1200, True), (3000, False)])
-def test_a_notebook_with_a_kaggle_button_is_under_a_megabyte(space, hub, rows, published):
-    """Rows that the download would have carried go beside it. Larger ones are never published."""
-    hub.add_user("cy", "hf_cy")
-    generator = random.Random(0)
-    lines = [f"Question {n},{generator.randbytes(700).hex()}" for n in range(rows)]
-    form = upload(space, "large.csv", "\n".join(["prompt,response", *lines]).encode())
-    cookie = {"Cookie": f"session={session_cookie('hf_cy')}"}
-    links = post(space, "publish", headers=cookie, text=f"rows-{rows}", **form).json()
-    files = hub.files(f"cy/rows-{rows}")
-    assert "Open in Kaggle" in links
-    assert len(files["notebook.ipynb"]) < 1_000_000
-    beside = [name for name in files if name.endswith(".json.gz")]
-    assert len(beside) == published
-    if published:
-        content = httpx.get(next(iter(links.values())), follow_redirects=True).content
-        assert hashlib.sha256(gzip.decompress(content)).hexdigest().encode() in files["notebook.ipynb"]
 
 
 def test_an_upload_is_parsed_once(space, tmp_path_factory):

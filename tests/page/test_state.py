@@ -27,7 +27,8 @@ from notebook_builder.recipe import OPTIONS, parse_recipe
 from notebook_builder.recipe.documents import parse_origin
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of
-from notebook_builder.recipe.presets import FORMER_VALUES, GOAL_DEFAULTS, PRESETS, SAMPLES
+from notebook_builder.recipe.presets import FORMER_DEFAULTS, FORMER_VALUES, GOAL_DEFAULTS, PRESETS, SAMPLES
+from notebook_builder.recipe.state import suits
 from tests.page.visitor import recipe_in, rows_in
 from tests.release.test_version_1 import FOLDER as VERSION_1
 
@@ -234,7 +235,8 @@ def test_nothing_of_the_users_is_lost_in_silence_and_nothing_of_an_earlier_goal_
 
 
 def released_values(goal):
-    return form_values({**PRESETS[goal].changes, **FORMER_VALUES.get(goal, {})})
+    values = {**PRESETS[goal].changes, **FORMER_VALUES.get(goal, {})}
+    return form_values({key: value for key, value in values.items() if key not in FORMER_DEFAULTS})
 
 
 @pytest.mark.parametrize("first", PRESETS)
@@ -243,11 +245,29 @@ def test_a_link_of_the_first_release_opens_whole_with_its_goal_and_leaves_nothin
     for second in PRESETS:
         page = Page(tmp_path).send(kind="link", text=quote(json.dumps(values)))
         assert page.answer["goal"] == first
-        assert page.state.recipe() == parse_recipe(values)[0]
+        former = {key: value for key, value in FORMER_DEFAULTS.items() if suits(key, page.state.method)}
+        assert page.state.recipe() == parse_recipe(former | values)[0]
         assert (
             page.set({"goal": second}).form
             == Page(tmp_path).set({"goal": second, "lora.lora_alpha": "7"}).form
         )
+
+
+@pytest.mark.parametrize(
+    "goal", ["extraction", "tools", "text", "questions", "preferences", "maths", "classifier"]
+)
+def test_a_link_or_a_form_of_the_second_release_keeps_the_values_that_it_had(goal, page, other):
+    stored = {"goal": goal, "method": method_of(goal)}
+    had = {"quantization.mode": "4bit", "model.enable_thinking": "false", "data.needs_answers": False}
+    if goal == "classifier":
+        had = {"quantization.mode": "auto", "model.id": "sentence-transformers/all-MiniLM-L6-v2"}
+    page.send(kind="link", text=quote(json.dumps(stored)))
+    other.state = FormState(**stored)
+    assert had.items() <= page.form.items() and other.send(kind="upgrade").form == page.form
+    assert other.send(kind="link", text=page.answer["link"]).form == page.form
+    page.set({"goal": goal})
+    assert page.form["quantization.mode"] == "auto"
+    assert other.send(kind="link", text=page.answer["link"]).form == page.form
 
 
 def test_a_notebook_of_the_first_release_opens_whole_with_its_columns_and_rows(page):
@@ -306,7 +326,7 @@ def test_a_reopened_notebook_keeps_its_template_for_the_users_own_file(page, oth
     ],
 )
 def test_rows_of_every_shape_come_back_as_they_were(method, sample, page, other):
-    page.set({"method": method, "rewards.use": ["exact_match"]})
+    page.set({"method": method, "rewards.use": ["exact_match"], "data.needs_answers": False})
     notebook = page.bring("mine.jsonl", SAMPLES[sample].read_bytes(), "data.source").download()
     assert held_in(other.bring("earlier.ipynb", notebook).download()) == held_in(notebook)
     assert holds_packed_rows(other.path_of("data.source")) and not holds_packed_rows(SAMPLES[sample])

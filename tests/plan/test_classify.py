@@ -148,9 +148,10 @@ def test_quantization_suits_the_model(plan):
     assert plan(rows, {"model.id": "Qwen/Qwen3-8B"}).value("quantization.mode") == "4bit"
 
 
-def test_other_scripts_are_sent_to_a_multilingual_model(plan):
+def test_an_english_encoder_that_was_named_for_other_scripts_gets_a_warning(plan):
     rows = [row | {"text": f"Привет {n}"} for n, row in enumerate(labelled(["a", "b"]))]
-    [warning] = [problem for problem in plan(rows).problems if problem.level == "warning"]
+    named = plan(rows, {"model.id": "sentence-transformers/all-MiniLM-L6-v2"})
+    [warning] = [problem for problem in named.problems if problem.level == "warning"]
     assert not said(plan(rows, warning.fixes[0].changes), "warning")
 
 

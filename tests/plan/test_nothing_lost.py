@@ -53,8 +53,9 @@ def folder(tmp_path, monkeypatch, offline):
 def test_the_command_does_not_overwrite_an_input(key, place, output, capsys):
     Path("link.zip").symlink_to("rows.zip")
     os.link("rows.zip", "hard.zip")
+    Path("other.jsonl").write_text('{"prompt": "Other?", "response": "Yes."}')
     before = contents()
-    assert main(["build", "data.source=rows.jsonl", f"{key}={place}", "-o", output]) == 1
+    assert main(["build", "data.source=other.jsonl", f"{key}={place}", "-o", output]) == 1
     assert f"error: {key}: Writing" in capsys.readouterr().err
     assert contents() == before
 

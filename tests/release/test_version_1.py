@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from notebook_builder import Recipe, build
+from notebook_builder.recipe.presets import FORMER_DEFAULTS
 
 FOLDER = Path(__file__).with_name("version_1")
 
@@ -34,4 +35,6 @@ def test_a_saved_recipe_loads_whole_and_builds(name, offline, monkeypatch):
 
 
 def test_a_recipe_that_leaves_values_out_means_what_it_did():
-    assert Recipe.load(FOLDER / "short.yaml") == Recipe.load(FOLDER / "built.ipynb")
+    """But for the values that are now chosen from the rows."""
+    short, built = (Recipe.load(FOLDER / name, FORMER_DEFAULTS) for name in ("short.yaml", "built.ipynb"))
+    assert short == built
