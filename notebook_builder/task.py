@@ -63,6 +63,7 @@ class Task:
     column_needs: Callable[[Recipe], Mapping[str, bool]] | None = None  # More fields of DataNeeds.
     encoder: TaskEncoder
     chats: bool = True  # Whether the model reads its rows as conversations.
+    thinks: bool = True  # Whether those conversations have a thinking switch.
     evaluation_rows: int = 500  # The most that are measured.
 
     # The estimate, and the choice of length and batch.

@@ -101,7 +101,7 @@ def read_data(
     if not recipe.applies("data.merge_labels") or "passages" in task.shapes:
         options = options.model_copy(update={"merge_labels": False})
     model_options = recipe.model
-    if not task.chats:
+    if not (task.chats and task.thinks):
         model_options = model_options.model_copy(update={"enable_thinking": False})
     settle = partial(task.encoder.settle, recipe, model) if task.encoder.settle and model else None
     needs = data_needs(task, recipe, model)

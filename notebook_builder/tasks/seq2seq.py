@@ -94,6 +94,7 @@ TASK = Task(
     shapes=("messages",),
     encoder=TaskEncoder(_make_encoder, _check_rows),
     cost=TaskCost(_peaks, _sample_bytes),
+    thinks=False,
     workload=rows_with_answers,
     step=supervised_step,
     rate_scale=2,

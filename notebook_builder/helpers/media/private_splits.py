@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from ..reading.archives import Archive
-from ..reading.rewriting import with_paths
 from ..reading.rows import sample_rows
 from ..reading.table import Table
 from ..reading.types import Row
-from .columns import find_media, recognise_media
-from .sources import convert_media
+from .columns import MediaKind
+from .sources import convert_media, recognise_media_table
 from .splits import MEASURED_ON_TEST, TEST_UNUSABLE, has_test_files, in_test_folder
 from .store import MediaStore
 from .tables import read_media_table
@@ -18,6 +17,7 @@ def split_off_test_rows(
     rows: list[Row],
     table: Table,
     archive: Archive | None,
+    kind: MediaKind,
     store: MediaStore,
     options: Mapping[str, str],
     limit: int,
@@ -31,11 +31,7 @@ def split_off_test_rows(
     if not (archive and has_test_files(archive)):
         return rows, []
     # The training files settle the columns and the prompt, so that both sides are asked alike.
-    table = with_paths(table, options)
-    sample = table.records[:: len(table.records) // 200 + 1]
-    kind, columns = find_media(table.columns, sample, options.get("media_column", "auto"))
-    assert kind, "the rows were read from this table"
-    arguments = recognise_media(table.columns, sample, kind, columns, **options)
+    arguments = recognise_media_table(table, kind, options)
     test_table = read_media_table(archive, evaluation=True)
     test_table.records = sample_rows(test_table.records, limit, seed)
     try:
