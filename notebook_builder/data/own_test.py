@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ..helpers.media.splits import MEASURED_ON_TEST, TEST_UNUSABLE, in_test_folder
+from ..helpers.media.splits import MEASURED_ON_TEST, TEST_UNUSABLE, file_of, in_test_folder
 from ..recipe import DataOptions
 from .records import DataNeeds, Progress, Source
 from .source import load_source
@@ -14,7 +14,8 @@ def with_own_test(
     train: Source, options: DataOptions, needs: DataNeeds, progress: Progress | None
 ) -> tuple[Source, Source | None]:
     """The training data, and its test files if it has any that can be measured on."""
-    if train.kind != "file" or train.shape not in ("pictures", "clips") or not train.mapping:
+    has_files = train.shape in ("pictures", "clips") or (train.shape == "text" and train.passage_tokens)
+    if train.kind != "file" or not has_files or not train.mapping:
         return train, None
     if not train.has_test_files:
         return _split_by_folder(train)
@@ -49,4 +50,6 @@ def _split_by_folder(whole: Source) -> tuple[Source, Source | None]:
 
 def _with_only(source: Source, places: Sequence[int]) -> Source:
     rows, numbers = [source.rows[at] for at in places], [source.numbers[at] for at in places]
-    return replace(source, rows=rows, numbers=numbers, total=len(rows))
+    names = set(map(file_of, rows))
+    documents = tuple(each for each in source.documents if each.name in names or not each.passages)
+    return replace(source, rows=rows, numbers=numbers, total=len(rows), documents=documents)

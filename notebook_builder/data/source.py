@@ -145,9 +145,11 @@ def _load_file(
         if holds_packed_rows(file.path):  # The recipe's columns and template have been applied to these.
             table = read_packed(file.path, key)
             if isinstance(table, Table) and (documents := carried_documents(table)):
-                return with_documents(source, documents, needs)
-            carried = _from_table(table, file.path, key, DataOptions(), needs)
-            return replace(carried, has_test_files=bool(carried.media) and holds_test_rows(file.path))
+                carried = with_documents(source, documents, needs)
+            else:
+                carried = _from_table(table, file.path, key, DataOptions(), needs)
+            has_files = bool(carried.media or carried.documents)
+            return replace(carried, has_test_files=has_files and holds_test_rows(file.path))
         if is_collection(file.path):
             return _load_collection(file, source, options, needs, progress)
         if is_document(file.path) or _is_prose(table := _read(file, progress), needs):

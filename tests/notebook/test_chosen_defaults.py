@@ -4,7 +4,7 @@ import pytest
 
 from components.server import jobs
 from components.server.places import Places
-from tests.plan.test_chosen_defaults import table, zip_of_pictures
+from tests.plan.test_chosen_defaults import table, zip_of_documents, zip_of_pictures
 from tests.support.kernel import CellError
 from tests.support.samples import chat, labelled, sorted_things, write_rows
 
@@ -57,6 +57,12 @@ def test_a_zips_test_folder_is_measured_on(notebook, kernel, tiny_media, tmp_pat
     source = zip_of_pictures(tmp_path / "pictures.zip", layout)
     run_data(kernel, notebook({"model.id": tiny_media("qwen3_vl"), "data.source": source} | changes))
     assert kernel.value("[len(train_rows), len(eval_rows)]") == counts
+
+
+def test_the_test_folder_of_private_documents_is_measured_on(notebook, kernel, tmp_path):
+    changes = {"data.source": zip_of_documents(tmp_path / "manuals.zip"), "documents.passage_length": 200}
+    run_data(kernel, notebook(changes | PRIVATE))
+    assert kernel.value("[len(train_rows), len(eval_rows)]") == [7, 3]
 
 
 def test_kto_weighs_the_rarer_answers_up(notebook, kernel):

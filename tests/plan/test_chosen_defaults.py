@@ -110,7 +110,7 @@ def test_spellings_merge_among_several_labels_and_never_in_free_text(plan_of):
 def test_the_encoder_suits_the_language_unless_one_is_named(plan_of, text, model):
     rows = [{"text": text.format(n), "label": "ab"[n % 2]} for n in range(30)]
     plan = plan_of(rows, {"goal": "classifier"})
-    assert plan.model.id == plan.choices["model.id"].value == model
+    assert plan.model.id == model and plan.choices["model.id"].reason
     assert plan_of(rows, {"goal": "classifier", "model.id": ENCODER}).model.id == ENCODER
 
 
@@ -162,6 +162,23 @@ def test_a_test_folder_without_answers_leaves_rows_to_be_held_out(tmp_path):
         )
     )
     assert not plan.errors and (plan.data.selection.count, plan.data.selection.held_out) == (20, 2)
+
+
+def zip_of_documents(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        for n, side in enumerate(["test"] * 3 + ["train"] * 7):
+            archive.writestr(f"{side}/{n}.md", f"# Pump {n}\n\nPump {n} needs oil every {n + 2} weeks.\n")
+    return str(path)
+
+
+def test_the_test_folder_of_documents_is_measured_on_and_survives_reopening(tmp_path):
+    recipe = recipe_of({"data.source": zip_of_documents(tmp_path / "manuals.zip")})
+    selection = check(recipe).data.selection
+    assert [row["document"] for row in selection.evaluation_rows] == [f"test/{n}.md" for n in range(3)]
+    assert selection.training_count == 7
+    (tmp_path / "rows.json.gz").write_bytes(selection.packed[0])
+    again = check(recipe.override({"data.source": str(tmp_path / "rows.json.gz")})).data.selection
+    assert (again.rows, again.evaluation_rows) == (selection.rows, selection.evaluation_rows)
 
 
 def table(path, columns):

@@ -8,7 +8,7 @@ from ..reading.table import Table
 from ..reading.types import Row
 from .columns import MediaKind
 from .sources import convert_media, recognise_media_table
-from .splits import MEASURED_ON_TEST, TEST_UNUSABLE, has_test_files, in_test_folder
+from .splits import MEASURED_ON_TEST, TEST_UNUSABLE, has_test_files, split_by_folder
 from .store import MediaStore
 from .tables import read_media_table
 
@@ -24,12 +24,8 @@ def split_off_test_rows(
     seed: int,
 ) -> tuple[list[Row], list[Row]]:
     """The training rows and the test rows, if there are any. `rows` were read from `table`."""
-    if tested := in_test_folder(rows):
-        print(MEASURED_ON_TEST)
-        training = [row for at, row in enumerate(rows) if at not in tested]
-        return training, sample_rows([rows[at] for at in sorted(tested)], limit, seed)
     if not (archive and has_test_files(archive)):
-        return rows, []
+        return split_by_folder(rows, limit, seed)
     # The training files settle the columns and the prompt, so that both sides are asked alike.
     arguments = recognise_media_table(table, kind, options)
     test_table = read_media_table(archive, evaluation=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..reading.archives import Archive
+from ..reading.rows import sample_rows
 from ..reading.table import FileError
 from ..reading.types import Row
 from .columns import kind_of_file
@@ -28,8 +29,21 @@ def has_test_files(archive: Archive) -> bool:
         return False
 
 
+def file_of(row: Row) -> str:
+    """The name of a passage's document, or of a row's first picture or clip."""
+    return row.get("document") or "".join(each["name"] for each in media_of(row["messages"])[:1])
+
+
 def in_test_folder(rows: Sequence[Row]) -> set[int]:
-    """The places of the rows whose file is in the test folder, where one table names the files of both."""
-    names = ["".join(each["name"] for each in media_of(row["messages"])[:1]) for row in rows]
+    """The places of the rows whose file is in the test folder, where both folders were read together."""
+    names = list(map(file_of, rows))
     tested = set(of_split(names, evaluation=True)) if is_split(names) else set()
     return {at for at, name in enumerate(names) if name in tested}
+
+
+def split_by_folder(rows: list[Row], limit: int, seed: int) -> tuple[list[Row], list[Row]]:
+    """The training rows, and at most `limit` rows of the test folder, if there is one."""
+    if tested := in_test_folder(rows):
+        print(MEASURED_ON_TEST)
+    training = [row for at, row in enumerate(rows) if at not in tested]
+    return training, sample_rows([rows[at] for at in sorted(tested)], limit, seed)
