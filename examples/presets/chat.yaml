@@ -3,3 +3,7 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
+data:
+  needs_answers: true

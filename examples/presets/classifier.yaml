@@ -3,6 +3,8 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 method: classify
 data:
   source: notebook_builder/recipe/presets/sample-tickets.csv

@@ -3,7 +3,12 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 model:
   id: Qwen/Qwen3-4B-Instruct-2507
 data:
   source: notebook_builder/recipe/presets/sample-orders.jsonl
+  needs_answers: true
+quantization:
+  mode: auto

@@ -3,9 +3,12 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 model:
   id: Qwen/Qwen3-VL-2B-Instruct
 data:
   source: notebook_builder/recipe/presets/sample-receipts.zip
+  needs_answers: true
 quantization:
   mode: auto

@@ -3,9 +3,13 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 model:
   id: Qwen/Qwen3-4B-Instruct-2507
 data:
   source: notebook_builder/recipe/presets/sample-manual.md
 documents:
   learn: questions
+quantization:
+  mode: auto

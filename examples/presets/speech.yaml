@@ -3,6 +3,8 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 model:
   id: openai/whisper-large-v3-turbo
 data:

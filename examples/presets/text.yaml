@@ -3,9 +3,13 @@
 version: 1
 optimizer:
   learning_rate: auto
+output:
+  storage: auto
 model:
   id: Qwen/Qwen3-1.7B
 data:
   source: notebook_builder/recipe/presets/sample-service-notes.jsonl
 lora:
   r: 32
+quantization:
+  mode: auto
