@@ -52,13 +52,14 @@ class App:
         ).raise_for_status()
 
     def upload(self, visitor: str, content: Any) -> dict[str, Any]:
-        token = self.post("upload?name=rows.csv", visitor, content=content).json()["token"]
-        return {"values": {"data.source": "rows.csv"}, "files": {"rows.csv": token}}
+        """Returns the form's state."""
+        upload = self.post("upload?name=rows.csv", visitor, content=content).json()
+        return {"values": {"data.source": "rows.csv"}, "files": {"data.source": upload}}
 
     def download(self, visitor: str, name: str, form: dict[str, Any] | None = None) -> str:
         form = form or {"values": {}}
         values = form["values"] | {"output.output_dir": name}
-        return self.post("notebook", visitor, json=form | {"values": values}).text
+        return self.post("notebook", visitor, json={"state": form | {"values": values}}).text
 
     def build_by_api(self, visitor: str, name: str) -> str:
         recipe = f"output: {{output_dir: {name}}}"
@@ -142,7 +143,10 @@ def large_uploads(app: App, hub: StandInHub, folder: Path, megabytes: int) -> No
         started = time.perf_counter()
         with (folder / "large.csv").open("rb") as file:
             form = app.upload(visitor, file)
-        assert "second download" in app.post("preview", visitor, json=form).json()["panels"]["carrying"]
+        assert (
+            "second download"
+            in app.post("preview", visitor, json={"state": form}).json()["panels"]["carrying"]
+        )
         return time.perf_counter() - started
 
     with (folder / "large.csv").open("wb") as file:
@@ -164,9 +168,8 @@ def slow_hub(app: App, hub: StandInHub) -> None:
     def look_up(visitor: int) -> float:
         model = catalog[visitor // 2 % len(catalog)] if visitor % 2 else f"someone/model-{visitor}"
         started = time.perf_counter()
-        app.post(
-            "preview", f"waiting {visitor}", json={"values": {"model.id": model, "data.seed": str(visitor)}}
-        )
+        state = {"values": {"model.id": model, "data.seed": str(visitor)}}
+        app.post("preview", f"waiting {visitor}", json={"state": state})
         return time.perf_counter() - started
 
     def edit(rank: int) -> float:

@@ -51,13 +51,12 @@ def _is_file_name(place: str) -> bool:
 
 @dataclass(frozen=True)
 class Places:
-    uploads: Mapping[str, Path] = field(default_factory=dict)  # By the name that the form shows.
+    uploads: Mapping[str, Path] = field(default_factory=dict)  # By the option that names each.
     any_path: bool = False  # For the user of this very machine.
-    by_option: Mapping[str, Path] = field(default_factory=dict)  # Uploads that stand for one option alone.
 
     def locate(self, recipe: Recipe) -> Recipe:
         """The recipe with each file's name turned into its path. Refuses what is off limits."""
-        files, paths, problems = {**SAMPLES, **self.uploads}, self.folders(recipe), []
+        paths, problems = self.folders(recipe), []
         model = recipe.model.id
         if not self.any_path and (not HUB_MODEL.fullmatch(model) or ".." in model):
             message = f"{quote(model)} will not do here: use a Hub id such as Qwen/Qwen3-8B, or its address."
@@ -69,7 +68,7 @@ class Places:
             place = recipe.get(key)
             if not place or recipe.data.read_in_notebook:
                 continue
-            if path := self.by_option.get(key) or files.get(place) or self._local(place):
+            if path := self.uploads.get(key) or SAMPLES.get(place) or self._local(place):
                 paths[key] = str(path)
             elif option.never_on_hub and not _is_file_name(place):
                 problems.append(Problem("error", key, f"{quote(place)} will not do here: upload a file."))
@@ -109,18 +108,17 @@ class Places:
         """Whether it holds no stranger's template, pattern, code, file or long text: each could take long."""
         changes = recipe.changes()
         return (
-            not (self.by_option or self.leaves_catalog(recipe))
-            and all(recipe.get(key) not in self.uploads for key in DATA_KEYS)
+            not (self.uploads or self.leaves_catalog(recipe))
             and UNTRUSTED_KEYS.isdisjoint(changes)
             and len(str(changes)) < SHORT_TEXT
         )
 
     def leaves_catalog(self, recipe: Recipe) -> bool:
         """Whether it names a model or a data set that is neither in the catalog nor uploaded."""
-        places = [recipe.get(key) for key in DATA_KEYS if recipe.get(key) and key not in self.by_option]
+        places = [recipe.get(key) for key in DATA_KEYS if recipe.get(key) and key not in self.uploads]
         models = (*catalog_models(), *catalog_encoders(), *catalog_media_models())
         return (
             recipe.model.id not in {"auto", *(model.id for model in models)}
             or recipe.model.revision != "main"
-            or not all(place in self.uploads or place in SAMPLES or find_dataset(place) for place in places)
+            or not all(place in SAMPLES or find_dataset(place) for place in places)
         )

@@ -16,7 +16,7 @@ from notebook_builder.data.viewer import tls_context
 
 from ..panels import rewards  # noqa: F401
 from ..state import events  # noqa: F401
-from . import jobs, reopening  # noqa: F401
+from . import jobs  # noqa: F401
 
 # The Hub client is made anew after a fork, and would load the certificates again in each worker.
 huggingface_hub.set_client_factory(

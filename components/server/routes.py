@@ -19,11 +19,11 @@ from ..panels.memory import refusal_panel
 from ..panels.problems import field_errors, problems_panel
 from ..state.events import Event
 from ..state.form_state import FormState
-from . import jobs, reopening
+from . import jobs
 from .places import Places
 from .publishing import publish, token_of
 from .search import search_hub
-from .service import FILE_SECONDS, Service
+from .service import Service
 
 MOST_FORM_BYTES = 1_000_000
 VISITOR = "x-visitor"  # Another site's page cannot send a header of its own making here.
@@ -32,14 +32,13 @@ Handler = Callable[[Request], Awaitable[Any]]
 
 
 class Form(BaseModel):
-    values: dict[str, str | bool | list[str] | None] = Field({}, max_length=len(OPTIONS))
-    files: dict[str, str] = Field({}, max_length=8)  # Each upload's token, by its name.
+    state: FormState = FormState()
+    event: Event | None = None  # What the user did to that state.
+    values: dict[str, str | bool | list[str] | None] = Field({}, max_length=len(OPTIONS))  # Rewards to try.
     row: int | None = None
     cells: list[str] | None = None  # The fingerprints of those on screen; None until their tab is opened.
-    text: str = ""  # A recipe to read, an answer to score, or the name of a repository.
+    text: str = ""  # An answer to score, a search, or the name of a repository.
     answer: str = ""  # The right one, to score against.
-    state: FormState | None = None  # The page sends this, in place of `values` and `files`.
-    event: Event | None = None  # What the user did to that state.
 
 
 class Routes:
@@ -48,8 +47,7 @@ class Routes:
         self._hub_threads = ThreadPoolExecutor(16)  # Apart, so that a slow Hub holds up nothing else.
 
     def table(self) -> list[Route]:
-        handlers = [self.preview, self.rewards, self.read, self.upload, self.reopen, self.progress]
-        handlers += [self.change, self.search]
+        handlers = [self.preview, self.rewards, self.upload, self.progress, self.change, self.search]
         if self._can_publish:
             handlers.append(self.publish)
         named: dict[str, Handler] = {each.__name__: each for each in handlers}
@@ -59,7 +57,7 @@ class Routes:
 
     async def change(self, request: Request) -> Any:
         form = await _read_form(request)
-        return await self._service.change(request.headers[VISITOR], form.state or FormState(), form.event)
+        return await self._service.change(request.headers[VISITOR], form.state, form.event)
 
     async def preview(self, request: Request) -> Any:
         form = await _read_form(request)
@@ -73,10 +71,6 @@ class Routes:
         recipe = await self._service.read_form(visitor, form.values)
         return {"scores": await self._service.try_rewards(visitor, recipe, form.text, form.answer)}
 
-    async def read(self, request: Request) -> Any:
-        text = (await _read_form(request)).text
-        return reopening.as_form(*await self._service.read(request.headers[VISITOR], text))
-
     async def upload(self, request: Request) -> Any:
         uploads, name = self._service.uploads, request.query_params.get("name", "")
         if request.headers.get("content-type", "").startswith("multipart/form-data"):
@@ -84,11 +78,6 @@ class Routes:
         else:
             path = await uploads.receive(name, request.stream())
         return {"name": path.name, "token": path.parent.name}
-
-    async def reopen(self, request: Request) -> Any:
-        path = await self._service.uploads.receive(request.query_params.get("name", ""), request.stream())
-        worker = self._service.workers.of(request.headers[VISITOR])
-        return await worker.run(FILE_SECONDS, reopening.reopen, path) | {"token": path.parent.name}
 
     async def progress(self, request: Request) -> Any:
         worker = self._service.workers.own.get(request.headers[VISITOR])
@@ -106,12 +95,8 @@ class Routes:
 
     async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
         service, visitor, state = self._service, request.headers[VISITOR], form.state
-        recipe = await service.read_form(visitor, state.document() if state else form.values)
-        found = {name: service.uploads.find(token, name) for name, token in form.files.items()}
-        by_name = {name: path for name, path in found.items() if path}
-        places = Places(
-            by_name, self._is_local(request), service.find_uploads(state, recipe) if state else {}
-        )
+        recipe = await service.read_form(visitor, state.document())
+        places = Places(service.find_uploads(state, recipe), self._is_local(request))
         return await service.run(visitor, recipe, places, job, *more, state=state)
 
     def _is_local(self, request: Request) -> bool:

@@ -15,12 +15,12 @@ from notebook_builder.recipe.documents import MAX_YAML_CHARACTERS
 from notebook_builder.recipe.state import State
 
 from ..panels.rewards import scores_panel
+from ..state.documents import read_recipe
 from ..state.events import Event, File, answer_event
 from ..state.form_state import FormState
 from . import jobs
 from .folder import ServerFolder
 from .places import DATA_KEYS, MAPPING_KEYS, Places, missing_upload
-from .reopening import read_recipe
 from .uploads import Uploads, prune, sweep_uploads
 from .workers import Worker, Workers
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from notebook_builder.recipe import OPTIONS, SECTIONS, Problem, RecipeError
+from notebook_builder.recipe import OPTIONS, SECTIONS, Problem, Recipe, RecipeError, parse_recipe
 from notebook_builder.recipe.documents import (
     MAX_YAML_CHARACTERS,
     NOTEBOOK_OPENING,
@@ -34,6 +34,10 @@ def parse_bounded(text: str) -> object:
 
 def read_bounded(text: str) -> tuple[dict[str, object], list[Problem]]:
     return read_values(parse_bounded(text))
+
+
+def read_recipe(text: str) -> tuple[Recipe, list[Problem]]:
+    return parse_recipe(parse_bounded(text))
 
 
 def holds_recipe(path: Path) -> bool:

@@ -76,7 +76,7 @@ def test_a_published_notebook_asks_for_its_rows_and_trains_the_same(short_run, k
     recipe = located.override({"data.source": "rows.jsonl"})
     (uploads := tmp_path / "uploads").mkdir()
     upload = (tmp_path / "rows.jsonl").rename(uploads / "rows.jsonl")
-    order = jobs.Order(recipe, Places({"rows.jsonl": upload}, any_path=True).locate(recipe), True, True)
+    order = jobs.Order(recipe, Places({"data.source": upload}, any_path=True).locate(recipe), True, True)
     (tmp_path / "own.ipynb").write_bytes(jobs.build(order)[1])
     kernel.run_all(tmp_path / "own.ipynb", until="train")
     (tmp_path / "out").rename(tmp_path / "own")

@@ -57,23 +57,26 @@ def api(space):
     client.close()
 
 
-def post(address, route, values=(), visitor="ann", headers=(), **more):
+def post(address, route, values=(), visitor="ann", headers=(), files=(), **more):
     headers = {"X-Visitor": visitor, **dict(headers)}
-    body = {"values": dict(values), **more}
+    values = dict(values)
+    state = {"goal": "none", "method": values.get("method", "sft"), "values": values, "files": dict(files)}
+    body = {"values": values} if route == "rewards" else {"state": state}
+    body |= more
     return httpx.post(f"{address}page/{route}", json=body, headers=headers, timeout=200)
 
 
-def send(address, name, content, route="upload"):
+def send(address, name, content):
     headers = {"X-Visitor": "ann"}
     answer = httpx.post(
-        f"{address}page/{route}", params={"name": name}, content=content, headers=headers, timeout=99
+        f"{address}page/upload", params={"name": name}, content=content, headers=headers, timeout=99
     )
     return answer.json()
 
 
 def upload(address, name, content):
     answer = send(address, name, content)
-    return {"values": {"data.source": answer["name"]}, "files": {answer["name"]: answer["token"]}}
+    return {"values": {"data.source": answer["name"]}, "files": {"data.source": answer}}
 
 
 def errors_of(report):
@@ -227,8 +230,9 @@ def test_an_upload_is_its_owners_alone(space):
     bob = upload(space, "../rows.csv", ROWS.replace(b"private", b"other"))
     assert "private answer" in post(space, "preview", **ann).text
     assert "private answer" not in post(space, "preview", visitor="bob", **bob).text
-    (name,) = ann["files"]
-    for files in ({}, {name: "0" * 32}, {name: "../uploads/" + ann["files"][name]}):
+    own = ann["files"]["data.source"]
+    for token in ("", "0" * 32, "../uploads/" + own["token"]):
+        files = {"data.source": own | {"token": token}} if token else {}
         assert "Upload it again" in post(space, "notebook", ann["values"], files=files).json()["message"]
 
 
@@ -278,14 +282,17 @@ def test_a_reopened_notebook_gives_its_recipe_and_rows_and_none_of_its_code(spac
     for cell in notebook["cells"]:
         cell["id"] = "renamed"
         cell["source"].append("\nprint('smuggled')")
-    opened = send(space, "mine.ipynb", json.dumps(notebook), "reopen")
-    again = post(space, "notebook", opened["values"], files=dict.fromkeys(opened["files"], opened["token"]))
+
+    def reopen(text):
+        return post(space, "change", event={"kind": "file", **send(space, "mine.ipynb", text)})
+
+    again = post(space, "notebook", state=reopen(json.dumps(notebook)).json()["state"])
     assert len(rows_in(again.content)["train"]) == 30 and "smuggled" not in again.text
 
     for rows in (b"not gzip", gzip.compress(b'{"train": 7}')):
         notebook["cells"] = [{"source": f'PACKED_ROWS = ("{base64.b64encode(rows).decode()}")'}]
-        assert "damaged" in send(space, "mine.ipynb", json.dumps(notebook), "reopen")["notices"][0]
-    assert "did not build it" in send(space, "other.ipynb", '{"nbformat": 4}', "reopen")["message"]
+        assert "damaged" in reopen(json.dumps(notebook)).text
+    assert "did not build it" in reopen('{"nbformat": 4}').json()["message"]
 
 
 def session_cookie(token):

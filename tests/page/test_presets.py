@@ -4,6 +4,7 @@ import math
 import httpx
 import pytest
 
+from notebook_builder.recipe.goals import method_of
 from notebook_builder.recipe.presets import PRESETS
 from tests.page.stocked_hub import stock
 from tests.support.documents import SCRIPTED_WRITER
@@ -15,8 +16,7 @@ SLOW = ("maths", "images", "speech")  # tests/notebook runs their tasks on less.
 
 
 def request(address, route, name, **more):
-    values = {key: str(value) for key, value in PRESETS[name].changes.items()}
-    body = {"values": values, **more}
+    body = {"state": {"goal": name, "method": method_of(name)}, **more}
     return httpx.post(f"{address}page/{route}", json=body, headers={"X-Visitor": "ann"}, timeout=100)
 
 

@@ -50,7 +50,7 @@ def test_a_published_notebook_holds_nothing_of_the_files(tmp_path, goal):
         files={key: Upload(name=path.name) for key, path in paths.items()},
     )
     recipe = state.recipe()
-    order = jobs.Order(recipe, Places(by_option=paths).locate(recipe), True, state=state)
+    order = jobs.Order(recipe, Places(paths).locate(recipe), True, state=state)
     text = jobs.build_to_publish(order)[0].decode()
     assert "rows" not in [cell["id"] for cell in json.loads(text)["cells"]]
     assert SECRET not in text and not re.search("H4sI|dark/", text)

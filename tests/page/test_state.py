@@ -66,7 +66,7 @@ class Page:
     def download(self, what="notebook"):
         recipe, places = (
             self.state.recipe(),
-            Places(by_option={key: self.path_of(key) for key in self.state.files}),
+            Places({key: self.path_of(key) for key in self.state.files}),
         )
         return jobs.build(jobs.Order(recipe, places.locate(recipe), True, state=self.state), what)[1]
 

@@ -33,8 +33,8 @@ def checkout(tmp_path):
     """A copy, with what it builds beside it for an install to match."""
     folder = copy_checkout(tmp_path / "checkout")
     (tmp_path / "from-checkout").mkdir()
-    for output in ("default.ipynb", "train.py"):
-        build = ["-m", "notebook_builder", "build", "-o", tmp_path / "from-checkout" / output]
+    for output, *changes in (["default.ipynb"], ["train.py"], ["chat.ipynb", "goal=chat"]):
+        build = ["-m", "notebook_builder", "build", *changes, "-o", tmp_path / "from-checkout" / output]
         subprocess.run([sys.executable, "-B", *build], cwd=folder, env=OFFLINE, check=True)
     return folder
 
@@ -151,6 +151,6 @@ def test_as_a_zerogpu_space_it_reports_its_start_and_asks_for_no_gpu(checkout, t
             request = {"json": {}, "headers": {"X-Visitor": "ann"}, "timeout": 180, "trust_env": False}
             built = httpx.post(f"{page}page/notebook", **request)
         scheduler.shutdown()
-    assert built.content == (tmp_path / "from-checkout/default.ipynb").read_bytes()
+    assert built.content == (tmp_path / "from-checkout/chat.ipynb").read_bytes()
     assert asked == ["/startup-report"]
     shutil.rmtree(tmp_path / "venv")
