@@ -24,7 +24,6 @@ function openLink(address) {
 
 function heardInput({ target }) {
   if (keyOf(target)) edited(target);
-  if (target.name === "goal") report({ kind: "set", values: { goal: target.value } });
   if (target.name === "view") {
     view = target.value;
     revealed = new Set();
@@ -41,6 +40,8 @@ function listen() {
     const data = target.closest("[data-action]")?.dataset;
     if (data) actions[data.action](data);
     if (target.closest("#download")) download();
+    // Also the goal that is chosen already, which sends no input event. Arrow keys click too.
+    if (target.name === "goal") report({ kind: "set", values: { goal: target.value } });
   });
   document.addEventListener("input", heardInput, { capture: true });
   document.addEventListener("focusout", ({ target }) => target.id === "yaml" && paintYaml());

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..catalog.adapters import unzipped_folder
 from ..helpers.reading.rows import add_system_prompt, sample_rows
+from ..helpers.tokens.chat_templates import without_defaults
 from ..helpers.tokens.classifying import texts_to_classify
 from ..helpers.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from ..helpers.tokens.image_encoder import ImageEncoder
@@ -187,8 +188,9 @@ def _find_tokenizer(model_id: str, model: ModelOptions) -> LightTokenizer | None
         adapter = str(unzipped_folder(model.adapter) or model.adapter)
     except RuntimeError:  # The adapter's own check says what is wrong with the zip.
         adapter = ""
-    with_adapter = load_tokenizer(model_id, model.revision, adapter) if adapter else None
-    return with_adapter or load_tokenizer(model_id, model.revision)
+    if adapter and (saved := load_tokenizer(model_id, model.revision, adapter)):
+        return replace(saved, chat_template=without_defaults(saved.chat_template))
+    return load_tokenizer(model_id, model.revision)
 
 
 def _row_limit(data: DataOptions, train: Source) -> int | None:

@@ -64,6 +64,8 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         output = output.model_copy(update={"storage": "runtime"})
     private_paths = [private_new_rows, *(source.name for source in private)]
     reads_drive = any(path.startswith("/content/drive/") for path in private_paths)
+    # A large export must not cost the checkpoints their place on Drive.
+    exports_apart = output.storage == route == "drive" and settings.output.storage == "auto" and not script
     needs_drive = reads_drive or settings.output.storage == "drive"
     return {
         **_data_variables(plan, sources, with_data),
@@ -89,6 +91,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "launches": launches,  # A notebook that hands its training to several processes.
         "kaggle": settings.on_kaggle and not script,
         "quantized": quantized,
+        "may_quantize": settings.quantization.mode == "auto"
+        and plan.value("quantization.mode") == "none"
+        and not (plan.model.mxfp4 or settings.lora.rewrites_base or settings.sharded),
         "precision": settings.precision,
         # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
         "attention": None if attention == "sdpa" else attention,
@@ -97,6 +102,8 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "saves_by_clock": settings.training.save_strategy == "steps"
         and settings.training.save_steps == "auto",
         "uses_drive": (needs_drive or "drive" in (output.storage, route)) and not script,
+        "exports_apart": exports_apart,
+        "export_folder": Written("export_folder" if exports_apart else "folder"),
         "needs_drive": needs_drive,
         "export_route": route,
         "merging": settings.output.merge or settings.output.ollama,

@@ -244,6 +244,19 @@ def test_a_stray_quote_after_a_short_row_costs_one_line(load, last):
     assert (source.numbers, source.dropped) == (list(range(4, 306)), 2)
 
 
+def test_two_stray_quotes_far_apart_swallow_no_rows_unnoticed(load):
+    lines = [f"text {n * 7919 % 300}" for n in range(300)]
+    lines[6], lines[100] = '"oops', 'a screen of 5"'
+    source = load("question,answer\n" + "".join(f"Ask,{line}\n" for line in lines))
+    assert (len(source.rows), source.dropped) == (299, 1)
+    assert "one cell: lines 8 to 102" in said(load("text\n" + "\n".join(lines)), "warning")
+
+
+def test_cells_whose_lines_open_with_numbers_stay_whole(load):
+    source = load("question,answer\n" + "".join(f'{n},"Order\n1001,2\n1002,7"\n' for n in range(30)))
+    assert pairs(source) == [(str(n), "Order\n1001,2\n1002,7") for n in range(30)]
+
+
 def test_settings_that_do_not_suit_the_file_are_warned_of(load):
     assert "looks like UTF-8" in said(load(PLAIN, encoding="cp1252"), "warning")
     assert "Set data.delimiter to auto" in said(load(PLAIN, delimiter=";"), "warning")

@@ -10,12 +10,13 @@ from notebook_builder.helpers.export.hub_repositories import claim_repository, i
 from notebook_builder.helpers.export.hub_storage import upload_exports
 from notebook_builder.helpers.export.results import copy_exports_to_drive, zip_results
 from notebook_builder.helpers.platform.hosts import mount_drive_if_allowed
-from notebook_builder.helpers.training.drive_folder import folder_on_drive_if_possible
+from notebook_builder.helpers.training.drive_folder import folder_for_exports, folder_on_drive_if_possible
 from tests.helpers.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.helpers.test_hub_storage import read, write
 
 RESULTS = {"adapter/adapter_config.json", "report.json", "README.md", "answers.csv", "answers.xlsx"}
 OTHERS = {"checkpoint-4/optimizer.pt", "earlier/abc/answers.csv", "adapter.zip", "merged/model.safetensors"}
+OTHERS |= {"questions.csv", "answers-1234abcd.csv"}  # An earlier project left these.
 
 
 @pytest.fixture
@@ -44,8 +45,10 @@ def test_a_run_goes_to_drive_where_that_can_take_it(folder, enter_platform, full
     my_drive = mount_drive_if_allowed()
     assert folder_on_drive_if_possible(my_drive, "out", 100) == my_drive / "out"
     assert read(colab.my_drive / "out") == read(folder), "the run that began without Drive goes on"
+    assert folder_for_exports(my_drive / "out", "out", 100) == my_drive / "out"
     full_drive()
     assert folder_on_drive_if_possible(my_drive, "out", 100) == my_drive / "out"
+    assert folder_for_exports(my_drive / "out", "out", 100).resolve() == folder
     assert folder_on_drive_if_possible(my_drive, "new", 100).resolve() == folder.with_name("new")
 
 
@@ -53,14 +56,14 @@ def test_a_large_export_is_copied_to_drive_and_nothing_is_asked_at_the_end(
     folder, enter_platform, full_drive, capsys
 ):
     colab = enter_platform("colab")
-    copy_exports_to_drive(folder, ["merged"], None)
+    copy_exports_to_drive(folder, ["merged"], None, "abc")
     assert "allow Drive" in capsys.readouterr().out
     assert colab.calls == []
-    copy_exports_to_drive(folder, ["merged"], my_drive := mount_drive_if_allowed())
+    copy_exports_to_drive(folder, ["merged"], my_drive := mount_drive_if_allowed(), "abc")
     assert read(colab.my_drive) == {"out-abc/merged/model.safetensors": b"merged/model.safetensors"}
     assert colab.calls[-1] == "flush"
     full_drive()
-    copy_exports_to_drive(folder, ["merged"], my_drive)
+    copy_exports_to_drive(folder, ["merged"], my_drive, "abc")
     assert "Make room" in capsys.readouterr().out
 
 

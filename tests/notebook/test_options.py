@@ -362,7 +362,7 @@ def test_another_tokenizer_and_arguments_for_loading(notebook, kernel, hub, tiny
     assert kernel.value("tokenizer.decode(train_data[0]['input_ids'])").startswith("Other:")
     assert kernel.value("[tokenizer.pad_token, model.config.rms_norm_eps]") == ["<|video_pad|>", 0.001]
     assert json.loads((tmp_path / "out/merged/config.json").read_text())["rms_norm_eps"] == 0.001
-    assert "%}\nOther:" in (tmp_path / "out/merged/chat_template.jinja").read_text("utf-8")
+    assert "#}\nOther:" in (tmp_path / "out/merged/chat_template.jinja").read_text("utf-8")
 
 
 @pytest.mark.long

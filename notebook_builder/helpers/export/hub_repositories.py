@@ -8,6 +8,7 @@ from pathlib import Path
 import huggingface_hub
 
 from ..platform.access import HUB_OUTAGES, check_write_access, describe_hub_outage
+from ..reading.fingerprints import fingerprint_rows
 from ..reading.types import Row
 
 PROJECT_FILE = ".project"  # In a repository: the fingerprint of the project that last uploaded to it.
@@ -15,8 +16,7 @@ PROJECT_FILE = ".project"  # In a repository: the fingerprint of the project tha
 
 def identify_project(model_id: str, task: str, rows: Iterable[Row]) -> str:
     """The same model, task and rows are one project, whatever the training settings."""
-    texts = sorted(json.dumps(row, sort_keys=True, default=str) for row in rows)
-    return hashlib.sha256(json.dumps([model_id, task, texts]).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps([model_id, task, fingerprint_rows(rows)]).encode()).hexdigest()[:12]
 
 
 def project_in(repo_id: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Protocol
 from jinja2 import TemplateError
 from tokenizers import AddedToken
 
+from ..tokens.chat_templates import END_OF_DEFAULTS
 from ..tokens.encoders import PROBE, with_training_day
 
 TemplateOptions = Mapping[str, bool | int | str]
@@ -85,7 +86,8 @@ def template_as_trained(
             "{% set messages = [" + opened + "] + messages[2:] %}",
             "{% endif %}",
         ]
-    return "\n".join([*lines, with_training_day(tokenizer.get_chat_template())])
+    defaults = "".join(f"{line}\n" for line in lines) + ("" if fixed else END_OF_DEFAULTS)
+    return defaults + with_training_day(tokenizer.get_chat_template())
 
 
 def save_template(

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ..platform.hosts import flush_drive, hosted_platform, mount_drive
 from ..training.files import list_files_under, writing
-from ..training.runs import read_mark
+
+# By name, since the folder may hold another project's files too.
+RESULTS = ("adapter", "report.json", "README.md", "predictions.csv", "answers.csv", "answers.xlsx")
 
 
-def zip_results(folder: Path, exports: Sequence[str] = ()) -> Path:
-    """The adapter, the report, the card and the tables, with the named exports."""
-    names = ["adapter", "report.json", "README.md", "*.csv", "*.xlsx", *exports]
-    files = [file for name in names for path in sorted(folder.glob(name)) for file in list_files_under(path)]
+def zip_results(folder: Path, others: Sequence[str] = ()) -> Path:
+    """The adapter, the report, the card and the answers, with the named files and exports."""
+    files = [file for name in (*RESULTS, *others) for file in list_files_under(folder / name)]
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
     with (
         writing(folder / "results.zip") as place,
@@ -35,7 +36,7 @@ def download_file(path: Path) -> None:
         print("Its download starts when no cell is running. If it does not, run this cell again.")
 
 
-def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path | None) -> None:
+def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path | None, identity: str) -> None:
     """For files that are too large for Colab to download. They go beside those of other runs, never over them."""
     if hosted_platform() != "colab" or (my_drive and folder.is_relative_to(my_drive)):
         return
@@ -46,7 +47,7 @@ def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path |
     elif shutil.disk_usage(mount_drive()).free < needed:
         remedy = f"Make room for {needed / 1e9:.1f} GB on Drive"
     else:
-        place = my_drive / f"{folder.name}-{read_mark(folder / 'run.json').get('identity')}"
+        place = my_drive / f"{folder.name}-{identity}"
         for path in paths:
             place.mkdir(exist_ok=True)
             with writing(place / path.name) as copy:

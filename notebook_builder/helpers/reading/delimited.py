@@ -4,11 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, takewhile
+from functools import cache
+from itertools import islice, pairwise, takewhile
 
 from .header import count_filled, count_header_words, find_header, is_indexed
 from .table import MOST_UNPACKED_BYTES, BrokenLine, FileError, Table
 
+LONG_CELL_LINES = 20  # Fewer lines that look like rows may well be one cell.
+MAX_ID_GAP = 20  # Deleted rows leave gaps. The numbers in a cell are further from its row's id.
 MAX_RECORD_LINES = 200  # Of a record with a broken quote. More lines than this are rows of their own.
 
 
@@ -56,6 +59,12 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
         found = bare.count(delimiter) - (0 if spaced else bare.count(delimiter + " "))
         return found + 1 in widths or row_number(line, delimiter) is not None
 
+    @cache
+    def has_few_open_quotes() -> bool:
+        """A file whose cells often have several lines opens and closes many."""
+        odd = sum(line.count('"') % 2 for line in lines)
+        return odd <= max(2, len(lines) / 50)
+
     while done < len(lines):
         offset = done
         rest = map(lines.__getitem__, range(offset, len(lines)))
@@ -65,12 +74,15 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
                 start, end = done, offset + reader.line_num
                 if end == start + 1 and len(cells) > 1:
                     widths[len(cells)] += 1
-                elif end > start + 1 and first and is_mostly_rows(lines[start:end], is_row):
+                elif end > start + 1 and is_mostly_rows(lines[start:end], is_row):
                     following = islice(filter(str.strip, lines[end : end + 5]), 1)
                     misfit = end > start + 2 and len(cells) not in widths
-                    if misfit or is_numbered([*lines[start:end], *following], delimiter):
+                    stands_out = end - start >= LONG_CELL_LINES and has_few_open_quotes()
+                    numbered = is_numbered([*lines[start:end], *following], delimiter)
+                    if first and (misfit or stands_out or numbered):
                         raise csv.Error  # A second stray quote has closed the first.
-                    swallowing.append(f"{start + 1} to {end}")
+                    if first or stands_out:  # In a file of one column, any line may be a row.
+                        swallowing.append(f"{start + 1} to {end}")
                 done = end
                 yield start + 1, cells
         except csv.Error:
@@ -103,7 +115,10 @@ def row_number(line: str, delimiter: str) -> int | None:
 def is_numbered(lines: Sequence[str], delimiter: str) -> bool:
     """Whether three or more lines open with rising ids, which the text of one cell hardly does."""
     numbers = [row_number(line, delimiter) for line in lines if line.strip()]
-    return len(numbers) > 2 and numbers == sorted({number for number in numbers if number is not None})
+    ids = [number for number in numbers if number is not None]
+    return len(ids) == len(numbers) > 2 and all(
+        0 < later - earlier <= MAX_ID_GAP for earlier, later in pairwise(ids)
+    )
 
 
 def is_mostly_rows(lines: Sequence[str], is_row: Callable[[str], bool]) -> bool:

@@ -23,6 +23,16 @@ PLAIN = (
 )
 
 
+END_OF_DEFAULTS = (
+    "{# The model's own template follows. #}\n"  # A saved template has a run's defaults above this.
+)
+
+
+def without_defaults(template: str | None) -> str | None:
+    """An adapter's template without the system prompt and the thinking switch of the run that saved it."""
+    return template and template.rpartition(END_OF_DEFAULTS)[2]
+
+
 def use_template(tokenizer: PreTrainedTokenizerBase, template: str) -> None:
     adds_bos = tokenizer("a")["input_ids"] != tokenizer("a", add_special_tokens=False)["input_ids"]
     tokenizer.chat_template = "{{ bos_token }}" + template if adds_bos and tokenizer.bos_token else template

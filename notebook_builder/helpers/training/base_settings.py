@@ -9,7 +9,7 @@ from transformers import BitsAndBytesConfig
 
 from .files import write_json
 
-BASE_SETTINGS = "base_model.json"  # In the adapter's folder.
+BASE_SETTINGS = "training_config.json"  # In the adapter's folder.
 
 
 def save_base_settings(adapter: Path, model: PeftModel) -> None:
@@ -33,8 +33,8 @@ def read_base_settings(adapter: Path) -> tuple[torch.dtype, dict[str, object]]:
 
 
 def quantization_argument(adapter: Path) -> str:
-    """For the model card's call of from_pretrained. The GPU at home chooses the types."""
+    """To end the model card's call of from_pretrained. The GPU at home chooses the types."""
     settings = read_base_settings(adapter)[1]
     types = ("bnb_4bit_compute_dtype", "bnb_4bit_quant_storage")
     arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items() if name not in types)
-    return f"quantization_config=BitsAndBytesConfig({arguments})"
+    return f", quantization_config=BitsAndBytesConfig({arguments})" if settings else ""

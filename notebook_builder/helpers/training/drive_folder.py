@@ -28,6 +28,17 @@ def folder_on_drive_if_possible(my_drive: Path | None, name: str, needed_bytes: 
     return folder
 
 
+def folder_for_exports(folder: Path, name: str, needed_bytes: float) -> Path:
+    """The run's own folder, or the runtime's disk where Drive has no room for the exports."""
+    local = Path(name).expanduser()
+    if local == folder or shutil.disk_usage(folder).free >= needed_bytes:
+        return folder
+    print(f"Drive has no room for the exported model, so that is written to {local}, on the runtime's disk.")
+    local.mkdir(parents=True, exist_ok=True)
+    (local / "run.json").touch()  # It marks the folder's files as this notebook's.
+    return local
+
+
 class DriveClaim:
     """Keeps other notebooks out of the folder: by a lease if it is on Drive, and else by a lock."""
 

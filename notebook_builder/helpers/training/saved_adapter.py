@@ -1,45 +1,50 @@
 """Finding and loading the adapter to use, also in a runtime that did not train it."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
-from peft import PeftConfig, PeftModel
+from peft import PeftModel
 from transformers import GenerationConfig, PreTrainedModel
 
-
-def find_adapter(folder: Path) -> Path:
-    """The one in the output folder, or else that of a zip file that was uploaded beside the notebook."""
-    if (folder / "adapter" / "adapter_config.json").exists():
-        return folder / "adapter"
-    uploads = [path for path in (Path("results.zip"), Path("adapter.zip")) if path.exists()]
-    if not uploads:
-        raise RuntimeError(
-            f"There is no adapter in {folder}. Run “Train”, or upload your results.zip or adapter.zip."
-        )
-    upload = max(uploads, key=lambda path: path.stat().st_mtime)
-    print(f"Using the uploaded {upload}.")
-    shutil.unpack_archive(upload, unpacked := Path(tempfile.mkdtemp()))
-    return unpacked / "adapter" if (unpacked / "adapter").is_dir() else unpacked
+from ..reading.fingerprints import fingerprint_rows
+from ..reading.types import Row
+from .base_settings import BASE_SETTINGS
+from .files import write_json
 
 
-def is_same_model(trained_on: str, model_id: str) -> bool:
-    """A folder that has moved, or holds a download, is known by its name."""
-    if Path(trained_on).is_dir():
-        return Path(trained_on).resolve() == Path(model_id).resolve()
-    if Path(model_id).is_dir():
-        return Path(trained_on).name == Path(model_id).resolve().name
-    return trained_on.lower() == model_id.lower()
+def save_rows_fingerprint(adapter: Path, train_rows: list[Row]) -> None:
+    settings = json.loads((adapter / BASE_SETTINGS).read_bytes())
+    write_json(adapter / BASE_SETTINGS, settings | {"rows": fingerprint_rows(train_rows)})
 
 
-def require_same_base(adapter: Path, model_id: str) -> None:
-    """PEFT would load an adapter onto any model whose layers have its sizes."""
-    trained_on = PeftConfig.from_pretrained(str(adapter)).base_model_name_or_path
-    if trained_on and not is_same_model(trained_on, model_id):
-        raise RuntimeError(
-            f"The adapter in {adapter} was trained on {trained_on}, not on {model_id}. "
-            "Set MODEL to that one, or run “Train”."
-        )
+def rows_trained_on(adapter: Path) -> str | None:
+    file = adapter / BASE_SETTINGS
+    return json.loads(file.read_bytes()).get("rows") if file.exists() else None
+
+
+def find_adapter(folder: Path, train_rows: list[Row]) -> Path:
+    """The output folder's, unless another project has used that since. Else an uploaded one, or an earlier run's."""
+    adapter, rows = folder / "adapter", fingerprint_rows(train_rows)
+    exists = (adapter / "adapter_config.json").exists()
+    if exists and rows_trained_on(adapter) in (rows, None):
+        return adapter
+    if uploads := [path for path in (Path("results.zip"), Path("adapter.zip")) if path.exists()]:
+        print(f"Using the uploaded {(upload := newest(uploads))}.")
+        shutil.unpack_archive(upload, unpacked := Path(tempfile.mkdtemp()))
+        return unpacked / "adapter" if (unpacked / "adapter").is_dir() else unpacked
+    if earlier := [path for path in folder.glob("earlier/*/adapter") if rows_trained_on(path) == rows]:
+        print(f"Using {(adapter := newest(earlier))}, the latest that was trained on these rows.")
+        return adapter
+    problem = (
+        f"The adapter in {folder} was trained on other rows" if exists else f"There is no adapter in {folder}"
+    )
+    raise RuntimeError(f"{problem}. Run “Train”, or upload your results.zip or adapter.zip.")
+
+
+def newest(paths: list[Path]) -> Path:
+    return max(paths, key=lambda path: path.stat().st_mtime)
 
 
 def ready_to_answer(model: PeftModel, adapter: Path) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from ...catalog.adapters import KEY, START_AFRESH, AdapterFacts
-from ...catalog.model_problems import HUB_ID, use_model
+from ...catalog.model_problems import use_model
 from ...helpers.training.adapter_zip import names_a_zip
+from ...helpers.training.base_names import may_be_copy
 from ...recipe import Fix, Problem
 from ...recipe.problems import quote
 from ..memory.parameters import select_trainable
@@ -32,13 +33,11 @@ def check_adapter(plan: Plan) -> Iterator[Problem]:
 
 def _base_model(plan: Plan, adapter: AdapterFacts) -> Iterator[Problem]:
     base, model = adapter.base_model, plan.model
-    if not base or base.lower() in (model.id.lower(), (model.base_model or "").lower()):
+    unquantized = model.base_model if model.prequantized else None
+    if not base or base.lower() in (model.id.lower(), (unquantized or "").lower()):
         return
     message = f"This adapter was trained on {quote(base)}, not on {quote(model.id)}."
-    names = [PurePath(place).name.lower() for place in (base, model.id)]
-    related = names[0].startswith(f"{names[1]}-") and "bnb" in names[0]
-    if names[0] == names[1] or related or model.is_folder or not HUB_ID.fullmatch(base):
-        # A folder may have been moved, and a repository copied or quantized.
+    if model.is_folder or may_be_copy(base, model.id):
         yield Problem(
             "warning", KEY, f"{message} That is fine only if both hold the same model.", use_model(base)
         )
