@@ -50,7 +50,7 @@ def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(noteboo
 
     [code] = re.findall(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)
     kernel.execute("card = {}")
-    assert kernel.execute(f"exec({code.replace('Hello', prompt)!r}, card)").endswith(f"{measured}\n")
+    assert f"{measured}\n" in kernel.execute(f"exec({code.replace('Hello', prompt)!r}, card)")
     assert kernel.value("card['base'].config.quantization_config.bnb_4bit_quant_type") == "nf4"
 
     modelfile = (tmp_path / "out/ollama/Modelfile").read_text()

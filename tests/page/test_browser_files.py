@@ -49,7 +49,7 @@ def test_a_zip_of_clips_becomes_a_notebook(visit, tmp_path):
     assert visitor.page.locator(".tokens .trained").first.inner_text() == " the red one is on"
     notebook = visitor.download()
     assert recipe_in(notebook)["model"]["id"] == SPEECH_MODEL and len(rows_in(notebook)["media"]) == 24
-    assert 'LANGUAGE = "en"' in cell_in(notebook, "settings")
+    assert 'LANGUAGE = "auto"' in cell_in(notebook, "settings")
 
 
 def test_several_documents_are_uploaded_at_once(visit, tmp_path):

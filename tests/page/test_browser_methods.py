@@ -58,7 +58,9 @@ def test_a_method_changes_only_what_was_not_typed_and_leaves_nothing_behind(visi
     visitor.box("rewards.target_characters").fill("50")
     rewards = {"rewards.use": ["final_number", "length"], "rewards.target_characters": 50}
     visitor.choose("method", "rloo")
-    assert recipe_in(visitor.download()) == Recipe(method="rloo").override(mine | rewards).to_dict()
+    assert (
+        recipe_in(visitor.download()) == Recipe(goal="none", method="rloo").override(mine | rewards).to_dict()
+    )
     visitor.box("rewards.target_characters").fill("not yet")
 
     visitor.choose("method", "sft")

@@ -276,3 +276,5 @@ def test_a_form_that_the_second_release_saved_keeps_its_quantization(visit):
     visitor.page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", json.dumps(saved))
     visitor.page.reload()
     assert recipe_in(visitor.download())["quantization"]["mode"] == "4bit"
+    visitor.click("JSON extraction", "radio")
+    assert recipe_in(visitor.download())["quantization"]["mode"] == "auto"
