@@ -21,12 +21,12 @@ REPORTED = ("answer_kind", "before", "after", "baselines", "intervals", "verdict
 
 
 def run_grid(kernel: Kernel, points: list[str], loss_only: bool) -> None:
-    kernel.run_all(until="callbacks")
+    kernel.run_all(until="measure")
     rate, epochs = kernel.value("[TRAINING['learning_rate'], TRAINING['num_train_epochs']]")
     # The untrained model and the curve are needed only for a verdict.
     kernel.execute("measure_trained, measure = measure, lambda *_, **__: None")
     kernel.edit("train", '"steps" if eval_data else "no"', '"no"')
-    measure = "measure_loss(model.eval(), eval_data)" if loss_only else "measure_trained(model)"
+    measure = "kit.measure_loss(model.eval(), eval_data)" if loss_only else "measure_trained(model)"
     for point in points:
         of_rate, of_epochs = map(float, point.split("x"))
         kernel.execute(

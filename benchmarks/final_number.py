@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from notebook_builder.helpers.training.rewards import final_number, final_number_reward
+from lora_kit.train.rewards import final_number, final_number_reward
 
 
 def judge(answer: str) -> dict[str, bool]:

@@ -15,7 +15,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from notebook_builder.helpers.export.merging import merge_adapter, write_model_shards
+from lora_kit.export.merging import merge_adapter, write_model_shards
 
 
 def make_base_and_adapter(folder: Path, layers: int) -> int:

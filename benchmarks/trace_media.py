@@ -10,12 +10,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from lora_kit.tokens.image_layouts import ImageLayout, image_layout
+from lora_kit.tokens.transcripts import TRANSCRIPT_TOKENS
 from notebook_builder import Recipe
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.model_facts import ModelFacts
 from notebook_builder.catalog.models import look_up_model
-from notebook_builder.helpers.tokens.image_layouts import ImageLayout, image_layout
-from notebook_builder.helpers.tokens.transcripts import TRANSCRIPT_TOKENS
 from notebook_builder.plan.memory.estimate import estimate_memory
 from notebook_builder.plan.memory.run_shape import Dtype, ImageLoad, RunShape
 from notebook_builder.tasks import images, speech

@@ -12,17 +12,17 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers.initialization import no_init_weights
 
+from lora_kit.media.clips import check_clip
+from lora_kit.media.pictures import check_picture
+from lora_kit.media.store import MediaStore
+from lora_kit.tokens.encoders import IGNORED, Tokens
+from lora_kit.tokens.image_layouts import Gemma3Layout, Gemma4Layout, ImageLayout, QwenLayout
+from lora_kit.tokens.media_ids import MediaIds
+from lora_kit.train import vision
+from lora_kit.train.media_data import media_dataset
+from lora_kit.train.speech import Listener
 from notebook_builder.catalog.model_facts import GIB, ModelFacts
 from notebook_builder.catalog.models import catalog_config
-from notebook_builder.helpers.media.clips import check_clip
-from notebook_builder.helpers.media.pictures import check_picture
-from notebook_builder.helpers.media.store import MediaStore
-from notebook_builder.helpers.tokens.encoders import IGNORED, Tokens
-from notebook_builder.helpers.tokens.image_layouts import Gemma3Layout, Gemma4Layout, ImageLayout, QwenLayout
-from notebook_builder.helpers.tokens.media_ids import MediaIds
-from notebook_builder.helpers.training import vision
-from notebook_builder.helpers.training.media_data import media_dataset
-from notebook_builder.helpers.training.speech import Listener
 from notebook_builder.plan.memory.parameters import excluded_modules, trained_whole
 from notebook_builder.plan.memory.run_shape import RunShape
 from tests.support.tiny_media import clip, picture

@@ -15,13 +15,13 @@ import transformers
 from peft import LoraConfig, get_peft_model
 from transformers.initialization import no_init_weights
 
+from lora_kit.speed.checking import Speedup
+from lora_kit.speed.layers import fused_norm, lean_adapter
+from lora_kit.speed.recomputing import selective_recompute
+from lora_kit.speed.row_attention import row_attention
+from lora_kit.speed.shared_prefixes import shared_prefixes
+from lora_kit.train.adapters import only_top_layers
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
-from notebook_builder.helpers.speed.checking import Speedup
-from notebook_builder.helpers.speed.layers import fused_norm, lean_adapter
-from notebook_builder.helpers.speed.recomputing import selective_recompute
-from notebook_builder.helpers.speed.row_attention import row_attention
-from notebook_builder.helpers.speed.shared_prefixes import shared_prefixes
-from notebook_builder.helpers.training.adapters import only_top_layers
 from notebook_builder.plan.memory.run_shape import RunShape
 
 from .trace_memory_cases import peft_settings, task_of

@@ -8,9 +8,9 @@ import transformers
 import trl
 from datasets import Dataset
 
-from notebook_builder.helpers.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
-from notebook_builder.helpers.tokens.examples import Example
-from notebook_builder.helpers.training.models import generate_with_autocast, keeping_float32
+from lora_kit.tokens.columns import kto_dataset, pair_dataset, scoring_dataset
+from lora_kit.tokens.examples import Example
+from lora_kit.train.models import generate_with_autocast, keeping_float32
 from notebook_builder.plan.memory.run_shape import RunShape
 
 from .trace_memory_cases import task_of

@@ -16,10 +16,10 @@ from datasets import Dataset
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
+from lora_kit.tokens.encoders import IGNORED, Tokens
+from lora_kit.tokens.packs import pack_by_length
 from notebook_builder import Recipe, check
 from notebook_builder.catalog.models import catalog_configs
-from notebook_builder.helpers.tokens.encoders import IGNORED, Tokens
-from notebook_builder.helpers.tokens.packs import pack_by_length
 from notebook_builder.plan.auto_values import choose_values
 from notebook_builder.plan.plan import Plan
 

@@ -14,10 +14,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lora_kit.io.answer_kinds import last_answer
+from lora_kit.io.rows import add_system_prompt
+from lora_kit.io.types import Message, Row
 from notebook_builder import Recipe, build
-from notebook_builder.helpers.reading.answer_kinds import last_answer
-from notebook_builder.helpers.reading.rows import add_system_prompt
-from notebook_builder.helpers.reading.types import Message, Row
 from tests.support.samples import write_rows
 
 from .gpu.card import describe_gpu

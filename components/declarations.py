@@ -8,7 +8,7 @@ from notebook_builder.recipe.file_options import FILE_OPTIONS
 
 from .form import Form
 from .server.search import catalog_suggestions, datasets_by_method
-from .server.uploads import KEEP_SECONDS, MOST_UPLOAD_BYTES
+from .server.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES
 from .values import DEFAULTS, form_value, is_typed
 
 
@@ -21,7 +21,7 @@ def declarations(form: Form) -> dict[str, Any]:
         "files": {key: option.part for key, option in FILE_OPTIONS.items()},
         "suggestions": {**words, **catalog_suggestions(), "hardware.gpu": gpus},
         "datasets": datasets_by_method(),
-        "mostUploadBytes": MOST_UPLOAD_BYTES,
+        "mostUploadBytes": MAX_UPLOAD_BYTES,
         "keepMinutes": KEEP_SECONDS // 60,
     }
 

@@ -33,7 +33,7 @@ from .server.endpoints import add_endpoints
 from .server.gate import Gate
 from .server.routes import Routes
 from .server.service import Service
-from .server.workers import MOST_JOBS
+from .server.workers import MAX_JOBS
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("form", "results")
@@ -148,5 +148,5 @@ def serve(host: str | None, port: int | None) -> None:
             ssr_mode=False,
             mcp_server=False,
             state_session_capacity=200,
-            max_threads=MOST_JOBS,  # It also bounds the API calls under way, some of which wait for the Hub.
+            max_threads=MAX_JOBS,  # It also bounds the API calls under way, some of which wait for the Hub.
         )

@@ -10,13 +10,14 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from lora_kit.io.rows import add_system_prompt, sample_rows
+
 from .api import build, build_bundle, build_script, check
 from .data.left_out import left_out_in_encoding, left_out_in_reading
 from .data.media import as_trl_row
 from .data.records import Progress, Source
 from .data.source import OUT_OF_MEMORY, load_source
 from .data.text_checks import check_control_tokens, check_texts
-from .helpers.reading.rows import add_system_prompt, sample_rows
 from .page_loader import import_page
 from .plan.facts import data_needs
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe

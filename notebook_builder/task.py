@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # The layers above call a task's functions with their own types.
+    from lora_kit.evaluate.metric import Metric
+
     from .catalog.model_facts import ModelFacts
     from .data.encoding import TaskEncoder
     from .data.records import Shape, Source
     from .data.report import DataFacts
-    from .helpers.metrics.metric import Metric
     from .plan.memory.run_shape import TaskCost
     from .plan.plan import Plan
     from .plan.workload import Step, Workload

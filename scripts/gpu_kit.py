@@ -13,7 +13,7 @@ from .environments import ROOT
 from .gpu_kit_wheels import CUDA, PYTHON, TORCH, download_wheels, shrink
 
 LIMIT_MIB = 55
-SOURCES = ("notebook_builder", "templates", "benchmarks", "tests/support")
+SOURCES = ("notebook_builder", "lora_kit", "templates", "benchmarks", "tests/support")
 
 
 def write_kit(path: Path, archives: list[Path], cuda: str) -> Path:

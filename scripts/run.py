@@ -4,6 +4,7 @@ python scripts/run.py TASK [arguments]
 
 app       serve the page
 test      run the tests; pytest's arguments may follow
+quick     run the tests that need no browser and no notebook run
 lint      run ruff and mypy
 examples  write examples/ afresh
 colab     run notebooks on Python 3.13 with Colab's packages, as on a T4
@@ -35,6 +36,7 @@ ONE_FILE = ["pytest", "-m", "long", "--verbose", "--capture", "no"]
 TASKS = {
     "app": [["notebook_builder", "serve"]],
     "test": [["pytest", *TWO_WORKERS]],
+    "quick": [["pytest", *TWO_WORKERS, "-m", "not (long or browser or model)", "--ignore", "tests/page"]],
     "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]],
     "examples": [["scripts.examples"]],
     "colab": [[*ONE_FILE, "tests/release/test_colab.py"]],

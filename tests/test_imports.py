@@ -8,7 +8,6 @@ from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-from notebook_builder.render.pasting import Defined, helper_modules, pieces_in
 from notebook_builder.tasks import TASKS
 from tests.support.samples import ROOT
 
@@ -23,14 +22,15 @@ LAYERS = [
     ["plan"],
     ["data"],
     ["catalog"],
-    ["task", "recipe", "helpers", "layout"],
+    ["task", "recipe", "layout"],
+    ["lora_kit"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 MAY_NAME_A_TASK = ("tasks", "recipe")
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
-    for folder in (PACKAGE, "components")
+    for folder in (PACKAGE, "components", "lora_kit")
     for path in sorted((ROOT / folder).rglob("*.py"))
 }
 
@@ -66,7 +66,7 @@ def imports_of(module):
 def own_imports():
     for module in FILES:
         for other, name in imports_of(module):
-            if other.partition(".")[0] in (PACKAGE, "components"):
+            if other.partition(".")[0] in (PACKAGE, "components", "lora_kit"):
                 yield module, other, name
 
 
@@ -88,11 +88,6 @@ def test_no_modules_import_each_other_in_a_circle():
     graph[f"{PACKAGE}.tasks"] |= {f"{PACKAGE}.tasks.{task.name}" for task in TASKS}
     order = list(TopologicalSorter(graph).static_order())  # Raises CycleError, which names the circle.
     assert order.index(f"{PACKAGE}.layout") < order.index("components.page") < order.index(f"{PACKAGE}.cli")
-
-
-def test_helpers_import_only_helpers():
-    imported = {part_of(other) for module, other, _ in own_imports() if part_of(module) == "helpers"}
-    assert imported <= {"helpers"}
 
 
 def test_only_the_page_imports_gradio():
@@ -157,19 +152,3 @@ def test_the_page_does_not_import_torch(offline):
     loaded = loaded_by("import app\napp.import_page()")
     assert "gradio" in loaded
     assert not loaded & {"torch", "transformers"}
-
-
-def test_helpers_can_share_one_namespace():
-    """A name means one thing in all of them. `import a.b` and `import a.c` both mean a."""
-    meanings = defaultdict(set)
-    for module in helper_modules():
-        for name, pieces in pieces_in(module).items():
-            for piece in pieces:
-                if isinstance(piece, Defined):
-                    meanings[name].add((piece.module, name))
-                elif piece.module:  # A helper that is imported from another is not pasted under a new name.
-                    meanings[name].add((piece.module, piece.name))
-                else:
-                    meanings[name].add(("", piece.name if " as " in piece.name else name))
-    assert len(meanings) > 300
-    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}

@@ -16,7 +16,7 @@ from tests.support.samples import ROOT
 
 @pytest.mark.model
 def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
-    for folder in ("notebook_builder", "templates"):
+    for folder in ("notebook_builder", "lora_kit", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     guide = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     files = re.findall(r"^\*\*\d\. [^`\n]*`([\w/.]+)`.*?^```\w+\n(.*?)^```", guide, re.M | re.S)
@@ -24,6 +24,9 @@ def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
     for path, text in files:
         assert not (tmp_path / path).exists()
         (tmp_path / path).write_text(text, encoding="utf-8")
+
+    with (tmp_path / "lora_kit/__init__.pyi").open("a", encoding="utf-8") as names:
+        names.write(re.search(r"`(from \.evaluate\.python_code import [^`]+)`", guide)[1] + "\n")
 
     for name in ("coder.ipynb", "script.py"):
         command = ["build", "model.id=Qwen/Qwen2.5-Coder-1.5B-Instruct", "-o", f"built/{name}"]
@@ -39,9 +42,9 @@ def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
     assert faults_in(tmp_path / "built") == ""
     assert "to write Python" in notebook.cells[0].source
 
-    # The new metric is measured. Its helper stands among others that need the training libraries.
-    variables = {}
-    for name in ("check-helpers", "token-helpers", "metrics", "asking-helpers", "measure-helpers", "measure"):
-        exec(code[name], variables)
-    outcome = variables["Outcome"](None, [("?", "", "x = 1"), ("?", "", "x = (")], {})
-    assert variables["METRICS"][-1].compute(outcome) == 0.5
+    measured = "print(METRICS[-1].compute(kit.Outcome(None, [('?', '', 'x = 1'), ('?', '', 'x = (')], {})))"
+    cells = "\n".join([code["library"], code["measure"], measured])
+    assert (
+        subprocess.check_output([sys.executable, "-"], input=cells, cwd=tmp_path / "built", text=True)
+        == "0.5\n"
+    )

@@ -7,13 +7,14 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from lora_kit.io.embedded_data import unpack_rows
 from notebook_builder import Recipe, build, check
 from notebook_builder.catalog.stack import pinned_packages
-from notebook_builder.helpers.reading.embedded_data import unpack_rows
 from notebook_builder.recipe import OPTIONS
+from notebook_builder.recipe.presets import PRESETS
 from notebook_builder.render.cells import render_cells
 from notebook_builder.render.literals import markdown_text, python_literal
-from tests.support.cells import code_of, defined_in, pip_arguments
+from tests.support.cells import code_of, pip_arguments
 from tests.support.samples import chat, pairs, recipe_of, write_rows
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -67,9 +68,8 @@ def test_users_text_stays_text(source, seed, tmp_path):
     values, notebook, rows = built(lambda **how: awkward_text(generator, **how))
     code, plain = code_of(notebook), code_of(built(lambda **_: "x")[1])
     assert list(code) == list(plain)
-    assert code["install"] == plain["install"]
-    for name in code.keys() - {"settings"}:
-        assert code[name] == plain[name] or not name.endswith("-helpers"), name
+    assert (code["install"], code["library"]) == (plain["install"], plain["library"])
+    for name in code.keys() - {"settings", "library"}:
         assert skeleton(code[name]) == skeleton(plain[name]), name
     settings = {"__builtins__": {"dict": dict}}
     exec(code["settings"] + code.get("rows", ""), settings)
@@ -109,17 +109,17 @@ def test_the_default_notebook_installs_the_pins_and_never_imports_this_package()
     )
     for node in ast.walk(ast.parse("\n".join(code_of(notebook).values()))):
         if isinstance(node, ast.Import | ast.ImportFrom):
-            assert not re.match(r"\w+ (notebook_builder|helpers|\.)", ast.unparse(node))
+            assert not re.match(r"\w+ (notebook_builder|\.)", ast.unparse(node))
 
 
 def is_collapsed(cell):
     return cell.metadata.get("cellView") == "form"
 
 
-def test_each_hidden_cell_has_a_title_of_its_own():
-    hidden = [cell.source.splitlines() for cell in build(Recipe()).node.cells if is_collapsed(cell)]
-    assert hidden
-    assert len({lines[0] for lines in hidden if lines[0].startswith("# @title ")}) == len(hidden)
+@pytest.mark.parametrize("goal", PRESETS)
+def test_only_the_library_and_the_rows_are_collapsed(goal):
+    collapsed = [cell.id for cell in build(Recipe(goal=goal)).node.cells if is_collapsed(cell)]
+    assert collapsed in (["library"], ["library", "rows"])
 
 
 @pytest.mark.parametrize("changes", EACH_TASK, ids=str)
@@ -131,35 +131,8 @@ def test_training_and_its_callbacks_are_in_view(changes):
     )
     called = {ast.unparse(node.func) for node in ast.walk(ast.parse(shown)) if isinstance(node, ast.Call)}
     assert {"trainer.train", notebook.plan.task.config, "LoraConfig"} <= called
-    assert {"StopOnBrokenLoss", "SaveEvery", "SealCheckpoints"} <= called & defined_in(shown)
-
-
-@pytest.mark.parametrize(
-    ("changes", "helper"),
-    [
-        ({"training.keep_best": True}, "KeepBest"),
-        ({"training.early_stopping_patience": 2}, "StopEarly"),
-        ({"training.time_limit_minutes": 30}, "TimeLimit"),
-        ({"training.save_only_model": True}, "CatchUpSchedule"),
-        ({"output.merge": True}, "merge_adapter"),
-        ({"output.ollama": True}, "write_gguf"),
-        ({"output.storage": "hub"}, "upload_checkpoint"),
-        ({"output.storage": "drive"}, "Lease"),
-        ({"output.push_to_hub": True}, "check_write_access"),
-        ({"output.report_to": ["tensorboard"]}, "prepare_trackers"),
-        ({"lora.top_layers": 2}, "only_top_layers"),
-        ({"hardware.gpu": "2xT4"}, "launch"),
-        ({"data.source": "/rows.csv", "data.read_in_notebook": True}, "read_records"),
-        ({"data.source": "/rows.csv", "data.read_in_notebook": True}, "from_messages"),
-        ({"method": "dpo"}, "rank_answers"),
-        ({"method": "grpo"}, "final_number_reward"),
-        ({"model.id": T5}, "Seq2SeqEncoder"),
-    ],
-    ids=str,
-)
-def test_a_helper_is_pasted_only_for_a_recipe_that_uses_it(changes, helper):
-    usual, changed = ("\n".join(code_of(build(recipe)).values()) for recipe in (Recipe(), recipe_of(changes)))
-    assert helper in defined_in(changed) - defined_in(usual)
+    assert {"kit.StopOnBrokenLoss", "kit.SaveEvery", "kit.SealCheckpoints"} <= called
+    assert not any(isinstance(node, ast.ClassDef) for node in ast.walk(ast.parse(shown)))
 
 
 def test_the_settings_cell_holds_the_recipes_values_and_no_internal_table():
@@ -180,18 +153,16 @@ class Example:
 
 
 def reward(completions, **columns):
-    return [Example.size * float(final_number(judged_text(each))[0]) for each in completions]
+    return [Example.size * math.floor(1) * float(final_number(judged_text(each))[0]) for each in completions]
 """
     code = code_of(build(recipe_of({"method": "grpo", "rewards.use": ["custom"], "rewards.code": own})))
     variables = {}
-    for name in code:
-        if name == "own-reward" or name in ("check-helpers", "data-helpers", "token-helpers"):
-            exec(code[name], variables)
+    exec(code["own-reward"], variables)
     assert variables["reward"](["<think>1</think> It is 21."]) == [42]
 
 
 def test_a_preview_never_carries_the_rows(tmp_path):
     plan = check(recipe_of({"data.source": write_rows(tmp_path / "rows.jsonl", pairs(300))}))
     full, preview = ({cell.id: cell.source for cell in render_cells(plan, flag)} for flag in (True, False))
-    assert [name for name in full if full[name] != preview[name]] == ["rows"]
+    assert [name for name in full if full[name] != preview[name]] == ["library", "rows"]
     assert len(preview["rows"]) < 100 < len(full["rows"])

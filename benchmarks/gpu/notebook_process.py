@@ -61,7 +61,7 @@ def run_notebook(path: Path, conditions: Conditions, seen: Seen) -> None:
     finally:
         if notes.exists():
             seen.update(json.loads(notes.read_text()))
-        printed = re.search(r"The speed-ups (give|failed) .*", log.read_text("utf-8", "replace"))
+        printed = re.search(r"The speed-ups (are on|failed).*", log.read_text("utf-8", "replace"))
         seen["speedups"] = printed[0] if printed else None
         if failed := status != (CUT_OFF if conditions.cut_off_at_step else 0):
             seen["details"] = log.read_text("utf-8", "replace")[-3000:] + seen.get("details", "")

@@ -5,12 +5,16 @@ import math
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from notebook_builder import check
 
 from ..training_speed import compare
 from .notebook_process import Conditions, run_notebook
 from .trial import SkippedError, Trial
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 ADAPTER = "adapter_model.safetensors"
 BATCH = "training.per_device_train_batch_size"
@@ -65,6 +69,25 @@ def merge(trial: Trial) -> None:
     judge_merge(trial)
 
 
+def as_trained(weight: "Tensor", adapter: Path) -> "Tensor":
+    """Through the layer that bitsandbytes trains with, and back."""
+    import torch
+    from bitsandbytes.functional import dequantize_4bit
+    from bitsandbytes.nn import Params4bit
+
+    from lora_kit.train.base_settings import read_base_settings
+
+    dtype, settings = read_base_settings(adapter)
+    if not settings:
+        return weight
+    packed = Params4bit(
+        weight.to(dtype),
+        quant_type=settings.get("bnb_4bit_quant_type", "fp4"),
+        compress_statistics=settings.get("bnb_4bit_use_double_quant", False),
+    ).to("cuda" if torch.cuda.is_available() else "cpu")
+    return dequantize_4bit(packed.data, packed.quant_state).cpu()
+
+
 def judge_merge(trial: Trial) -> None:
     """Layers from all over the merged model, against the sum worked out here."""
     from huggingface_hub import snapshot_download
@@ -83,9 +106,10 @@ def judge_merge(trial: Trial) -> None:
             next(tensors[key] for file in folder.glob("*.safetensors") if key in (tensors := load_file(file)))
             for folder in (base, trial.output / "merged")
         )
+        before = as_trained(before, trial.output / "adapter")
         change = adapter[name].float() @ adapter[name.replace("lora_B", "lora_A")].float()
         wanted = (before.float() + change * config["lora_alpha"] / config["r"]).to(after.dtype).float()
-        errors.append(float((after - wanted).norm() / (before - wanted).norm()))
+        errors.append(float((after - wanted).norm() / (before.to(after.dtype) - wanted).norm()))
     trial.note(merge_error=max(errors))
     trial.expect(all(error <= 0.05 for error in errors), "The merged weights are not base plus adapter.")
 

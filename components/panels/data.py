@@ -6,11 +6,11 @@ from typing import Any
 
 from markupsafe import Markup
 
+from lora_kit.documents.pairs import PAIR_COLUMNS
+from lora_kit.media.store import with_names
+from lora_kit.tokens.encoders import ANSWERS
 from notebook_builder.data.left_out import as_ranges
 from notebook_builder.data.records import Source, count_of
-from notebook_builder.helpers.documents.pairs import PAIR_COLUMNS
-from notebook_builder.helpers.media.store import with_names
-from notebook_builder.helpers.tokens.encoders import ANSWERS
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 
@@ -19,8 +19,8 @@ from .labels import labels_panel
 from .media import media_panel
 
 FIRST_ROWS = 5
-MOST_SHOWN = 20_000  # Characters of one stretch of a row.
-MOST_RANGES = 20_000  # Of rows that are left out.
+MAX_SHOWN = 20_000  # Characters of one stretch of a row.
+MAX_RANGES = 20_000  # Of rows that are left out.
 BINS = 40
 KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
@@ -56,7 +56,7 @@ def facts_panel(plan: Plan) -> Markup:
 def _left_out(source: Source) -> Markup:
     if not source.left_out:
         return Markup()
-    items, room = [], MOST_RANGES
+    items, room = [], MAX_RANGES
     for reason, numbers in source.left_out.items():
         ranges = as_ranges(numbers)
         if room > 0:
@@ -135,9 +135,7 @@ def _for_rewards(row: Mapping[str, Any], too_long: bool) -> Markup:
 
 
 def _sequence(stretches: list[tuple[str, str]], heading: str = "") -> Markup:
-    spans = (
-        Markup('<span class="{}">{}</span>').format(r, _short(text, MOST_SHOWN)) for r, text in stretches
-    )
+    spans = (Markup('<span class="{}">{}</span>').format(r, _short(text, MAX_SHOWN)) for r, text in stretches)
     title = Markup("<h4>{}</h4>").format(heading) if heading else Markup()
     return title + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
 

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from notebook_builder.data.records import DocumentFacts, Source, count_of
 
-MOST_LISTED = 500
+MAX_LISTED = 500
 OPEN_UP_TO = 12
 
 
@@ -13,18 +13,18 @@ def documents_panel(source: Source) -> Markup:
         return Markup()
     files = (
         sorted(source.documents, key=lambda file: not file.remark)
-        if source.documents[MOST_LISTED:]
+        if source.documents[MAX_LISTED:]
         else source.documents
     )
     skipped = sum(not file.passages for file in files)
     summary = (
         count_of(len(files) - skipped, "document") + " read" + (f", {skipped:,} skipped" if skipped else "")
     )
-    summary += f"; {MOST_LISTED} are listed" if files[MOST_LISTED:] else ""
+    summary += f"; {MAX_LISTED} are listed" if files[MAX_LISTED:] else ""
     return Markup('<details class="documents"{}><summary>{}</summary><table>{}</table></details>').format(
         Markup(" open") if len(files) <= OPEN_UP_TO else "",
         summary,
-        Markup().join(map(_line, files[:MOST_LISTED])),
+        Markup().join(map(_line, files[:MAX_LISTED])),
     )
 
 

@@ -5,7 +5,7 @@ from markupsafe import Markup
 from notebook_builder.data.records import count_of
 from notebook_builder.plan.plan import Plan
 
-MOST_SHOWN = 12
+MAX_SHOWN = 12
 
 
 def labels_panel(plan: Plan) -> Markup:
@@ -14,9 +14,9 @@ def labels_panel(plan: Plan) -> Markup:
     if not counts:
         return Markup()
     parts = [Markup("<code>{}</code>&nbsp;{:,}").format(label[:60], count) for label, count in counts]
-    if len(parts) > MOST_SHOWN:
-        parts[MOST_SHOWN // 2 : -MOST_SHOWN // 2] = [
-            Markup("and {:,} more, down to").format(len(parts) - MOST_SHOWN)
+    if len(parts) > MAX_SHOWN:
+        parts[MAX_SHOWN // 2 : -MAX_SHOWN // 2] = [
+            Markup("and {:,} more, down to").format(len(parts) - MAX_SHOWN)
         ]
     seen = "" if plan.data.selection.train.kind == "file" else " in the first rows"
     heading = count_of(len(counts), "label") + seen

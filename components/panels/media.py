@@ -8,18 +8,18 @@ from functools import lru_cache
 import soundfile
 from markupsafe import Markup
 
+from lora_kit.io.types import Media, Row
+from lora_kit.media.clips import SAMPLE_RATE, open_clip
+from lora_kit.media.pictures import open_picture
+from lora_kit.media.store import media_of
 from notebook_builder.data.viewer import viewer_endpoint
-from notebook_builder.helpers.media.clips import SAMPLE_RATE, open_clip
-from notebook_builder.helpers.media.pictures import open_picture
-from notebook_builder.helpers.media.store import media_of
-from notebook_builder.helpers.reading.types import Media, Row
 
-MOST_SHOWN = 8
+MAX_SHOWN = 8
 SHOWN_PIXELS = 480
 
 
 def media_panel(row: Row, files: Mapping[str, bytes]) -> Markup:
-    figures = [_figure(each, files) for each in media_of(row.get("messages", ()))[:MOST_SHOWN]]
+    figures = [_figure(each, files) for each in media_of(row.get("messages", ()))[:MAX_SHOWN]]
     return Markup('<div class="media">{}</div>').format(Markup().join(figures)) if figures else Markup()
 
 
@@ -39,7 +39,7 @@ def _figure(media: Media, files: Mapping[str, bytes]) -> Markup:
     return Markup("<figure>{}{}</figure>").format(shown if source else "", caption)
 
 
-@lru_cache(maxsize=MOST_SHOWN)
+@lru_cache(maxsize=MAX_SHOWN)
 def _as_address(content: bytes, is_picture: bool) -> str:
     """Written anew, so that the browser never gets a visitor's own bytes."""
     small = io.BytesIO()

@@ -2,9 +2,9 @@
 
 from markupsafe import Markup
 
+from lora_kit.io.types import Message
+from lora_kit.media.store import with_names
 from notebook_builder.data.records import count_of
-from notebook_builder.helpers.media.store import with_names
-from notebook_builder.helpers.reading.types import Message
 from notebook_builder.plan.plan import Plan
 
 from .data import FIRST_ROWS

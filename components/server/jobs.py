@@ -39,7 +39,7 @@ from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
 DOWNLOAD_SECONDS = 8  # After that the plan does without the tokenizer, which the notebook has anyway.
-MOST_ANSWER = 20_000  # Characters of an answer to try the rewards on.
+MAX_ANSWER = 20_000  # Characters of an answer to try the rewards on.
 FORMATS: dict[str, tuple[str, Callable[[Plan], Notebook | Script | Bundle]]] = {
     "notebook": (".ipynb", render_notebook),
     "script": (".py", render_script),
@@ -196,7 +196,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
         "row": {
             "unit": train.unit.capitalize(),
             "number": numbers[at] if found else row,
-            "answer": selection.rows[at].get("answer", "")[-MOST_ANSWER:] if found else "",
+            "answer": selection.rows[at].get("answer", "")[-MAX_ANSWER:] if found else "",
             "before": numbers[max(0, at - 1)],
             "after": numbers[min(len(numbers) - 1, at + found)],
         }

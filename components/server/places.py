@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lora_kit.train.adapter_zip import names_a_zip
 from notebook_builder.catalog.datasets import find_dataset
 from notebook_builder.catalog.models import (
     catalog_encoders,
@@ -15,7 +16,6 @@ from notebook_builder.catalog.models import (
 )
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
-from notebook_builder.helpers.training.adapter_zip import names_a_zip
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.presets import SAMPLES

@@ -28,7 +28,7 @@ huggingface_hub.set_client_factory(
         event_hooks={"request": [hf_request_event_hook]},
     )
 )
-# Compiles the templates and parses the helpers. With a private file, nothing is read or fetched.
+# Compiles the templates and packs the library. With a private file, nothing is read or fetched.
 build(Recipe(data={"source": "rows.csv", "read_in_notebook": True}))
 load_source(Recipe(goal="classifier").data)  # What reading a file imports and compiles.
 gc.freeze()  # Else each worker's first collection would copy all these shared pages.

@@ -25,7 +25,7 @@ from .publishing import publish, token_of
 from .search import search_hub
 from .service import Service
 
-MOST_FORM_BYTES = 1_000_000
+MAX_FORM_BYTES = 1_000_000
 VISITOR = "x-visitor"  # Another site's page cannot send a header of its own making here.
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 Handler = Callable[[Request], Awaitable[Any]]
@@ -133,7 +133,7 @@ async def _read_form(request: Request) -> Form:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MOST_FORM_BYTES:
+        if len(body) > MAX_FORM_BYTES:
             raise RecipeError.about("", "The form holds over 1 MB of text. Put long texts in the data file.")
     try:
         return Form.model_validate_json(body)

@@ -29,9 +29,9 @@ JOB_SECONDS = 30
 FILE_SECONDS = 90
 PATTERN_SECONDS = 5
 SECONDS_PER_MEGABYTE = 2
-MOST_FIRST_LOOK_UPS = 16  # New workers at a time that only ask the Hub.
-MOST_HUB_CACHE_BYTES = 2_000_000_000
-MOST_HUB_CACHE_MODELS = 500
+MAX_FIRST_LOOK_UPS = 16  # New workers at a time that only ask the Hub.
+MAX_HUB_CACHE_BYTES = 2_000_000_000
+MAX_HUB_CACHE_MODELS = 500
 
 
 class Service:
@@ -49,7 +49,7 @@ class Service:
             os.environ["HF_HUB_CACHE"] = str(self._folder.path / "hub")
         self.workers = Workers(self._empty)
         self._closing = threading.Event()
-        self._first_look_ups = asyncio.Semaphore(MOST_FIRST_LOOK_UPS)
+        self._first_look_ups = asyncio.Semaphore(MAX_FIRST_LOOK_UPS)
 
     def __enter__(self) -> Self:
         for worker in self.workers.common:
@@ -127,8 +127,8 @@ class Service:
 
     async def try_rewards(self, visitor: str, recipe: Recipe, answer: str, right_answer: str) -> str:
         """A pattern gets a worker apart, so that stopping it does not cost the visitor their parsed file."""
-        if max(len(answer), len(right_answer)) > jobs.MOST_ANSWER:
-            raise RecipeError.about("", f"Try an answer of up to {jobs.MOST_ANSWER:,} characters.")
+        if max(len(answer), len(right_answer)) > jobs.MAX_ANSWER:
+            raise RecipeError.about("", f"Try an answer of up to {jobs.MAX_ANSWER:,} characters.")
         trial = (scores_panel, recipe, answer, right_answer)
         if "regex" not in recipe.rewards.use:
             return await self.workers.shared().run(JOB_SECONDS, *trial)
@@ -145,6 +145,6 @@ class Service:
                     OSError
                 ):  # A file went while it was counted; the next round will do.
                     self.uploads.sweep()
-                    prune(self._folder.path / "hub", math.inf, MOST_HUB_CACHE_BYTES, MOST_HUB_CACHE_MODELS)
+                    prune(self._folder.path / "hub", math.inf, MAX_HUB_CACHE_BYTES, MAX_HUB_CACHE_MODELS)
                     for other in self._folder.others():
                         sweep_uploads(other / "uploads")

@@ -13,14 +13,14 @@ from pathlib import Path, PureWindowsPath
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from notebook_builder.helpers.reading.table import MOST_FILE_BYTES
+from lora_kit.io.table import MOST_FILE_BYTES
 from notebook_builder.recipe import RecipeError
 
 KEEP_SECONDS = 3600
-MOST_UPLOAD_BYTES = MOST_FILE_BYTES
-MOST_STORED_BYTES = 10_000_000_000
-MOST_STORED_FILES = 2000
-MOST_FILES_AT_ONCE = 1000
+MAX_UPLOAD_BYTES = MOST_FILE_BYTES
+MAX_STORED_BYTES = 10_000_000_000
+MAX_STORED_FILES = 2000
+MAX_FILES_AT_ONCE = 1000
 
 
 def safe_name(name: str) -> str:
@@ -31,8 +31,8 @@ def safe_name(name: str) -> str:
 async def _within_limit(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, None]:
     size = 0
     async for chunk in chunks:
-        if (size := size + len(chunk)) > MOST_UPLOAD_BYTES:
-            limit = f"{MOST_UPLOAD_BYTES / 1e6:,.0f} MB"
+        if (size := size + len(chunk)) > MAX_UPLOAD_BYTES:
+            limit = f"{MAX_UPLOAD_BYTES / 1e6:,.0f} MB"
             raise RecipeError.about("", f"The file is over {limit}, the limit. Use a part of it.")
         yield chunk
 
@@ -72,10 +72,10 @@ class Uploads:
         """The files of a form, as one zip."""
         try:
             form = await MultiPartParser(
-                headers, _within_limit(chunks), max_files=MOST_FILES_AT_ONCE, max_fields=0
+                headers, _within_limit(chunks), max_files=MAX_FILES_AT_ONCE, max_fields=0
             ).parse()
         except MultiPartException:
-            message = f"At most {MOST_FILES_AT_ONCE} files can be sent at once. Put them in a zip."
+            message = f"At most {MAX_FILES_AT_ONCE} files can be sent at once. Put them in a zip."
             raise RecipeError.about("", message) from None
         try:
             files = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
@@ -96,7 +96,7 @@ class Uploads:
 
 
 def sweep_uploads(folder: Path) -> None:
-    prune(folder, KEEP_SECONDS, MOST_STORED_BYTES, MOST_STORED_FILES)
+    prune(folder, KEEP_SECONDS, MAX_STORED_BYTES, MAX_STORED_FILES)
 
 
 def prune(parent: Path, most_seconds: float, most_bytes: int, most_folders: int) -> None:

@@ -21,8 +21,8 @@ from notebook_builder.recipe import RecipeError
 
 WORKER_BYTES = 4 * 2**30
 ALL_WORKERS_BYTES = 10 * 2**30
-MOST_WORKERS = 64
-MOST_JOBS = 200  # In one worker at a time. So many, since a job that waits for the Hub must hold up no other.
+MAX_WORKERS = 64
+MAX_JOBS = 200  # In one worker at a time. So many, since a job that waits for the Hub must hold up no other.
 IDLE_SECONDS = 1800
 OUT_OF_MEMORY = (
     "This needs more memory than the page allows. Use a part of the file, or another model; "
@@ -68,7 +68,7 @@ def _work(connection: Any, rows_read: Any, folder: Path, yielding: bool) -> None
         with sending:
             connection.send((number, result, problems))
 
-    threads = ThreadPoolExecutor(MOST_JOBS)
+    threads = ThreadPoolExecutor(MAX_JOBS)
     with contextlib.suppress(EOFError, OSError):
         while True:
             threads.submit(run, *connection.recv())
@@ -159,7 +159,7 @@ class Workers:
     def of(self, visitor: str) -> Worker:
         with self._lock:
             if not (visitor in self.own and self.own[visitor].alive):
-                if len(self.own) >= MOST_WORKERS:
+                if len(self.own) >= MAX_WORKERS:
                     if not (idle := self._idle()):
                         raise RecipeError.about("", "The page is very busy. Try again in a minute.")
                     self.own.pop(idle[0]).stop()

@@ -17,7 +17,7 @@ from notebook_builder.recipe.documents import (
 )
 from notebook_builder.recipe.recipe import read_values
 
-MOST_DOCUMENT_BYTES = 50_000_000  # A notebook that has run holds its plots, too.
+MAX_DOCUMENT_BYTES = 50_000_000  # A notebook that has run holds its plots, too.
 DOCUMENT_ENDINGS = (".ipynb", ".py", ".yaml", ".yml")
 
 
@@ -69,7 +69,7 @@ def _has_recipe_keys(document: Mapping[str, object]) -> bool:
 def take_text(path: Path) -> str:
     """Deletes the file, of which only the recipe and the rows are kept."""
     try:
-        if path.stat().st_size > MOST_DOCUMENT_BYTES:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise RecipeError.about("", f"{path.name} is too large to be a recipe or a notebook.")
         text = read_text(path)
     except RecipeError as error:  # The server's folders are no business of the visitor's.
@@ -102,5 +102,5 @@ def embedded_rows(code: str) -> bytes | None:
 
 def second_file(code: str) -> tuple[str, str] | None:
     """The name and the digest of the file that holds the rows."""
-    found = re.search(r'carried = find_rows\("(data-\w+\.json\.gz)", "([0-9a-f]{64})"', code)
+    found = re.search(r'carried = (?:kit\.)?find_rows\("(data-\w+\.json\.gz)", "([0-9a-f]{64})"', code)
     return (found[1], found[2]) if found else None

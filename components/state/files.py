@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path, PureWindowsPath
 
+from lora_kit.io.table import FileError
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.packed import holds_packed_rows, read_parts, read_unzipped
 from notebook_builder.data.source import FILE_ENDING, load_source
-from notebook_builder.helpers.reading.table import FileError
 from notebook_builder.plan.facts import data_needs
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.documents import parse_origin

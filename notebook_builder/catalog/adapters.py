@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from ..helpers.training.adapter_zip import names_a_zip, unzip_adapter
+from lora_kit.train.adapter_zip import names_a_zip, unzip_adapter
+
 from ..recipe import Fix, LoraOptions, Problem
 from ..recipe.problems import quote
 from .hub_models import Repository, fetch_file, fetch_repository, hub_file, is_folder

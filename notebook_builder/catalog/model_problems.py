@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..helpers.platform.weight_files import loaded_weight_files
+from lora_kit.runtime.weight_files import loaded_weight_files
+
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .encoder_decoders import SEQ2SEQ_FAMILIES

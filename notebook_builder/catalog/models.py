@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 from cachetools import cached
 
-from ..helpers.platform.weight_files import loaded_weight_files
+from lora_kit.runtime.weight_files import loaded_weight_files
+
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .hub_models import (

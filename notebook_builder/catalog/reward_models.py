@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from cachetools import cached
 
-from ..helpers.training.adapter_zip import names_a_zip
+from lora_kit.train.adapter_zip import names_a_zip
+
 from ..recipe import Problem
 from ..recipe.problems import quote
 from .adapters import unzipped_folder

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from lora_kit.io.answer_kinds import AnswerKind, find_answer_kind, last_answer
+from lora_kit.train.schedule import steps_needed
+
 from ..catalog.datasets import find_dataset
-from ..helpers.reading.answer_kinds import AnswerKind, find_answer_kind, last_answer
-from ..helpers.training.schedule import steps_needed
 from .selection import Selection
 
 

@@ -5,8 +5,9 @@ from typing import cast
 
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
-from ..helpers.reading.table import FileError
-from ..helpers.reading.types import NewRow, StoredValue
+from lora_kit.io.table import FileError
+from lora_kit.io.types import NewRow, StoredValue
+
 from .packed import read_parts
 
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from ..helpers.reading.overlap import find_overlap
-from ..helpers.reading.spellings import merge_answer_spellings, merge_label_spellings
+from lora_kit.io.overlap import find_overlap
+from lora_kit.io.spellings import merge_answer_spellings, merge_label_spellings
+
 from ..recipe import Fix, Problem
 from ..recipe.classifying import ClassifyOptions
 from .records import about_rows

@@ -8,8 +8,8 @@ import numpy
 import soundfile
 import soxr
 
-from ..helpers.media.clips import SAMPLE_RATE, check_clip, open_clip, read_samples
-from ..helpers.reading.types import Media
+from lora_kit.io.types import Media
+from lora_kit.media.clips import SAMPLE_RATE, check_clip, open_clip, read_samples
 
 # By the version in a frame's header: 3 is MPEG-1, 2 is MPEG-2 and 0 is MPEG-2.5.
 MP3_RATES = {3: (44_100, 48_000, 32_000), 2: (22_050, 24_000, 16_000), 0: (11_025, 12_000, 8000)}

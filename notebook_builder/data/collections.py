@@ -5,11 +5,12 @@ import zipfile
 from collections.abc import Hashable
 from pathlib import Path
 
-from ..helpers.documents.formats import DOCUMENT_NAME
-from ..helpers.media.columns import kind_of_file
-from ..helpers.media.tables import TABLE_NAME, read_media_table
-from ..helpers.reading.archives import LITTER, Archive
-from ..helpers.reading.table import FileError, Table
+from lora_kit.documents.formats import DOCUMENT_NAME
+from lora_kit.io.archives import LITTER, Archive
+from lora_kit.io.table import FileError, Table
+from lora_kit.media.columns import kind_of_file
+from lora_kit.media.tables import TABLE_NAME, read_media_table
+
 from ..recipe import DataOptions, PredictOptions
 from .documents import PLAIN_NAME
 from .records import DataNeeds

@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..helpers.documents.folders import OTHER_FORMAT, Document, to_document
-from ..helpers.documents.formats import DOCUMENT_NAME, HTML_OPENING
-from ..helpers.documents.pairs import PAIR_COLUMNS, with_sources
-from ..helpers.reading.archives import Archive
-from ..helpers.reading.table import FileError, Table
-from ..helpers.reading.types import Row
-from ..helpers.reading.unpacking import unpack_file
+from lora_kit.documents.folders import OTHER_FORMAT, Document, to_document
+from lora_kit.documents.formats import DOCUMENT_NAME, HTML_OPENING
+from lora_kit.documents.pairs import PAIR_COLUMNS, with_sources
+from lora_kit.io.archives import Archive
+from lora_kit.io.table import FileError, Table
+from lora_kit.io.types import Row
+from lora_kit.io.unpacking import unpack_file
+
 from ..recipe import DataOptions
 from .records import (
     DataNeeds,
@@ -30,7 +31,7 @@ from .records import (
 
 AS_TEXT = ("from_text", {"column": "text"})
 PLAIN_NAME = re.compile(r"(?i)\.te?xt(\.gz)?$")  # Such a file may as well hold a table.
-MOST_WARNINGS = 5
+MAX_WARNINGS = 5
 
 
 def takes_documents(needs: DataNeeds) -> bool:
@@ -100,12 +101,12 @@ def with_documents(
 def _remarks(files: list[DocumentFacts], source_name: str) -> Iterator[tuple[str, bool]]:
     remarked = [file for file in files if file.remark not in ("", OTHER_FORMAT)]
     remarked.sort(key=lambda file: bool(file.passages))
-    for name, _, count, remark in remarked[:MOST_WARNINGS]:
+    for name, _, count, remark in remarked[:MAX_WARNINGS]:
         yield (
             remark if name == source_name else f"{name!r:.200}{'' if count else ' is skipped'}. {remark}",
             not count,
         )
-    if rest := remarked[MOST_WARNINGS:]:
+    if rest := remarked[MAX_WARNINGS:]:
         names = ", ".join(repr(file.name[-80:]) for file in rest[:20])
         yield (
             f"{count_of(len(rest), 'more file')} could not be read whole, or as UTF-8: {names}.",

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from lora_kit.tokens.encoders import Encoder
+from lora_kit.tokens.image_layouts import ImageLayout
+
 from ..catalog.model_facts import ModelFacts
-from ..helpers.tokens.encoders import Encoder
-from ..helpers.tokens.image_layouts import ImageLayout
 from ..recipe import Problem, Recipe
 from .lengths import Lengths
 from .records import Shape, Source

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from ..helpers.reading.targets import TargetError, Targets, find_targets
+from lora_kit.io.targets import TargetError, Targets, find_targets
+
 from .report import Selection
 
 USUAL_OUTPUTS = 10

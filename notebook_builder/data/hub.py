@@ -9,10 +9,11 @@ from urllib.parse import unquote
 
 from cachetools import TLRUCache, cached
 
+from lora_kit.io.column_finder import list_columns
+from lora_kit.io.splits import choose_split
+from lora_kit.io.table import Table
+
 from ..catalog.datasets import CatalogDataset, find_dataset
-from ..helpers.reading.column_finder import list_columns
-from ..helpers.reading.splits import choose_split
-from ..helpers.reading.table import Table
 from ..recipe import DataOptions, Fix
 from .hub_media import as_media_table
 from .media import with_media
@@ -25,7 +26,7 @@ HUB_PAGE = re.compile(
     r"(?:/viewer/([^/?#]+)(?:/([\w.-]+))?|/viewer|/tree/main|/blob/main/README\.md)?/?(?:[?#].*)?",
     re.ASCII,
 )
-MOST_FIXES = 6
+MAX_FIXES = 6
 WHOLE_ROWS = 20  # Asked for when the first rows come with their long cells cut.
 
 _sources: TLRUCache[Hashable, Source] = TLRUCache(
@@ -128,7 +129,7 @@ class _Lookup:
         if config in source.configs:
             return replace(source, config=config)
         fault = f"It has no config {config!r:.60}." if config else "It has several configs."
-        names = source.configs[:MOST_FIXES]
+        names = source.configs[:MAX_FIXES]
         if self.evaluation and not self.shares_training:
             message = (
                 f"{fault} Give the address of its viewer page for one of {list_columns(source.configs)}."
@@ -154,7 +155,7 @@ class _Lookup:
             fault = f"It has no split {split!r}." if split else "No split has a usual name."
             fault = fault if sure else f"The catalog knows no split {split!r} of it." if split else fault
             message = f"{fault} Set {self.split_key} to one of {list_columns(source.splits)}."
-            fixes = (Fix(f"Use {name}", {self.split_key: name}) for name in source.splits[:MOST_FIXES])
+            fixes = (Fix(f"Use {name}", {self.split_key: name}) for name in source.splits[:MAX_FIXES])
             return source.noting("error" if sure else "warning", message, self.split_key, *fixes)
         if not source.split and split != ("test" if self.evaluation else "train"):
             source = source.noting(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..helpers.reading.table import Table
-from ..helpers.reading.types import Media, Record
+from lora_kit.io.table import Table
+from lora_kit.io.types import Media, Record
 
 
 def as_media_table(table: Table, types: Mapping[str, object]) -> Table:

@@ -1,9 +1,10 @@
 """A classifier's rows in tokens, for their lengths and the preview."""
 
-from ..helpers.reading.answer_kinds import last_answer
-from ..helpers.reading.types import Row
-from ..helpers.tokens.classifying import texts_to_classify
-from ..helpers.tokens.encoders import Tokens
+from lora_kit.io.answer_kinds import last_answer
+from lora_kit.io.types import Row
+from lora_kit.tokens.classifying import texts_to_classify
+from lora_kit.tokens.encoders import Tokens
+
 from .tokenizer import LightTokenizer
 
 

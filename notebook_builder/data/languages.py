@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from ..helpers.reading.types import Row
-from ..helpers.tokens.classifying import texts_to_classify
+from lora_kit.io.types import Row
+from lora_kit.tokens.classifying import texts_to_classify
+
 from ..recipe.inputs import ENCODER, MULTILINGUAL_ENCODER
 from .records import Source
 
@@ -13,7 +14,7 @@ ENGLISH_WORD = re.compile(
     r"(?i)\b(the|and|you|your|my|it|this|that|these|with|from|at|not|has|have|been|were|does|did|can|could|would|"
     r"should|what|how|why|when|where|which|who|there|they|she|his|our|but|about|after|please|very|just)\b"
 )
-MOST_FOREIGN = 0.3
+MAX_FOREIGN = 0.3
 FEWEST_ENGLISH = 0.4
 
 
@@ -23,7 +24,7 @@ def sample_texts(rows: Sequence[Row]) -> list[str]:
 
 def has_foreign_letters(texts: Sequence[str]) -> bool:
     foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
-    return foreign > MOST_FOREIGN * len(texts)
+    return foreign > MAX_FOREIGN * len(texts)
 
 
 def choose_encoder(source: Source) -> tuple[str, str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..helpers.reading.rows import add_system_prompt
-from ..helpers.tokens.encoders import IGNORED
+from lora_kit.io.rows import add_system_prompt
+from lora_kit.tokens.encoders import IGNORED
+
 from .lengths import thin_answers
 from .records import Source
 from .report import DataFacts

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..helpers.reading.rows import add_system_prompt
-from ..helpers.reading.types import Message, Row
-from ..helpers.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
-from ..helpers.tokens.sharing import measure_sharing
+from lora_kit.io.rows import add_system_prompt
+from lora_kit.io.types import Message, Row
+from lora_kit.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
+from lora_kit.tokens.sharing import measure_sharing
+
 from .records import Source, count_of, list_numbers
 
 SAMPLE_ROWS = 3000

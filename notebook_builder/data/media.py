@@ -9,16 +9,17 @@ from itertools import count
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from ..helpers.media.columns import MediaKind, find_media, kind_of_file, recognise_media
-from ..helpers.media.rows import Take, from_media
-from ..helpers.media.store import MEDIA_MARK, MediaStore, media_of, take_media
-from ..helpers.media.tables import some_names
-from ..helpers.reading.archives import Archive
-from ..helpers.reading.column_finder import ShapeError
-from ..helpers.reading.rewriting import with_paths
-from ..helpers.reading.table import FileError, Table
-from ..helpers.reading.types import Media, Record, Row
-from ..helpers.tokens.image_encoder import in_parts
+from lora_kit.io.archives import Archive
+from lora_kit.io.column_finder import ShapeError
+from lora_kit.io.rewriting import with_paths
+from lora_kit.io.table import FileError, Table
+from lora_kit.io.types import Media, Record, Row
+from lora_kit.media.columns import MediaKind, find_media, kind_of_file, recognise_media
+from lora_kit.media.rows import Take, from_media
+from lora_kit.media.store import MEDIA_MARK, MediaStore, media_of, take_media
+from lora_kit.media.tables import some_names
+from lora_kit.tokens.image_encoder import in_parts
+
 from ..recipe import DataOptions
 from .clip_metadata import strip_clip
 from .picture_metadata import strip_picture

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from ..helpers.media.columns import MediaKind
-from ..helpers.media.new_rows import media_to_answer, open_new_media
-from ..helpers.reading.new_rows import NumberedRow
-from ..helpers.reading.table import Table
+from lora_kit.io.new_rows import NumberedRow
+from lora_kit.io.table import Table
+from lora_kit.media.columns import MediaKind
+from lora_kit.media.new_rows import media_to_answer, open_new_media
+
 from ..recipe import PredictOptions
 from .carried_rows import carried_new_rows
 from .media import carried_records, new_store

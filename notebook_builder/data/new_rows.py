@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from ..helpers.media.columns import MediaKind
-from ..helpers.reading import shapes
-from ..helpers.reading.new_rows import NumberedRow, rows_to_answer
-from ..helpers.reading.table import FileError, Table
+from lora_kit.io import shapes
+from lora_kit.io.new_rows import NumberedRow, rows_to_answer
+from lora_kit.io.table import FileError, Table
+from lora_kit.media.columns import MediaKind
+
 from ..recipe import DataOptions, PredictOptions, Problem
 from .carried_rows import carried_new_rows
 from .collections import version_of_folder

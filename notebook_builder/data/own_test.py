@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ..helpers.media.splits import MEASURED_ON_TEST, TEST_UNUSABLE, file_of, in_test_folder
+from lora_kit.media.splits import MEASURED_ON_TEST, TEST_UNUSABLE, file_of, in_test_folder
+
 from ..recipe import DataOptions
 from .records import DataNeeds, Progress, Source
 from .source import load_source

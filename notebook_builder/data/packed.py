@@ -6,8 +6,9 @@ import re
 import zlib
 from pathlib import Path
 
-from ..helpers.reading.table import MOST_UNPACKED_BYTES, FileError, Table
-from ..helpers.reading.types import Record
+from lora_kit.io.table import MAX_UNPACKED_BYTES, FileError, Table
+from lora_kit.io.types import Record
+
 from ..recipe.file_options import FILE_OPTIONS
 from .media import carried_records
 
@@ -19,7 +20,7 @@ OPENING = re.compile(
 )
 
 
-def read_unzipped(path: Path, most: int = MOST_UNPACKED_BYTES) -> bytes:
+def read_unzipped(path: Path, most: int = MAX_UNPACKED_BYTES) -> bytes:
     """A browser may have unzipped the download."""
     with path.open("rb") as file:
         zipped = file.peek(2).startswith(b"\x1f\x8b")

@@ -3,8 +3,8 @@
 import io
 import re
 
-from ..helpers.media.pictures import check_picture, open_picture
-from ..helpers.reading.types import Media
+from lora_kit.io.types import Media
+from lora_kit.media.pictures import check_picture, open_picture
 
 JPEG_START, JPEG_END, PNG_START = b"\xff\xd8", b"\xff\xd9", b"\x89PNG\r\n\x1a\n"
 JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # The others occur within the pixels.

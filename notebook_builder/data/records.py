@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from ..helpers.reading import shapes
-from ..helpers.reading.column_finder import ColumnFinder, ShapeError, fold_name
-from ..helpers.reading.paths import named_columns, paths_inside
-from ..helpers.reading.recognition import recognise_labelled, recognise_shape
-from ..helpers.reading.reward_columns import MissingAnswerError
-from ..helpers.reading.rewriting import rewrite_table
-from ..helpers.reading.table import Table, without_error_cells
-from ..helpers.reading.types import Record, Row
+from lora_kit.io import shapes
+from lora_kit.io.column_finder import ColumnFinder, ShapeError, fold_name
+from lora_kit.io.known_dialects import DIALECTS
+from lora_kit.io.paths import named_columns, paths_inside
+from lora_kit.io.recognition import recognise_labelled, recognise_shape
+from lora_kit.io.reward_columns import MissingAnswerError
+from lora_kit.io.rewriting import rewrite_table
+from lora_kit.io.table import Table, without_error_cells
+from lora_kit.io.types import Record, Row
+
 from ..recipe import DataOptions, Fix, PredictOptions, Problem
-from .dialects import DIALECTS
 
 Shape = Literal[
     "messages", "text", "preference", "labels", "prompts", "classes", "pictures", "clips", "passages"
@@ -25,7 +26,7 @@ Progress = Callable[[int], object]  # Told the number of rows read so far.
 SHAPE_OPTIONS = ("format", "prompt_column", "response_column", "prompt_template")
 FILE_OPTIONS = ("sheet", "encoding", "delimiter", "header_row")
 SAMPLE_ROWS = 200
-MOST_REASONS = 6
+MAX_REASONS = 6
 EVALUATION_ROWS = 500
 PASSAGE_TOKENS = 768  # With room for a wrong estimate, within the 1,024 that plain text is trained at.
 _SHAPES: dict[str, Shape] = {
@@ -280,9 +281,9 @@ def with_rows(
     source = replace(source, dropped=sum(map(len, left_out.values())), left_out=left_out)
 
     reasons = sorted(left_out.items(), key=lambda item: -len(item[1]))
-    if len(reasons) > MOST_REASONS:
-        rest = sorted(number for _, found in reasons[MOST_REASONS:] for number in found)
-        reasons[MOST_REASONS:] = [(f"of other faults, such as that {reasons[MOST_REASONS][0]}", rest)]
+    if len(reasons) > MAX_REASONS:
+        rest = sorted(number for _, found in reasons[MAX_REASONS:] for number in found)
+        reasons[MAX_REASONS:] = [(f"of other faults, such as that {reasons[MAX_REASONS][0]}", rest)]
     nothing_left = not source.rows and (source.mapping is not None or not records)
     for reason, found in reasons:
         verdict = "cannot be used" if nothing_left else f"{'is' if len(found) == 1 else 'are'} left out"

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from lora_kit.io.rows import add_system_prompt, sample_rows
+from lora_kit.tokens.chat_templates import without_defaults
+from lora_kit.tokens.classifying import texts_to_classify
+from lora_kit.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
+from lora_kit.tokens.image_encoder import ImageEncoder
+from lora_kit.tokens.sequences import cut_sequence, split_by_role
+
 from ..catalog.adapters import unzipped_folder
-from ..helpers.reading.rows import add_system_prompt, sample_rows
-from ..helpers.tokens.chat_templates import without_defaults
-from ..helpers.tokens.classifying import texts_to_classify
-from ..helpers.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
-from ..helpers.tokens.image_encoder import ImageEncoder
-from ..helpers.tokens.sequences import cut_sequence, split_by_role
 from ..recipe import DataOptions, ModelOptions, Problem
 from ..recipe.classifying import ClassifyOptions
 from .cleaning import with_labels_merged, with_overlap_counted

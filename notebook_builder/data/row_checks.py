@@ -4,8 +4,9 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
-from ..helpers.reading.types import Message, Row
-from ..helpers.tokens.encoders import ANSWERS
+from lora_kit.io.types import Message, Row
+from lora_kit.tokens.encoders import ANSWERS
+
 from ..recipe import Problem
 from .lengths import messages_of, unusual_rows
 from .records import Source, about_rows, list_numbers

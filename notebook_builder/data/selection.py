@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..helpers.documents.sections import choose_sections
-from ..helpers.media.store import media_of
-from ..helpers.reading.embedded_data import pack_rows
-from ..helpers.reading.rows import count_held_out
-from ..helpers.reading.types import NewRow, Record, Row
+from lora_kit.documents.sections import choose_sections
+from lora_kit.io.embedded_data import pack_rows
+from lora_kit.io.rows import count_held_out
+from lora_kit.io.types import NewRow, Record, Row
+from lora_kit.media.store import media_of
+
 from ..recipe import Problem
 from .packed import TEST_PART
 from .records import EVALUATION_ROWS, Source

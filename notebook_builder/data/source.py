@@ -13,14 +13,15 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
-from ..helpers.documents.folders import read_documents
-from ..helpers.documents.formats import DOCUMENT_NAME
-from ..helpers.media.splits import has_test_files
-from ..helpers.reading.archives import Archive
-from ..helpers.reading.column_finder import list_columns
-from ..helpers.reading.files import read_records
-from ..helpers.reading.message_rows import join_message_rows
-from ..helpers.reading.table import FileError, Table
+from lora_kit.documents.folders import read_documents
+from lora_kit.documents.formats import DOCUMENT_NAME
+from lora_kit.io.archives import Archive
+from lora_kit.io.column_finder import list_columns
+from lora_kit.io.files import read_records
+from lora_kit.io.message_rows import join_message_rows
+from lora_kit.io.table import FileError, Table
+from lora_kit.media.splits import has_test_files
+
 from ..recipe import DataOptions, Fix, PredictOptions
 from ..recipe.presets import SAMPLES
 from .collections import holds_media, holds_tables, is_collection, table_of_media, version_of_folder
@@ -55,7 +56,7 @@ __all__ = ["Source", "load_source", "without_collector"]
 FILE_ENDING = re.compile(
     r"(?i)\.(csv|tsv|tab|txt|md|markdown|pdf|docx?|html?|json|jsonl|ndjson|xls[xm]?|ods|parquet|gz|zip)$"
 )
-MOST_CACHED_BYTES = 100_000_000  # A larger file is read again when its columns are chosen anew.
+MAX_CACHED_BYTES = 100_000_000  # A larger file is read again when its columns are chosen anew.
 OUT_OF_MEMORY = (
     "There is not enough memory for this data. Use a part of the file, or a machine with more memory."
 )
@@ -154,7 +155,7 @@ def _load_file(
             return _load_collection(file, source, options, needs, progress)
         if is_document(file.path) or _is_prose(table := _read(file, progress), needs):
             return with_documents(source, [read_one_document(file.path, needs, options.encoding)], needs)
-        if file.size > MOST_CACHED_BYTES:
+        if file.size > MAX_CACHED_BYTES:
             _tables.clear()
         return _from_table(table, file.path, key, options, needs, progress)
     _tables.clear()

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from ..helpers.tokens.encoders import ChatEncoder
-from ..helpers.tokens.reasoning import REASONING_FIELDS, holds_reasoning, split_reasoning
+from lora_kit.tokens.encoders import ChatEncoder
+from lora_kit.tokens.reasoning import REASONING_FIELDS, holds_reasoning, split_reasoning
+
 from ..recipe import Fix, Problem
 from .encoding import Encoded
 from .lengths import messages_of, unusual_rows

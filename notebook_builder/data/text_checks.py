@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
-from ..helpers.reading.types import Row
+from lora_kit.io.types import Row
+
 from ..recipe import Fix, Problem
 from .lengths import messages_of, unusual_rows
 from .records import Source, about_rows

@@ -12,10 +12,11 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from lora_kit.tokens.chat_templates import CHATML, PLAIN, use_template
+from lora_kit.tokens.encoders import TRAINING_DAY
+
 from ..catalog.hub_models import hub_file
 from ..catalog.patience import gave_up_waiting
-from ..helpers.tokens.chat_templates import CHATML, PLAIN, use_template
-from ..helpers.tokens.encoders import TRAINING_DAY
 
 
 class _GenerationTag(Extension):
@@ -48,7 +49,7 @@ def _compile(template: str) -> jinja2.Template:
 
 @dataclass(eq=False)
 class LightTokenizer:
-    """The part of transformers' tokenizer interface that helpers.tokens.encoders uses."""
+    """The part of transformers' tokenizer interface that lora_kit.tokens.encoders uses."""
 
     backend: Any
     special_tokens: dict[str, str]

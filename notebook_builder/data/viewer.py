@@ -15,7 +15,7 @@ from cachetools import TLRUCache, cached
 PUBLIC_HUB = "https://huggingface.co"
 PUBLIC_VIEWER = "https://datasets-server.huggingface.co"
 TIMEOUT_SECONDS = 5
-MOST_BYTES = 20_000_000
+MAX_BYTES = 20_000_000
 KEEP_SECONDS = 600
 RETRY_SECONDS = 30
 
@@ -69,7 +69,7 @@ def _request(url: str) -> Answer:
         with httpx2.stream(
             "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True, verify=tls_context()
         ) as response:
-            body = json.loads(next(response.iter_bytes(MOST_BYTES), b""))
+            body = json.loads(next(response.iter_bytes(MAX_BYTES), b""))
     except Exception:  # Refused, slow, garbled or badly configured: the app works without the viewer.
         return Answer()
     if not isinstance(body, dict):

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
+from lora_kit.tokens.batching import CUT_TO_FIT, choose_batching
+from lora_kit.tokens.sharing import SharedBatching, tree_size
+
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
-from ..helpers.tokens.batching import CUT_TO_FIT, choose_batching
-from ..helpers.tokens.sharing import SharedBatching, tree_size
 from ..recipe import Recipe
 from ..task import Task
 from .memory.estimate import MemoryEstimate, estimate_memory
@@ -17,7 +18,7 @@ from .speedups import FEWEST_KEPT, reasons_against
 from .workload import Step, Workload
 
 MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
-MOST_BATCH_TOKENS = 32_768
+MAX_BATCH_TOKENS = 32_768
 CPU_BATCH_TOKENS = 2048  # A CPU is as fast on this as on more, and its memory is unknown.
 SHORTER_PACKS = range(512, 4096)  # Below, a pack holds too few rows. Above, few rows are longer than a pack.
 BATCHING = (
@@ -122,7 +123,7 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
 
 
 def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Dtype:
-    """What helpers.platform.hardware.choose_precision will pick on this GPU."""
+    """What lora_kit.runtime.hardware.choose_precision will pick on this GPU."""
     if recipe.precision != "auto":
         return cast(Dtype, recipe.precision)
     return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
@@ -241,7 +242,7 @@ def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: 
         "plain": 64 * _most_that_fit(model, gpu, lambda count: replace(run, length=64 * count)),
         "checkpointed": 64
         * _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=64 * count)),
-        "context": model.max_position_embeddings or MOST_BATCH_TOKENS,
+        "context": model.max_position_embeddings or MAX_BATCH_TOKENS,
     }
     if gpu.is_cpu:
         budget["batch"] = CPU_BATCH_TOKENS
@@ -260,7 +261,7 @@ def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: 
 
 
 def _most_that_fit(model: ModelFacts, gpu: Gpu, run_with: Callable[[int], RunShape]) -> int:
-    low, high = 0, MOST_BATCH_TOKENS // 64
+    low, high = 0, MAX_BATCH_TOKENS // 64
     while low < high:
         middle = (low + high + 1) // 2
         if _has_margin(estimate_memory(model, gpu, run_with(middle)), gpu):

@@ -1,8 +1,9 @@
 """A rough range for the time that training takes. docs/memory.md says what it rests on."""
 
+from lora_kit.speed.limits import share_kept
+
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
-from ..helpers.speed.limits import share_kept
 from .memory.layer_stack import first_trained_layer
 from .memory.run_shape import RunShape
 from .memory.weights import sharded_bytes

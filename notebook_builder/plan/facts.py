@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from lora_kit.tokens.batching import PACK_LENGTH
+
 from ..catalog.adapters import AdapterFacts, look_up_adapter
 from ..catalog.hub_models import file_in_the_way
 from ..catalog.model_facts import ModelFacts
@@ -17,7 +19,6 @@ from ..data.new_rows import with_new_rows
 from ..data.records import PASSAGE_TOKENS, DataNeeds, Progress
 from ..data.report import DataFacts, inspect_data
 from ..data.source import load_source
-from ..helpers.tokens.batching import PACK_LENGTH
 from ..recipe import OPTIONS, Problem, Recipe
 from ..task import Task
 from .task_lookup import choose_task

@@ -6,14 +6,15 @@ from functools import cached_property
 from pathlib import PurePath, PurePosixPath
 from typing import Any
 
+from lora_kit.export.ollama import OLLAMA_ROUTES
+from lora_kit.tokens.batching import mean_packed_length
+from lora_kit.train.schedule import TRIAL_FACTORS, TRIAL_STEPS, choose_rate
+
 from ..catalog.adapters import AdapterFacts
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..catalog.reward_models import RewardModelFacts
 from ..data.report import DataFacts
-from ..helpers.export.ollama import OLLAMA_ROUTES
-from ..helpers.tokens.batching import usual_pack
-from ..helpers.training.schedule import TRIAL_FACTORS, TRIAL_STEPS, choose_rate
 from ..recipe import OPTIONS, LoraOptions, Problem, Recipe
 from ..recipe.documents import Origin
 from ..recipe.option import Section
@@ -152,9 +153,11 @@ class Plan:
         return min(limit, self.decision.token_budget.get("pack", limit))
 
     @property
-    def _usual_pack(self) -> int:
+    def _mean_packed_length(self) -> int:
         limit = self.value("training.max_length")
-        return usual_pack([min(size, limit) for size in self.workload.lengths], limit, self.pack_length)
+        return mean_packed_length(
+            [min(size, limit) for size in self.workload.lengths], limit, self.pack_length
+        )
 
     @property
     def speedups(self) -> dict[str, Choice]:
@@ -174,7 +177,7 @@ class Plan:
         tokens = scale * (sum(lengths) if self.workload.split else sum(min(size, limit) for size in lengths))
         sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
         if self.value("training.packing"):
-            sequences = tokens / (0.98 * self._usual_pack)
+            sequences = tokens / (0.98 * self._mean_packed_length)
         if rollouts := self.step.rollouts:  # A last step that is not full is left out.
             group, updates = rollouts.per_prompt, rollouts.updates
             return tokens * group * updates, updates * max(1, int(sequences * group / self.step_size + 1e-6))
@@ -197,7 +200,10 @@ class Plan:
         run, lengths = self.decision.run, self.workload.lengths
         # Its length is the longest row's, and time goes by the usual one.
         usual = math.ceil(sum(min(size, run.length) for size in lengths) / len(lengths))
-        run, left = replace(run, length=self._usual_pack if run.packing else usual, tree_tokens=0), 1.0
+        run, left = (
+            replace(run, length=self._mean_packed_length if run.packing else usual, tree_tokens=0),
+            1.0,
+        )
         if "shared_prefixes" in run.speedups:
             first, each, added = (self.decision.token_budget[name] for name in ("first", "each", "usual"))
             size = min(usual, added + first - each) + (run.batch_size - 1) * min(usual, added)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .documents import Unquoted, literal_of, parse_yaml
 
-MOST_CHARACTERS = 30_000  # Room for a chat template.
+MAX_CHARACTERS = 30_000  # Room for a chat template.
 
 
 class Literals(dict[str, Any]):
@@ -31,7 +31,7 @@ def read_mapping(value: Any) -> Literals:
         text = json.dumps(_typed(value or {}), ensure_ascii=False, allow_nan=False).encode()
     except (TypeError, RecursionError) as error:
         raise ValueError("not literal") from error
-    if len(text) > MOST_CHARACTERS or max(_depths(text), default=0) > 8:
+    if len(text) > MAX_CHARACTERS or max(_depths(text), default=0) > 8:
         raise ValueError("too large")
     return Literals(json.loads(text))
 

@@ -1,5 +1,6 @@
 """How a value gets into a notebook: as a Python literal, as escaped prose, or as the code that it is."""
 
+import base64
 import re
 import textwrap
 from collections.abc import Mapping
@@ -36,6 +37,11 @@ def keyword_arguments(values: Mapping[str, object]) -> Written:
     return Written(
         ", ".join(f"{python_name(name)}={python_literal(value)}" for name, value in values.items())
     )
+
+
+def base64_lines(content: bytes) -> list[str]:
+    text = base64.b64encode(content).decode()
+    return [text[start : start + 4000] for start in range(0, len(text), 4000)]
 
 
 def own_code(source: str) -> Written:

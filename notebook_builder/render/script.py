@@ -1,4 +1,4 @@
-"""From cells to a Python script: the settings, then the steps in `main`, then the plumbing."""
+"""From cells to a Python script: the settings, then the steps in `main`, then the library and the rows."""
 
 import ast
 import html
@@ -16,16 +16,6 @@ from .cells import Cell, indent_code, render_cells, second_files
 from .saving import save_build
 
 OPENING = f'{SCRIPT_OPENING} It needs only the packages that it lists."""\n\n'
-PLUMBING = (
-    f"# {'=' * 108}\n# Plumbing: what main() calls. Nothing below needs reading or changing.\n# {'=' * 108}"
-)
-# The helpers' advice names the notebook's menu.
-FOR_A_SCRIPT = {
-    r"(?<=[Tt]hen )Run [Aa]ll( again)?": "run the script again",
-    r"Run all again": "Run the script again",
-    r"run this cell again": "run the script again",
-    r"(?<=this )notebook": "script",
-}
 
 
 @dataclass(frozen=True)
@@ -60,8 +50,7 @@ def render_script(plan: Plan) -> Script:
     parts = [
         OPENING + _in_order(shown[:start], 110),
         "def main():\n" + indent_code(_declare_models(shown[start:]) + _in_order(shown[start:], 106)),
-        PLUMBING,
-        *(f"# --- {cell.title}\n{_reworded(cell)}" for cell in hidden),
+        *(f"# --- {cell.title}\n{cell.source}" for cell in hidden),
         'if __name__ == "__main__":\n    main()',
         f"# Give this file to lora-notebook as its RECIPE to build it again.{origin}{RECIPE_LINE}{recipe}",
     ]
@@ -103,11 +92,3 @@ def _as_comments(markdown: str, width: int) -> str:
 
 def _plain(markdown: str) -> str:
     return html.unescape(re.sub(r"\\(.)|\*\*|`", lambda match: match[1] or "", markdown))
-
-
-def _reworded(cell: Cell) -> str:
-    source = cell.source
-    if cell.id.endswith("-helpers") or cell.id == "check-install":  # These hold no text of the user's.
-        for pattern, words in FOR_A_SCRIPT.items():
-            source = re.sub(pattern, words, source)
-    return source

@@ -9,8 +9,8 @@ from .view import describe_minutes
 
 COLOURS = {"context": "90", "trained": "32", "stop": "1;31", "cut": "9;90"}
 BRACKETS = {"context": "{}", "trained": "[[{}]]", "stop": "[[stop: {}]]", "cut": "[[cut: {}]]"}
-MOST_SEQUENCES = 8
-MOST_CHARACTERS = 4000  # Of one stretch of a row.
+MAX_SEQUENCES = 8
+MAX_CHARACTERS = 4000  # Of one stretch of a row.
 
 
 def describe_plan(plan: Plan, row: int | None, colour: bool) -> str:
@@ -90,19 +90,19 @@ def _row(plan: Plan, number: int | None, colour: bool) -> Iterator[str]:
         yield f"{unit.capitalize()} {number} is left out: {one_line(error)}."
         return
     yield f"{unit.capitalize()} {number} as the model sees it ({'green' if colour else '[[this]]'} is trained)"
-    for stretches in sequences[:MOST_SEQUENCES]:
+    for stretches in sequences[:MAX_SEQUENCES]:
         shown = [(role, "\n".join(map(one_line, _shortened(text).split("\n")))) for role, text in stretches]
         yield "".join(
             f"\033[{COLOURS[r]}m{text}\033[0m" if colour else BRACKETS[r].format(text) for r, text in shown
         )
-    if len(sequences) > MOST_SEQUENCES:
-        yield f"And {len(sequences) - MOST_SEQUENCES:,} more sequences."
+    if len(sequences) > MAX_SEQUENCES:
+        yield f"And {len(sequences) - MAX_SEQUENCES:,} more sequences."
     if later := plan.data.answers_not_previewed(selection.numbers.index(number)):
         yield f"The conversation goes on for {len(later):,} more answers."
 
 
 def _shortened(text: str) -> str:
-    if len(text) <= MOST_CHARACTERS:
+    if len(text) <= MAX_CHARACTERS:
         return text
-    half = MOST_CHARACTERS // 2
+    half = MAX_CHARACTERS // 2
     return f"{text[:half]} [... {len(text) - 2 * half:,} characters not shown ...] {text[-half:]}"

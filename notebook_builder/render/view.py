@@ -1,23 +1,18 @@
 """A Plan arranged for the templates to print."""
 
-import base64
-import sys
 import textwrap
 from functools import partial
 
-from .. import helpers
+from lora_kit.evaluate.classifier_metrics import METRICS_BY_PROBLEM
+from lora_kit.evaluate.grading import METRICS_BY_KIND, OVERLAP
+from lora_kit.io.paths import named_columns, path_root
+from lora_kit.train.schedule import TRIAL_FACTORS
+
 from ..catalog.stack import pinned_packages
-from ..data.dialects import DIALECTS
 from ..data.evaluation import evaluation_options
 from ..data.media import media_arguments
 from ..data.records import Source, file_arguments, recognition_arguments
 from ..data.text_checks import has_inline_reasoning
-from ..helpers.metrics.classifier_metrics import METRICS_BY_PROBLEM
-from ..helpers.metrics.grading import METRICS_BY_KIND, OVERLAP
-from ..helpers.metrics.metric import Metric
-from ..helpers.reading import shapes
-from ..helpers.reading.paths import named_columns, path_root
-from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.auto_values import BATCHING
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
@@ -25,7 +20,8 @@ from ..plan.storage import export_route
 from ..plan.waiting import minutes_by_stage, whole_minutes
 from ..recipe.destinations import destinations
 from .launching import launch_command
-from .literals import Written
+from .library import kit_name, library_folder, missing_imports, packed_library
+from .literals import Written, base64_lines
 from .settings import Setting, reason_for, setting_groups
 
 # These give every row one prompt with one answer.
@@ -74,6 +70,9 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
             for name, size in plan.decision.token_budget.items()
             if name not in (*needs, "first", "each", "usual")
         },
+        "library_folder": library_folder(),
+        "library": packed_library() if with_data else [],
+        "reward_imports": missing_imports(settings.rewards.code) if settings.applies("rewards.code") else [],
         "speedups": _speedups(plan),
         "shares": "shared_prefixes" in plan.decision.run.speedups,
         "metrics_by_kind": METRICS_BY_KIND,
@@ -137,16 +136,13 @@ def _planned(plan: Plan, training: list[Setting]) -> dict[str, object]:
 def _speedups(plan: Plan) -> Written:
     """Those in use, as the arguments of speed_up."""
     limits = {"selective_recompute": str(plan.decision.run.recompute_limits)}
-    used = [name + limits.get(name, "") for name, choice in plan.speedups.items() if choice.value]
-    return Written(", ".join([*used, "packed=True"] if "row_attention" in used else used))
+    used = [kit_name(name) + limits.get(name, "") for name, choice in plan.speedups.items() if choice.value]
+    return Written(", ".join([*used, "packed=True"] if "kit.row_attention" in used else used))
 
 
 def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> dict[str, object]:
     selection = plan.data.selection
-    embedded = []
-    if with_data and selection.packed and not selection.second_file:
-        text = base64.b64encode(selection.packed[0]).decode()
-        embedded = [text[start : start + 4000] for start in range(0, len(text), 4000)]
+    inside = selection.packed if with_data and not selection.second_file else None
     functions = [source.mapping[0] if source.mapping else None for source in sources.values()]
     options, needs = plan.recipe.data, data_needs(plan.task, plan.recipe, plan.model)
     column_options = media_arguments if plan.data.media else partial(recognition_arguments, needs=needs)
@@ -158,16 +154,10 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
         and not any(map(has_inline_reasoning, sources.values())),
         "unrecognised": None in functions,
-        "embedded": embedded,
+        "embedded": base64_lines(inside[0]) if inside else [],
         "evaluation_rows": selection.evaluation_limit,
         "hub_arguments": _hub_arguments,
         "split_word": plan.task.split_word,
-        "shape_functions": [
-            name
-            for name in vars(shapes)
-            if name.startswith("from_") and (name == "from_labelled_text") == ("classes" in plan.task.shapes)
-        ],
-        "dialects": list(DIALECTS),
         "follows_paths": _follows_paths,
         "column_options": column_options(options),
         "eval_column_options": column_options(evaluation_options(options)),
@@ -178,16 +168,6 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
 
 def _follows_paths(source: Source) -> bool:
     return any(name != path_root(name) for name in named_columns(source.mapping[1] if source.mapping else {}))
-
-
-def metric_name(metric: Metric) -> Written:
-    """The constant that a helper defines the metric as."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith(helpers.__name__ + "."):
-            for constant, value in vars(module).items():
-                if value is metric:
-                    return Written(constant)
-    raise LookupError(f"No helper defines the metric {metric.name}.")
 
 
 def describe_minutes(minutes: tuple[float, float]) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from lora_kit.io.answer_kinds import last_answer
+from lora_kit.io.targets import MAX_LABELS
+from lora_kit.train.schedule import TRIAL_FACTORS
+
 from ..data.records import count_of
-from ..helpers.reading.answer_kinds import last_answer
-from ..helpers.reading.targets import MOST_LABELS
-from ..helpers.training.schedule import TRIAL_FACTORS
 from ..plan.plan import Plan
 from ..recipe import OPTIONS, Fix, Problem
 from ..recipe.problems import quote
@@ -29,8 +30,8 @@ def check_label_set(
     if not answers or answers.kind != "labels":
         return
     labels = answers.labels
-    if len(labels) > MOST_LABELS:
-        message = f"The rows have {len(labels):,} different answers. As labels, {MOST_LABELS:,} is the limit."
+    if len(labels) > MAX_LABELS:
+        message = f"The rows have {len(labels):,} different answers. As labels, {MAX_LABELS:,} is the limit."
         fix = Fix("Take them as short text", {"data.answer_kind": "short_text"})
         yield Problem("error", "data.answer_kind", message, (fix,))
         return

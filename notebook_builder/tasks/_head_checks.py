@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
+from lora_kit.io.answer_kinds import last_answer
+from lora_kit.io.targets import OneLabel, Quantity, SeveralLabels, read_quantity
+
 from ..catalog.adapters import START_AFRESH
 from ..data.heads import HeadFacts
 from ..data.records import Source, count_of, list_numbers
-from ..helpers.reading.answer_kinds import last_answer
-from ..helpers.reading.targets import OneLabel, Quantity, SeveralLabels, read_quantity
 from ..plan.checks.fixes import set_to_default
 from ..plan.plan import Plan
 from ..recipe import Fix, Problem

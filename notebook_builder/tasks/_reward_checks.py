@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from lora_kit.io.column_finder import list_columns
+from lora_kit.train import rewards
+
 from ..catalog.reward_models import RewardModelFacts
 from ..data.records import Source, count_of, list_numbers
-from ..helpers.reading.column_finder import list_columns
-from ..helpers.training import rewards
 from ..plan.plan import Plan
 from ..recipe import Fix, Problem, Recipe, RecipeError, RewardOptions
 from ._reward_code import check_reward_code
@@ -16,7 +17,7 @@ from ._reward_code import check_reward_code
 ANSWER_REWARDS = ("exact_match", "final_number")  # They compare with the row's own answer.
 CHARACTERS_A_TOKEN = 4
 CHECKED_ANSWERS = 2000
-MOST_FIXES = 6
+MAX_FIXES = 6
 
 
 def check_rewards(plan: Plan) -> Iterator[Problem]:
@@ -68,7 +69,7 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
     needing = [name for name in chosen.use if name in ANSWER_REWARDS]
     arguments = source.mapping[1] if source.mapping else {}
     if needing and "answer" not in arguments:
-        spare = [column for column in source.columns if column != arguments.get("prompt")][:MOST_FIXES]
+        spare = [column for column in source.columns if column != arguments.get("prompt")][:MAX_FIXES]
         fixes = [Fix(f"Take the answer from {name}", {"data.response_column": name}) for name in spare]
         message = (
             f"{' and '.join(needing)} must compare with each prompt's right answer, and {source.name} has none "
@@ -146,7 +147,7 @@ def _check_model(chosen: RewardOptions, judge: RewardModelFacts | None) -> Itera
         )
     elif len(judge.labels) > 1 and label.casefold() not in [name.casefold() for name in judge.labels]:
         fault = f"It has no label {label!r:.60}." if label else "This classifier has several labels."
-        fixes = tuple(Fix(f"Reward {name:.60}", {key: name}) for name in judge.labels[:MOST_FIXES])
+        fixes = tuple(Fix(f"Reward {name:.60}", {key: name}) for name in judge.labels[:MAX_FIXES])
         yield Problem("error", key, f"{fault} Name the one to reward: {list_columns(judge.labels)}.", fixes)
     if judge.is_folder and not judge.problems:
         yield Problem(

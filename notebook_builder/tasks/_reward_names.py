@@ -2,16 +2,12 @@
 
 import ast
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 
-from ..data.dialects import DIALECTS
-from ..layout import PACKAGE, TEMPLATES
+from ..layout import TEMPLATES
 
 TEMPLATE_FILES = ("sections/*.jinja", "tasks/base.jinja", "tasks/_prompted.jinja", "tasks/_rewarded.jinja")
-# Those that templates put together from parts, or take from the task.
-PRINTED_HELPERS = r"from_\w+|\w+_reward|STOP_RATE|REWARD_ERROR|print_table|show_table|" + "|".join(DIALECTS)
 _NEVER_WITH_REWARDS = re.compile("media|documents")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 
@@ -49,46 +45,6 @@ def _template_code() -> str:
     return re.sub(r'\{#.*?#\}|^#%% markdown .*?(?=^#%%)|^#%%[^\n]*|"Tokens"', "", text, flags=re.M | re.S)
 
 
-def _names_read(node: ast.AST) -> Iterator[str]:
-    """Less those in the types that pasting takes out."""
-    parts: Iterable[ast.AST | None] = ()
-    match node:
-        case ast.Name():
-            yield node.id
-        case ast.FunctionDef():
-            parts = [*node.decorator_list, *node.args.defaults, *node.args.kw_defaults, *node.body]
-        case ast.Call(func=ast.Name(id="cast")):
-            parts = [node.args[1]]
-        case ast.AnnAssign():
-            parts = [node.value]
-        case ast.ClassDef():
-            types = (field.annotation for field in node.body if isinstance(field, ast.AnnAssign))
-            parts = [*node.decorator_list, *node.bases, *node.body, *types]
-        case _:
-            parts = ast.iter_child_nodes(node)
-    for part in filter(None, parts):
-        yield from _names_read(part)
-
-
-def _pasted_names() -> dict[str, set[str]]:
-    """The helpers that the templates name, with all that those refer to."""
-    imported, reads = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
-    for path in (PACKAGE / "helpers").rglob("*.py"):
-        if _NEVER_WITH_REWARDS.search(path.parent.name):
-            continue
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
-            for name, origin, _ in bindings(ast.Module([node], [])):
-                if not origin:
-                    reads[name].update(_names_read(node))
-                elif not getattr(node, "level", 0):
-                    imported[name].add(origin)
-    words = set(re.findall(r"\w+", _template_code()))
-    found = {name for name in reads if name in words or re.fullmatch(PRINTED_HELPERS, name)}
-    while more := {read for name in found for read in reads.get(name, ())} - found:
-        found |= more
-    return {name: imported.get(name, set()) for name in found if name in reads or name in imported}
-
-
 @cache
 def taken_names() -> dict[str, set[str]]:
     """Each with what may be imported under it."""
@@ -96,7 +52,7 @@ def taken_names() -> dict[str, set[str]]:
     names = set(re.findall(r"^(?:def|class) (\w+)", code, re.M))
     for targets in re.findall(r"^(?:\{%[^%]*%\})?(\w+(?:, \w+)*) = ", code, re.M):
         names.update(targets.split(", "))
-    taken = {name: set[str]() for name in names - {"reward", "_"}} | _pasted_names()
+    taken = {name: set[str]() for name in names - {"reward", "_"}}
     imports = re.findall(r"^(?:from [\w.]+ )?import [\w.]+(?: as \w+)?(?:, \w+)*$", code, re.M)
     for name, imported, _ in bindings(ast.parse("\n".join(imports))):
         taken[name] = {imported, *taken.get(name, ())}

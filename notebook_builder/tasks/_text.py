@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from lora_kit.tokens.encoders import RowEncoder
+
 from ..data.answers import inspect_answers
 from ..data.encoding import Encoding, TaskEncoder
 from ..data.records import Shape
 from ..data.report import DataFacts
 from ..data.template_checks import check_chat_template
 from ..data.tokenizer import LightTokenizer
-from ..helpers.tokens.encoders import RowEncoder
 from ..plan.workload import Step, Workload, workload_of_rows
 from ..recipe import Recipe
 from ._answer_checks import check_labels, check_rate, check_rate_trials

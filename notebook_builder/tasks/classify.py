@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lora_kit.train.schedule import steps_for_head
+
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
 from ..data.encoding import Encoded, Encoding, TaskEncoder
@@ -12,7 +14,6 @@ from ..data.languages import choose_encoder
 from ..data.records import Shape
 from ..data.report import DataFacts
 from ..data.tokenizer import LightTokenizer
-from ..helpers.training.schedule import steps_for_head
 from ..plan.checks.lora import HEADS
 from ..plan.memory.encoder import classifying_bytes
 from ..plan.workload import Workload, workload_of_rows

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
-from ..helpers.metrics.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.evaluate.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
+
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.decoder import decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost

@@ -1,7 +1,8 @@
 """Group relative policy optimisation: each answer is judged against the mean of its prompt's answers."""
 
-from ..helpers.metrics.metric import STOP_RATE
-from ..helpers.metrics.rewarded import REWARD, REWARD_ERROR
+from lora_kit.evaluate.metric import STOP_RATE
+from lora_kit.evaluate.rewarded import REWARD, REWARD_ERROR
+
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost
 from ..task import Task

@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.media.store import media_of
+from lora_kit.tokens.image_encoder import ImageEncoder
+from lora_kit.tokens.image_layouts import ImageLayout, SmolVlmLayout, image_layout
+
 from ..catalog.hub_models import hub_file
 from ..catalog.model_facts import ModelFacts
 from ..catalog.vision import Part
@@ -15,10 +20,6 @@ from ..data.records import Shape
 from ..data.report import DataFacts, Selection
 from ..data.template_checks import check_chat_template
 from ..data.tokenizer import LightTokenizer
-from ..helpers.media.store import media_of
-from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
-from ..helpers.tokens.image_encoder import ImageEncoder
-from ..helpers.tokens.image_layouts import ImageLayout, SmolVlmLayout, image_layout
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.run_shape import ImageLoad, TaskCost
 from ..plan.memory.vision import tower_operations, vision_peaks, vision_sample_bytes

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.evaluate.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
+from lora_kit.io.rows import balance_labels
+
 from ..data.report import DataFacts
-from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
-from ..helpers.metrics.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
-from ..helpers.reading.rows import balance_labels
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.decoder import decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost

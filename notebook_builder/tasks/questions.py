@@ -5,18 +5,19 @@ from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
 
+from lora_kit.documents.pairs import split_statements
+from lora_kit.documents.passages import estimate_tokens
+from lora_kit.documents.prompts import PAIR_TOKENS, writing_prompt
+from lora_kit.evaluate.metric import LOSS, STOP_RATE
+from lora_kit.io.types import Row
+from lora_kit.tokens.encoders import IGNORED, Encoder, TextEncoder, Tokens
+from lora_kit.train.schedule import steps_for_facts
+
 from ..data.answers import AnswerFacts
 from ..data.encoding import Encoded, Encoding, TaskEncoder
 from ..data.records import Shape
 from ..data.report import DataFacts, Selection
 from ..data.tokenizer import LightTokenizer
-from ..helpers.documents.pairs import split_statements
-from ..helpers.documents.passages import estimate_tokens
-from ..helpers.documents.prompts import PAIR_TOKENS, writing_prompt
-from ..helpers.metrics.metric import LOSS, STOP_RATE
-from ..helpers.reading.types import Row
-from ..helpers.tokens.encoders import IGNORED, Encoder, TextEncoder, Tokens
-from ..helpers.training.schedule import steps_for_facts
 from ..plan.checks.fixes import set_to_default
 from ..plan.plan import Plan
 from ..plan.workload import Workload, Writing, workload_of_rows

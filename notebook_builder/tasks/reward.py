@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from lora_kit.evaluate.metric import LOSS
+from lora_kit.evaluate.preferences import PREFERS_BETTER
+
 from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
-from ..helpers.metrics.metric import LOSS
-from ..helpers.metrics.preferences import PREFERS_BETTER
 from ..plan.checks.lora import HEADS
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.run_shape import Peaks, RunShape, TaskCost

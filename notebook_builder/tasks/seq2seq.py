@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.tokens.encoders import Seq2SeqEncoder
+
 from ..catalog.architecture import Architecture
 from ..catalog.model_facts import ModelFacts
 from ..data.encoding import Encoded, Encoding, TaskEncoder
 from ..data.records import Shape, about_rows, list_numbers
 from ..data.template_checks import rows_with_reasoning
 from ..data.tokenizer import LightTokenizer
-from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
-from ..helpers.tokens.encoders import Seq2SeqEncoder
 from ..plan.checks.fixes import set_to_default
 from ..plan.checks.options import NO_RNG_STATE
 from ..plan.memory.activations import FP32

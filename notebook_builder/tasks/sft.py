@@ -1,6 +1,7 @@
 """Supervised fine-tuning of a decoder, on chats or plain text."""
 
-from ..helpers.metrics.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.run_shape import TaskCost
 from ..task import Task

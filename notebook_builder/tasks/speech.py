@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from lora_kit.evaluate.metric import LOSS
+from lora_kit.tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
+from lora_kit.train.schedule import steps_needed
+
 from ..catalog.model_facts import ModelFacts
 from ..catalog.model_problems import use_model
 from ..catalog.whisper import ENGLISH_VOCABULARY, language_codes
@@ -10,9 +14,6 @@ from ..data.encoding import Encoded, Encoding, MediaEncoding, TaskEncoder
 from ..data.records import Shape
 from ..data.report import DataFacts, Selection
 from ..data.tokenizer import LightTokenizer
-from ..helpers.metrics.metric import LOSS
-from ..helpers.tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
-from ..helpers.training.schedule import steps_needed
 from ..plan.checks.fixes import set_to_default
 from ..plan.memory.run_shape import TaskCost
 from ..plan.memory.whisper import encoder_operations, whisper_peaks, whisper_sample_bytes

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from notebook_builder.data.dialects import DIALECTS
+from lora_kit.io.known_dialects import DIALECTS
 from notebook_builder.data.source import load_source
 from notebook_builder.plan.facts import data_needs
 from notebook_builder.tasks import find_task

@@ -6,8 +6,8 @@ import docx
 import pytest
 from fpdf import FPDF
 
-from notebook_builder.helpers.documents.folders import to_document
-from notebook_builder.helpers.documents.pairs import Pair, at_its_sentence, is_supported, split_statements
+from lora_kit.documents.folders import to_document
+from lora_kit.documents.pairs import Pair, at_its_sentence, is_supported, split_statements
 
 COLUMNS = ["Part", "Use", "Unit price", "Units in stock"]
 ROWS = [[f"Valve V{n}", "for sea water", f"{n + 10}.50", str(n + 200)] for n in range(70)]

@@ -9,12 +9,12 @@ import docx
 import pytest
 from fpdf import FPDF
 
+from lora_kit.documents import pdf
+from lora_kit.documents.passages import estimate_tokens, split_document
+from lora_kit.documents.sections import hold_out_sections
+from lora_kit.io import archives
 from notebook_builder import build, check
 from notebook_builder.data.source import load_source
-from notebook_builder.helpers.documents import pdf
-from notebook_builder.helpers.documents.passages import estimate_tokens, split_document
-from notebook_builder.helpers.documents.sections import hold_out_sections
-from notebook_builder.helpers.reading import archives
 from notebook_builder.recipe import DataOptions
 from tests.data.rows import said
 from tests.support.documents import FORMATS, as_html, as_markdown, as_pdf, as_text, sections
@@ -184,9 +184,9 @@ def test_a_folder_is_read_again_once_it_changes_and_no_link_leaves_it(tmp_path):
 
 
 def test_the_limits_are_stated(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "MOST_FILES", 3)
+    monkeypatch.setattr(archives, "MAX_FILES", 3)
     assert "more than 3 files" in said(load_zip(tmp_path, {f"{n}.md": "a" for n in range(4)}), "error")
-    monkeypatch.setattr("notebook_builder.helpers.reading.table.MOST_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr("lora_kit.io.table.MAX_UNPACKED_BYTES", 1_000_000)
     assert "Unpacked, it is over 1 MB" in said(
         load_zip(tmp_path, {"a.md": "a" * 1_000_001, "b.md": ""}), "error"
     )

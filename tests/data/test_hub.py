@@ -5,12 +5,12 @@ import time
 import pyarrow as pa
 import pytest
 
+from lora_kit.io.shapes import convert_records
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.data import viewer
 from notebook_builder.data.hub import _sources
 from notebook_builder.data.records import row_function
 from notebook_builder.data.source import load_source
-from notebook_builder.helpers.reading.shapes import convert_records
 from notebook_builder.recipe import DataOptions
 from tests.data.rows import chat, pairs, said
 from tests.support.hub import StandInHub

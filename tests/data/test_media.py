@@ -11,14 +11,14 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from lora_kit.media import pictures
+from lora_kit.media.clips import open_clip
+from lora_kit.media.pictures import check_picture, open_picture
+from lora_kit.media.rows import hold_out_media
+from lora_kit.media.store import with_names
 from notebook_builder import Recipe, check
 from notebook_builder.data.media import as_trl_row
 from notebook_builder.data.source import load_source
-from notebook_builder.helpers.media import pictures
-from notebook_builder.helpers.media.clips import open_clip
-from notebook_builder.helpers.media.pictures import check_picture, open_picture
-from notebook_builder.helpers.media.rows import hold_out_media
-from notebook_builder.helpers.media.store import with_names
 from notebook_builder.recipe import DataOptions
 from tests.data.rows import said
 from tests.support.samples import ROOT
@@ -162,7 +162,7 @@ def test_files_with_no_answers_are_told_what_they_lack(load_zip):
 
 
 def test_each_bad_file_is_named_with_its_row_and_the_rest_are_used(load_zip, monkeypatch, tmp_path):
-    monkeypatch.setattr(pictures, "MOST_PIXELS", 1_000_000)
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 1_000_000)
     monkeypatch.setattr(socket, "socket", None)  # Nothing may be fetched.
     (tmp_path / "outside.png").write_bytes(RED)
     faults = {

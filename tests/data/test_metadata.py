@@ -12,10 +12,10 @@ import pytest
 import soundfile
 from PIL import Image, PngImagePlugin
 
+from lora_kit.media.clips import open_clip
+from lora_kit.media.pictures import open_picture
 from notebook_builder import check
 from notebook_builder.data.media import new_store
-from notebook_builder.helpers.media.clips import open_clip
-from notebook_builder.helpers.media.pictures import open_picture
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from tests.support.samples import ROOT, recipe_of
 from tests.support.tiny_media import picture, write_zip

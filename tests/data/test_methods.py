@@ -2,9 +2,9 @@
 
 import pytest
 
+from lora_kit.io.recognition import recognise_shape
 from notebook_builder import Recipe
 from notebook_builder.data.records import recognition_arguments, row_function
-from notebook_builder.helpers.reading.recognition import recognise_shape
 from notebook_builder.plan.facts import data_needs, read_data
 from notebook_builder.tasks import find_task, seq2seq
 from tests.data.rows import chat, jsonl, said

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from notebook_builder.helpers.reading.splits import choose_split
+from lora_kit.io.splits import choose_split
 from tests.data.rows import chat, jsonl, pairs, said
 
 EXCHANGE = chat("user: a", "assistant: b")

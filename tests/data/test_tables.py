@@ -263,7 +263,7 @@ def test_settings_that_do_not_suit_the_file_are_warned_of(load):
 
 
 def test_a_file_of_several_pieces_keeps_its_rows_and_numbers(load, monkeypatch):
-    monkeypatch.setattr("notebook_builder.helpers.reading.decoding.PIECE_BYTES", 17)
+    monkeypatch.setattr("lora_kit.io.decoding.PIECE_BYTES", 17)
     source = load("question,answer\r\n" + 'é,"x\r\n\r\ny"\r\n' * 20 + 'a,"open\r\nb,c')
     assert source.numbers == [*range(2, 62, 3), 63]
     assert pairs(source) == [("é", "x\n\ny")] * 20 + [("b", "c")]
@@ -325,13 +325,13 @@ def test_what_cannot_be_read_is_named(load, content, words):
     ("limit", "content"),
     [
         ("unpacking.MOST_FILE_BYTES", PLAIN),
-        ("table.MOST_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
-        ("table.MOST_UNPACKED_BYTES", zipped(table=PLAIN)),
-        ("table.MOST_RECORDS", PLAIN),
-        ("files.MOST_COLUMNS", PLAIN),
+        ("table.MAX_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
+        ("table.MAX_UNPACKED_BYTES", zipped(table=PLAIN)),
+        ("table.MAX_RECORDS", PLAIN),
+        ("files.MAX_COLUMNS", PLAIN),
     ],
     ids=range(5),
 )
 def test_a_file_over_a_limit_is_refused(load, monkeypatch, limit, content):
-    monkeypatch.setattr(f"notebook_builder.helpers.reading.{limit}", 1)
+    monkeypatch.setattr(f"lora_kit.io.{limit}", 1)
     assert "the limit" in said(load(content), "error")

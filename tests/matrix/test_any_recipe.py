@@ -4,11 +4,13 @@ import ast
 import json
 import math
 import random
+import re
 from collections import Counter
 
 import nbformat
 import pytest
 
+import lora_kit
 from notebook_builder import Recipe, RecipeError, build, check
 from notebook_builder.api import build_script
 from notebook_builder.catalog.models import catalog_encoders, catalog_models
@@ -126,7 +128,7 @@ def unused_names(source):
             defined |= {
                 name.id for target in node.targets for name in ast.walk(target) if isinstance(name, ast.Name)
             }
-    return defined - read - {"_", "chat"}  # chat() is there for the user to call.
+    return defined - read - {"_", "chat", "history", "report"}  # These are there for the user.
 
 
 def source_of(notebook):
@@ -152,6 +154,7 @@ def test_any_accepted_recipe_gives_valid_code_with_no_undefined_or_unused_name(s
         except RecipeError:
             continue
         (tmp_path / f"recipe{attempt}.py").write_text(source, encoding="utf-8")
+        assert set(re.findall(r"\bkit\.([A-Za-z]\w*)", source)) - {"NAME"} <= lora_kit.MODULES.keys()
         unused |= dict.fromkeys(unused_names(source), attempt)
         methods[recipe.method] += 1
         if methods.total() == count:

@@ -16,12 +16,12 @@ from transformers import (
     BitsAndBytesConfig,
 )
 
+from lora_kit.export.gguf_export import write_gguf
+from lora_kit.export.merging import merge_adapter
+from lora_kit.export.ollama import derive_ollama_template, write_ollama_folder
+from lora_kit.train.adapters import remember_start
 from notebook_builder import check
-from notebook_builder.helpers.export.gguf_export import write_gguf
-from notebook_builder.helpers.export.merging import merge_adapter
-from notebook_builder.helpers.export.ollama import derive_ollama_template, write_ollama_folder
-from notebook_builder.helpers.training.adapters import remember_start
-from tests.helpers.test_merging import TOKENS, load, logits, save_adapter
+from tests.kit.test_merging import TOKENS, load, logits, save_adapter
 from tests.matrix.cases import (
     DIMENSIONS,
     PLAIN,

@@ -42,8 +42,8 @@ def model_of(tiny, tiny_media, tmp_path_factory):
 
 def load(kernel, notebook, folder):
     kernel.load(notebook.save(folder / "notebook.ipynb")[0])
-    if "question-helpers" in kernel.cells:
-        kernel.cells["question-helpers"] += SCRIPTED_WRITER
+    if "questions" in kernel.cells:
+        kernel.cells["data"] += SCRIPTED_WRITER
 
 
 @pytest.fixture(scope="module")

@@ -71,9 +71,8 @@ def test_a_classifier_answers_only_with_its_saved_adapter_on_its_own_base(notebo
         "data.response_column": "colour",
         "predict.source": write_rows(tmp_path / "new.jsonl", things(3)),
     }
-    kernel.run_all(notebook(changes, rows=things(30)), until="answering")
+    assert "MISSING" not in kernel.run_all(notebook(changes, rows=things(30)), until="answering")
     kernel.run("model")
-    kernel.run("predict-helpers")
     with pytest.raises(CellError, match="Run the cell under “Use it” again"):
         kernel.run("predict")
     assert not list((tmp_path / "out").glob("*answers*"))
@@ -81,7 +80,6 @@ def test_a_classifier_answers_only_with_its_saved_adapter_on_its_own_base(notebo
     kernel.edit("settings", first, str(shutil.copytree(first, tmp_path / "second")))
     kernel.execute("%reset -f")
     kernel.run_all(until="measure")
-    kernel.run("use-helpers")
     with pytest.raises(CellError, match=r"was trained on .*first, not on .*second"):
         kernel.run("load")
 

@@ -82,7 +82,7 @@ def test_a_published_notebook_asks_for_its_rows_and_trains_the_same(short_run, k
     (tmp_path / "out").rename(tmp_path / "own")
 
     (tmp_path / "public.ipynb").write_bytes(jobs.build_to_publish(order)[0])
-    with pytest.raises(CellError, match="beside this notebook"):
+    with pytest.raises(CellError, match="in the working folder"):
         run_data(kernel, tmp_path / "public.ipynb")
     name, content = jobs.build(order, "data")
     (tmp_path / name).write_bytes(content)

@@ -173,6 +173,7 @@ def test_each_family_trains_and_its_merged_model_agrees(
 def test_a_sentence_model_is_read_by_the_mean_of_its_tokens(classifier, run, kernel):
     run(classifier(), until="model")
     kernel.execute("""
+import torch
 from transformers import AutoModel
 inputs = tokenizer(["a red box", "it is a very very large blue ball"], padding=True, return_tensors="pt")
 hidden, real = AutoModel.from_pretrained(MODEL)(**inputs).last_hidden_state, inputs["attention_mask"].bool()
@@ -185,7 +186,7 @@ read = model.base_model(**inputs).last_hidden_state[:, 0]
 def test_a_large_decoder_is_merged_a_tensor_at_a_time(classifier, run, kernel, tiny, tmp_path):
     run(classifier("colour", {"model.id": tiny("qwen3"), "training.max_steps": 30}), until="evaluate")
     kernel.execute("""
-from notebook_builder.helpers.export.merging import merge_adapter
+from lora_kit.export.merging import merge_adapter
 merge_adapter(MODEL, None, run.adapter, folder / "merged")
 """)
     predictions = read_csv(tmp_path / "out/predictions.csv")

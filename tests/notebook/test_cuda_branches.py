@@ -66,7 +66,7 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
     kernel.execute("earlier = [weakref.ref(weight) for weight in model.parameters()]")
 
     kernel.edit("settings", "TIME_LIMIT_MINUTES = 1e-6", "TIME_LIMIT_MINUTES = 60.0")
-    run_cells(kernel, until="callbacks")
+    run_cells(kernel, until="measure")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2 with 4 accumulation steps" in kernel.run("train")
     assert kernel.value("sum(weight() is not None for weight in earlier)") == 0
@@ -80,10 +80,10 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
     kernel.execute("earlier = [weakref.ref(weight) for weight in model.parameters()]")
 
     names = list(kernel.cells)
-    for name in names[names.index("train") + 1 : names.index("use-helpers")]:
+    for name in names[names.index("train") + 1 : names.index("load")]:
         kernel.run(name)
     assert kernel.value("sum(weight() is not None for weight in earlier)") == 0
-    for name in names[names.index("use-helpers") :]:
+    for name in names[names.index("load") :]:
         kernel.run(name)
     assert (report()["resumed_from_step"], report()["steps"]) == (1, 4)
     assert report()["skipped_steps"] == ([1] if first else [])
@@ -93,9 +93,9 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
 # The second batch of a step runs out of memory, while the generated answers wait in the trainer.
 SECOND_BATCH_FAILS = """
 def fail_once(self, args, state, control, **_):
-    del RecordProgress.on_substep_end
+    del kit.RecordProgress.on_substep_end
     raise torch.OutOfMemoryError
-RecordProgress.on_substep_end = fail_once
+kit.RecordProgress.on_substep_end = fail_once
 """
 
 
@@ -104,7 +104,7 @@ def test_stepping_down_keeps_the_answers_to_a_held_out_prompt_together(notebook,
     changes |= {"training.per_device_train_batch_size": 4, "extra": {"num_generations_eval": 4}}
     kernel.load(notebook(changes, rows=sums(40)))
     kernel.edit("train", 'if device == "cuda" and', "if")
-    kernel.run_all(until="callbacks")
+    kernel.run_all(until="measure")
     kernel.execute(ROOM_FOR_TWO)
     kernel.execute(SECOND_BATCH_FAILS)
     shown = kernel.run("train")

@@ -1,6 +1,7 @@
 """Each way that rows get into the notebook, and that the preview shows what is trained."""
 
 import random
+import re
 
 import openpyxl
 import pytest
@@ -117,7 +118,7 @@ def test_a_hub_set_carries_its_own_dialect_and_paths_alone(notebook, kernel, hub
     kernel.run_all(path, until="tokens")
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Q{n}", f"A{n}") for n in range(6))
     assert kernel.value("eval_rows") == [chat("Q", "y")]
-    assert kernel.value("['SQUAD' in globals(), 'GEMINI' in globals()]") == [True, False]
+    assert re.findall(r'DIALECTS\["(\w+)', kernel.cells["data"]) == ["SQUAD"]
 
 
 def test_reasoning_is_trained_and_an_answer_with_weight_0_is_not(notebook, kernel):

@@ -13,13 +13,14 @@ from tests.support.tiny_media import write_zip
 
 pytestmark = pytest.mark.model
 
-# Run after the writer's helpers: the runtime is lost in the second batch.
+# Run after SCRIPTED_WRITER: the runtime is lost in the second batch.
 CUT_OFF = """
-SENTENCES_A_BATCH, batches = 20, []
-def draft_pairs(writer, sentences, count, plain=draft_pairs):
+writing.SENTENCES_A_BATCH, batches = 20, []
+def draft_pairs(writer, sentences, count, plain=writing.draft_pairs):
     batches.append(len(sentences))
     assert len(batches) != 2, "lost"
     return plain(writer, sentences, count)
+writing.draft_pairs = draft_pairs
 """
 
 
@@ -54,13 +55,13 @@ def test_questions_are_written_resumed_edited_and_brought_back(
     }
     assert minutes_by_stage(check(short_run(changes)))["write"][0] > 0
     kernel.load(notebook(changes))
-    kernel.cells["question-helpers"] += SCRIPTED_WRITER + CUT_OFF
+    kernel.cells["data"] += SCRIPTED_WRITER + CUT_OFF
     with pytest.raises(CellError, match="lost"):
         kernel.run_all()
-    kernel.edit("question-helpers", CUT_OFF, "")
+    kernel.edit("data", CUT_OFF, "")
     assert "20 of 29 sentences have their questions already" in kernel.run_all()
     assert "Write 5 differently" in kernel.value(
-        "writing_prompt(passages[0], 'It is.', QUESTIONS)[-1]['content']"
+        "writing.writing_prompt(passages[0], 'It is.', QUESTIONS)[-1]['content']"
     )
     path = tmp_path / "out/questions.csv"
     rows = list(csv.DictReader(path.read_text("utf-8-sig").splitlines(keepends=True)))
@@ -70,6 +71,7 @@ def test_questions_are_written_resumed_edited_and_brought_back(
         and all(row["written_by"].startswith("model: ") for row in rows)
     )
     assert "model-written" in (tmp_path / "out/README.md").read_text()
+    kernel.execute("from lora_kit.evaluate.evaluators import question_of")
     asked = [{*kernel.value(f"list(map(question_of, {side}))")} for side in ("train_rows", "eval_rows")]
     assert len(asked[1]) >= 10 and not asked[0] & asked[1]
     assert (
@@ -81,7 +83,7 @@ def test_questions_are_written_resumed_edited_and_brought_back(
     path.write_text(edited, "utf-8-sig")
     assert "with any changes" in kernel.run_all(until="questions")
     in_notebook = kernel.value("rows")
-    kernel.execute("write_questions(passages[:1], load_writer, WRITER, QUESTIONS, folder, SEED + 1)")
+    kernel.execute("kit.write_questions(passages[:1], load_writer, WRITER, QUESTIONS, folder, SEED + 1)")
     assert "'=Vantry" not in path.read_text("utf-8-sig")
     kernel.run("questions")
     assert kernel.value("rows") == in_notebook  # The edits are back with their seed.

@@ -34,6 +34,14 @@ def test_an_argument_added_to_the_trainers_config_is_trained(notebook, kernel, a
     assert not differ(adapter(earlier), first)
 
 
+def test_an_edit_of_the_library_is_kept_used_and_starts_a_new_run(notebook, kernel, tmp_path):
+    kernel.run_all(notebook(), until="train")
+    [file] = tmp_path.glob("lora-kit-*/lora_kit/train/callbacks.py")
+    file.write_text(file.read_text() + "\nprint('edited by me')\n")
+    shown = kernel.run_all(until="train")
+    assert "edited by me" in shown and "Using your edits" in shown and "this is a new run" in shown
+
+
 def test_a_rank_changed_in_the_lora_config_is_trained(notebook, kernel, adapter, tmp_path):
     kernel.run_all(notebook())
     kernel.edit("train", "**LORA", '**LORA | {"r": 4}')
@@ -118,7 +126,7 @@ def test_an_interrupted_second_run_is_not_reported_as_the_first(notebook, kernel
 
 def test_a_metric_of_ones_own_reaches_the_report_and_the_card(notebook, kernel, report, tmp_path):
     kernel.load(notebook())
-    own = 'Metric("samples", "Answers read", lambda outcome: len(outcome.samples), True, "d")'
+    own = 'kit.Metric("samples", "Answers read", lambda outcome: len(outcome.samples), True, "d")'
     kernel.edit("measure", "STOP_RATE]", f"STOP_RATE, {own}]")
     assert "Answers read" in kernel.run_all()
     assert report()["after"]["samples"] == 3
@@ -127,8 +135,8 @@ def test_a_metric_of_ones_own_reaches_the_report_and_the_card(notebook, kernel, 
 
 def test_an_edit_inside_a_callback_of_ones_own_starts_a_new_run(notebook, kernel, report):
     kernel.load(notebook())
-    kernel.cells["callbacks"] += (
-        "\nclass StopSoon(TrainerCallback):\n"
+    kernel.cells["measure"] += (
+        "\nfrom transformers import TrainerCallback\nclass StopSoon(TrainerCallback):\n"
         "    def on_step_end(self, args, state, control, **_):\n"
         "        control.should_training_stop |= any(state.global_step == last for last in {3, 9})\n"
     )
@@ -136,6 +144,6 @@ def test_an_edit_inside_a_callback_of_ones_own_starts_a_new_run(notebook, kernel
     kernel.run_all(until="evaluate")
     assert "finished already" in kernel.run_all(until="evaluate")
     assert report()["steps"] == 3
-    kernel.edit("callbacks", "{3, 9}", "{1, 9}")
+    kernel.edit("measure", "{3, 9}", "{1, 9}")
     kernel.run_all(until="evaluate")
     assert report()["steps"] == 1

@@ -18,7 +18,7 @@ from tests.support.samples import dolly_rows, recipe_of
 pytestmark = pytest.mark.model
 
 MODEL, DATA = recipe_of().model.id, recipe_of().data.source
-MOST_REQUESTS, MOST_API_CALLS = 31, 6
+MAX_REQUESTS, MAX_API_CALLS = 31, 6
 
 # transformers chooses Hub kernels by this device type. bitsandbytes wants one where the CPU has bfloat16.
 AS_ON_CUDA = """
@@ -72,7 +72,7 @@ def test_with_a_gpu_the_default_notebook_asks_little_and_only_of_its_two_reposit
         kernel.load(built())
         for name in kernel.cells:
             kernel.run(name)
-            if name == "check-install":
+            if name == "install":
                 kernel.execute(AS_ON_CUDA)
             if name == "model":
                 loaded = len(hub.requests)
@@ -81,8 +81,8 @@ def test_with_a_gpu_the_default_notebook_asks_little_and_only_of_its_two_reposit
     print(len(paths), "requests:", *paths, sep="\n")
     assert [path for path in paths if MODEL not in path and DATA not in path] == hub.outside_requests == []
     assert not uses_kernels
-    assert len(paths) <= MOST_REQUESTS, Counter(paths)
-    assert sum(path.startswith("/api/") for path in paths) <= MOST_API_CALLS, Counter(paths)
+    assert len(paths) <= MAX_REQUESTS, Counter(paths)
+    assert sum(path.startswith("/api/") for path in paths) <= MAX_API_CALLS, Counter(paths)
     # Training, saving and loading again ask for nothing but the licence that the card names.
     assert {path.rpartition("/")[2] for path in paths[loaded:]} == {"README.md"}
     assert "revision='main'" in (tmp_path / "my-finetune/README.md").read_text()
@@ -117,7 +117,9 @@ def colab(colab_kernel, platform, built):
     colab_kernel.execute("import os, shutil; shutil.rmtree('cache', True); os.environ['HF_TOKEN'] = ''")
     colab_kernel.execute("import fsspec; fsspec.get_filesystem_class('hf').clear_instance_cache()")
     colab_kernel.load(built())
-    colab_kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
+    colab_kernel.edit(
+        "checks", "kit.find_device(kit.hosted_platform())", "'cpu'"
+    )  # No stand-in can lend a GPU.
     return colab_kernel
 
 
@@ -188,8 +190,8 @@ def test_settings_edited_to_a_closed_repository_get_advice_that_works(
 
 def test_flash_attention_still_asks_for_its_kernel(colab, built, hub):
     colab.load(built({"model.attn_implementation": "flash_attention_2", "hardware.gpu": "L4"}))
-    colab.edit("checks", "find_device(hosted_platform())", "'cpu'")
-    colab.edit("model", "choose_attention(ATTENTION)", "ATTENTION")  # As an L4 would have it.
+    colab.edit("checks", "kit.find_device(kit.hosted_platform())", "'cpu'")
+    colab.edit("model", "kit.choose_attention(ATTENTION)", "ATTENTION")  # As an L4 would have it.
     with pytest.raises(CellError):  # The stand-in has no kernels.
         colab.run_all(until="model")
     assert any("kernels-community" in request.path for request in hub.requests)

@@ -39,7 +39,7 @@ def install(tmp_path, offline):
 
         def run(pins):
             kernel.edit("install", "%pip", f"PACKAGES = {pins!r}\n%pip")
-            return kernel.run_all(until="check-install")
+            return kernel.run_all(until="install")
 
         yield run
 

@@ -131,7 +131,7 @@ def test_the_worst_batch_of_each_method_can_be_tried(notebook, kernel, adapter, 
     }
     kernel.load(notebook(changes, rows=sums(40) if rewarded else preferences(40)))
     kernel.edit("train", 'if device == "cuda" and', "if")
-    kernel.run_all(until="callbacks")
+    kernel.run_all(until="measure")
     kernel.execute(ROOM_FOR_TWO)
     assert "now batch 2" in kernel.run("train")
     assert any(torch.any(weight) for name, weight in adapter().items() if "lora_B" in name)

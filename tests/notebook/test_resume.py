@@ -37,7 +37,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(notebook, kernel, hub_environment,
     kernel.run_all(path)
     with Kernel(tmp_path / "broken", hub_environment) as doomed:
         doomed.execute(HANG_AT_STEP.format(step=13))
-        doomed.run_all(path, until="callbacks")
+        doomed.run_all(path, until="measure")
         doomed.client.execute(doomed.cells["train"])
         deadline = time.monotonic() + 300
         while not (doomed.folder / "hanging").exists() and time.monotonic() < deadline:
@@ -113,7 +113,7 @@ def test_out_of_memory_in_mid_run_steps_down_and_is_remembered(notebook, kernel,
 
     def run_cramped(folder, room, **more):
         kernel.load(notebook(changes | {"output.output_dir": folder} | more))
-        kernel.cells["callbacks"] += CRAMPED_LATER.format(room=room)
+        kernel.cells["measure"] += CRAMPED_LATER.format(room=room)
         kernel.edit("train", "callbacks = [", "callbacks = [Cramped(), ")
         return kernel.run_all(until="evaluate")
 
@@ -137,11 +137,11 @@ def test_out_of_memory_in_mid_run_steps_down_and_is_remembered(notebook, kernel,
 
 def test_the_progress_bar_survives_a_stop_after_two_steps(notebook, kernel, report):
     kernel.load(notebook({"training.time_limit_minutes": 60}))
-    kernel.cells["callbacks"] += (
-        "\ndef late_at_two(self, args, state, control, plain=TimeLimit.on_step_end, **_):\n"
+    kernel.cells["measure"] += (
+        "\ndef late_at_two(self, args, state, control, plain=kit.TimeLimit.on_step_end, **_):\n"
         "    self.minutes = 0 if state.global_step == 2 else 60\n"
         "    plain(self, args, state, control)\n"
-        "TimeLimit.on_step_end = late_at_two"
+        "kit.TimeLimit.on_step_end = late_at_two"
     )
     assert "<progress" in kernel.run_all(until="evaluate")
     assert (report()["steps"], report()["finished"]) == (2, False)
@@ -191,7 +191,7 @@ def test_push_and_resume_through_the_hub(notebook, kernel, hub, tiny, adapter, r
     assert not [
         request for request in hub.requests if "test/base" in str(request) and "safetensors" in str(request)
     ]
-    kernel.execute("os.environ['HF_TOKEN'] = 'hf_ada'")
+    kernel.execute("import os; os.environ['HF_TOKEN'] = 'hf_ada'")
     try:
         kernel.run_all(path, until="train")
         shutil.rmtree(tmp_path / "out")  # A fresh runtime.
@@ -253,8 +253,10 @@ def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_env
     with Kernel(tmp_path / "runtime", hub_environment | colab.environment()) as kernel:
         with pytest.raises(CellError, match="Change runtime type"):
             kernel.run_all(path)
-        assert (next(iter(kernel.cells)), colab.calls) == ("drive", ["mount"])
-        kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
+        assert (list(kernel.cells)[1], colab.calls) == ("drive", ["mount"])
+        kernel.edit(
+            "checks", "kit.find_device(kit.hosted_platform())", "'cpu'"
+        )  # No stand-in can lend a GPU.
         kernel.run_all()
         assert colab.calls == ["mount"] * 3 + ["secret HF_TOKEN", "download results.zip", "flush"]
         assert not (colab.my_drive / "out/.lease").exists()
@@ -278,9 +280,9 @@ def test_kaggle_stops_without_a_gpu_and_finds_its_secret(notebook, hub, hub_envi
     ) as kernel:
         with pytest.raises(CellError, match="Settings > Accelerator"):
             kernel.run_all(path)
-        kernel.edit("checks", "find_device(hosted_platform())", "'cpu'")
+        kernel.edit("checks", "kit.find_device(kit.hosted_platform())", "'cpu'")
         kernel.run("checks")
         assert hub.repo("ada/from-kaggle").private
-        environment = kernel.value("dict(os.environ)")
+        environment = kernel.value("dict(__import__('os').environ)")
         assert environment["CUDA_VISIBLE_DEVICES"] == "0"
         assert environment["PYTORCH_CUDA_ALLOC_CONF"] == "expandable_segments:True"

@@ -32,6 +32,7 @@ ALONE = {
 }
 TOGETHER = ALONE | {"hardware.num_gpus": 2, ACCUMULATION: 1}
 NOTE_ROWS = """
+    import os
     def note(model, _, batch):
         if model.training and torch.is_grad_enabled():
             rows = [ids[mask > 0].tolist() for ids, mask in zip(batch["input_ids"], batch["attention_mask"])]
@@ -39,6 +40,8 @@ NOTE_ROWS = """
     model.register_forward_pre_hook(note, with_kwargs=True)
 """
 AT_A_STEP = """
+    import os
+    from transformers import TrainerCallback
     class Mishap(TrainerCallback):
         def on_step_begin(self, args, state, *_, **__):
             if state.global_step == {step} and os.environ["RANK"] == "1" and not Path("happened").exists():
@@ -51,7 +54,7 @@ NOTE_SHARES = """
     share = sum(weight.to_local().numel() for weight in split) / sum(weight.numel() for weight in split)
     print(f"Holds {share:.0%} of {len(split)} weights.")
 """
-TRAINS = "    recovery = StepDownAndResume("
+TRAINS = "    for attempt in kit.training_attempts("
 
 
 @pytest.fixture
@@ -174,7 +177,9 @@ def test_kaggle_trains_on_two_and_names_a_failure(notebook, hub, hub_environment
     environment = hub_environment | kaggle.environment() | {"PIP_NO_DEPS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     with Kernel(tmp_path, environment) as kernel:
         kernel.load(path)
-        kernel.edit("checks", "find_device(hosted_platform())", "find_device(None)")  # It has no GPU.
+        kernel.edit(
+            "checks", "kit.find_device(kit.hosted_platform())", "kit.find_device(None)"
+        )  # It has no GPU.
         kernel.edit("train", TRAINS, AT_A_STEP.format(step=2, action="raise OSError('disk full')") + TRAINS)
         with pytest.raises(CellError, match="Process 1: OSError: disk full"):
             kernel.run_all()

@@ -85,7 +85,7 @@ def test_short_packs_and_selective_recompute_give_the_same_adapter(
         },
         rows=ESSAYS,
     )
-    assert re.search(r"selective_recompute\(512, \d+\), row_attention", path.read_text())
+    assert re.search(r"selective_recompute\(512, \d+\), kit.row_attention", path.read_text())
     with_and_without(path)
     long = [pack for pack in kernel.value("list(trainer.train_dataset['seq_lengths'])") if sum(pack) > 512]
     assert long and all(min(pack) > 512 for pack in long)
@@ -105,7 +105,8 @@ def test_trying_rates_keeps_the_turns_of_a_conversation_together(notebook, kerne
 def test_the_option_chooses_which_speedups_a_notebook_holds(notebook, kernel, report):
     changes = {"training.speedups": ["float16_matmuls"], "hardware.gpu": "cpu"}
     assert PASSED in kernel.run_all(notebook(changes, family="gemma3"), until="evaluate")
-    assert kernel.value("['HalfProduct' in globals(), 'fused_norm' in globals()]") == [True, False]
+    used = kernel.value("list(sys.modules)")
+    assert "lora_kit.speed.float16_matmuls" in used and "lora_kit.speed.layers" not in used
     assert report()["after"]["loss"] < report()["before"]["loss"]
 
 
@@ -119,4 +120,4 @@ def test_the_weights_are_downloaded_before_the_model_cell(notebook, kernel, hub,
     hub.add_model("org/early", tiny("qwen3"))
     kernel.run_all(notebook({"model.id": "org/early"}), until="checks")
     kernel.execute("downloading.join()")
-    assert kernel.value("weights_to_download(MODEL, revision)") == {} != kernel.value("weight_files")
+    assert kernel.value("kit.weights_to_download(MODEL, revision)") == {} != kernel.value("weight_files")

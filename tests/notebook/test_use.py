@@ -75,8 +75,7 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     kernel.execute("%reset -f")
     names = list(kernel.cells)
     kernel.run_all(until="measure")
-    use = names[names.index("use-helpers") :]
-    kernel.run(use[0])
+    use = names[names.index("load") :]
     with pytest.raises(CellError, match=r"upload your results\.zip or adapter\.zip"):
         kernel.run("load")
     shutil.move(tmp_path / "kept.zip", tmp_path / "adapter.zip")
@@ -86,7 +85,7 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     assert not (tmp_path / "out/adapter").exists()
 
     kernel.execute(
-        "seen, plain = [], write\nwrite = lambda messages: seen.append(messages) or plain(messages)"
+        "seen, plain = [], assistant.write\nassistant.write = lambda messages: seen.append(messages) or plain(messages)"
     )
     first = kernel.value("chat('Hello')")
     kernel.execute("chat('And then?')")

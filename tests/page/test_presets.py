@@ -54,7 +54,7 @@ def test_a_presets_download_runs_unmodified(address, kernel, tmp_path, name):
     kernel.execute(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})")
     kernel.load(tmp_path / "run.ipynb")
     if name == "questions":  # A random model writes none.
-        kernel.cells["question-helpers"] += SCRIPTED_WRITER
+        kernel.cells["data"] += SCRIPTED_WRITER
     kernel.run_all()
     report = json.loads((tmp_path / "my-finetune" / "report.json").read_text())
     if name == "maths":  # A random model cannot add up, so this shows only that answers are made and scored.

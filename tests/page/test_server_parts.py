@@ -48,20 +48,20 @@ def test_uploads_go_when_unused_or_over_the_bounds(tmp_path, monkeypatch):
 
     os.utime(used.parent, (0, time.time() - 5))
     newest = receive(store, "rows.csv", b"x" * 100_000)
-    monkeypatch.setattr(uploads, "MOST_STORED_BYTES", 150_000)
+    monkeypatch.setattr(uploads, "MAX_STORED_BYTES", 150_000)
     store.sweep()
     assert newest.exists() and not used.exists()
 
 
 def test_an_upload_over_the_limit_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(uploads, "MOST_UPLOAD_BYTES", 10)
+    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 10)
     with pytest.raises(RecipeError, match="the limit"):
         receive(uploads.Uploads(tmp_path / "uploads"), "rows.csv", b"x" * 8, b"x" * 8)
     assert list((tmp_path / "uploads").iterdir()) == []
 
 
 def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "MOST_WORKERS", 2)
+    monkeypatch.setattr(workers, "MAX_WORKERS", 2)
     pool = workers.Workers(tmp_path)
     try:
         first = pool.of("ann").submit(os.getpid).result()

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from components.panels.recipe import command_panel
 from components.server import jobs
 from components.server.places import Places
-from components.state.documents import code_of, embedded_rows
+from components.state.documents import code_of, embedded_rows, second_file
 from components.state.events import Event, answer_event
 from components.state.form_state import FormState
 from components.values import form_values
@@ -455,3 +455,8 @@ def test_a_bundles_recipe_builds_in_its_folder(page, tmp_path, monkeypatch):
         bundle.extractall()
     assert main(["build", "recipe.yaml", "-o", "again.ipynb"]) == 0
     assert rows_in(Path("again.ipynb").read_bytes()) == rows_in(page.download())
+
+
+def test_the_second_file_of_an_earlier_releases_notebook_is_known():
+    call = f'find_rows("data-1.json.gz", "{"a" * 64}", hosted_platform() == "colab")'
+    assert second_file(f"carried = {call}") == ("data-1.json.gz", "a" * 64)

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from notebook_builder.helpers.reading.embedded_data import unpack_rows
+from lora_kit.io.embedded_data import unpack_rows
 from tests.page.app import settle
 
 HOST_TOKEN = "hf_belongs_to_the_host"

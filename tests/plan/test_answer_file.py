@@ -12,14 +12,14 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
+from lora_kit.evaluate.metric import Answer
+from lora_kit.export.answer_file import answer_file
+from lora_kit.io.files import read_content
+from lora_kit.io.private_rows import find_or_upload
+from lora_kit.io.table import Table
+from lora_kit.media.new_rows import media_to_answer
 from notebook_builder import build, check
 from notebook_builder.data.media import new_store
-from notebook_builder.helpers.export.answer_file import answer_file
-from notebook_builder.helpers.media.new_rows import media_to_answer
-from notebook_builder.helpers.metrics.metric import Answer
-from notebook_builder.helpers.reading.files import read_content
-from notebook_builder.helpers.reading.private_rows import find_or_upload
-from notebook_builder.helpers.reading.table import Table
 from tests.support.cells import code_of, faults_in
 from tests.support.samples import recipe_of, sorted_things, write_rows
 from tests.support.tiny_media import picture

@@ -8,9 +8,9 @@ import zipfile
 import pytest
 from PIL import Image
 
+from lora_kit.io.overlap import find_overlap, without_overlap
+from lora_kit.io.rows import balance_labels
 from notebook_builder import Recipe, build, check
-from notebook_builder.helpers.reading.overlap import find_overlap, without_overlap
-from notebook_builder.helpers.reading.rows import balance_labels
 from notebook_builder.recipe.inputs import ENCODER
 from notebook_builder.recipe.media import VISION_MODEL
 from notebook_builder.recipe.presets import PRESETS

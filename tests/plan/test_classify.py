@@ -4,9 +4,9 @@ import csv
 
 import pytest
 
+from lora_kit.io.answer_kinds import last_answer
+from lora_kit.tokens.classifying import texts_to_classify
 from notebook_builder import Recipe, check
-from notebook_builder.helpers.reading.answer_kinds import last_answer
-from notebook_builder.helpers.tokens.classifying import texts_to_classify
 from tests.support.samples import things, write_rows
 from tests.support.tiny_encoders import make_tiny_encoder
 

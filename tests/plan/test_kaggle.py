@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("offline")
 
 MEGABYTE = 1_000_000
 BOTH = {"output.merge": True, "output.ollama": True}
-MOST_CODE = BOTH | {
+MAX_CODE = BOTH | {
     "method": "grpo",
     "rewards.use": ["length", "custom", "model"],
     "rewards.model_id": "judge.zip",
@@ -77,7 +77,7 @@ def test_a_notebook_for_colab_still_carries_those_rows(recipe):
 def test_the_longest_notebook_is_within_what_is_allowed_for_code(changes, recipe):
     from notebook_builder.plan.kaggle_size import OWN_BYTES
 
-    assert len(build(recipe(MOST_CODE | changes, sums(40))).content) < 0.9 * OWN_BYTES
+    assert len(build(recipe(MAX_CODE | changes, sums(40))).content) < 0.9 * OWN_BYTES
 
 
 def test_a_text_that_alone_is_too_long_is_refused(recipe):

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from lora_kit.tokens.batching import choose_batching
 from notebook_builder import Recipe, check
 from notebook_builder.catalog.models import catalog_models
-from notebook_builder.helpers.tokens.batching import choose_batching
 from notebook_builder.plan.auto_values import BATCHING
 from tests.support.samples import chat, pairs, recipe_of, write_rows
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from lora_kit.speed.limits import share_kept
+from lora_kit.tokens.sharing import measure_sharing
 from notebook_builder import Recipe, build, check
-from notebook_builder.helpers.speed.limits import share_kept
-from notebook_builder.helpers.tokens.sharing import measure_sharing
 from notebook_builder.plan.waiting import minutes_by_stage, whole_minutes
 from notebook_builder.recipe import OPTIONS
 from tests.support.samples import chat, pairs, preferences, recipe_of, write_rows

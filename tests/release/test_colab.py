@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.made_up import made_up_rows
 from notebook_builder import build
+from notebook_builder.catalog.stack import pinned_packages
 from notebook_builder.recipe.inputs import ENCODER
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from scripts.environments import KEPT, copy_checkout, installed_versions
@@ -93,6 +94,8 @@ def colab(python, hub, notebook, tmp_path_factory):
         names = list(kernel.cells)
         kernel.run_all(until=names[names.index("checks") - 1])
         kernel.after = installed_versions(python)
+        # The tests share this runtime, so scikit-learn too must be replaced before its first import.
+        kernel.execute(f"%pip install --quiet --no-warn-conflicts {' '.join(pinned_packages(['labels']))}")
         shutil.copy(Path(__file__).with_name("t4.py"), folder)
         kernel.execute("import t4; t4.enable_scaler(); t4.note_launches()")
         yield kernel
@@ -103,9 +106,9 @@ def run_as_on_a_t4(kernel, path):
     kernel.execute(f"%reset -f\nimport os, t4; os.chdir({str(path.parent)!r})")
     kernel.load(path)
     kernel.edit("train", 'if device == "cuda" and', "if")  # The trial of the worst batch.
-    if "question-helpers" in kernel.cells:
-        kernel.cells["question-helpers"] += SCRIPTED_WRITER
-        kernel.edit("questions", "choose_precision(PRECISION)", "dtype")
+    if "questions" in kernel.cells:
+        kernel.cells["data"] += SCRIPTED_WRITER
+        kernel.edit("questions", "kit.choose_precision(PRECISION)", "dtype")
     seen = {}
     for name, source in kernel.cells.items():
         if name == "checks":
@@ -164,6 +167,7 @@ def test_the_default_notebook(colab, notebook):
     seen = run_as_on_a_t4(colab, notebook({}))
     assert_trained_in_float16(seen)
     assert seen["report"]["after"]["loss"] < seen["report"]["before"]["loss"]
+    colab.execute("from transformers.integrations import sdpa_attention")
     grouped = "sdpa_attention.use_gqa_in_sdpa(None, torch.ones(1, 2, 4, 16), torch.ones(1, 2, 4, 16))"
     assert colab.value(grouped) is False
 

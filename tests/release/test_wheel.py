@@ -4,10 +4,15 @@ from zipfile import ZipFile
 
 from scripts.environments import copy_checkout
 
-PLACES = {"notebook_builder": "", "components": "notebook_builder/", "templates": "notebook_builder/"}
+PLACES = {
+    "lora_kit": "",
+    "notebook_builder": "",
+    "components": "notebook_builder/",
+    "templates": "notebook_builder/",
+}
 
 
-def test_the_wheel_holds_every_file_inside_one_package(tmp_path):
+def test_the_wheel_holds_every_file_inside_the_two_packages(tmp_path):
     checkout = copy_checkout(tmp_path / "checkout")
     for new in (
         "notebook_builder/new/deeper/facts.csv",

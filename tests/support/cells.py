@@ -1,11 +1,16 @@
 """Reading a built notebook's code without a kernel."""
 
+import re
 import subprocess
 import symtable
 import sys
 from types import SimpleNamespace
 
 from IPython.core.inputtransformer2 import TransformerManager
+
+FOR_THE_USER = (
+    r"`(lora_kit\.Bookkeeping|report|chat|history)`"  # The docs offer these, and no cell needs them.
+)
 
 
 def code_of(notebook):
@@ -23,7 +28,7 @@ def pip_arguments(install_cell):
     """What `pip install` is given when the cell runs."""
     lines = []
     shell = SimpleNamespace(run_line_magic=lambda *call: lines.append(" ".join(call).format(**variables)))
-    variables = {"get_ipython": lambda: shell}
+    variables = {"get_ipython": lambda: shell, "kit": SimpleNamespace(prepare_runtime=lambda *_, **__: None)}
     exec(TransformerManager().transform_cell(install_cell), variables)
     [line] = lines
     assert line.startswith("pip install ")
@@ -44,4 +49,6 @@ def faults_in(path):
         "concise",
     ]
     lint = subprocess.run([*command, *rules, path], capture_output=True, text=True)
-    return (lint.stdout + lint.stderr)[:3000] if lint.returncode else ""
+    assert not lint.stderr
+    faults = [line for line in lint.stdout.splitlines() if re.search(r": F\d+ ", line)]
+    return "\n".join(line for line in faults if not re.search(FOR_THE_USER, line))[:3000]

@@ -10,14 +10,19 @@ import docx
 THINGS = ("pump", "valve", "mast", "boiler", "winch", "filter", "relay", "gauge")
 DEEDS = ("is oiled", "gets a well-known test", "is checked, e.g. for rust,", "is cleaned by Zoë’s team")
 
-# Run after a notebook's helpers. The tiny model really writes, and its noise is then replaced with pairs.
+# Run after a notebook's library. The tiny model really writes, and its noise is then replaced with pairs.
 SCRIPTED_WRITER = r"""
-def write_replies(writer, chats, cap, sampling, plain=write_replies):
+import re
+from lora_kit.documents import writing
+
+def write_replies(writer, chats, cap, sampling, plain=writing.write_replies):
     plain(writer, chats[:2], 2, sampling)
     sentences = [re.search("Sentence: (.*)", chat[-1]["content"])[1].rstrip(".").split() for chat in chats]
     forms = ("Q: {} what?\nA: {}", "Q: Please tell me now: {}?\nA: {}.", "Q: Do you know this, {}?\nA: {}")
     made_up = "\nQ: What about the pump and the station?\nA: Seventeen unicorns"
     return ["\n".join(form.format(" ".join(words[:-1]), words[-1]) for form in forms) + made_up for words in sentences]
+
+writing.write_replies = write_replies
 """
 
 

@@ -9,9 +9,12 @@ from pathlib import Path
 import nbformat
 from jupyter_client import KernelManager
 
-# Run after a notebook's helpers: a trial of more than two rows then runs out of memory.
+# Run after a notebook's library: a trial of more than two rows then runs out of memory.
 ROOM_FOR_TWO = """
-def _fits(trainer, trial, size, plain=_fits):
+import torch
+from lora_kit.train import fitting
+
+def fits(trainer, trial, size, plain=fitting._fits):
     def cramped(trainer, size):
         loss = trial(trainer, size)
         if size > 2:
@@ -19,6 +22,8 @@ def _fits(trainer, trial, size, plain=_fits):
         return loss
 
     return plain(trainer, cramped, size)
+
+fitting._fits = fits
 """
 
 
@@ -61,7 +66,7 @@ class Kernel:
 
     def use(self):
         """Runs the section that loads the saved adapter, and returns what asking it showed."""
-        return [self.run(name) for name in ("use-helpers", "load", "answering", "ask")][-1]
+        return [self.run(name) for name in ("load", "answering", "ask") if name in self.cells][-1]
 
     def edit(self, name, old, new):
         assert self.cells[name].count(old) == 1

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from lora_kit.train.adapter_zip import names_a_zip
+from lora_kit.train.base_names import may_be_copy
+
 from ...catalog.adapters import KEY, START_AFRESH, AdapterFacts
 from ...catalog.model_problems import use_model
-from ...helpers.training.adapter_zip import names_a_zip
-from ...helpers.training.base_names import may_be_copy
 from ...recipe import Fix, Problem
 from ...recipe.problems import quote
 from ..memory.parameters import select_trainable

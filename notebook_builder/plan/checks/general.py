@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from lora_kit.documents.sections import FEWEST_TO_HOLD_OUT
+from lora_kit.tokens.sequences import survives_cutting
+
 from ...data.row_checks import list_numbers
-from ...helpers.documents.sections import FEWEST_TO_HOLD_OUT
-from ...helpers.tokens.sequences import survives_cutting
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
 from ..storage import is_long

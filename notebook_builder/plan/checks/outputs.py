@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from ...helpers.export.ollama import OLLAMA_ROUTES
+from lora_kit.export.ollama import OLLAMA_ROUTES
+
 from ...recipe import Fix, Problem
 from ...recipe.outputs import HUB_NAME
 from ...recipe.problems import quote

@@ -8,7 +8,7 @@ from .parameters import select_trainable
 from .run_shape import Peaks, RunShape
 
 WITHOUT_SDPA = ("deberta-v2", "mpnet")
-MEASURED_TOKENS = 4096  # helpers.metrics.classifiers passes so many at once
+MEASURED_TOKENS = 4096  # lora_kit.evaluate.classifiers passes so many at once
 
 
 def encoder_peaks(shape: Architecture, run: RunShape) -> Peaks:

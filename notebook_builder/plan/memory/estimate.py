@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from lora_kit.speed.limits import share_kept
+
 from ...catalog.architecture import Architecture
 from ...catalog.gpus import Gpu
 from ...catalog.model_facts import GIB, ModelFacts, guess_facts
-from ...helpers.speed.limits import share_kept
 from ...recipe import LoraOptions
 from .activations import FP32
 from .decoder import decoder_peaks, decoder_sample_bytes, generation_bytes
@@ -14,7 +15,7 @@ from .parameters import select_trainable
 from .run_shape import Dtype, Peaks, RunShape, TaskCost
 from .weights import optimizer_bytes, trainable_bytes, weight_bytes
 
-JUDGED_BATCH = 4, 1024  # helpers.training.reward_model scores 4,096 tokens at once
+JUDGED_BATCH = 4, 1024  # lora_kit.train.reward_model scores 4,096 tokens at once
 CUDA_CONTEXT_GIB = 0.4
 NCCL_GIB = 0.3  # its kernels and buffers, with several GPUs
 # The allocator's slack, as a share of what is allocated. Weights are placed once, and waste little.

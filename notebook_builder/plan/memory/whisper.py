@@ -3,15 +3,16 @@
 import math
 from functools import lru_cache
 
+from lora_kit.tokens.transcripts import TRANSCRIPT_TOKENS
+
 from ...catalog.architecture import Architecture, Layer
 from ...catalog.whisper import FRAMES
-from ...helpers.tokens.transcripts import TRANSCRIPT_TOKENS
 from .activations import FP32
 from .layer_stack import first_trained_layer
 from .parameters import select_trainable
 from .run_shape import Peaks, RunShape
 
-CLIPS_AT_ONCE = 8  # As helpers.training.speech measures.
+CLIPS_AT_ONCE = 8  # As lora_kit.train.speech measures.
 
 
 def _clips(run: RunShape) -> int:

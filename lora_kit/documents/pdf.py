@@ -1,0 +1,144 @@
+"""The text of a PDF. It has only lines, so paragraphs and headings are told by their spacing and size."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from contextlib import closing
+from itertools import pairwise
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from ..io.table import FileError
+from .pdf_tables import PdfLine, with_tables
+from .tables import PlacedCell
+
+if TYPE_CHECKING:
+    from pypdfium2 import PdfDocument, PdfPage, PdfTextPage
+
+MAX_PAGES = 20_000
+CELL_GAP = 0.7  # Of the letters' height. A space is about a quarter of it.
+LONGEST_STAMP = 50  # Characters.
+PDFIUM_IN_USE = Lock()  # PDFium is not safe in threads.
+
+
+def read_pdf(content: bytes) -> tuple[str, list[str]]:
+    import pypdfium2
+
+    try:
+        with PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(content)) as document:
+            if len(document) > MAX_PAGES:
+                raise FileError(f"It has more than {MAX_PAGES:,} pages, the limit. Use a part of it.")
+            pages = [lines_of_page(document[at], at) for at in range(len(document))]
+            empty = [
+                str(at + 1) for at, lines in enumerate(pages) if not lines or is_scan(document, at, lines)
+            ]
+    except pypdfium2.PdfiumError as error:
+        if "password" in str(error).lower():
+            raise FileError("It is a password-protected PDF. Save a copy without the password.") from None
+        raise FileError("It is a damaged PDF. Save or copy it again.") from None
+    if len(empty) == len(pages):
+        raise FileError("It is a scanned PDF, with pictures of pages and no text. Run it through OCR first.")
+    listed = ", ".join(empty[:10]) + (f" and {len(empty) - 10:,} more" if empty[10:] else "")
+    remarks = [f"These pages are blank or scanned, and give no text: {listed}."] if empty else []
+    return mend_hyphens(join_lines([line for lines in pages for line in lines])), remarks
+
+
+def is_scan(document: PdfDocument, at: int, lines: list[PdfLine]) -> bool:
+    """A picture fills the page, and its only text is a stamp or a number."""
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+
+    if sum(len(line.text) for line in lines) > LONGEST_STAMP:
+        return False
+    with closing(document[at]) as page:
+        bounds = (each.get_bounds() for each in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
+        half = page.get_width() * page.get_height() / 2
+        return any((right - left) * (top - bottom) > half for left, bottom, right, top in bounds)
+
+
+def lines_of_page(page: PdfPage, number: int) -> list[PdfLine]:
+    from pypdfium2.raw import FPDFText_GetCharIndexFromTextIndex
+
+    lines, above, offset = [], 0.0, 0
+    with closing(page), closing(page.get_textpage()) as letters:
+        has_spaces = writes_spaces(letters)
+        for text in letters.get_text_range().split("\r\n"):
+            start, offset = offset, offset + len(text.encode("utf-16-le", "replace")) // 2 + 2
+            if text.strip():
+                start += len(text) - len(text.lstrip())
+                ends = (FPDFText_GetCharIndexFromTextIndex(letters, at) for at in (start, offset - 3))
+                first, last = (letters.get_charbox(max(0, at), loose=True) for at in ends)
+                size = first[3] - first[1]
+                cells = cells_of_line(letters, text.strip(), start, CELL_GAP * size, has_spaces)
+                lines.append(PdfLine(text.strip(), round(size), above - first[1], cells, number))
+                above = last[1] if "\ufffe" in text else first[1]  # PDFium joins the lines around a hyphen.
+    return lines
+
+
+def writes_spaces(letters: PdfTextPage) -> bool:
+    """TeX writes none. Where a page has its own, one that PDFium had to add marks a new cell, however near."""
+    from pypdfium2.raw import FPDFText_GetUnicode, FPDFText_IsGenerated
+
+    places = range(min(500, letters.count_chars()))
+    added = [
+        FPDFText_IsGenerated(letters, at) for at in places if FPDFText_GetUnicode(letters, at) == ord(" ")
+    ]
+    return added.count(0) > len(added) / 10
+
+
+def cells_of_line(
+    letters: PdfTextPage, text: str, start: int, gap: float, has_spaces: bool
+) -> list[PlacedCell]:
+    """`start` is the line's place in the page's text, which PDFium counts in UTF-16."""
+    from pypdfium2.raw import FPDFText_GetCharIndexFromTextIndex, FPDFText_IsGenerated
+
+    cells: list[PlacedCell] = []
+    for word in text.split(" "):
+        length = len(word.encode("utf-16-le", "replace")) // 2
+        if word:
+            ends = (FPDFText_GetCharIndexFromTextIndex(letters, at) for at in (start, start + length - 1))
+            first, last = (max(0, at) for at in ends)
+            left, right = letters.get_charbox(first, loose=True)[0], letters.get_charbox(last, loose=True)[2]
+            set_apart = cells and has_spaces and FPDFText_IsGenerated(letters, first - 1) == 1
+            if cells and left - cells[-1].right < gap and not set_apart:
+                word, left = f"{cells[-1].text} {word}", cells.pop().left
+            cells.append(PlacedCell(word, left, right))
+        start += length + 1
+    return cells
+
+
+def join_lines(lines: list[PdfLine]) -> str:
+    sizes = Counter[int]()
+    for line in lines:
+        sizes[line.size] += len(line.text)
+    [(body, _)] = sizes.most_common(1)
+    lengths = sorted(len(line.text) for line in lines if line.size == body)
+    full = 0.75 * lengths[len(lengths) * 9 // 10]
+    drops = sorted(line.drop for above, line in pairwise(lines) if line.drop > 0 and len(above.text) >= full)
+    spacing = drops[len(drops) // 4] if drops else body
+    larger = sorted((size for size in sizes if size > 1.14 * body), reverse=True)
+    levels = {size: "#" * min(6, level) + " " for level, size in enumerate(larger, 1)}
+    lines = [line._replace(size=body) if line.is_table else line for line in with_tables(lines)]
+    parts = [levels.get(lines[0].size, "") + lines[0].text]
+    for above, line in pairwise(lines):
+        near = line.drop < 1.25 * max(spacing, line.size)
+        goes_on = line.text[0].islower() and not re.search(r"[.!?:;]$", above.text)
+        at_table = line.is_table or above.is_table
+        if at_table or levels.get(line.size) != levels.get(above.size) or not (near or goes_on):
+            parts += ["\n\n", levels.get(line.size, "")]
+        elif line.size in levels or len(above.text) >= full:
+            spaceless = re.fullmatch(r"[\u3000-\u9fff\uff00-\uffef]{2}|-\w", above.text[-1] + line.text[0])
+            parts.append("" if spaceless else " ")
+        else:
+            parts.append("\n")
+        parts.append(line.text)
+    return "".join(parts)
+
+
+def mend_hyphens(text: str) -> str:
+    """One at the end of a line is dropped where the document also has the word without it."""
+    words = set(re.findall(r"\w+", text.lower()))
+    mended = re.sub(
+        r"\b(\w+)\ufffe(\w+)", lambda at: at[1] + at[2] if (at[1] + at[2]).lower() in words else at[0], text
+    )
+    return mended.replace("\ufffe", "-")

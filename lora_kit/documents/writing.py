@@ -1,0 +1,117 @@
+"""Having a model write questions about each sentence of the passages. A lost runtime costs at most one batch."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from tqdm.auto import tqdm
+from transformers import PreTrainedModel
+
+from ..evaluate.answers import generate_answers, until_stop
+from ..export.spreadsheets import write_csv
+from ..io.answer_kinds import after_thinking
+from ..io.types import Message, Row
+from ..tokens.encoders import ExchangeEncoder
+from .pair_file import switch_questions
+from .pairs import (
+    Pair,
+    at_its_sentence,
+    is_supported,
+    parse_pairs,
+    split_statements,
+    without_repeats,
+)
+from .prompts import PAIR_TOKENS, writing_prompt
+
+SENTENCES_A_BATCH = 32
+Writer = tuple[PreTrainedModel, ExchangeEncoder]
+
+
+def write_questions(
+    passages: Sequence[Row],
+    load_writer: Callable[[], Writer],
+    writer_id: str,
+    count: int,
+    folder: Path,
+    seed: int,
+) -> Path:
+    """Returns questions.csv. One that is there for the same passages and settings is used as it stands."""
+    sentences = [
+        (passage, sentence) for passage in passages for sentence in split_statements(passage["text"])
+    ]
+    asked = json.dumps([writing_prompt(*each, count) for each in sentences])
+    key = hashlib.sha256(f"{writer_id} {seed} {asked}".encode()).hexdigest()[:12]
+    path, journal = switch_questions(folder, key), folder / f".questions-{key}.jsonl"
+    if path.exists():
+        print(f"Using {path}, with any changes that you have made to it.")
+        return path
+    saved = (
+        journal.read_text(encoding="ascii").split("\n")[:-1] if journal.exists() else []
+    )  # The rest was cut short.
+    drafts: list[list[list[str]]] = list(map(json.loads, saved))
+    with journal.open("a", encoding="ascii") as file:
+        file.truncate(sum(len(line) + 1 for line in saved))
+    if drafts:
+        print(f"{len(drafts):,} of {len(sentences):,} sentences have their questions already.")
+    writer = load_writer() if len(drafts) < len(sentences) else None
+    for start in tqdm(range(len(drafts), len(sentences), SENTENCES_A_BATCH), "Writing", unit=" batches"):
+        assert writer
+        torch.manual_seed(seed + start)
+        drafts += draft_pairs(writer, sentences[start : start + SENTENCES_A_BATCH], count)
+        with journal.open("a", encoding="ascii", newline="\n") as file:
+            file.writelines(json.dumps(draft) + "\n" for draft in drafts[start:])
+    pairs = without_repeats(
+        pair
+        for each, draft in zip(sentences, drafts, strict=True)
+        for pair in supported(*each, draft, writer_id)
+    )
+    covered = len({pair.source_sentence for pair in pairs})
+    print(
+        f"Of {sum(map(len, drafts)):,} pairs, {len(pairs):,} are supported by their passage and repeat no other."
+    )
+    print(f"They cover {covered:,} of {len({sentence for _, sentence in sentences}):,} sentences.")
+    if not pairs:
+        raise RuntimeError(f"{writer_id} wrote no usable pair. Set WRITER to a larger chat model.")
+    write_csv(path, Pair._fields, pairs)
+    return path
+
+
+def supported(passage: Row, sentence: str, draft: list[list[str]], writer_id: str = "") -> list[Pair]:
+    source = (sentence, passage["text"], passage["document"], f"model: {Path(writer_id).name}")
+    pairs = (at_its_sentence(Pair(question, answer, *source)) for question, answer in draft)
+    return [pair for pair in pairs if is_supported(pair, passage["section"])]
+
+
+def count_own(passage: Row, sentence: str, draft: list[list[str]]) -> int:
+    return sum(
+        pair.source_sentence == sentence for pair in without_repeats(supported(passage, sentence, draft))
+    )
+
+
+def draft_pairs(writer: Writer, sentences: list[tuple[Row, str]], count: int) -> list[list[list[str]]]:
+    """A sentence that is left with too few pairs gets a second try, with chance in it."""
+    drafts: list[list[list[str]]] = [[] for _ in sentences]
+    for sampling in ({}, {"do_sample": True, "temperature": 0.8, "top_p": 0.95}):
+        waiting = [at for at, each in enumerate(sentences) if count_own(*each, drafts[at]) < min(3, count)]
+        prompts = [writing_prompt(*sentences[at], count) for at in waiting]
+        for at, text in zip(
+            waiting, write_replies(writer, prompts, count * PAIR_TOKENS, sampling), strict=True
+        ):
+            drafts[at] += map(list, parse_pairs(text)[:count])
+    return drafts
+
+
+def write_replies(
+    writer: Writer, chats: list[list[Message]], cap: int, sampling: dict[str, float]
+) -> list[str]:
+    model, encoder = writer
+    prompts = [encoder.label(encoder.render(chat, prompt=True), [])["input_ids"] for chat in chats]
+    replies = []
+    for output in generate_answers(model, prompts, cap, **sampling):
+        text = after_thinking(encoder.tokenizer.decode(whole := until_stop(output, model)))
+        replies.append(
+            text.rpartition("\n")[0] if whole == output else text
+        )  # Without a line that was cut off.
+    return replies

@@ -1,0 +1,235 @@
+"""A head's loss and answers, with a class for one label, several labels and a number."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import numpy
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import Ridge, RidgeClassifierCV, RidgeCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_outputs import SequenceClassifierOutput
+
+from ..io.targets import OneLabel, Quantity, join_labels, split_labels
+from ..io.types import Row
+from ..runtime.wording import run_again
+from ..tokens.classifying import texts_to_classify, tokenize_texts
+from ..train.heads import last_layer, rescale_head
+from .metric import Answer, Outcome
+from .passes import in_batches
+
+Learned = TypeVar("Learned", OneLabel, Quantity)
+LABEL_SMOOTHING = 0.1
+RIDGE_PENALTIES = (1, 10, 100, 1000, 10_000)
+
+
+class Classifier(Generic[Learned]):
+    """It reads as many tokens as `tokenizer.model_max_length` says."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, targets: Learned, class_weights: bool = False
+    ) -> None:
+        self.tokenizer, self.class_weights = tokenizer, class_weights
+        self.targets: Learned = targets
+
+    def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def trained_losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        return self.losses(logits, wanted)
+
+    def read(self, logits: torch.Tensor) -> Answer:
+        raise NotImplementedError
+
+    def units(self, model: PreTrainedModel) -> tuple[float, float]:
+        """The scale and the shift that turn the outputs of a head in training into its answers."""
+        return 1, 0
+
+    def grade(self, expected: str, answer: str) -> dict[str, float]:
+        return {"accuracy": answer == expected, "matches": answer == expected}
+
+    def loss_for(self, model: PreTrainedModel) -> Callable[..., torch.Tensor]:
+        """For the trainer, which counts the items of a whole step over all batches and GPUs."""
+        scale, shift = self.units(model)
+
+        def loss(
+            output: SequenceClassifierOutput, labels: torch.Tensor, num_items_in_batch: int
+        ) -> torch.Tensor:
+            logits = output.logits.float() * scale + shift
+            plain, trained = self.losses(logits, labels).sum(), self.trained_losses(logits, labels).sum()
+            # The gradient is the trained loss's. The value is the plain one's, so that the curves compare.
+            return (trained + (plain - trained).detach()) / (num_items_in_batch or labels.numel())
+
+        return loss
+
+    def logits(self, model: PreTrainedModel, rows: Sequence[Row]) -> torch.Tensor:
+        inputs = [tokenize_texts(self.tokenizer, row, self.tokenizer.model_max_length) for row in rows]
+
+        def compute(batch: list[int]) -> list[list[float]]:
+            padded = self.tokenizer.pad([inputs[at] for at in batch], return_tensors="pt")
+            return model(**padded.to(model.device)).logits.tolist()
+
+        half = model.dtype != torch.float32
+        with torch.no_grad(), torch.autocast(model.device.type, model.dtype, enabled=half):
+            logits = torch.tensor(in_batches([len(each["input_ids"]) for each in inputs], 4096, compute))
+        if not logits.isfinite().all():
+            advice = (
+                f'In float16, set PRECISION = "float32". Else lower the learning rate. Then {run_again()}.'
+            )
+            raise RuntimeError(f"The model's outputs are not numbers: they overflowed. {advice}")
+        return logits
+
+    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
+        """One for each row, in order. A text that is empty or cut gets a note."""
+        limit = self.tokenizer.model_max_length
+        asked = {at: row for at, row in enumerate(rows) if "".join(texts_to_classify(row)).strip()}
+        answers = dict(zip(asked, map(self.read, self.logits(model, list(asked.values()))), strict=True))
+        for at, row in asked.items():
+            if (length := len(tokenize_texts(self.tokenizer, row)["input_ids"])) > limit:
+                answers[at] = answers[at]._replace(note=f"Only {limit:,} of its {length:,} tokens were read.")
+        return [answers.get(at, Answer("", "Not answered: the text is empty.")) for at in range(len(rows))]
+
+    def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
+        samples = [
+            ("\n\n".join(texts_to_classify(row)), self.targets.expected(row), answer.text)
+            for row, answer in zip(rows, answers, strict=True)
+        ]
+        grades = [self.grade(expected, answer) for _, expected, answer in samples]
+        values = {name: [float(each[name]) for each in grades] for name in (grades[0] if grades else ())}
+        return Outcome(None, samples, values, answers)
+
+    def learnable(self, logits: torch.Tensor, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The logits and the targets of those rows whose label the head has."""
+        values = [self.targets.value_of(row) for row in rows]
+        known = [at for at, value in enumerate(values) if value is not None]
+        return logits[known], torch.tensor([values[at] for at in known])
+
+    def measure(self, model: PreTrainedModel, rows: Sequence[Row], finished: bool = True) -> Outcome:
+        scale, shift = (1, 0) if finished else self.units(model)
+        logits = self.logits(model, rows) * scale + shift
+        outcome = self.outcome(rows, list(map(self.read, logits)))
+        logits, wanted = self.learnable(logits, rows)
+        return outcome._replace(loss=self.held_out_loss(logits, wanted) if len(wanted) else None)
+
+    def held_out_loss(self, logits: torch.Tensor, wanted: torch.Tensor) -> float:
+        return self.losses(logits, wanted).mean().item()
+
+
+class LabelClassifier(Classifier[OneLabel]):
+    """Trains, measures and asks a head that gives each text one label."""
+
+    def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        return cross_entropy(logits, wanted, reduction="none")
+
+    def trained_losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        losses = cross_entropy(logits, wanted, reduction="none", label_smoothing=LABEL_SMOOTHING)
+        counts = logits.new_tensor([self.targets.counts[label] for label in self.targets.labels])
+        return losses * counts.mean() / counts[wanted] if self.class_weights else losses
+
+    def read(self, logits: torch.Tensor) -> Answer:
+        chance, best = logits.softmax(0).max(0)
+        return Answer(self.targets.labels[best], "", chance.item())
+
+    def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
+        return one_hot(wanted, len(self.targets.labels)) * (1 - doubt) + doubt / len(self.targets.labels)
+
+    def finish(self, model: PreTrainedModel, rows: Sequence[Row]) -> None:
+        """Temperature scaling: the confidence comes to match how often it is right. No answer changes."""
+        logits, wanted = self.learnable(self.logits(model.eval(), rows), rows)
+        if len(wanted):
+            # Without some doubt, rows that are all right would ask for endless confidence (Platt, 1999).
+            soft = self.softened(wanted, 1 / (len(wanted) + 2))
+            temperature = min(
+                torch.logspace(-1, 1, 81).tolist(), key=lambda each: self.held_out_loss(logits / each, soft)
+            )
+            rescale_head(model, 1 / temperature)
+            print(
+                f"The confidence is calibrated on the held-out rows, with the temperature {temperature:.2f}."
+            )
+
+    def guess(self, train_rows: Sequence[Row]) -> dict[str, Answer]:
+        return {"commonest": Answer(Counter(map(self.targets.expected, train_rows)).most_common(1)[0][0])}
+
+    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
+        """For the baselines: one for TF-IDF's words, and one for a model's features."""
+        return LinearSVC(random_state=0), RidgeClassifierCV(RIDGE_PENALTIES)
+
+    def name(self, predicted: int) -> str:
+        return self.targets.labels[predicted]
+
+
+class MultiLabelClassifier(LabelClassifier):
+    """Trains, measures and asks a head that gives each text any number of labels."""
+
+    def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        return binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+
+    def trained_losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        counts = logits.new_tensor([self.targets.counts[label] for label in self.targets.labels])
+        # The whole ratio of absent to present would have it name rare labels far too often.
+        weights = (self.targets.rows / counts - 1).clamp(min=1).sqrt() if self.class_weights else None
+        return binary_cross_entropy_with_logits(logits, wanted, pos_weight=weights, reduction="none")
+
+    def read(self, logits: torch.Tensor) -> Answer:
+        """The confidence is the chance that every label is right."""
+        return Answer(self.name((logits > 0).tolist()), "", logits.abs().sigmoid().prod().item())
+
+    def grade(self, expected: str, answer: str) -> dict[str, float]:
+        wanted, given = ({*split_labels(text, ";")} for text in (expected, answer))
+        shared = len(wanted & given) / len(wanted | given) if wanted or given else 1
+        return {**super().grade(expected, answer), "label_overlap": shared}
+
+    def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
+        return (wanted - doubt / len(self.targets.labels)).abs()
+
+    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
+        for_words, for_features = super().linear_models()
+        return OneVsRestClassifier(for_words.set_params(class_weight="balanced")), for_features
+
+    def name(self, predicted: Sequence[float]) -> str:  # type: ignore[override]
+        return join_labels(
+            [label for label, flag in zip(self.targets.labels, predicted, strict=True) if flag]
+        )
+
+
+class Regressor(Classifier[Quantity]):
+    """The head learns in standard deviations, and `finish` turns those into the rows' own unit."""
+
+    def units(self, model: PreTrainedModel) -> tuple[float, float]:
+        centred = last_layer(model).bias is not None  # A decoder's head has no bias that could hold the mean.
+        mean, spread = self.targets.mean, self.targets.spread
+        return (spread, mean) if centred else (math.hypot(spread, mean), 0)
+
+    def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        return ((logits - wanted) / self.targets.spread) ** 2
+
+    def finish(self, model: PreTrainedModel, rows: Sequence[Row]) -> None:
+        rescale_head(model, *self.units(model))
+
+    def read(self, logits: torch.Tensor) -> Answer:
+        return Answer(self.name(logits.item()))
+
+    def grade(self, expected: str, answer: str) -> dict[str, float]:
+        return {"mean_error": abs(float(answer) - float(expected))}
+
+    def guess(self, train_rows: Sequence[Row]) -> dict[str, Answer]:
+        numbers = sorted(float(self.targets.expected(row)) for row in train_rows)
+        return {"median": Answer(self.name(numbers[len(numbers) // 2]))}
+
+    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
+        return Ridge(), RidgeCV(RIDGE_PENALTIES)
+
+    def name(self, predicted: Sequence[float] | float) -> str:
+        return f"{numpy.ravel(predicted)[0]:.7g}"
+
+
+CLASSIFIERS = {
+    "single_label_classification": LabelClassifier,
+    "multi_label_classification": MultiLabelClassifier,
+    "regression": Regressor,
+}

@@ -1,0 +1,82 @@
+"""The records of a file, what was skipped in reading it, and the limits on its size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from .types import Record
+
+MOST_FILE_BYTES = 500_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000
+MAX_RECORDS = 5_000_000
+MAX_COLUMNS = 20_000
+READABLE_FORMATS = "Save the data as CSV, TSV, JSON, JSON Lines, .xlsx, Parquet or plain text."
+
+
+class FileError(ValueError):
+    """`option` is the one that could mend it, and `sheets` are those that it could name."""
+
+    def __init__(self, message: str, option: str = "source", sheets: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.option, self.sheets = option, sheets
+
+
+class BrokenLine(list[str]):
+    """The cells of a line that a stray quote has made unreadable, as well as they can be told apart."""
+
+
+class ErrorCell(str):
+    """What a spreadsheet shows where a formula failed, such as #N/A."""
+
+
+@dataclass
+class Table:
+    columns: list[str] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # Where each record starts, as an editor counts.
+    unit: str = "line"
+    notes: list[str] = field(default_factory=list)  # What was skipped or assumed.
+    broken: dict[str, list[int]] = field(default_factory=dict)  # Numbers of unreadable lines, by reason.
+    sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
+    progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
+    skipped: dict[str, list[int]] = field(default_factory=dict)  # Numbers of lines that hold no record.
+    unread: dict[int, Record] = field(default_factory=dict)  # What broken and skipped lines hold, by number.
+    warnings: list[str] = field(default_factory=list)  # What was probably misread.
+    header_number: int = 0
+    is_workbook: bool = False
+    prose: str = ""  # For plain text, what each record is: a "paragraph" or a "line".
+
+    def add(self, number: int, record: Record) -> None:
+        self.records.append(record)
+        self.numbers.append(number)
+        if len(self.records) > MAX_RECORDS:
+            raise FileError(f"It has more than {MAX_RECORDS:,} rows, the limit. Use a part of it.")
+        if self.progress and len(self.records) % 5000 == 0:
+            self.progress(len(self.records))
+
+    def reject(self, number: int, reason: str, record: Record | None = None) -> None:
+        self.broken.setdefault(reason, []).append(number)
+        if record:
+            self.unread[number] = record
+
+    def skip(self, number: int, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(number)
+
+    def emptied(self) -> "Table":
+        """A copy without the records, which can be changed while this one stays as it is."""
+        broken = {reason: list(numbers) for reason, numbers in self.broken.items()}
+        return replace(self, records=[], numbers=[], notes=list(self.notes), broken=broken)
+
+
+def without_error_cells(record: Record, columns: list[str]) -> Record:
+    """Raises ValueError for an error in one of these columns. In any other, it does no harm."""
+    for column in columns:
+        if isinstance(record.get(column), ErrorCell):
+            raise ValueError(f"{column!r:.60} holds the error {record[column]}")
+    return record
+
+
+def check_unpacked_size(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise FileError(
+            f"Unpacked, it is over {MAX_UNPACKED_BYTES / 1e6:,.0f} MB, the limit. Use a part of it."
+        )

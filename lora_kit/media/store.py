@@ -1,0 +1,69 @@
+"""The bytes of the pictures or clips that rows refer to."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from ..io.archives import Archive
+from ..io.types import Media, Message, Row
+
+MEDIA_MARK = "\ufffc"  # Unicode's stand-in for an object. It marks the place of each in a message's text.
+MAX_MEDIA_BYTES = 50_000_000
+
+
+def media_of(messages: Iterable[Message]) -> list[Media]:
+    """The pictures or clips of the messages, in order."""
+    return [each for message in messages for each in message.get("media", ())]
+
+
+def with_names(text: str, row: Row) -> str:
+    """The text with each mark replaced by the name of its file."""
+    names = (each["name"] for each in media_of(row["messages"]))
+    return re.sub(MEDIA_MARK, lambda _: f"[{next(names)}] ", text).strip()
+
+
+class MediaStore:
+    """`check` decodes a file's bytes, and raises ValueError if they will not do."""
+
+    def __init__(
+        self, check: Callable[[bytes], tuple[bytes, Media]], packed: Iterable[Mapping[str, str]] = ()
+    ) -> None:
+        self.check, self.checked = check, dict[bytes, Media]()
+        self.files = {each["key"]: base64.b64decode(each["base64"]) for each in packed}
+
+    def add(self, name: str, content: bytes) -> Media:
+        if len(content) > MAX_MEDIA_BYTES:
+            raise ValueError(f"is over {MAX_MEDIA_BYTES / 1e6:.0f} MB, the limit")
+        if (digest := hashlib.sha256(content).digest()) not in self.checked:
+            content, facts = self.check(content)
+            self.files[key := hashlib.sha256(content).hexdigest()[:20]] = content
+            self.checked[digest] = {"key": key, **facts}
+        return {"name": name, **self.checked[digest]}
+
+    def add_file(self, path: str | Path) -> Media:
+        try:
+            return self.add(Path(path).name, Path(path).expanduser().read_bytes())
+        except ValueError as fault:
+            raise ValueError(f"{path} {fault}.") from None
+
+
+def take_media(store: MediaStore, archive: Archive | None, cell: object, folder: str = "") -> Media:
+    """From a cell that holds the bytes, or names a file of the archive. An address is never fetched."""
+    given = cell if isinstance(cell, dict) else {"path": cell}
+    name = str(given.get("path") or given.get("url") or "")
+    inline = re.match(r"data:[\w/+.-]+;base64,", name)
+    shown = "embedded file" if inline or not name else name[-200:]
+    try:
+        if isinstance(content := given.get("bytes"), bytes):
+            return store.add(shown, content)
+        if inline:
+            return store.add(shown, base64.b64decode(re.sub(r"[^\w+/]", "", name[inline.end() :]) + "==="))
+        if re.match(r"\w+://", name):
+            raise ValueError("is an address, and none is fetched (put the file in the zip)")
+        if not name or not archive:
+            raise ValueError("is missing (zip the files with the table that names them)")
+        return store.add(found := archive.find(name, folder), archive.read(found, MAX_MEDIA_BYTES))
+    except ValueError as fault:
+        raise ValueError(f"{repr(shown) if name and not inline else 'its file'} {fault}") from None

@@ -1,0 +1,30 @@
+"""This library's own files, which every notebook carries and its user may edit."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+LIBRARY = Path(__file__).absolute().parents[1]
+FOLDER_PREFIX = "lora-kit-"  # A notebook unpacks the library into this, followed by its checksum.
+
+
+def read_library() -> dict[str, str]:
+    """Each file's text, by its path."""
+    paths = {path.relative_to(LIBRARY.parent).as_posix(): path for path in LIBRARY.rglob("*.py*")}
+    sources = (name for name in sorted(paths) if name.endswith((".py", ".pyi")) and "/." not in name)
+    return {name: paths[name].read_text(encoding="utf-8") for name in sources}
+
+
+def library_checksum(files: Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()[:10]
+
+
+@cache
+def library_edit() -> str:
+    """The checksum of an unpacked library that was edited, as it was when first asked. Otherwise empty."""
+    if not LIBRARY.parent.name.startswith(FOLDER_PREFIX):
+        return ""
+    checksum = library_checksum(read_library())
+    return "" if LIBRARY.parent.name == FOLDER_PREFIX + checksum else checksum

@@ -1,0 +1,64 @@
+"""Trying a few learning rates briefly, before the real run."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from unittest.mock import patch
+
+from transformers import Trainer, set_seed
+
+from .files import write_json
+from .runs import Run
+from .schedule import TRIAL_STEPS
+
+TRIAL_SEQUENCES = 64
+
+
+def choose_learning_rate(trainer: Trainer, run: Run, factors: Sequence[float]) -> None:
+    """Leaves the best in the trainer. A run that is taken up again keeps what it chose."""
+    path = run.folder / "rates.json"
+    if not path.exists():
+        rates = [float(f"{factor * trainer.args.learning_rate:.2g}") for factor in factors]
+        write_json(path, {str(rate): _try_rate(trainer, rate) for rate in rates})
+    losses = json.loads(path.read_text(encoding="utf-8"))
+    best = min(losses, key=lambda rate: math.inf if losses[rate] is None else losses[rate])
+    for rate, loss in losses.items():
+        result = "the loss broke" if loss is None else f"loss {loss:.3f}"
+        print(f"Learning rate {rate}: {result}{', chosen' if rate == best else ''}")
+    trainer.args.learning_rate = run.settings["training"]["learning_rate"] = float(best)
+
+
+def _try_rate(trainer: Trainer, rate: float) -> float | None:
+    """The loss on training rows that the trial does not see, so that the held-out rows choose nothing."""
+    args, rows = trainer.args, trainer.train_dataset
+    if args.train_sampling_strategy != "sequential":  # Else a batch fits only because it holds neighbours.
+        rows = rows.shuffle(seed=args.seed)
+    if len(rows) < 2:
+        raise RuntimeError(
+            "Trying learning rates takes more rows. Remove the line with choose_learning_rate."
+        )
+    count = max(1, min(TRIAL_SEQUENCES, len(rows) // 5))
+    rest = rows.select(range(count, len(rows)))
+    whole = args.num_train_epochs * len(rest) / args.train_batch_size / args.gradient_accumulation_steps
+    steps = min(TRIAL_STEPS, math.ceil(args.max_steps if args.max_steps > 0 else whole))
+    start = [
+        (weight, weight.detach().to("cpu", copy=True))
+        for weight in trainer.model.parameters()
+        if weight.requires_grad
+    ]
+    brief = {"learning_rate": rate, "max_steps": steps, "warmup_steps": steps // 10}
+    quiet = {"save_strategy": "no", "eval_strategy": "no", "logging_strategy": "no", "eval_on_start": False}
+    with ExitStack() as changes:
+        changes.enter_context(patch.dict(vars(args), brief | quiet))
+        changes.enter_context(patch.object(trainer, "train_dataset", rest))
+        changes.enter_context(patch.object(trainer.callback_handler, "callbacks", []))
+        set_seed(args.seed)
+        trainer.train()
+        loss = trainer.evaluate(rows.select(range(count)))["eval_loss"]
+    trainer.optimizer = trainer.lr_scheduler = None
+    trainer.accelerator.free_memory()
+    for weight, values in start:
+        weight.data.copy_(values)
+    set_seed(args.seed)
+    return loss if math.isfinite(loss) else None

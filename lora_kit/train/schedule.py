@@ -1,0 +1,49 @@
+"""How long and how fast to train on a kind of answer. docs/defaults.md says what the figures rest on."""
+
+from collections.abc import Sequence
+
+from ..io.answer_kinds import AnswerKind, last_answer
+from ..io.types import Row
+
+# At a hidden size of 2,048, an alpha of 32 and 200 steps.
+USUAL_RATES = {
+    "labels": 5e-4,
+    "json": 8e-4,
+    "numbers": 4e-4,
+    "tool_calls": 3e-4,
+    "short_text": 3e-4,
+    "transcripts": 3e-4,
+    "facts": 5e-4,
+}
+RATE_FOR_PROSE = 2e-4
+STEPS_PER_LABEL = 6
+TRIAL_FACTORS = (0.3, 1, 3)  # Where learning rates are tried: the multiples of the planned one.
+TRIAL_STEPS = 30
+
+
+def steps_needed(kind: AnswerKind, rows: Sequence[Row]) -> dict[str, int]:
+    """The steps that the rows need, and the most epochs that they bear. Prose needs few, and soon overfits."""
+    if kind == "labels":
+        return {"steps": max(200, STEPS_PER_LABEL * len(set(map(last_answer, rows)))), "most_epochs": 5}
+    if kind in ("json", "numbers", "tool_calls"):
+        return {"steps": 200, "most_epochs": 4}
+    return {"steps": 120, "most_epochs": 3} if kind in ("short_text", "transcripts") else {}
+
+
+def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]:
+    """The learning rate and its reason. `scale` stands for the model's width and the adapter's alpha."""
+    for_length = min(1.25, max(0.67, (200 / steps) ** 0.25))  # A short run needs longer strides.
+    rate = float(f"{USUAL_RATES.get(kind, RATE_FOR_PROSE) * scale * for_length:.1e}")
+    return rate, f"for {kind.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
+
+
+def steps_for_head(rows: int, encoder: bool) -> dict[str, int]:
+    """An encoder is small and cheap, and bears more passes than a decoder."""
+    if not encoder:
+        return {"steps": max(200, min(rows // 8, 2000)), "most_epochs": 5}
+    return {"steps": max(400, min(rows * 5 // 16, 10_000)), "most_epochs": 10}
+
+
+def steps_for_facts(pairs: int) -> dict[str, int]:
+    """Learning by heart takes many passes, however many pairs there are."""
+    return {"steps": max(200, pairs * 5 // 16), "most_epochs": 8}
