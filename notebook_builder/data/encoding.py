@@ -1,4 +1,4 @@
-"""How a task's rows become tokens in the app, with the helper that its notebook carries."""
+"""How a task's rows become tokens in the app, with the code that its notebook carries."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

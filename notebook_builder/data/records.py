@@ -225,7 +225,7 @@ def with_mapping(source: Source, records: Sequence[dict], options: DataOptions, 
 
 
 def option_named_in(note: str) -> str:
-    """Helpers know nothing of problems; their notes end by naming the option that changes the matter."""
+    """lora_kit knows nothing of problems; its notes end by naming the option that changes the matter."""
     place, name = max((note.rfind(f"data.{name}"), name) for name in (*SHAPE_OPTIONS, *FILE_OPTIONS))
     return f"data.{name}" if place >= 0 else ""
 

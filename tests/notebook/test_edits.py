@@ -1,10 +1,12 @@
 """An edit is trained as asked, or the notebook names the cell to run again. It is never ignored."""
 
 import json
+import re
 
 import pytest
 
 from tests.support.kernel import CellError, Kernel
+from tests.support.samples import ROOT
 
 pytestmark = pytest.mark.model
 
@@ -38,8 +40,14 @@ def test_an_edit_of_the_library_is_kept_used_and_starts_a_new_run(notebook, kern
     kernel.run_all(notebook(), until="train")
     [file] = tmp_path.glob("lora-kit-*/lora_kit/train/callbacks.py")
     file.write_text(file.read_text() + "\nprint('edited by me')\n")
-    shown = kernel.run_all(until="train")
+    shown = kernel.run_all(until="evaluate")
     assert "edited by me" in shown and "Using your edits" in shown and "this is a new run" in shown
+
+    # An export and a metric that the form did not choose, as the manual shows them.
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/lora-kit.md").read_text("utf-8"), re.S):
+        kernel.execute(code)
+    assert list((tmp_path / "out/merged").glob("*.safetensors"))
+    assert kernel.value("METRICS[-1].compute(after)") == 3
 
 
 def test_a_rank_changed_in_the_lora_config_is_trained(notebook, kernel, adapter, tmp_path):
