@@ -66,10 +66,20 @@ def lines_of_page(page: PdfPage, number: int) -> list[PdfLine]:
             start, offset = offset, offset + len(text.encode("utf-16-le", "replace")) // 2 + 2
             if text.strip():
                 start += len(text) - len(text.lstrip())
-                ends = (FPDFText_GetCharIndexFromTextIndex(letters, at) for at in (start, offset - 3))
-                first, last = (letters.get_charbox(max(0, at), loose=True) for at in ends)
+                begin, end = (
+                    max(0, FPDFText_GetCharIndexFromTextIndex(letters, at)) for at in (start, offset - 3)
+                )
+                first, last = (letters.get_charbox(at, loose=True) for at in (begin, end))
                 size = first[3] - first[1]
-                cells = cells_of_line(letters, text.strip(), start, CELL_GAP * size, has_spaces)
+                # Placing each word is slow, and one run of text with single spaces is one cell.
+                if (
+                    has_spaces
+                    and "  " not in text
+                    and letters.count_rects(begin, max(1, end - begin + 1)) == 1
+                ):
+                    cells = [PlacedCell(text.strip(), first[0], last[2])]
+                else:
+                    cells = cells_of_line(letters, text.strip(), start, CELL_GAP * size, has_spaces)
                 lines.append(PdfLine(text.strip(), round(size), above - first[1], cells, number))
                 above = last[1] if "\ufffe" in text else first[1]  # PDFium joins the lines around a hyphen.
     return lines
