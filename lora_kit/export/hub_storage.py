@@ -18,6 +18,11 @@ PUBLISHED_FILES = (
 )
 
 
+def list_content(repo_id: str) -> set[str]:
+    """A repository's files, less those that only describe it."""
+    return set(huggingface_hub.list_repo_files(repo_id)) - {".gitattributes", "README.md", PROJECT_FILE}
+
+
 def commit_to_hub(repo_id: str, files: dict[str, Path], stale: Iterable[str], message: str) -> None:
     """One commit, so that the Hub holds all of the change or none of it."""
     removed = [huggingface_hub.CommitOperationDelete(name) for name in stale if name not in files]
@@ -91,7 +96,7 @@ def download_run(repo_id: str, output_dir: str | Path) -> bool:
     """On a fresh runtime, fetch the run that the Hub holds. Returns whether anything came."""
     root = Path(output_dir)
     try:
-        names = set(huggingface_hub.list_repo_files(repo_id)) - {".gitattributes", "README.md", PROJECT_FILE}
+        names = list_content(repo_id)
         # Whatever is on this disk is at least as new as its upload, and must not be mixed with older files.
         if not names or any((root / name).exists() and (root / name).stat().st_size for name in names):
             return False
@@ -141,12 +146,7 @@ def upload_exports(folder: Path, exports: Iterable[str], name: str, project: str
         repo_id = claim_repository(f"{name}-{export.name}", project, private=True)
         files = {path.relative_to(export).as_posix(): path for path in list_files_under(export)}
         try:
-            stale = set(huggingface_hub.list_repo_files(repo_id)) - {
-                ".gitattributes",
-                "README.md",
-                PROJECT_FILE,
-            }
-            commit_to_hub(repo_id, files, stale, "Upload the exported model")
+            commit_to_hub(repo_id, files, list_content(repo_id), "Upload the exported model")
         except Exception as error:
             raise RuntimeError(f"The upload to {repo_id} failed. Run this cell again. {error}") from None
         print(f"Uploaded {export.name} to {huggingface_hub.constants.ENDPOINT}/{repo_id}")

@@ -11,6 +11,7 @@ from ..catalog.model_problems import use_model
 from ..catalog.whisper import ENGLISH_VOCABULARY, language_codes
 from ..data.answers import AnswerFacts
 from ..data.encoding import Encoded, Encoding, MediaEncoding, TaskEncoder
+from ..data.languages import has_foreign_letters
 from ..data.records import Shape
 from ..data.report import DataFacts, Selection
 from ..data.tokenizer import LightTokenizer
@@ -41,11 +42,9 @@ def _named_language(recipe: Recipe) -> str | None:
     return language_codes().get(name) or language_codes().get(name.partition("-")[0])
 
 
-def _has_foreign_letters(selection: Selection) -> bool:
+def _transcripts(selection: Selection) -> list[str]:
     rows = selection.rows if selection.train.shape == "clips" else []
-    texts = [row["messages"][-1]["content"] for row in rows]
-    foreign = sum(any(letter.isalpha() and not letter.isascii() for letter in text) for text in texts)
-    return foreign > 0.3 * len(texts)
+    return [row["messages"][-1]["content"] for row in rows]
 
 
 def _settle(recipe: Recipe, model: ModelFacts, selection: Selection) -> MediaEncoding:
@@ -101,7 +100,7 @@ def _check_language(plan: Plan) -> Iterator[Problem]:
         yield Problem("error", LANGUAGE, message, (*use_model(SPEECH_MODEL), Fix("Use zh", {LANGUAGE: "zh"})))
     elif words == ENGLISH_VOCABULARY and named not in (None, "en"):
         yield Problem("error", "model.id", f"{plan.model.id} knows only English.", use_model(SPEECH_MODEL))
-    elif words == ENGLISH_VOCABULARY and not named and _has_foreign_letters(plan.data.selection):
+    elif words == ENGLISH_VOCABULARY and not named and has_foreign_letters(_transcripts(plan.data.selection)):
         message = f"{plan.model.id} knows only English, and many transcripts have letters that English lacks."
         yield Problem("warning", "model.id", message, use_model(SPEECH_MODEL))
 
