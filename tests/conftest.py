@@ -32,6 +32,13 @@ def fresh_hub_client():
         hub._hf_api = None
 
 
+@pytest.fixture(autouse=True)
+def usual_verbosity():
+    """A trainer's log_level, and the memory traces, set transformers' verbosity for the whole process."""
+    if transformers_logging := sys.modules.get("transformers.utils.logging"):
+        transformers_logging.set_verbosity_warning()
+
+
 @pytest.fixture
 def offline(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
