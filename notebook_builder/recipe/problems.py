@@ -20,14 +20,23 @@ class Problem:
     level: Literal["error", "warning", "notice"]
     key: str
     message: str
-    fixes: tuple[Fix, ...] = field(default=())
+    fixes: tuple[Fix, ...] = ()
+    code: str = field(
+        default="", kw_only=True
+    )  # A stable name for this kind of problem, such as "too_large".
 
     def __str__(self) -> str:
         return f"{self.key}: {self.message}" if self.key else self.message
 
     def to_dict(self) -> dict[str, Any]:
         fixes = [{"label": fix.label, "changes": dict(fix.changes)} for fix in self.fixes]
-        return {"level": self.level, "key": self.key, "message": self.message, "fixes": fixes}
+        return {
+            "level": self.level,
+            "key": self.key,
+            "code": self.code,
+            "message": self.message,
+            "fixes": fixes,
+        }
 
 
 class RecipeError(ValueError):
@@ -38,8 +47,8 @@ class RecipeError(ValueError):
         super().__init__("\n".join(map(str, self.problems)))
 
     @classmethod
-    def about(cls, key: str, message: str) -> "RecipeError":
-        return cls([Problem("error", key, message)])
+    def about(cls, key: str, message: str, *, code: str = "") -> "RecipeError":
+        return cls([Problem("error", key, message, code=code)])
 
 
 def quote(value: object) -> str:
