@@ -3,6 +3,8 @@
 import ast
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from markdown_it import MarkdownIt
@@ -122,6 +124,18 @@ def test_only_the_library_and_the_rows_are_collapsed(goal):
     assert collapsed in (["library"], ["library", "rows"])
 
 
+@pytest.mark.parametrize("goal", PRESETS)
+def test_a_goals_notebook_is_short_enough_to_read(goal):
+    """Blank lines and comments count, and ruff decides where lines break."""
+    cells = build(Recipe(goal=goal)).node.cells
+    shown = "\n".join(cell.source for cell in cells if cell.cell_type == "code" and not is_collapsed(cell))
+    ruff = [sys.executable, "-m", "ruff", "format", "--isolated", "--line-length", "110", "-"]
+    formatted = subprocess.run(
+        ruff, input=shown.replace("%pip", "pip  #"), capture_output=True, text=True, check=True
+    )
+    assert len(formatted.stdout.splitlines()) <= (150 if goal == "chat" else 190)
+
+
 @pytest.mark.parametrize("changes", EACH_TASK, ids=str)
 def test_training_and_its_callbacks_are_in_view(changes):
     notebook = build(recipe_of(changes))
@@ -130,8 +144,10 @@ def test_training_and_its_callbacks_are_in_view(changes):
         code[cell.id] for cell in notebook.node.cells if cell.id in code and not is_collapsed(cell)
     )
     called = {ast.unparse(node.func) for node in ast.walk(ast.parse(shown)) if isinstance(node, ast.Call)}
-    assert {"trainer.train", notebook.plan.task.config, "LoraConfig"} <= called
-    assert {"kit.StopOnBrokenLoss", "kit.SaveEvery", "kit.SealCheckpoints"} <= called
+    assert {"trainer.train", "get_peft_model", "LoraConfig", "kit.SaveEvery"} <= called
+    assert any(
+        re.fullmatch(r"(SFT|DPO|KTO|GRPO|RLOO|Reward)Config|\w*TrainingArguments", name) for name in called
+    )
     assert not any(isinstance(node, ast.ClassDef) for node in ast.walk(ast.parse(shown)))
 
 

@@ -14,6 +14,8 @@ from ..export.spreadsheets import write_csv
 from ..io.answer_kinds import after_thinking
 from ..io.types import Message, Row
 from ..tokens.encoders import ExchangeEncoder
+from ..tokens.shipped_tokenizer import load_tokenizer
+from ..train.models import stop_where_trained
 from .pair_file import switch_questions
 from .pairs import (
     Pair,
@@ -27,6 +29,18 @@ from .prompts import PAIR_TOKENS, writing_prompt
 
 SENTENCES_A_BATCH = 32
 Writer = tuple[PreTrainedModel, ExchangeEncoder]
+
+
+def as_writer(model: PreTrainedModel, model_id: str, revision: str) -> Writer:
+    """A chat model with its own tokenizer, for write_questions."""
+    tokenizer = load_tokenizer(model_id, revision)
+    if not tokenizer.chat_template:
+        raise RuntimeError(
+            f"{model_id} has no chat template, so it cannot write questions. Set WRITER to a chat model."
+        )
+    encoder = ExchangeEncoder(tokenizer, enable_thinking=False)
+    stop_where_trained(model, encoder)
+    return model, encoder
 
 
 def write_questions(

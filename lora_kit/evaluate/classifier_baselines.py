@@ -1,4 +1,4 @@
-"""What simpler means score on a classifier's held-out rows."""
+"""What the baselines score on a classifier's held-out rows."""
 
 from collections.abc import Sequence
 from unittest.mock import patch

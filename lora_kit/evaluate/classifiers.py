@@ -17,11 +17,10 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 
 from ..io.targets import OneLabel, Quantity, join_labels, split_labels
 from ..io.types import Row
-from ..runtime.wording import run_again
 from ..tokens.classifying import texts_to_classify, tokenize_texts
 from ..train.heads import last_layer, rescale_head
 from .metric import Answer, Outcome
-from .passes import in_batches
+from .passes import in_batches, overflowed
 
 Learned = TypeVar("Learned", OneLabel, Quantity)
 LABEL_SMOOTHING = 0.1
@@ -78,10 +77,7 @@ class Classifier(Generic[Learned]):
         with torch.no_grad(), torch.autocast(model.device.type, model.dtype, enabled=half):
             logits = torch.tensor(in_batches([len(each["input_ids"]) for each in inputs], 4096, compute))
         if not logits.isfinite().all():
-            advice = (
-                f'In float16, set PRECISION = "float32". Else lower the learning rate. Then {run_again()}.'
-            )
-            raise RuntimeError(f"The model's outputs are not numbers: they overflowed. {advice}")
+            raise overflowed("The model's outputs are not finite")
         return logits
 
     def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:

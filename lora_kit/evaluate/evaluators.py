@@ -1,4 +1,4 @@
-"""Measuring a model, and simpler means, on the held-out rows. There is a class for each kind of answer."""
+"""Measuring a model, and its baselines, on the held-out rows. There is a class for each kind of answer."""
 
 import json
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 
 from ..io.answer_kinds import AnswerKind, last_answer, up_to_answer
 from ..io.types import Row
-from ..tokens.encoders import IGNORED, Encoder, Tokens
+from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.sequences import cut_sequence
 from .answers import LONG_ANSWER_CAP
 from .grading import FIELD, grade_call, grade_json, grade_label, grade_number, grade_text
@@ -95,8 +95,10 @@ class TextEvaluator(Responder):
                     hinted[at] = with_hint(row, hint)
         return self.outcome(rows, self.answer(model, hinted))
 
-    def baselines(self, rows: Sequence[Row], prompted: Outcome) -> dict[str, Outcome]:
-        return {**self.simple_baselines(rows), "prompted": prompted} if rows else {}
+    def baselines(
+        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
+    ) -> dict[str, Outcome]:
+        return {**self.simple_baselines(rows), "prompted": self.measure_prompted(model, rows, log_probs)}
 
     def simple_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """The baselines that need no language model."""
@@ -236,30 +238,6 @@ class ToolEvaluator(TextEvaluator):
         return self.encoder.tokenizer.decode(ids).rpartition("</think>")[2].strip()
 
 
-class PlainTextEvaluator(TextEvaluator):
-    """For a notebook that learns only from the rows that they have no answers to grade."""
-
-    def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int) -> None:
-        super().__init__(encoder, [], max_length)
-
-    def measure(
-        self,
-        model: PreTrainedModel,
-        rows: Sequence[Row],
-        sequences: list[Tokens],
-        log_probs: LogProbs = log_probs_of,
-    ) -> Outcome:
-        return measure_loss(model, sequences, log_probs)
-
-    def measure_prompted(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
-    ) -> Outcome:
-        return Outcome(None, [], {})
-
-    def baselines(self, rows: Sequence[Row], prompted: Outcome) -> dict[str, Outcome]:
-        return {}
-
-
 EVALUATORS: dict[AnswerKind, Callable[..., TextEvaluator]] = {
     "labels": LabelEvaluator,
     "json": JsonEvaluator,
@@ -267,5 +245,4 @@ EVALUATORS: dict[AnswerKind, Callable[..., TextEvaluator]] = {
     "tool_calls": ToolEvaluator,
     "short_text": TextEvaluator,
     "long_text": LongTextEvaluator,
-    "plain_text": PlainTextEvaluator,
 }

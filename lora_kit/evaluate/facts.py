@@ -8,8 +8,8 @@ from ..documents.pairs import key_words
 from ..io.types import Row
 from .evaluators import TextEvaluator, question_of, with_hint
 from .metric import Answer, Outcome, averaged
-from .passes import LogProbs, log_probs_of
-from .verdict_by_kind import FEW_ROWS, Verdict, paired_test
+from .passes import LogProbs
+from .verdict import FEW_ROWS, Verdict, paired_test
 
 FACT_RECALL = averaged("fact_recall", "Facts in the answer")
 LEAST_ANSWER_TOKENS = 64  # A model that is not trained answers at length, and must get to the point.
@@ -37,9 +37,9 @@ class QuestionEvaluator(TextEvaluator):
             values={"fact_recall": [recall_of_facts(*sample) for sample in graded.samples]}
         )
 
-    def measure_prompted(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
-    ) -> Outcome:
+    def baselines(
+        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
+    ) -> dict[str, Outcome]:
         """With its passage before each question. One that names none gets the passage that shares most words."""
         passages = {
             text: key_words(text)
@@ -47,42 +47,39 @@ class QuestionEvaluator(TextEvaluator):
             if text
         }
         if not passages:
-            return Outcome(None, [], {})
+            return {}
         hinted = []
         for row in rows:
             asked = key_words(question_of(row))
             passage = row.get("source_text") or max(passages, key=lambda text: len(passages[text] & asked))
             hinted.append(with_hint(row, f"{passage}\n\nAnswer briefly, from the text above. "))
-        return self.outcome(rows, self.answer(model, hinted))
-
-    def baselines(self, rows: Sequence[Row], prompted: Outcome) -> dict[str, Outcome]:
-        return {"with_passage": prompted} if prompted.samples else {}
+        return {"with_passage": self.outcome(rows, self.answer(model, hinted))}
 
 
-def judge_facts(before: Outcome, after: Outcome, looked_up: Outcome) -> Verdict:
+def judge_facts(before: Outcome, after: Outcome) -> Verdict:
     """The loss plays no part: it goes by an answer's wording, and learning by heart overfits on purpose."""
     if not (rows := len(after.samples)):
-        return Verdict("unknown", "few_rows", "No questions were held out, so nothing was measured.")
+        return Verdict("unknown", "few_rows", "no questions were held out, so nothing was measured.")
+    looked_up = before.baselines.get("with_passage")
     gain = paired_test(FACT_RECALL, after, before)
-    lead = paired_test(FACT_RECALL, after, looked_up) if looked_up.samples else 0
+    lead = paired_test(FACT_RECALL, after, looked_up) if looked_up else 0
     grade = (
         ("fair" if lead < 0 else "good") if gain > 0 else "poor" if gain or rows >= FEW_ROWS else "unknown"
     )
-    opening = "Too few rows to tell" if grade == "unknown" else f"The result is {grade}"
     text = (
-        f"{opening}: its answers to {rows:,} held-out questions have {FACT_RECALL.compute(after):.0%} of the facts, "
-        f"against {FACT_RECALL.compute(before):.0%} before training. "
+        f"its answers to {rows:,} held-out questions have {FACT_RECALL.compute(after):.0%} of the facts, "
+        f"against {FACT_RECALL.compute(before):.0%} before training."
     )
-    if looked_up.samples:
+    if looked_up:
         text += (
-            f"With the passage in its prompt, the untrained model gets {FACT_RECALL.compute(looked_up):.0%}. "
+            f" With the passage in its prompt, the untrained model gets {FACT_RECALL.compute(looked_up):.0%}."
         )
     if lead < 0:
         advice = "Looking the passage up would serve you better than fine-tuning, if your search finds it."
-        return Verdict(grade, "look_it_up", text + advice)
+        return Verdict(grade, "look_it_up", text, advice)
     if FACT_RECALL.compute(after) == 1:
-        return Verdict(grade, "none", text + "It missed no fact, so try it on questions of your own.")
+        return Verdict(grade, "none", text, "It missed no fact, so try it on questions of your own.")
     advice = (
         "To do better, give the facts that it misses more wordings in questions.csv, or take a larger writer."
     )
-    return Verdict(grade, "more_wordings", text + advice)
+    return Verdict(grade, "more_wordings", text, advice)

@@ -1,6 +1,6 @@
 """The Metric type, and the metrics that several tasks share. The table, the report and the card list any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     samples: list[tuple[str, str, str]]  # A held-out prompt, the expected answer and the model's.
     values: dict[str, list[float]]  # By name, a number for each answer or pair.
     answers: Sequence[Answer] = ()  # Those of the samples, where every row was asked.
+    baselines: Mapping[str, "Outcome"] = {}  # Of the model before training: those measured with it.
 
     def mean(self, name: str) -> float | None:
         return fmean(self.values[name]) if self.values.get(name) else None
@@ -47,9 +48,10 @@ STOP_RATE = Metric("stop_rate", "Answers that stop in time", lambda outcome: out
 # What a run is set against: each one's heading in the table, and its name in the verdict.
 BASELINE_NAMES = {
     "before": ("Before", "the model before training"),
-    "commonest": ("Commonest answer", "always giving the commonest answer"),
+    "commonest": ("Most frequent answer", "always giving the most frequent answer"),
     "median": ("Median", "always giving the median"),
-    "probe": ("Untouched, with a linear model", "a linear model on the untouched model's features"),
+    "probe": ("Linear probe", "a linear model on the untouched model's features"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
-    "prompted": ("Before, told the task", "the model before training with the task in its prompt"),
+    "prompted": ("Before, few-shot", "the model before training with the task in its prompt"),
+    "with_passage": ("Before, with the passage", "the model before training with the passage in its prompt"),
 }

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from ..runtime.hardware import OUT_OF_MEMORY
-from ..runtime.wording import run_again
+from ..runtime.process import run_again
 from ..tokens.columns import split_at_answer
 from ..tokens.encoders import IGNORED, Tokens
 from .metric import Outcome
@@ -75,10 +75,14 @@ def decoder_log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> lis
     return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
 
 
+def overflowed(symptom: str) -> RuntimeError:
+    advice = f'In float16, set PRECISION = "float32". Else lower the learning rate. Then {run_again()}.'
+    return RuntimeError(f"{symptom}: the numbers overflowed. {advice}")
+
+
 def mean_loss(log_probs: list[float], sequences: list[Tokens]) -> float | None:
     if not math.isfinite(loss := -sum(log_probs)):
-        advice = f'In float16, set PRECISION = "float32". Else lower the learning rate. Then {run_again()}.'
-        raise RuntimeError(f"The held-out loss is {abs(loss)}: the numbers overflowed. {advice}")
+        raise overflowed(f"The held-out loss is {abs(loss)}")
     trained = sum(label != IGNORED for sequence in sequences for label in sequence["labels"][1:])
     return loss / trained if trained else None
 

@@ -19,8 +19,8 @@ def list_predictions(outcome: Outcome) -> pandas.DataFrame:
 
 def write_predictions(folder: Path, outcome: Outcome) -> None:
     """Write the held-out rows with the model's answers to predictions.csv."""
-    table = list_predictions(outcome).assign(note=[answer.note for answer in outcome.answers])
-    if outcome.samples:
+    if outcome.answers:
+        table = list_predictions(outcome).assign(note=[answer.note for answer in outcome.answers])
         write_csv(folder / "predictions.csv", list(table), table.to_numpy().tolist())
 
 
@@ -59,5 +59,5 @@ def confidence_table(levels: Sequence[Mapping[str, float]]) -> pandas.DataFrame:
         for each in levels
     ]
     return pandas.DataFrame(
-        lines, columns=["Left to a person", "Those with a confidence under", "Right, of the rest"]
+        lines, columns=["Left to a person", "Those with a confidence under", "Accuracy on the rest"]
     )

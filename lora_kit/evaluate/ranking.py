@@ -10,7 +10,7 @@ from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example
 from .metric import Outcome
 from .passes import in_batches, log_probs_of, mean_loss, padded
-from .preferences import logistic_loss
+from .preferences import logistic_loss, wins
 
 
 def good_conversations(examples: list[Example]) -> list[Row]:
@@ -44,14 +44,15 @@ def rank_answers(
         now - then
         for now, then in zip(log_probs, start.values["log_probs"] if start else log_probs, strict=True)
     ]
-    everyone = [(better, worse) for better in good for worse in bad]
-    pairs = [(better, worse) for better, worse in everyone if prompts[better] == prompts[worse]]
+    pairs = [(better, worse) for better in good for worse in bad if prompts[better] == prompts[worse]]
     # Answers to different prompts can be compared by what they gained, though not by how likely they are.
-    gained_leads = [beta * (gains[better] - gains[worse]) for better, worse in pairs or everyone]
+    # Each is then in one pair only, so that the pairs are independent, as the verdict's test assumes.
+    compared = pairs or list(zip(good, bad, strict=False))
+    gained_leads = [beta * (gains[better] - gains[worse]) for better, worse in compared]
     answer_loss = mean_loss([log_probs[at] for at in good], [sequences[at] for at in good])
     values = {
-        "leads": [log_probs[better] - log_probs[worse] for better, worse in pairs],
-        "gained_leads": gained_leads,
+        "accuracy": wins([log_probs[better] - log_probs[worse] for better, worse in pairs]),
+        "reward_accuracy": wins(gained_leads),
         "answer_loss": [] if answer_loss is None else [answer_loss],
         "log_probs": log_probs,
     }
@@ -70,4 +71,4 @@ def rank_by_score(model: PreTrainedModel, examples: list[Example]) -> Outcome:
     scores = in_batches([len(text) for text in texts], 2048, compute)
     mean_loss(scores, [])  # It raises if they overflowed.
     leads = [better - worse for better, worse in zip(scores[::2], scores[1::2], strict=True)]
-    return Outcome(logistic_loss(leads), [], {"leads": leads})
+    return Outcome(logistic_loss(leads), [], {"accuracy": wins(leads)})

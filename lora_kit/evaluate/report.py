@@ -1,34 +1,33 @@
-"""Writing down how a run went, and setting before beside after."""
+"""How a run went: the verdict, the tables, the curves and report.json."""
 
 import importlib.metadata
-import math
-from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean, stdev
+from collections.abc import Sequence
 
 import pandas
 import torch
 
+from ..runtime.process import is_script
+from ..tasks.task import Task
 from ..train.files import write_json
 from ..train.runs import Run
-from .metric import BASELINE_NAMES, Metric, Outcome
+from .metric import Metric, Outcome
+from .predictions import write_predictions
+from .tables import likely_range, score_table
 
 
-def library_versions() -> dict[str, str]:
-    libraries = ("torch", "transformers", "trl", "peft", "bitsandbytes", "datasets", "accelerate")
-    return {name: importlib.metadata.version(name) for name in libraries}
-
-
-def write_report(
-    run: Run,
-    metrics: Sequence[Metric],
-    before: Outcome,
-    after: Outcome,
-    details: Callable[[Outcome], Mapping[str, object]] = lambda _: {},
-    baselines: Mapping[str, Outcome] | None = None,
-    **more: object,
+def report(
+    run: Run, task: Task, metrics: Sequence[Metric], before: Outcome, after: Outcome
 ) -> dict[str, object]:
-    """Write report.json, and return what it holds but for the curves."""
-    report: dict[str, object] = {
+    """Show the verdict, the curves and the tables. Write report.json and predictions.csv, and return the report."""
+    verdict = task.verdict(run, metrics, before, after)
+    print(verdict.text)
+    if run.chose_step:
+        print("These rows also chose when to stop, so the scores are a little too good.")
+
+    def scores(outcome: Outcome) -> dict[str, object]:
+        return {each.name: each.compute(outcome) for each in metrics}
+
+    content: dict[str, object] = {
         "steps": run.progress["steps"],
         "finished": run.progress["finished"],
         "skipped_steps": run.progress["skipped_steps"],
@@ -37,74 +36,44 @@ def write_report(
         "tokens_per_second": run.progress["tokens"] / run.progress["seconds"],
         "peak_memory_gib": max(run.peak_bytes, torch.cuda.max_memory_allocated()) / 2**30 or None,
         "versions": library_versions(),
-        "baselines": {
-            name: {each.name: each.compute(side) for each in metrics}
-            for name, side in (baselines or {}).items()
-        },
+        "baselines": {name: scores(outcome) for name, outcome in before.baselines.items()},
         "intervals": {each.name: likely_range(each, after) for each in metrics},
-        **more,
+        "verdict": {"grade": verdict.grade, "cause": verdict.cause, "text": verdict.text},
+        **task.report_details(after),
     }
-    for name, side in (("before", before), ("after", after)):
-        always = {"loss": None, "exact_match": None, "stop_rate": None, "answered": len(side.samples)}
-        report[name] = {**always, **{each.name: each.compute(side) for each in metrics}, **details(side)}
-    write_json(run.folder / "report.json", report | {"history": run.progress["history"]})
-    return report
+    if run.chose_step:
+        content["held_out_rows_chose_the_step"] = True
+    for name, outcome in (("before", before), ("after", after)):
+        always = {"loss": None, "exact_match": None, "stop_rate": None, "answered": len(outcome.samples)}
+        content[name] = {**always, **scores(outcome), **task.outcome_details(outcome)}
+    write_json(run.folder / "report.json", content | {"history": run.progress["history"]})
+    write_predictions(run.folder, after)
+    if not is_script():
+        plot_curves(run, task.curve)
+    for table in (score_table(metrics, before, after), *task.tables(metrics, before, after)):
+        show_table(table)
+    return content
 
 
-def likely_range(metric: Metric, outcome: Outcome) -> tuple[float, float] | None:
-    """Where the score on many more such rows would lie, 19 times in 20."""
-    values = outcome.values.get(metric.name, [])
-    if len(values) < 2:
-        return None
-    mean, count, most = fmean(values), len(values), 1 if metric.style.endswith("%") else math.inf
-    margin = 1.96 * stdev(values) / math.sqrt(count)
-    if set(values) <= {0, 1}:  # Wilson's interval, which does not shrink to nothing when all are right.
-        margin = 1.96 * math.sqrt(count * mean * (1 - mean) + 0.96) / (count + 3.84)
-        mean = (count * mean + 1.92) / (count + 3.84)
-    return max(0, mean - margin), min(most, mean + margin)
-
-
-def score_table(
-    metrics: Sequence[Metric], before: Outcome, after: Outcome, baselines: Mapping[str, Outcome] | None = None
-) -> pandas.DataFrame:
-    """A table of each metric before training, for each baseline, and after, with its 95% range."""
-    others = {"before": before, **(baselines or {})}
-    sides = {
-        BASELINE_NAMES[name][0] if name in BASELINE_NAMES else name: side for name, side in others.items()
-    }
-    lines = []
-    for metric in filter(lambda each: each.compute(after) is not None, metrics):
-        scores = [metric.compute(side) for side in (*sides.values(), after)]
-        cells = ["" if score is None else format(score, metric.style) for score in scores]
-        ends = (format(end, metric.style) for end in likely_range(metric, after) or ())
-        lines.append([metric.label, *cells, " to ".join(ends)])
-    table = pandas.DataFrame(lines, columns=["Measure", *sides, "After", "95% range"])
-    return table.loc[:, (table != "").any()]
+def library_versions() -> dict[str, str]:
+    libraries = ("torch", "transformers", "trl", "peft", "bitsandbytes", "datasets", "accelerate")
+    return {name: importlib.metadata.version(name) for name in libraries}
 
 
 def show_table(table: pandas.DataFrame) -> None:
-    """Show a table in a notebook, unless it is empty."""
+    if table.empty:
+        return
+    if is_script():
+        print(table.to_string(index=False, max_colwidth=32))
+        return
     from IPython.display import display  # A script has no need of it.
 
-    if not table.empty:
-        look = {"text-align": "left", "vertical-align": "top", "white-space": "pre-wrap"}
-        display(table.style.hide().format(escape="html").set_properties(**look))
-
-
-def print_table(table: pandas.DataFrame) -> None:
-    """Print a table as plain text, unless it is empty."""
-    if not table.empty:
-        print(table.to_string(index=False, max_colwidth=32))
-
-
-def sample_table(before: Outcome, after: Outcome) -> pandas.DataFrame:
-    """The first few held-out rows, with the answers before and after training."""
-    samples = [[*old, new[-1]] for old, new in zip(before.samples[:5], after.samples, strict=False)]
-    return pandas.DataFrame(samples, columns=["Prompt", "Expected", "Before", "After"]).map("{:.500}".format)
+    look = {"text-align": "left", "vertical-align": "top", "white-space": "pre-wrap"}
+    display(table.style.hide().format(escape="html").set_properties(**look))
 
 
 def plot_curves(run: Run, name: str) -> None:
-    """Plot a logged value, such as the loss, on the training rows and on the held-out ones."""
+    """A logged value, such as the loss, on the training rows and on the held-out ones."""
     from matplotlib import pyplot  # A script has no need of it.
 
     _, axes = pyplot.subplots(figsize=(7, 3), subplot_kw={"xlabel": "step", "ylabel": name})

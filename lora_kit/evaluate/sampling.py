@@ -56,7 +56,7 @@ def reward_samples(
             )
         values[BY_FUNCTION + function.__name__] = scores
         totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
-    values["rewards"] = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
+    values["reward"] = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
     values["stops"] = [float(ids != output) for ids, output in zip(written, outputs, strict=True)]
     samples = [
         (row["prompt"][-1]["content"], row.get("answer", ""), text)

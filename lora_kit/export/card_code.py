@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +30,7 @@ class CardCode:
     """Writes the code that loads an adapter and uses it. `repository` is where the adapter is published."""
 
     adapter: Path
-    loader: type
+    loader: str
     model_id: str
     revision: str
     repository: str = ""
@@ -82,7 +83,8 @@ class CardCode:
         ]
         return self.assemble(use, ", num_labels=1", PAD_TOKEN)
 
-    def for_classifier(self, targets: Targets, head: Mapping[str, object], pairs: bool = False) -> str:
+    def for_classifier(self, targets: Targets, pairs: bool) -> str:
+        head = json.loads((self.adapter / "head.json").read_bytes())
         texts = '"A text", "A second text"' if pairs else '"A text"'
         use = [
             f'inputs = tokenizer({texts}, truncation=True, return_tensors="pt")',
@@ -104,7 +106,7 @@ class CardCode:
         lines = [
             f"adapter = {self.repository or str(self.adapter)!r}",
             "tokenizer = AutoTokenizer.from_pretrained(adapter)",
-            f"base = {self.loader.__name__}.from_pretrained({source}{arguments})",
+            f"base = {self.loader}.from_pretrained({source}{arguments})",
             prepare,
             "model = PeftModel.from_pretrained(base, adapter)\n",
         ]

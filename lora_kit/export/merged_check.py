@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from transformers import BitsAndBytesConfig
+from transformers import BitsAndBytesConfig, PreTrainedModel
 
-from ..evaluate.metric import Metric, Outcome
+from ..evaluate.metric import LOSS, Metric, Outcome
+from ..evaluate.preferences import ANSWER_LOSS
+from ..tasks.task import Task
 
 
 def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAndBytesConfig | None:
@@ -24,17 +26,17 @@ def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAn
 
 
 def compare_with_adapter(
-    metrics: Sequence[Metric],
-    merged: Outcome,
-    adapter: Outcome,
-    loss: Metric | None = None,
+    model: PreTrainedModel, task: Task, metrics: Sequence[Metric], before: Outcome, adapter: Outcome
 ) -> None:
-    """Warns if the merged model does clearly worse by `loss`."""
+    """Measure a merged model beside the adapter's outcome, and warn if its loss is clearly worse."""
+    task.prepare_merged(model)
+    merged = task.measure(model, before)
+    loss = ANSWER_LOSS if ANSWER_LOSS.name in adapter.values else LOSS
     for metric in metrics:
         if None not in (scores := [metric.compute(merged), metric.compute(adapter)]):
             print(f"{metric.name}: {scores[0]:.3f} merged, {scores[1]:.3f} with the adapter")
     if samples := list(zip(merged.samples[:5], adapter.samples, strict=False)):
         same = sum(ours == theirs for ours, theirs in samples)
         print(f"{same} of {len(samples)} sample answers are the same to the letter.")
-    if loss and (loss.compute(merged) or 0) > 1.1 * (loss.compute(adapter) or 0) + 0.05:
+    if (loss.compute(merged) or 0) > 1.1 * (loss.compute(adapter) or 0) + 0.05:
         print("⚠️ The merged model is clearly worse. Use the adapter as it is.")

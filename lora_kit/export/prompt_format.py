@@ -12,7 +12,7 @@ from tokenizers import AddedToken
 from ..tokens.chat_templates import END_OF_DEFAULTS
 from ..tokens.encoders import PROBE, with_training_day
 
-TemplateOptions = Mapping[str, bool | int | str]
+TemplateOptions = Mapping[str, object]
 
 
 class ChatTokenizer(Protocol):

@@ -33,8 +33,9 @@ def zip_adapter(folder: Path) -> None:
     print("Saved", folder / "adapter.zip")
 
 
-def download_file(path: Path) -> None:
-    """Say where the file is. On Colab, have the browser download it."""
+def download_results(folder: Path, others: Sequence[str] = ()) -> None:
+    """Write results.zip, with the `others` of the folder too. On Colab, have the browser download it."""
+    path = zip_results(folder, others)
     print(f"Saved {path}.")
     if hosted_platform() == "colab":
         from google.colab import files

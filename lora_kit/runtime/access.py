@@ -10,7 +10,7 @@ import huggingface_hub
 from huggingface_hub import errors as hub_errors
 
 from .hosts import hosted_platform, how_to_add_secret, read_notebook_secret
-from .hub import count_bytes_to_download, pin_revision
+from .hub import pin_revision
 
 HUB_OUTAGES = (httpx2.HTTPError, hub_errors.OfflineModeIsEnabled)
 
@@ -109,10 +109,10 @@ def model_is_cached(model_id: str, revision: str | None) -> bool:
     return all(cached_model_file(model_id, name, revision) for name in ["config.json", *weights])
 
 
-def check_model_access(model_id: str, revision: str | None = None) -> int:
-    """For a model that needs a token: tells the causes of a refusal apart. Returns the bytes to download."""
+def check_model_access(model_id: str, revision: str | None = None) -> None:
+    """For a model that needs a token: tells the causes of a refusal apart."""
     if Path(model_id).is_dir():
-        return 0
+        return
     what, page = f"The model {model_id}", f"https://huggingface.co/{model_id}"
     try:
         url = huggingface_hub.hf_hub_url(model_id, "config.json", revision=revision)
@@ -123,8 +123,6 @@ def check_model_access(model_id: str, revision: str | None = None) -> int:
         if not model_is_cached(model_id, revision):
             raise RuntimeError(describe_hub_outage(f"the model {model_id}", error)) from None
         print(f"The Hub is out of reach, so the copy of {model_id} on this disk is used.")
-        return 0
-    return count_bytes_to_download(model_id, revision)
 
 
 def check_file_access(place: str, name: str) -> None:

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from .library import LIBRARY, library_edit
-from .wording import SCRIPT_VARIABLE
+from .process import SCRIPT_VARIABLE
 
 
 def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = False) -> None:

@@ -37,3 +37,9 @@ def use_template(tokenizer: PreTrainedTokenizerBase, template: str) -> None:
     """Give the tokenizer this chat template, after its start token if it adds one."""
     adds_bos = tokenizer("a")["input_ids"] != tokenizer("a", add_special_tokens=False)["input_ids"]
     tokenizer.chat_template = "{{ bos_token }}" + template if adds_bos and tokenizer.bos_token else template
+
+
+def ensure_template(tokenizer: PreTrainedTokenizerBase) -> None:
+    """Give the tokenizer ChatML, unless it has a chat template."""
+    if not tokenizer.chat_template:
+        use_template(tokenizer, CHATML)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..io.answer_kinds import up_to_answer
 from ..io.targets import Targets
-from ..io.types import Message, Row
+from ..io.types import Row
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -19,14 +19,6 @@ def texts_to_classify(row: Row) -> list[str]:
     turns = [turn for turn in up_to_answer(row)["messages"][:-1] if turn["role"] != "system"]
     texts = [turn["content"] for turn in turns]
     return texts if [turn["role"] for turn in turns] == ["user", "user"] else ["\n\n".join(texts)]
-
-
-def row_to_classify(texts: str | tuple[str, ...]) -> Row:
-    """A row that asks for the label of a text, or of a pair of texts."""
-    asked: list[Message] = [
-        {"role": "user", "content": text} for text in ([texts] if isinstance(texts, str) else texts)
-    ]
-    return {"messages": [*asked, {"role": "assistant", "content": "label"}]}
 
 
 def tokenize_texts(tokenizer: PreTrainedTokenizerBase, row: Row, limit: int | None = None) -> Inputs:

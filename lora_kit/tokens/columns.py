@@ -41,18 +41,7 @@ def kto_dataset(examples: list[Example], batch_size: int, seed: int) -> Dataset:
     )
 
 
-def prompt_dataset(examples: list[Example]) -> Dataset:
-    """Reward functions get every column but the prompt as a keyword argument."""
-    names = dict.fromkeys(name for example in examples for name in example)
-    return Dataset.from_dict({name: [example.get(name, "") for example in examples] for name in names})
-
-
 def split_at_answer(sequence: Tokens) -> Tokens:
     """The context goes to the encoder, and the trained tokens to the decoder."""
     start = sequence["labels"].count(IGNORED)
     return {"input_ids": sequence["input_ids"][:start], "labels": sequence["labels"][start:]}
-
-
-def seq2seq_dataset(sequences: list[Tokens]) -> Dataset:
-    """The sequences, each split into what the encoder reads and what the decoder writes."""
-    return Dataset.from_list([split_at_answer(sequence) for sequence in sequences])

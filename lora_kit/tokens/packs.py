@@ -6,8 +6,10 @@ from trl import SFTConfig, pack_dataset
 from .encoders import Tokens
 
 
-def pack_by_length(rows: list[Tokens], config: SFTConfig, length: int) -> Dataset:
+def pack_by_length(rows: list[Tokens], config: SFTConfig, length: int) -> Dataset | None:
     """Packs of at most `length` tokens need no recomputing. Only longer rows go into longer ones."""
+    if not rows:
+        return None
     if not config.packing:
         return Dataset.from_list(rows)
     short, long = ([row for row in rows if (len(row["labels"]) > length) == over] for over in (False, True))

@@ -30,6 +30,13 @@ def holds_reasoning(rows: Iterable[Row]) -> bool:
     return any(split_reasoning(turn)[0] for turn in turns if turn["role"] == "assistant")
 
 
+def think_if_rows_do(template_kwargs: dict[str, object], rows: Iterable[Row]) -> None:
+    """Turn enable_thinking on if the rows' answers hold reasoning."""
+    if holds_reasoning(rows):
+        template_kwargs["enable_thinking"] = True
+        print("Thinking is on, since the answers hold reasoning.")
+
+
 def place_reasoning(message: Message, field: str) -> Message:
     """The message with its reasoning in the field that a template reads, if it reads any."""
     if message["role"] != "assistant" or not field:

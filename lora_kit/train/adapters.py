@@ -151,11 +151,11 @@ def fingerprint_adapter(adapter: str | Path, folder: str | Path | None = None) -
     return digest.hexdigest()[:16]
 
 
-def find_tokenizer(adapter: str | Path, model_id: str, revision: str) -> tuple[str, str]:
-    """The place and revision of the tokenizer that the adapter was trained with, template and all."""
+def find_tokenizer(adapter: str | Path, model_id: str) -> str:
+    """The place of the tokenizer that the adapter was trained with, template and all."""
     folder = fetch_adapter(adapter)
     whole = all((folder / name).is_file() for name in ("tokenizer_config.json", "tokenizer.json"))
-    return (str(folder), "main") if whole else (model_id, revision)
+    return str(folder) if whole else model_id
 
 
 def continue_adapter(model: PreTrainedModel, adapter: str | Path, task_type: str | None) -> PeftModel:

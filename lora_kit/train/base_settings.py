@@ -12,7 +12,8 @@ from .files import write_json
 BASE_SETTINGS = "training_config.json"  # In the adapter's folder.
 
 
-def save_base_settings(adapter: Path, model: PeftModel) -> None:
+def save_base_settings(adapter: Path, model: PeftModel, rows: str = "") -> None:
+    """`rows` is the fingerprint of the training rows, by which find_adapter tells projects apart."""
     quantization = getattr(model.config, "quantization_config", None)
     given = (
         quantization.to_diff_dict() if quantization and isinstance(quantization, BitsAndBytesConfig) else {}
@@ -20,6 +21,7 @@ def save_base_settings(adapter: Path, model: PeftModel) -> None:
     settings = {
         "dtype": str(model.config.dtype).removeprefix("torch."),
         "quantization": {name: value for name, value in given.items() if not name.startswith("_")},
+        "rows": rows,
     }
     write_json(adapter / BASE_SETTINGS, settings)
 

@@ -1,4 +1,4 @@
-"""The trainer's callbacks. A notebook carries those that its recipe chose."""
+"""The trainer's callbacks."""
 
 import math
 import shutil
@@ -21,7 +21,7 @@ from transformers import TrainerState as State
 from transformers import TrainingArguments as Args
 
 from ..evaluate.metric import LOSS, Metric
-from ..runtime.wording import run_again
+from ..runtime.process import run_again
 from ..tokens.encoders import IGNORED
 from .files import atomic_write
 from .runs import Run
@@ -59,6 +59,8 @@ class RecordProgress(Bookkeeping):
             if real is None:  # A packed sequence has padding only after its last trained token.
                 real = (batch["labels"] != IGNORED).flip(1).cumsum(1) > 0
             self.step_tokens += int(real.sum())
+            if model.config.is_encoder_decoder and "input_ids" in batch:  # It also computes what it writes.
+                self.step_tokens += int((batch["labels"] != IGNORED).sum())
 
     def on_step_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
         self.step_began, self.step_tokens = time.monotonic(), 0
@@ -81,14 +83,6 @@ class RecordProgress(Bookkeeping):
     ) -> None:
         for name in logs.keys() & {self.watched, f"eval_{self.watched}"}:
             self.run.progress["history"].append({"step": state.global_step, name: logs[name] or 0.0})
-
-
-class RecordProgressOfBothParts(RecordProgress):
-    """An encoder-decoder model also computes the tokens that it writes."""
-
-    def count_tokens(self, model: PeftModel, _: object, batch: Mapping[str, torch.Tensor]) -> None:
-        super().count_tokens(model, _, batch)
-        self.step_tokens += int((batch["labels"] != IGNORED).sum())
 
 
 @dataclass

@@ -89,55 +89,22 @@ def longest_rows(trainer: Trainer, size: int) -> torch.Tensor:
     return trainer.model(**batch, fused_lm_head=True, use_cache=False).loss
 
 
-def longest_of_both_parts(trainer: Trainer, size: int) -> torch.Tensor:
-    """For an encoder-decoder model."""
-    row = {name: max(trainer.train_dataset[name], key=len) for name in ("input_ids", "labels")}
-    return trainer.model(**trainer._prepare_inputs(trainer.data_collator([row] * size)), use_cache=False).loss
-
-
-def _filled_batch(trainer: Trainer, rows: int, length: int) -> Mapping[str, torch.Tensor]:
+def filled_batch(trainer: Trainer, rows: int, length: int) -> Mapping[str, torch.Tensor]:
     ids = torch.ones(rows, length, dtype=torch.long, device=trainer.args.device).cumsum(0)  # No two alike.
     mask = torch.ones_like(ids)
     mask[0, -1] = 0  # A batch with padding takes more.
     return {"input_ids": ids, "attention_mask": mask}
 
 
-def answers_of_length(length: int, sequences: int = 1) -> Trial:
-    """For a trainer that passes `sequences` of up to `length` tokens for each row of a batch."""
-
-    def trial(trainer: Trainer, size: int) -> torch.Tensor:
-        batch = _filled_batch(trainer, sequences * size, length)
-        return trainer.model(**batch, labels=batch["input_ids"], fused_lm_head=True, use_cache=False).loss
-
-    return trial
+def filled_batch_loss(trainer: Trainer, rows: int, length: int) -> torch.Tensor:
+    batch = filled_batch(trainer, rows, length)
+    return trainer.model(**batch, labels=batch["input_ids"], fused_lm_head=True, use_cache=False).loss
 
 
-def rows_that_share(sharing: Mapping[str, int], length: int, sequences: int = 1) -> Trial:
-    """The same, with as much in common as measure_sharing found the rows to have."""
-    first, each = min(length, sharing["first"]), min(length, sharing["each"])
-
-    def trial(trainer: Trainer, size: int) -> torch.Tensor:
-        batch = _filled_batch(trainer, sequences * size, length)
-        ids = batch["input_ids"]
-        ids[:, : sequences * (length - first)] %= size
-        ids[:, : sequences * (first - each)] = 0
-        return trainer.model(
-            ids, batch["attention_mask"], labels=ids, fused_lm_head=True, use_cache=False
-        ).loss
-
-    return trial
-
-
-def scored_pairs(length: int) -> Trial:
-    """A trial for fit_in_memory: a reward model's scores of pairs that are `length` tokens long."""
-
-    def trial(trainer: Trainer, size: int) -> torch.Tensor:
-        return trainer.model(**_filled_batch(trainer, 2 * size, length), use_cache=False).logits.sum()
-
-    return trial
-
-
-def longest_texts(trainer: Trainer, size: int) -> torch.Tensor:
-    """For a classifier."""
-    length = max(map(len, trainer.train_dataset["input_ids"]))
-    return trainer.model(**_filled_batch(trainer, size, length)).logits.sum()
+def shared_batch_loss(trainer: Trainer, size: int, length: int, sharing: Mapping[str, int]) -> torch.Tensor:
+    """Of a batch whose rows have as much of their prefix in common as measure_sharing found."""
+    first, each, sides = min(length, sharing["first"]), min(length, sharing["each"]), sharing["sides"]
+    ids, mask = filled_batch(trainer, sides * size, length).values()
+    ids[:, : sides * (length - first)] %= size
+    ids[:, : sides * (first - each)] = 0
+    return trainer.model(ids, mask, labels=ids, fused_lm_head=True, use_cache=False).loss

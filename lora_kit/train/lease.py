@@ -43,7 +43,7 @@ class Lease(threading.Thread):
         super().__init__(name="lease", daemon=True)
         self.marker, self.owner = folder / ".lease", uuid.uuid4().hex.encode()
         self.interval, self.stopped = LEASE_SECONDS / 6, threading.Event()
-        for thread in threading.enumerate():  # By name: each Run all defines this class anew.
+        for thread in threading.enumerate():  # By name: each Run all imports the library anew.
             if thread.name == self.name and (release := getattr(thread, "release", None)):
                 release()
         folder.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import torch
 from bitsandbytes.nn import Linear4bit
 from peft import PeftModel
+from torch.distributed.fsdp import FSDPModule
 from transformers import PreTrainedModel, Trainer
 
 from ..tokens.encoders import Encoder
@@ -45,7 +46,8 @@ def stop_where_trained(model: PreTrainedModel, encoder: Encoder) -> None:
     known = model.generation_config.eos_token_id
     known = [] if known is None else known if isinstance(known, list) else [known]
     if encoder.stop_ids[0] not in (*known, encoder.tokenizer.eos_token_id):
-        print("⚠️ This model does not stop at its template's end token. For a base model, use CHATML above.")
+        advice = "For a base model, call kit.use_template(tokenizer, kit.CHATML) under “Tokens”."
+        print(f"⚠️ This model does not stop at its template's end token. {advice}")
     model.generation_config.eos_token_id = list(dict.fromkeys([*encoder.stop_ids, *known]))
     model.generation_config.pad_token_id = encoder.tokenizer.pad_token_id
 
@@ -103,3 +105,8 @@ def evaluating(model: PreTrainedModel, dtype: torch.dtype) -> Iterator[None]:
     model.eval()
     with torch.no_grad(), torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32):
         yield
+
+
+def is_sharded(model: PreTrainedModel) -> bool:
+    """A model that FSDP has split cannot generate."""
+    return any(isinstance(part, FSDPModule) for part in model.modules())

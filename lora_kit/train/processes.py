@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar, cast
@@ -14,13 +14,14 @@ from unittest.mock import patch
 import torch
 from accelerate.utils import gather_object, wait_for_everyone
 from datasets import disable_progress_bars
-from safetensors.torch import load_file
 from torch import distributed
 from transformers import Trainer
 from transformers.utils.logging import disable_progress_bar
 
 from ..runtime.hosts import hosted_platform
 from ..runtime.library import LIBRARY
+from ..runtime.process import is_main
+from .adapters import AdapterStart
 from .identity import INCIDENTAL, identify_run
 from .resuming import prepare_to_resume
 from .runs import Run, read_manifest
@@ -38,11 +39,6 @@ except Exception as error:
     raise
 (here / f"result-{rank}").write_bytes(cloudpickle.dumps(result))
 """
-
-
-def is_main() -> bool:
-    """Whether this is the first process, or the only one."""
-    return os.environ.get("RANK", "0") == "0"
 
 
 def join_processes(timeout_seconds: int) -> None:
@@ -66,8 +62,9 @@ def _need_gpus(count: int) -> None:
         raise RuntimeError(f"This needs {count} GPUs, and there are {torch.cuda.device_count()}.{advice}")
 
 
-def leave_processes() -> None:
-    """Wait for the other processes, and end their group."""
+def leave_processes(run: Run) -> None:
+    """Note the highest GPU memory of any process for the report, wait for the others, and end their group."""
+    run.peak_bytes = max(gather_object([torch.cuda.max_memory_allocated()]))
     if distributed.is_initialized():
         distributed.barrier()
         distributed.destroy_process_group()
@@ -91,9 +88,7 @@ def open_together(run: Run, identity: str) -> None:
         raise RuntimeError(f"{run.folder} is not on a disk that all machines share. Set another OUTPUT_DIR.")
 
 
-def resume_together(
-    trainer: Trainer, run: Run, load: Callable[[Path], Mapping[str, torch.Tensor]] = load_file
-) -> None:
+def resume_together(trainer: Trainer, run: Run, start: AdapterStart | None) -> None:
     """The first process keeps the checkpoints. The others add their part in the folder that it is writing."""
     save_own_part = trainer._save_checkpoint
 
@@ -103,14 +98,9 @@ def resume_together(
         wait_for_everyone()
 
     trainer._save_checkpoint = save_with_the_others
-    prepare_to_resume(trainer, run, load)
+    prepare_to_resume(trainer, run, start)
     if not is_main():
         trainer._save_checkpoint = save_with_the_others
-
-
-def note_peak_memory(run: Run) -> None:
-    """Keep the highest GPU memory of any process, for the report."""
-    run.peak_bytes = max(gather_object([torch.cuda.max_memory_allocated()]))
 
 
 def share_step(settings: dict[str, object], planned: int) -> dict[str, object]:

@@ -20,6 +20,11 @@ def four_bits_if_needed(
     if size <= MAX_WEIGHT_SHARE * torch.cuda.get_device_properties(0).total_memory:
         return None
     print(f"{model_id} would take {size / 2**30:.1f} GiB, so it is loaded in 4 bits.")
+    return four_bits(dtype, **options)
+
+
+def four_bits(dtype: torch.dtype, **options: object) -> BitsAndBytesConfig:
+    """QLoRA's usual quantization: NF4 with double quantization, computing in `dtype`."""
     return BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",

@@ -8,7 +8,7 @@ from transformers import Trainer, set_seed
 from transformers.integrations.neftune import deactivate_neftune
 
 from ..runtime.hardware import OUT_OF_MEMORY
-from ..runtime.wording import run_again
+from ..runtime.process import run_again
 from .files import write_json
 from .fitting import step_down
 from .runs import Run, read_manifest

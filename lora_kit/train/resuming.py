@@ -1,7 +1,6 @@
-"""Before and after trainer.train(): taking a run up where it was left, and saving its adapter."""
+"""Taking a run up where it was left."""
 
 import functools
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,8 +9,8 @@ from peft import set_peft_model_state_dict
 from safetensors.torch import load_file
 from transformers import Trainer
 
-from ..runtime.wording import run_again
-from .base_settings import BASE_SETTINGS, save_base_settings
+from ..runtime.process import run_again
+from .adapters import AdapterStart
 from .files import atomic_write
 from .identity import live_settings
 from .runs import Run
@@ -20,15 +19,14 @@ from .runs import Run
 INITIAL_LOSS_SCALE = 2.0**11
 
 
-def prepare_to_resume(
-    trainer: Trainer, run: Run, load: Callable[[Path], Mapping[str, torch.Tensor]] = load_file
-) -> None:
+def prepare_to_resume(trainer: Trainer, run: Run, start: AdapterStart | None = None) -> None:
     """Has the trainer write its checkpoints as the run's. A finished run's weights are loaded instead."""
     if Path(trainer.args.output_dir) != run.folder:
         raise RuntimeError(f"To save elsewhere, change OUTPUT_DIR in the settings, then {run_again()}.")
     run.settings = live_settings(trainer)
     if run.resume_point and run.progress["finished"]:
         print("This run is finished already, so it is not trained again. Change a setting for a new one.")
+        load = start.read if start else load_file
         set_peft_model_state_dict(trainer.model, load(run.resume_point / "adapter_model.safetensors"))
     elif run.resume_point:
         print(f"Continuing from step {run.progress['steps']}.")
@@ -49,24 +47,3 @@ def prepare_to_resume(
         scaler.load_state_dict(scaler.state_dict() | {"scale": INITIAL_LOSS_SCALE})
     only_trained = {"selected_adapters": ["default"], "save_embedding_layers": False}
     trainer.model.save_pretrained = functools.partial(trainer.model.save_pretrained, **only_trained)
-
-
-def save_adapter(trainer: Trainer, run: Run, finish: Callable[[Path], object] = lambda _: None) -> None:
-    """`finish` may add to the adapter's folder, or change it, before that is sealed."""
-    trainer.optimizer = trainer.lr_scheduler = None  # Their memory is needed for measuring.
-    trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
-    trainer.accelerator.free_memory()
-    is_saved = run.resume_point == run.adapter and (run.adapter / BASE_SETTINGS).exists()
-    if trainer.args.should_save and not is_saved:
-        with atomic_write(run.adapter) as adapter:
-            trainer.model.save_pretrained(adapter)
-            trainer.processing_class.save_pretrained(adapter)
-            if trainer.model.can_generate():
-                trainer.model.generation_config.to_json_file(adapter / "generation_config.json")
-            save_base_settings(adapter, trainer.model)
-            finish(adapter)
-            run.seal(adapter)
-            # The first is PEFT's blank form. The others describe the adapter that this one replaces.
-            described = [run.folder / name for name in ("README.md", "report.json", "predictions.csv")]
-            for outdated in (adapter / "README.md", *described):
-                outdated.unlink(missing_ok=True)

@@ -46,6 +46,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.adapter, self.resumed_from, self.peak_bytes = folder, folder / "adapter", 0, 0
         self.progress = no_progress()
+        self.chose_step = False  # Whether the held-out rows decided where training ended.
         self.settings: dict[str, dict[str, object]] = {}  # What the libraries were given, for the card.
         self.resume_point: Path | None = None  # The finished adapter, or else the newest whole checkpoint.
 

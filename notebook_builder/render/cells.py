@@ -16,7 +16,7 @@ import jinja2
 
 from ..layout import TEMPLATES
 from ..plan.plan import Plan
-from .library import kit_name, metric_name
+from .library import kit_name
 from .literals import (
     Written,
     block_inline,
@@ -62,7 +62,6 @@ def _environment() -> jinja2.Environment:
         comment=comment,
         code=own_code,
         written=Written,
-        metric=metric_name,
         lines=block_lines,
         inline=block_inline,
     )

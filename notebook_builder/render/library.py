@@ -7,7 +7,6 @@ import zlib
 from functools import cache
 
 import lora_kit
-from lora_kit.evaluate.metric import Metric
 from lora_kit.runtime.library import FOLDER_PREFIX, library_checksum, read_library
 
 from .literals import Written, base64_lines
@@ -27,14 +26,6 @@ def kit_name(name: str) -> Written:
     if name not in lora_kit.MODULES:
         raise LookupError(f"lora_kit/__init__.pyi does not list {name}.")
     return Written(f"kit.{name}")
-
-
-def metric_name(metric: Metric) -> Written:
-    """Only imported modules are searched, since others need torch."""
-    for name, module in lora_kit.MODULES.items():
-        if getattr(sys.modules.get(f"lora_kit{module}"), name, None) is metric:
-            return kit_name(name)
-    raise LookupError(f"lora_kit/__init__.pyi does not list the metric {metric.name}.")
 
 
 def missing_imports(code: str) -> list[Written]:

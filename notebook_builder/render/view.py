@@ -3,7 +3,6 @@
 import textwrap
 from functools import partial
 
-from lora_kit.evaluate.classifier_metrics import METRICS_BY_PROBLEM
 from lora_kit.evaluate.grading import METRICS_BY_KIND, OVERLAP
 from lora_kit.io.paths import named_columns, path_root
 from lora_kit.train.schedule import TRIAL_FACTORS
@@ -12,7 +11,6 @@ from ..catalog.stack import pinned_packages
 from ..data.evaluation import evaluation_options
 from ..data.media import media_arguments
 from ..data.records import Source, file_arguments, recognition_arguments
-from ..data.text_checks import has_inline_reasoning
 from ..plan.auto_values import BATCHING
 from ..plan.facts import data_needs
 from ..plan.plan import Plan
@@ -23,9 +21,6 @@ from .launching import launch_command
 from .library import kit_name, library_folder, missing_imports, packed_library
 from .literals import Written, base64_lines
 from .settings import Setting, reason_for, setting_groups
-
-# These give every row one prompt with one answer.
-SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
 
 
 def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, object]:
@@ -75,8 +70,6 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "reward_imports": missing_imports(settings.rewards.code) if settings.applies("rewards.code") else [],
         "speedups": _speedups(plan),
         "shares": "shared_prefixes" in plan.decision.run.speedups,
-        "metrics_by_kind": METRICS_BY_KIND,
-        "metrics_by_problem": METRICS_BY_PROBLEM,
         "trial_factors": TRIAL_FACTORS,
         "plan": plan,
         "task": plan.task,
@@ -102,14 +95,12 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         and settings.training.save_steps == "auto",
         "uses_drive": (needs_drive or "drive" in (output.storage, route)) and not script,
         "exports_apart": exports_apart,
-        "export_folder": Written("export_folder" if exports_apart else "folder"),
         "needs_drive": needs_drive,
         "export_route": route,
         "merging": settings.output.merge or settings.output.ollama,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
         "planned": _planned(plan, groups["TRAINING"]),
-        "show": "print_table" if script else "show_table",
         "groups": groups,
         "given": {setting.name for setting in groups["TRAINING"]},
         "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
@@ -137,7 +128,7 @@ def _speedups(plan: Plan) -> Written:
     """Those in use, as the arguments of speed_up."""
     limits = {"selective_recompute": str(plan.decision.run.recompute_limits)}
     used = [kit_name(name) + limits.get(name, "") for name, choice in plan.speedups.items() if choice.value]
-    return Written(", ".join([*used, "packed=True"] if "kit.row_attention" in used else used))
+    return Written(", ".join(used))
 
 
 def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> dict[str, object]:
@@ -150,9 +141,6 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "selection": selection,
         "sources": sources,
         "kinds": {source.kind for source in sources.values()},
-        "chat": selection.train.shape != "text" and plan.task.chats,
-        "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
-        and not any(map(has_inline_reasoning, sources.values())),
         "unrecognised": None in functions,
         "embedded": base64_lines(inside[0]) if inside else [],
         "evaluation_rows": selection.evaluation_limit,

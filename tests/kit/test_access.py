@@ -31,6 +31,11 @@ SHARDS = {"model-00001-of-00002.safetensors": 3000, "model-00002-of-00002.safete
 OTHER_FORMATS = {"consolidated.safetensors": 3500, "pytorch_model.bin": 3500, "onnx/model.safetensors": 900}
 
 
+def bytes_to_download(model_id, revision=None):
+    check_model_access(model_id, revision)
+    return count_bytes_to_download(model_id, revision)
+
+
 @pytest.fixture(autouse=True)
 def model_folder(hub, tmp_path):
     folder = tmp_path / "model"
@@ -69,12 +74,12 @@ def test_secrets_come_from_the_environment_then_the_platform(name, enter_platfor
 
 
 def test_only_the_missing_weights_of_one_format_are_counted(hub, model_folder):
-    assert check_model_access("org/open", "main") == 3500
+    assert bytes_to_download("org/open", "main") == 3500
     hf_hub_download("org/open", "model-00001-of-00002.safetensors")
-    assert check_model_access("org/open", None) == 500
+    assert bytes_to_download("org/open", None) == 500
     assert not any(request.token for request in hub.requests)
     hub.stop()
-    assert check_model_access(str(model_folder), None) == 0
+    assert bytes_to_download(str(model_folder), None) == 0
 
 
 @pytest.mark.parametrize("name", ["colab", "kaggle"])
@@ -117,14 +122,14 @@ def test_advice_fits_the_platform_and_following_it_works(name, place, enter_plat
     platform = enter_platform(name)
     assert place in refusal(check_model_access, "org/gated")
     platform.set({"HF_TOKEN": "hf_ada"})
-    assert check_model_access("org/gated") == 3500
+    assert bytes_to_download("org/gated") == 3500
 
 
 def test_a_login_counts_as_a_token(enter_platform):
     platform = enter_platform("colab")
     Path(constants.HF_TOKEN_PATH).parent.mkdir(exist_ok=True)
     Path(constants.HF_TOKEN_PATH).write_text("hf_ada")
-    assert check_model_access("org/gated") == 3500
+    assert bytes_to_download("org/gated") == 3500
     assert platform.calls == []
 
 
@@ -136,7 +141,7 @@ def test_an_expired_token_does_not_spoil_an_open_download():
 
 def test_a_wrong_revision_id_or_kind_of_repository_is_named(hub, model_folder):
     hub.add_model("org/open", model_folder, revision="refs/pr/1")
-    assert check_model_access("org/open", "refs/pr/1") == 3500
+    assert bytes_to_download("org/open", "refs/pr/1") == 3500
     assert "no revision 'v9'" in refusal(check_model_access, "org/open", "v9")
     for check in (check_model_access, check_dataset_access):
         assert "neither a folder" in refusal(check, "/no/such/folder")
@@ -150,7 +155,7 @@ def test_an_outage_is_not_blamed_on_the_user_and_a_whole_cached_model_passes(hub
     snapshot_download("org/open")
     snapshot_download("org/gated", token="hf_ada", ignore_patterns="*00002-of*")
     hub.fail(status) if status else hub.stop()
-    assert check_model_access("org/open") == 0
+    assert bytes_to_download("org/open") == 0
     assert "copy of org/open on this disk" in capsys.readouterr().out
     assert "could not be reached" in refusal(check_model_access, "org/gated")
     assert "could not be reached" in refusal(check_write_access_with("hf_ada"), "new")
@@ -177,7 +182,7 @@ def test_a_cached_data_set_passes_an_outage(hub, tmp_path, capsys):
 def test_a_mirror_without_the_access_route_is_no_obstacle(hub):
     hub.fail(403, "auth-check")
     check_dataset_access("org/open")
-    assert check_model_access("org/open") == 3500
+    assert bytes_to_download("org/open") == 3500
 
 
 def test_write_access_creates_the_repository_and_can_be_checked_again(hub):
@@ -312,7 +317,7 @@ def test_an_expired_token_is_still_named_where_one_is_needed():
     connect_to_hub()
     assert "invalid or expired" in refusal(check_model_access, "org/gated")
     assert "invalid or expired" in refusal(check_write_access, "new", True)
-    assert check_model_access("org/open") == 3500
+    assert bytes_to_download("org/open") == 3500
 
 
 @pytest.mark.parametrize(

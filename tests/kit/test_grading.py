@@ -14,7 +14,7 @@ from lora_kit.evaluate.grading import (
     grade_text,
 )
 from lora_kit.evaluate.metric import Outcome
-from lora_kit.evaluate.report import likely_range
+from lora_kit.evaluate.tables import likely_range
 from lora_kit.export.spreadsheets import as_text_cell
 from lora_kit.io.answer_kinds import find_answer_kind, last_answer
 from lora_kit.io.rows import hold_out_chats

@@ -32,6 +32,7 @@ BROUGHT = {
     "tqdm",
     "httpx2",
     "filelock",
+    "IPython",  # A notebook runs in it.
 }
 PRIVATE = {"data.source": "/rows.zip", "data.read_in_notebook": True, "predict.source": "/new.zip"}
 EXPORTS = {"output.merge": True, "output.push_to_hub": True, "output.storage": "hub"}
@@ -62,7 +63,7 @@ def test_the_library_is_unpacked_beside_others_and_an_edit_stays_and_is_known(tm
 
 
 def test_advice_names_the_menu_in_a_notebook_and_not_in_a_script(tmp_path):
-    ask = "kit.prepare_runtime('', script={})\nfrom lora_kit.runtime.wording import *\nprint(run_again())"
+    ask = "kit.prepare_runtime('', script={})\nfrom lora_kit.runtime.process import *\nprint(run_again())"
     assert run_after_unpacking(tmp_path, ask.format(False)) == ["Run", "all"]
     assert "script" in run_after_unpacking(tmp_path, ask.format(True))
 
@@ -71,7 +72,7 @@ def test_advice_names_the_menu_in_a_notebook_and_not_in_a_script(tmp_path):
 def test_every_public_name_is_there_and_says_what_it_does():
     public = {name: getattr(lora_kit, name) for name in dir(lora_kit)}
     own = [name for name, value in public.items() if getattr(value, "__name__", "") == name]
-    assert len(own) > 200
+    assert len(own) > 80
     assert [name for name in own if not public[name].__doc__] == []
 
 

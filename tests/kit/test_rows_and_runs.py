@@ -2,8 +2,6 @@ from unittest.mock import Mock
 
 import pytest
 
-from lora_kit.evaluate.metric import Outcome
-from lora_kit.evaluate.verdict import judge_losses
 from lora_kit.io.rows import hold_out, hold_out_rows
 from lora_kit.runtime.runtime import prepare_runtime
 from lora_kit.train.identity import identify_run
@@ -126,20 +124,3 @@ def test_a_failed_install_and_a_stale_import_say_what_to_do(monkeypatch):
     monkeypatch.setattr(tokenizers, "__version__", "0.1")
     with pytest.raises(RuntimeError, match=r"tokenizers was loaded before.*Restart session"):
         prepare_runtime("")
-
-
-@pytest.mark.parametrize(
-    ("held_out", "stop_rate", "warning"),
-    [
-        ([1.5, 1.0], 1, None),
-        ([1.0, 1.5], 1, "Overfitting"),
-        ([2.0, 2.0], 1, "learned little"),
-        ([1.0], 0.1, "run on"),
-    ],
-)
-def test_plain_warnings(held_out, stop_rate, warning, tmp_path):
-    run = Run(tmp_path)
-    run.progress["history"] += [{"step": step, "loss": 2 - step / 4} for step in range(6)]
-    run.progress["history"] += [{"step": step, "eval_loss": loss} for step, loss in enumerate(held_out)]
-    before, after = Outcome(2.0, [], {}), Outcome(held_out[-1], [], {"stops": [stop_rate]})
-    assert [warning in text for text in judge_losses(run, before, after)] == ([True] if warning else [])

@@ -12,12 +12,13 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer, LlamaConfig
 
 from lora_kit.export.prompt_format import save_template
+from lora_kit.io.fingerprints import fingerprint_rows
 from lora_kit.tokens.chat_templates import without_defaults
 from lora_kit.train.base_names import require_same_base
 from lora_kit.train.base_settings import BASE_SETTINGS
 from lora_kit.train.heads import expect_new_head
 from lora_kit.train.quantizing import four_bits_if_needed
-from lora_kit.train.saved_adapter import find_adapter, save_rows_fingerprint
+from lora_kit.train.saved_adapter import locate_adapter
 from tests.support.samples import pairs
 from tests.support.tiny_encoders import make_tiny_encoder
 from tests.support.tiny_models import make_tiny_tokenizer
@@ -26,29 +27,33 @@ from tests.support.tiny_models import make_tiny_tokenizer
 def adapter_in(folder, rows=None, base="Qwen/Qwen2.5-1.5B"):
     folder.mkdir(parents=True)
     (folder / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": base}))
+    (folder / "adapter_model.safetensors").write_text("weights")
     if rows:
-        (folder / BASE_SETTINGS).write_text("{}")
-        save_rows_fingerprint(folder, rows)
+        (folder / BASE_SETTINGS).write_text(json.dumps({"rows": fingerprint_rows(rows)}))
     return folder
 
 
 def test_another_projects_adapter_in_the_same_folder_is_passed_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HOME", str(tmp_path / "cache"))
     first, second = (
         adapter_in(tmp_path / "out/earlier/a/adapter", pairs(3)),
         adapter_in(tmp_path / "out/adapter", pairs(4)),
     )
-    assert find_adapter(tmp_path / "out", pairs(4)) == second
-    assert find_adapter(tmp_path / "out", pairs(3)) == first
+    assert locate_adapter(tmp_path / "out", pairs(4)) == second
+    assert locate_adapter(tmp_path / "out", pairs(3)) == first
     with pytest.raises(RuntimeError, match="trained on other rows"):
-        find_adapter(tmp_path / "out", pairs(5))
+        locate_adapter(tmp_path / "out", pairs(5))
     shutil.make_archive("results", "zip", first.parent)
-    uploaded = find_adapter(tmp_path / "out", pairs(5))
+    uploaded = locate_adapter(tmp_path / "out", pairs(5))
     assert (uploaded / BASE_SETTINGS).read_text() == (first / BASE_SETTINGS).read_text()
+    (tmp_path / "results.zip").write_bytes((tmp_path / "results.zip").read_bytes()[:100])
+    with pytest.raises(RuntimeError, match=r"results\.zip is cut short"):
+        locate_adapter(tmp_path / "out", pairs(5))
 
 
 def test_an_adapter_of_an_earlier_release_names_no_rows_and_is_used(tmp_path):
-    assert adapter_in(tmp_path / "adapter") == find_adapter(tmp_path, pairs(3))
+    assert adapter_in(tmp_path / "adapter") == locate_adapter(tmp_path, pairs(3))
 
 
 def test_training_goes_on_only_from_an_adapter_of_the_same_weights(tmp_path):

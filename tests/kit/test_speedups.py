@@ -22,7 +22,7 @@ from lora_kit.speed.layers import fused_norm, lean_adapter
 from lora_kit.speed.recomputing import selective_recompute
 from lora_kit.tokens.packs import pack_by_length
 from lora_kit.tokens.sharing import measure_sharing
-from lora_kit.train.fitting import fit_in_memory, longest_rows, rows_that_share
+from lora_kit.train.fitting import fit_in_memory, longest_rows, shared_batch_loss
 from lora_kit.train.models import keeping_float32, prepare_quantized_layers
 from notebook_builder.catalog.model_facts import facts_from_config
 from notebook_builder.catalog.models import catalog_models
@@ -245,7 +245,7 @@ def test_the_trial_batch_is_as_large_as_any_real_one(pairs, load, trainer_of, ca
     items = [[[*row, 1, 2], [*row, 2, 1]] if pairs else [row] for row in rows]
     model = sped_up(load(), capsys, tree.shared_prefixes)
     trainer, sizes = trainer_of(model), computed(model)
-    rows_that_share(measure_sharing(items), len(items[0][0]), len(items[0]))(trainer, 6)
+    shared_batch_loss(trainer, 6, len(items[0][0]), measure_sharing(items) | {"sides": len(items[0])})
     assert sizes == [40 + 6 * (24 if pairs else 20) - 1]  # Its last token is padding.
 
 

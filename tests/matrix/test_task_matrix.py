@@ -85,7 +85,9 @@ def test_it_runs_to_the_end_and_leaves_what_was_trained(case, kernels, hub, mode
                 losses = re.search(r"loss: ([\d.]+) merged, ([\d.]+) with the adapter", shown).groups()
                 assert float(losses[0]) == pytest.approx(float(losses[1]), rel=0.02, abs=0.01)
         report = json.loads((tmp_path / "out/report.json").read_text())
-        saved = kernel.value("measure(model).loss")  # Of the adapter that “Use it” has loaded from its files.
+        saved = kernel.value(
+            "task.measure(model).loss"
+        )  # Of the adapter that “Use it” has loaded from its files.
     assert saved == pytest.approx(report["after"]["loss"], rel=0.02, abs=0.01)
     assert (report["steps"], report["finished"]) == (3, True)
     if case["export"] == "hub":

@@ -90,7 +90,7 @@ def test_a_start_that_rewrites_the_base_is_resumed_saved_and_merged(notebook, ke
     assert after["loss"] < before["loss"]
     assert "clearly worse" not in shown
     assert kernel.value("model.peft_config['default'].r") == 8
-    measured = "measure(%s, before).loss" if method == "dpo" else "measure(%s).loss"
+    measured = "task.measure(%s, before).loss" if method == "dpo" else "task.measure(%s).loss"
     assert kernel.value(measured % "model") == pytest.approx(after["loss"], rel=1e-3)
     kernel.execute("whole = AutoModelForCausalLM.from_pretrained(merged, dtype=dtype)")
     assert kernel.value(measured % "whole") == pytest.approx(

@@ -38,7 +38,7 @@ def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(noteboo
     assert kernel.value(f"chat({prompt!r})") == measured
 
     asked = [{"role": "user", "content": prompt}]
-    trained = kernel.value("tokenizer.decode(responder.split(eval_rows[0])[0])")
+    trained = kernel.value("tokenizer.decode(assistant.responder.split(eval_rows[0])[0])")
     assert "brief" in trained and "</think>" in trained
     render = f"apply_chat_template({asked!r}, add_generation_prompt=True, tokenize=False"
     kernel.execute("from transformers import AutoTokenizer, pipeline")
@@ -71,7 +71,7 @@ def test_a_classifier_answers_only_with_its_saved_adapter_on_its_own_base(notebo
         "data.response_column": "colour",
         "predict.source": write_rows(tmp_path / "new.jsonl", things(3)),
     }
-    assert "MISSING" not in kernel.run_all(notebook(changes, rows=things(30)), until="answering")
+    assert "MISSING" not in kernel.run_all(notebook(changes, rows=things(30)), until="load")
     kernel.run("model")
     with pytest.raises(CellError, match="Run the cell under “Use it” again"):
         kernel.run("predict")
@@ -89,13 +89,13 @@ def test_another_model_gets_its_own_length_and_edits_stay(notebook, kernel, tiny
     short = copy_with(tiny("qwen3"), tmp_path / "short", "config.json", {"max_position_embeddings": 512})
     rows = [{"prompt": f"Tell {n}", "response": f"{n} " + "oak " * 400} for n in range(24)]
     kernel.run_all(notebook({"model.id": short, "data.read_in_notebook": private}, rows=rows), until="tokens")
-    assert kernel.value("max_length") == 512
+    assert kernel.value("task.max_length") == 512
 
     kernel.edit("settings", short, tiny("qwen3"))
     kernel.run_all(until="tokens")
-    assert kernel.value("min(len(row['labels']) for row in train_data)") > 800
-    assert kernel.value("all(set(encoder.stop_ids) & set(row['labels']) for row in train_data)")
+    assert kernel.value("min(len(row['labels']) for row in task.train_data)") > 800
+    assert kernel.value("all(set(encoder.stop_ids) & set(row['labels']) for row in task.train_data)")
 
     kernel.execute("TRAINING['max_length'] = 640")
     kernel.run("tokens")
-    assert kernel.value("max_length") == 640
+    assert kernel.value("task.max_length") == 640

@@ -34,7 +34,7 @@ def test_copies_leave_training_and_spellings_merge(notebook, kernel, hub, tmp_pa
 @pytest.mark.parametrize("changes", [{}, PRIVATE])
 def test_thinking_is_on_for_answers_that_reason(notebook, kernel, changes):
     rows = [chat(f"{n} + 1?", f"<think>\nOne more than {n}.\n</think>\n\n{n + 1}") for n in range(30)]
-    run_data(kernel, notebook(changes, rows=rows))
+    kernel.run_all(notebook(changes, rows=rows), until="tokens")
     assert kernel.value("TEMPLATE_KWARGS") == {"enable_thinking": True}
 
 

@@ -206,7 +206,7 @@ def test_pairs_and_a_label_that_only_the_evaluation_data_has(classifier, run, ke
     expected, answers = ([row[side] for row in predictions] for side in ("expected", "answer"))
     assert result["after"]["accuracy"] == accuracy_score(expected, answers) == 20 / 21
     assert result["after"]["macro_f1"] == pytest.approx(f1_score(expected, answers, average="macro"))
-    assert kernel.value("train_data[0]['token_type_ids'][-1]") == 1
+    assert kernel.value("task.train_data[0]['token_type_ids'][-1]") == 1
     pairs = [{"text": row["premise"], "text_pair": row["hypothesis"]} for row in held_out]
     assert_same_labels(predictions, ask_pipeline(tmp_path, pairs, kernel))
 

@@ -26,9 +26,9 @@ def shared_kernel(hub_environment, tmp_path_factory):
 
 
 def run_cells(kernel, until):
-    for name, source in kernel.cells.items():
+    for name in kernel.cells:
         if name == "checks":
-            kernel.execute(f"with t4.seen_by_torch():\n    exec({source!r})\ndevice = 'cpu'")
+            kernel.run_as_on_a_t4(name)
         else:
             kernel.run(name)
         if name == until:
@@ -92,10 +92,11 @@ def test_it_trains_resumes_in_less_memory_merges_and_answers(notebook, kernel, r
 
 # The second batch of a step runs out of memory, while the generated answers wait in the trainer.
 SECOND_BATCH_FAILS = """
+from lora_kit.train.callbacks import RecordProgress
 def fail_once(self, args, state, control, **_):
-    del kit.RecordProgress.on_substep_end
+    del RecordProgress.on_substep_end
     raise torch.OutOfMemoryError
-kit.RecordProgress.on_substep_end = fail_once
+RecordProgress.on_substep_end = fail_once
 """
 
 

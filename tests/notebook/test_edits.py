@@ -135,7 +135,7 @@ def test_an_interrupted_second_run_is_not_reported_as_the_first(notebook, kernel
 def test_a_metric_of_ones_own_reaches_the_report_and_the_card(notebook, kernel, report, tmp_path):
     kernel.load(notebook())
     own = 'kit.Metric("samples", "Answers read", lambda outcome: len(outcome.samples), True, "d")'
-    kernel.edit("measure", "STOP_RATE]", f"STOP_RATE, {own}]")
+    kernel.edit("measure", "*task.metrics]", f"*task.metrics, {own}]")
     assert "Answers read" in kernel.run_all()
     assert report()["after"]["samples"] == 3
     assert "| Answers read | 3 | 3 |" in (tmp_path / "out/README.md").read_text()

@@ -53,7 +53,7 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     assert kernel.value("answer(prompt)") == "the blue"
     assert "Be brief." in prompt_that_the_model_reads(kernel)
     assert "Be brief." not in (tmp_path / "out/README.md").read_text()
-    prompt = json.dumps(kernel.value("row['messages'][:-1]"))
+    prompt = json.dumps(kernel.value("assistant.row['messages'][:-1]"))
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_PEFT, tmp_path / "out/merged", prompt], capture_output=True, text=True
     )

@@ -117,9 +117,7 @@ def colab(colab_kernel, platform, built):
     colab_kernel.execute("import os, shutil; shutil.rmtree('cache', True); os.environ['HF_TOKEN'] = ''")
     colab_kernel.execute("import fsspec; fsspec.get_filesystem_class('hf').clear_instance_cache()")
     colab_kernel.load(built())
-    colab_kernel.edit(
-        "checks", "kit.find_device(kit.hosted_platform())", "'cpu'"
-    )  # No stand-in can lend a GPU.
+    colab_kernel.accept_cpu()
     return colab_kernel
 
 
@@ -185,12 +183,12 @@ def test_settings_edited_to_a_closed_repository_get_advice_that_works(
         colab.run_all(until="data")
     platform.set({"HF_TOKEN": "hf_ada"})
     colab.run_all(until="tokens")
-    assert colab.value("len(train_data)") > 0
+    assert colab.value("len(task.train_data)") > 0
 
 
 def test_flash_attention_still_asks_for_its_kernel(colab, built, hub):
     colab.load(built({"model.attn_implementation": "flash_attention_2", "hardware.gpu": "L4"}))
-    colab.edit("checks", "kit.find_device(kit.hosted_platform())", "'cpu'")
+    colab.accept_cpu()
     colab.edit("model", "kit.choose_attention(ATTENTION)", "ATTENTION")  # As an L4 would have it.
     with pytest.raises(CellError):  # The stand-in has no kernels.
         colab.run_all(until="model")

@@ -95,7 +95,7 @@ def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp
     changes = {"method": "reward", "quantization.mode": "none", "output.output_dir": "judge"}
     kernel.run_all(notebook(changes, rows=preferences(40)))
     scores = "[model(**tokenizer.apply_chat_template(row['prompt'] + row[side], return_tensors='pt', **TEMPLATE_KWARGS)).logits.item() for side in ('chosen', 'rejected')]"  # noqa: E501
-    row, expected = kernel.value("row"), kernel.value(scores)
+    row, expected = kernel.value("assistant.row"), kernel.value(scores)
 
     changes = {"method": "grpo", **SHORT_ANSWERS, "rewards.use": ["model"], "training.max_steps": 2}
     kernel.run_all(

@@ -62,9 +62,7 @@ def test_on_drive_a_claim_holds_while_its_runtime_lives_and_then_runs_out(
 
     def load(kernel):
         kernel.load(path)
-        kernel.edit(
-            "checks", "kit.find_device(kit.hosted_platform())", "'cpu'"
-        )  # No stand-in can lend a GPU.
+        kernel.accept_cpu()
         kernel.cells["checks"] = (
             "import lora_kit.train.lease\nlora_kit.train.lease.LEASE_SECONDS = 6\n" + kernel.cells["checks"]
         )
@@ -85,7 +83,7 @@ def test_a_long_run_carries_on_when_drive_is_declined(notebook, kernel, report, 
     colab = StandInPlatform(tmp_path / "colab", "colab", consent=False)
     changes = {"output.storage": "auto", "hardware.gpu": "T4", "output.merge": True}
     kernel.load(notebook(changes | {"training.max_steps": 1, "quantization.mode": "none"}))
-    kernel.edit("checks", "kit.find_device(kit.hosted_platform())", "'cpu'")  # No stand-in can lend a GPU.
+    kernel.accept_cpu()
     kernel.execute(f"import sys; sys.path.insert(0, {str(colab.folder)!r}); import google.colab")
     try:
         shown = kernel.run_all()

@@ -252,7 +252,9 @@ def test_options_of_a_packed_run_by_steps(run_case, kernel, tmp_path):
         5,
         False,
     ]
-    assert kernel.value("measure(model) == measure(model)"), "NEFTune's noise must end with training"
+    assert kernel.value("task.measure(model) == task.measure(model)"), (
+        "NEFTune's noise must end with training"
+    )
     assert kernel.use().startswith("Colour")
 
 
@@ -359,7 +361,7 @@ def test_another_tokenizer_and_arguments_for_loading(notebook, kernel, hub, tiny
         "output.merge": True,
     }
     kernel.run_all(notebook(changes), until="load")
-    assert kernel.value("tokenizer.decode(train_data[0]['input_ids'])").startswith("Other:")
+    assert kernel.value("tokenizer.decode(task.train_data[0]['input_ids'])").startswith("Other:")
     assert kernel.value("[tokenizer.pad_token, model.config.rms_norm_eps]") == ["<|video_pad|>", 0.001]
     assert json.loads((tmp_path / "out/merged/config.json").read_text())["rms_norm_eps"] == 0.001
     assert "#}\nOther:" in (tmp_path / "out/merged/chat_template.jinja").read_text("utf-8")
@@ -423,7 +425,7 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     assert kernel.value("[model.config.model_type, model.config._attn_implementation]") == ["qwen3", "eager"]
     assert kernel.value(f"{LAYER}.base_layer.compute_dtype") == "torch.bfloat16"
     assert kernel.value("[trainer.args.bf16, trainer.args.fp16, trainer.args.seed]") == [True, False, 7]
-    first = "trainer.data_collator([train_data[0]])"
+    first = "trainer.data_collator([task.train_data[0]])"
     assert changes["data.system_prompt"] in kernel.value(f"tokenizer.decode({first}['input_ids'][0])")
     trained = kernel.value(f"tokenizer.decode([n for n in {first}['labels'][0] if n != -100])")
     assert trained == "<think>\n\n</think>\n\nd<|im_end|>\n"
@@ -474,7 +476,7 @@ def test_float16_trains_biases_and_saved_modules_in_float32(notebook, kernel):
 
 def test_chatml_can_replace_a_template(notebook, kernel, tmp_path):
     kernel.run_all(notebook({"model.chat_template": "chatml"}, family="llama3_2"))
-    text = kernel.value("tokenizer.decode(train_data[0]['input_ids'])")
+    text = kernel.value("tokenizer.decode(task.train_data[0]['input_ids'])")
     assert text.startswith("<|begin_of_text|><|im_start|>user\n")
     assert text.endswith("<|eot_id|>\n")
     with zipfile.ZipFile(tmp_path / "out/adapter.zip") as archive:

@@ -254,9 +254,7 @@ def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_env
         with pytest.raises(CellError, match="Change runtime type"):
             kernel.run_all(path)
         assert (list(kernel.cells)[1], colab.calls) == ("drive", ["mount"])
-        kernel.edit(
-            "checks", "kit.find_device(kit.hosted_platform())", "'cpu'"
-        )  # No stand-in can lend a GPU.
+        kernel.accept_cpu()
         kernel.run_all()
         assert colab.calls == ["mount"] * 3 + ["secret HF_TOKEN", "download results.zip", "flush"]
         assert not (colab.my_drive / "out/.lease").exists()
@@ -280,7 +278,7 @@ def test_kaggle_stops_without_a_gpu_and_finds_its_secret(notebook, hub, hub_envi
     ) as kernel:
         with pytest.raises(CellError, match="Settings > Accelerator"):
             kernel.run_all(path)
-        kernel.edit("checks", "kit.find_device(kit.hosted_platform())", "'cpu'")
+        kernel.accept_cpu()
         kernel.run("checks")
         assert hub.repo("ada/from-kaggle").private
         environment = kernel.value("dict(__import__('os').environ)")

@@ -177,9 +177,7 @@ def test_kaggle_trains_on_two_and_names_a_failure(notebook, hub, hub_environment
     environment = hub_environment | kaggle.environment() | {"PIP_NO_DEPS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     with Kernel(tmp_path, environment) as kernel:
         kernel.load(path)
-        kernel.edit(
-            "checks", "kit.find_device(kit.hosted_platform())", "kit.find_device(None)"
-        )  # It has no GPU.
+        kernel.accept_cpu()
         kernel.edit("train", TRAINS, AT_A_STEP.format(step=2, action="raise OSError('disk full')") + TRAINS)
         with pytest.raises(CellError, match="Process 1: OSError: disk full"):
             kernel.run_all()

@@ -98,7 +98,9 @@ def test_trying_rates_keeps_the_turns_of_a_conversation_together(notebook, kerne
         kernel.run_all(until="train")
     finally:
         kernel.execute("counting.remove()")
-    most = kernel.value("sharing['first'] + (config.per_device_train_batch_size - 1) * sharing['each']")
+    most = kernel.value(
+        "task.budget['first'] + (config.per_device_train_batch_size - 1) * task.budget['each']"
+    )
     assert max(kernel.value("sizes")) <= most
 
 
@@ -119,5 +121,5 @@ def test_the_last_evaluation_is_made_once(notebook, kernel, report):
 def test_the_weights_are_downloaded_before_the_model_cell(notebook, kernel, hub, tiny):
     hub.add_model("org/early", tiny("qwen3"))
     kernel.run_all(notebook({"model.id": "org/early"}), until="checks")
-    kernel.execute("downloading.join()")
+    kernel.execute("env.wait_for_download()")
     assert kernel.value("kit.weights_to_download(MODEL, revision)") == {} != kernel.value("weight_files")

@@ -50,8 +50,10 @@ def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering
     [journal] = (tmp_path / "out").glob(".answers-*")
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:5])[:-9])
     (tmp_path / "out/answers.csv").unlink()
-    kernel.execute("asked, plain = [], responder.answer")
-    kernel.execute("responder.answer = lambda model, rows: asked.extend(rows) or plain(model, rows)")
+    kernel.execute("asked, plain = [], assistant.responder.answer")
+    kernel.execute(
+        "assistant.responder.answer = lambda model, rows: asked.extend(rows) or plain(model, rows)"
+    )
     assert "4 of 7 rows were answered earlier" in kernel.run("predict")
     assert kernel.value("len(asked)") == 3
     assert [line[:4] for line in read_answers(tmp_path)] == [line[:4] for line in whole]

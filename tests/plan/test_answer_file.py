@@ -13,7 +13,7 @@ import openpyxl
 import pytest
 
 from lora_kit.evaluate.metric import Answer
-from lora_kit.export.answer_file import answer_file
+from lora_kit.infer.answer_file import answer_file
 from lora_kit.io.files import read_content
 from lora_kit.io.private_rows import find_or_upload
 from lora_kit.io.table import Table
@@ -67,7 +67,10 @@ def answered(recipe, tmp_path):
         assert not plan.errors
         rows = json.loads(json.dumps(plan.data.selection.new_rows))
         model = SimpleNamespace(config=SimpleNamespace(name_or_path=model_id))
-        path = answer_file(model, responder(), rows, [], None, tmp_path, tmp_path / "out")
+        assistant = SimpleNamespace(
+            model=model, responder=responder(), adapter=tmp_path, opening=[], tools=None
+        )
+        path = answer_file(assistant, rows, tmp_path / "out")
         with path.open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))
 

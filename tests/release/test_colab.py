@@ -110,11 +110,9 @@ def run_as_on_a_t4(kernel, path):
         kernel.cells["data"] += SCRIPTED_WRITER
         kernel.edit("questions", "kit.choose_precision(PRECISION)", "dtype")
     seen = {}
-    for name, source in kernel.cells.items():
+    for name in kernel.cells:
         if name == "checks":
-            kernel.execute(f"with t4.seen_by_torch():\n    exec({source!r})")
-            seen["chosen"] = kernel.value("[device, dtype]")
-            kernel.execute("device = 'cpu'")
+            seen["chosen"] = kernel.run_as_on_a_t4(name)
         else:
             kernel.run(name)
         if name == "train":

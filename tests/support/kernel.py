@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 from pathlib import Path
 
 import nbformat
@@ -66,7 +67,19 @@ class Kernel:
 
     def use(self):
         """Runs the section that loads the saved adapter, and returns what asking it showed."""
-        return [self.run(name) for name in ("load", "answering", "ask") if name in self.cells][-1]
+        return [self.run(name) for name in ("load", "ask")][-1]
+
+    def accept_cpu(self):
+        """Colab and Kaggle refuse to run without a GPU, and no stand-in can lend one."""
+        allow = "__import__('lora_kit.runtime.preflight').runtime.preflight.find_device = lambda _: 'cpu'"
+        self.cells["checks"] = f"{allow}\n{self.cells['checks']}"
+
+    def run_as_on_a_t4(self, name):
+        """For the cell that finds the GPU. The later ones use the CPU."""
+        self.execute(f"with t4.seen_by_torch():\n{textwrap.indent(self.cells[name], '    ')}")
+        chosen = self.value("[device, dtype]")
+        self.execute("device = env.device = 'cpu'")
+        return chosen
 
     def edit(self, name, old, new):
         assert self.cells[name].count(old) == 1

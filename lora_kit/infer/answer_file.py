@@ -2,38 +2,27 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from tqdm.auto import tqdm
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..evaluate.metric import Answer
 from ..evaluate.responders import to_be_answered
-from ..io.types import Message, NewRow, Record, Row
-from .answer_tables import write_answers
+from ..export.answer_tables import write_answers
+from ..io.types import NewRow
+from .assistant import Assistant
 
 BATCH_ROWS = 128
 
 
-class Answerer(Protocol):
-    tokenizer: PreTrainedTokenizerBase
-
-    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]: ...
-
-
-def answer_file(
-    model: PreTrainedModel,
-    responder: Answerer,
-    new_rows: list[NewRow],
-    opening: list[Message],
-    tools: list[Record] | None,
-    adapter: Path,
-    folder: Path,
-) -> Path:
-    """A row with no system message or tools of its own gets `opening` and `tools`."""
-    rows = [to_be_answered(row["messages"], opening, row.get("tools", tools)) for row in new_rows]
+def answer_file(assistant: Assistant, new_rows: list[NewRow], folder: Path) -> Path:
+    """Write answers.csv. A row with no system message or tools of its own gets those of training."""
+    model, responder, adapter = assistant.model, assistant.responder, assistant.adapter
+    assert responder
+    rows = [
+        to_be_answered(row["messages"], assistant.opening, row.get("tools", assistant.tools))
+        for row in new_rows
+    ]
     answerer = [model.config.name_or_path, type(responder).__name__, responder.tokenizer.chat_template]
     asked = json.dumps([rows, answerer]).encode()
     key = hashlib.sha256(asked + (adapter / "adapter_model.safetensors").read_bytes()).hexdigest()[:12]

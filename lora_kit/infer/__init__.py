@@ -1,0 +1,1 @@
+"""Asking the trained model: one input at a time, or a file of them."""

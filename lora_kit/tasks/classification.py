@@ -1,0 +1,180 @@
+"""Learning a label, several labels or a number for each text, with a classification head."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer
+
+from ..evaluate.classifier_baselines import measure_baselines
+from ..evaluate.classifier_metrics import METRICS_BY_PROBLEM, accuracy_by_confidence
+from ..evaluate.classifiers import CLASSIFIERS, LabelClassifier, Regressor
+from ..evaluate.metric import Answer, Metric, Outcome
+from ..evaluate.predictions import confidence_table, largest_errors, most_confused, worst_mistakes
+from ..evaluate.verdict import Verdict, give_verdict
+from ..export.card_code import CardCode
+from ..export.classifier_export import is_encoder
+from ..infer.assistant import Assistant, texts_of
+from ..io.targets import Targets
+from ..io.types import Message, Row
+from ..runtime.preflight import Environment
+from ..tokens.classifying import (
+    Inputs,
+    encode_labelled,
+    texts_to_classify,
+    tokenize_texts,
+    usable_rows,
+    warn_of_unseen_labels,
+)
+from ..train.files import write_json
+from ..train.fitting import filled_batch
+from ..train.heads import (
+    describe_head,
+    find_pooling,
+    keep_head_in_float32,
+    prepare_head,
+    reading_limit,
+    require_same_head,
+    start_from_shares,
+)
+from ..train.models import evaluating
+from ..train.runs import Run
+from ..train.schedule import steps_for_head
+from .task import Task
+
+
+class ClassificationTask(Task[Inputs]):
+    """Texts, or pairs of texts, with their `targets`. `class_weights` makes rare labels count for more."""
+
+    loader = "AutoModelForSequenceClassification"
+    pipeline_tag = "text-classification"
+
+    def __init__(
+        self,
+        env: Environment,
+        tokenizer: PreTrainedTokenizerBase,
+        train_rows: list[Row],
+        eval_rows: list[Row],
+        targets: Targets,
+        class_weights: bool = False,
+    ) -> None:
+        self.targets = targets
+        super().__init__(env, tokenizer, usable_rows(train_rows, targets), usable_rows(eval_rows, targets))
+        self.is_regression = targets.problem_type == "regression"
+        if not self.is_regression:
+            warn_of_unseen_labels(self.eval_rows, targets)
+        self.classifier: LabelClassifier | Regressor = CLASSIFIERS[targets.problem_type](
+            tokenizer, targets, class_weights
+        )
+        self.metrics = METRICS_BY_PROBLEM[targets.problem_type]
+        self.train_data = [tokenize_texts(tokenizer, row) for row in self.train_rows]
+        self.eval_data = [tokenize_texts(tokenizer, row) for row in self.eval_rows]
+
+    def length_of(self, item: Inputs) -> int:
+        return len(item["input_ids"])
+
+    def steps_needed(self) -> dict[str, int]:
+        return steps_for_head(len(self.train_rows), is_encoder(self.env.model_id, self.env.revision))
+
+    def cut(self, items: list[Inputs], name: str) -> list[Inputs]:
+        """From the rows again, since the tokenizer cuts the longer text of a pair first."""
+        rows = self.train_rows if items is self.train_data else self.eval_rows
+        return encode_labelled(rows, self.tokenizer, self.targets, self.limit, name)  # type: ignore[return-value]
+
+    def show(self, item: Inputs) -> None:
+        label = self.targets.expected(self.train_rows[0])
+        print(f"{self.tokenizer.decode(item['input_ids'])}\n\033[32m{label}\033[0m")
+
+    def prepare_model(self, model: PreTrainedModel) -> None:
+        super().prepare_model(model)
+        prepare_head(model, find_pooling(self.env.model_id, self.env.revision))
+        start_from_shares(model, self.targets)
+        # A decoder is read at its last real token.
+        model.config.get_text_config().pad_token_id = self.tokenizer.pad_token_id
+        self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
+
+    def dataset(self, items: list[Inputs]) -> Dataset:
+        return Dataset.from_list(items)
+
+    def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
+        length = max(map(self.length_of, self.train_data))
+        return trainer.model(**filled_batch(trainer, size, length)).logits.sum()
+
+    def identity(self) -> tuple[object, ...]:
+        return () if self.is_regression else (self.classifier.class_weights,)
+
+    def finish(self, model: PeftModel) -> None:
+        self.classifier.finish(model, self.eval_rows)
+
+    def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
+        return self.classifier.measure(model, self.eval_rows)
+
+    def measure_before(self, model: PreTrainedModel) -> Outcome:
+        with evaluating(model, self.env.dtype):
+            before = self.classifier.measure(model, self.eval_rows, finished=False)
+        baselines = measure_baselines(self.classifier, model, self.train_rows, self.eval_rows)
+        return before._replace(baselines=baselines)
+
+    def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
+        if (
+            not self.is_regression
+        ):  # Only the loss from before calibration can be set beside the earlier ones.
+            after = after._replace(loss=[after.loss, *run.curve("eval_loss").values()][-1])
+        has_one_label = self.targets.problem_type == "single_label_classification"
+        return give_verdict(run, metrics, before, after, self.targets.counts if has_one_label else {})
+
+    def report_details(self, after: Outcome) -> dict[str, object]:
+        details: dict[str, object] = {"problem_type": self.targets.problem_type}
+        if not self.is_regression:
+            details["accuracy_by_confidence"] = levels = accuracy_by_confidence(after)
+            details["held_out_rows_calibrated_the_confidence"] = bool(levels)
+        return details
+
+    def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
+        if self.is_regression:
+            return [largest_errors(after)]
+        confused = (
+            [most_confused(after)] if self.targets.problem_type == "single_label_classification" else []
+        )
+        return [confidence_table(accuracy_by_confidence(after)), *confused, worst_mistakes(metrics, after)]
+
+    def save(self, model: PeftModel, adapter: Path) -> None:
+        write_json(adapter / "head.json", describe_head(model))
+
+    def usage(self, card: CardCode) -> str:
+        return card.for_classifier(self.targets, pairs=len(texts_to_classify(self.train_rows[0])) == 2)
+
+    def prepare_merged(self, model: PreTrainedModel) -> None:
+        keep_head_in_float32(model)
+        # With several GPUs, only their processes have loaded a model before.
+        self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
+
+    def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
+        require_same_head(model, adapter)
+
+    def responder(self) -> LabelClassifier | Regressor:
+        return self.classifier
+
+
+class ClassificationAssistant(Assistant):
+    """Classifies with the saved adapter. `text` is that of a held-out row."""
+
+    def __init__(self, model: PeftModel, adapter: Path, task: ClassificationTask) -> None:
+        super().__init__(model, adapter, task)
+        texts, self.opening = texts_to_classify(self.row), []
+        self.text = tuple(texts) if len(texts) > 1 else texts[0]
+
+    def answer(
+        self, texts: str | tuple[str, ...] | list[str | tuple[str, ...]], details: bool = False
+    ) -> str | Answer | list[str] | list[Answer]:
+        """An answer for one text, or a list for a list. A pair of texts is a tuple. `details` adds any confidence."""
+        asked: list[list[Message]] = [
+            [{"role": "user", "content": text} for text in ([each] if isinstance(each, str) else each)]
+            for each in ([texts] if isinstance(texts, str | tuple) else texts)
+        ]
+        answers = self.ask(asked)
+        shown = answers if details else texts_of(answers)
+        return shown[0] if isinstance(texts, str | tuple) else shown

@@ -1,0 +1,191 @@
+"""Learning to write the rows' answers, or their plain text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from transformers import PreTrainedModel, Trainer
+
+from ..evaluate.answers import generate_answers, generate_with_decoder
+from ..evaluate.evaluators import EVALUATORS, TextEvaluator
+from ..evaluate.grading import METRICS_BY_KIND
+from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
+from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
+from ..evaluate.predictions import worst_mistakes
+from ..evaluate.responders import LabelResponder, Responder
+from ..evaluate.verdict import Verdict, give_verdict
+from ..export.card_code import CardCode
+from ..export.decoding import decoding_for, room_to_answer, save_decoding
+from ..io.answer_kinds import AnswerKind
+from ..io.types import Row
+from ..runtime.preflight import Environment
+from ..tokens.batching import Batching, TextBatching
+from ..tokens.columns import split_at_answer
+from ..tokens.encoders import Encoder, Tokens
+from ..tokens.sequences import colour_sequence, encode_rows, shorten_sequences, split_sequences, whole_answers
+from ..tokens.sharing import shuffled
+from ..train.fitting import filled_batch_loss, longest_rows, shared_batch_loss
+from ..train.models import is_sharded, stop_where_trained
+from ..train.runs import Run
+from ..train.schedule import choose_rate, steps_needed
+from .task import Settings, Task
+
+
+class SupervisedTask(Task[Tokens]):
+    """Chats or plain text. The `kind` of answer, such as labels or JSON, decides how answers are graded.
+
+    With a `shuffle_seed`, rows are shuffled once and then read in order. A conversation's sequences so stay side
+    by side, and a batch can share their prefix. `rate_scale` multiplies a learning rate of "auto".
+    """
+
+    trainer_takes_max_length = True
+
+    def __init__(
+        self,
+        env: Environment,
+        encoder: Encoder,
+        train_rows: list[Row],
+        eval_rows: list[Row],
+        kind: AnswerKind,
+        system_prompt: str = "",
+        shuffle_seed: int | None = None,
+        rate_scale: float = 1,
+    ) -> None:
+        super().__init__(env, encoder.tokenizer, train_rows, eval_rows)
+        self.encoder, self.kind, self.system_prompt, self.rate_scale = (
+            encoder,
+            kind,
+            system_prompt,
+            rate_scale,
+        )
+        self.template_kwargs = getattr(encoder, "template_kwargs", None)
+        self.metrics = self.choose_metrics()
+        self.in_order = shuffle_seed is not None
+        self.train_data = encode_rows(
+            train_rows if shuffle_seed is None else shuffled(train_rows, shuffle_seed), encoder
+        )
+        self.eval_data = encode_rows(eval_rows, encoder)
+        if kind == "plain_text":
+            self.batching = TextBatching
+
+    def choose_metrics(self) -> list[Metric]:
+        return list(dict.fromkeys([*METRICS_BY_KIND[self.kind], LOSS, EXACT_MATCH, STOP_RATE]))
+
+    def length_of(self, item: Tokens) -> int:
+        return len(item["labels"])
+
+    def sequences_of(self, item: Tokens) -> list[list[int]]:
+        return [item["input_ids"]]
+
+    def steps_needed(self) -> dict[str, int]:
+        return steps_needed(self.kind, self.train_rows)
+
+    def choose(self, training: Settings) -> Batching:
+        chosen = super().choose(training)
+        chosen.settle("learning_rate", *choose_rate(self.kind, chosen.steps, self.rate_scale))  # type: ignore[arg-type]
+        return chosen
+
+    def cut(self, items: list[Tokens], name: str) -> list[Tokens]:
+        if self.kind == "plain_text":
+            return split_sequences(items, self.limit, name)
+        return shorten_sequences(whole_answers(items, self.limit, self.kind, name), self.limit, name)
+
+    def show(self, item: Tokens) -> None:
+        print(colour_sequence(item, self.encoder))
+
+    def prepare_model(self, model: PreTrainedModel) -> None:
+        super().prepare_model(model)
+        stop_where_trained(model, self.encoder)
+
+    def dataset(self, items: list[Tokens]) -> Dataset:
+        return Dataset.from_list(items)
+
+    def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
+        if "sides" not in self.budget:
+            return longest_rows(trainer, size)
+        if trainer.args.packing:
+            return filled_batch_loss(trainer, size, self.max_length)
+        return shared_batch_loss(trainer, size, max(map(self.length_of, self.train_data)), self.budget)
+
+    def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
+        return generate_answers(model, prompts, cap)
+
+    def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
+        return log_probs_of(model, sequences)
+
+    def evaluator(self) -> TextEvaluator:
+        return EVALUATORS[self.kind](self.encoder, self.train_rows, self.max_length, self.generate)
+
+    def grades_answers(self, model: PreTrainedModel) -> bool:
+        return self.kind != "plain_text" and not is_sharded(model)
+
+    def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
+        if self.grades_answers(model):
+            return self.evaluator().measure(model, self.eval_rows, self.eval_data, self.log_probs)
+        return measure_loss(model, self.eval_data, self.log_probs)
+
+    def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
+        if not (self.eval_rows and self.grades_answers(model)):
+            return {}
+        return self.evaluator().baselines(model, self.eval_rows, self.log_probs)
+
+    def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
+        run.end_curve(after.loss)
+        return give_verdict(
+            run, metrics, before, after, self.evaluator().count_labels() if after.samples else {}
+        )
+
+    def report_details(self, after: Outcome) -> dict[str, object]:
+        return {"answer_kind": self.kind}
+
+    def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
+        if not after.samples:
+            return []
+        mistakes = self.evaluator().details(after), worst_mistakes(metrics, after)
+        return [*mistakes, *super().tables(metrics, before, after)]
+
+    def decoding(self, model: PeftModel) -> Mapping[str, object]:
+        if self.kind == "plain_text":
+            return {}
+        return decoding_for(self.kind) | room_to_answer(model, self.max_length)
+
+    def save(self, model: PeftModel, adapter: Path) -> None:
+        super().save(model, adapter)
+        save_decoding(adapter, self.decoding(model))
+
+    def usage(self, card: CardCode) -> str:
+        return card.for_chat(self.train_rows, self.system_prompt, self.template_kwargs or {})
+
+    def responder(self) -> Responder | None:
+        if self.kind == "plain_text":
+            return None
+        responder = LabelResponder if self.kind == "labels" else Responder
+        return responder(self.encoder, self.train_rows, self.max_length, self.generate)
+
+
+class Seq2SeqTask(SupervisedTask):
+    """The same for an encoder-decoder model, which reads the context and writes the answer."""
+
+    loader = "AutoModelForSeq2SeqLM"
+    trainer_takes_max_length = False
+
+    def dataset(self, items: list[Tokens]) -> Dataset:
+        return Dataset.from_list(list(map(split_at_answer, items)))
+
+    def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
+        row = {name: max(trainer.train_dataset[name], key=len) for name in ("input_ids", "labels")}
+        return trainer.model(
+            **trainer._prepare_inputs(trainer.data_collator([row] * size)), use_cache=False
+        ).loss
+
+    def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
+        return generate_with_decoder(model, prompts, cap)
+
+    def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
+        return decoder_log_probs_of(model, sequences)
+
+    def usage(self, card: CardCode) -> str:
+        return card.for_text(encoder_decoder=True)

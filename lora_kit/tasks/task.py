@@ -1,0 +1,219 @@
+"""What every kind of training does with its rows, and what each must supply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+import pandas
+import torch
+import transformers
+from datasets import Dataset
+from peft import PeftModel
+from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase, Trainer
+
+from ..evaluate.metric import Answer, Metric, Outcome
+from ..evaluate.tables import sample_table
+from ..evaluate.verdict import Verdict, give_verdict
+from ..export.card_code import CardCode
+from ..export.prompt_format import save_template
+from ..io.rows import usual_system_prompt
+from ..io.types import Row
+from ..runtime.preflight import Environment
+from ..runtime.process import out_of_date
+from ..tokens.batching import Batching, PaddedBatching, share_of_batch
+from ..tokens.replanning import follow_model
+from ..tokens.sharing import SharedBatching, measure_sharing
+from ..train.models import evaluating, prepare_quantized_layers
+from ..train.quantizing import four_bits_if_needed
+from ..train.runs import Run
+
+Item = TypeVar("Item")
+Settings = Mapping[str, object]
+
+
+class Answerer(Protocol):
+    tokenizer: PreTrainedTokenizerBase
+
+    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]: ...
+
+
+class Task(ABC, Generic[Item]):
+    """The rows of one kind of training, as `train_data` and `eval_data`, with all that depends on that kind."""
+
+    train_data: list[Item]
+    eval_data: list[Item]
+    metrics: Sequence[Metric]  # The verdict goes by the first that has a value for each row.
+    loader = "AutoModelForCausalLM"  # The name of transformers' class for the base model.
+    pipeline_tag = "text-generation"
+    curve = "loss"  # The logged value to plot.
+    batching: type[Batching] = PaddedBatching
+    trainer_takes_max_length = False
+    in_order = False  # Whether a batch holds neighbouring rows.
+    system_prompt = ""
+    template_kwargs: Mapping[str, object] | None = None  # None where the model reads no chat template.
+    messages_in_parts = False
+
+    def __init__(
+        self,
+        env: Environment,
+        tokenizer: PreTrainedTokenizerBase,
+        train_rows: list[Row],
+        eval_rows: list[Row],
+    ) -> None:
+        self.env, self.tokenizer, self.train_rows, self.eval_rows = env, tokenizer, train_rows, eval_rows
+
+    # Tokens.
+
+    def prepare(self, training: Settings, planned: Settings, budget: Mapping[str, int]) -> None:
+        """Choose and explain each "auto" of `training`, hold the rows to max_length, and show one."""
+        self.training, self.planned, self.budget = training, planned, {**budget, **self.steps_needed()}
+        self.lengths = list(map(self.length_of, self.train_data))
+        self.eval_lengths = list(map(self.length_of, self.eval_data))
+        if "sides" in budget:  # The batches compute their shared prefixes once.
+            self.budget |= measure_sharing(list(map(self.sequences_of, self.train_data)), self.in_order)
+        chosen = self.choose(training)
+        chosen.explain()
+        self.max_length, self.limit = chosen.values["max_length"], self.limit_for(chosen.values)
+        self.train_data = self.cut(self.train_data, "Training")
+        self.eval_data = self.cut(self.eval_data, "Held out")
+        self.show(self.train_data[0])
+
+    def choose(self, training: Settings) -> Batching:
+        settings, budget = follow_model(
+            self.env.model_id, self.env.revision, self.planned, training, self.budget
+        )
+        batching = SharedBatching if "sides" in budget else self.batching
+        chosen = batching(share_of_batch(settings, budget.get("split", 1)), budget)
+        return chosen.choose(self.lengths, len(self.lengths), self.eval_lengths)
+
+    def resolve_auto(self, training: Settings) -> dict[str, object]:
+        """The arguments for the trainer's config: `training`, with a value in place of each "auto"."""
+        values = self.choose(training).values
+        if self.limit_for(values) != self.limit:
+            raise RuntimeError(out_of_date("Tokens"))
+        self.training = training
+        values["per_device_train_batch_size"] *= self.budget.get("split", 1)
+        dropped = () if self.trainer_takes_max_length else ("max_length",)  # The rows keep to it already.
+        return {name: value for name, value in values.items() if name not in dropped}
+
+    def limit_for(self, values: Mapping[str, int]) -> int:
+        """The length that an item is cut to."""
+        return values["max_length"]
+
+    def steps_needed(self) -> dict[str, int]:
+        return {}
+
+    def sequences_of(self, item: Item) -> list[list[int]]:
+        """For the speed-ups: an item's tokens, or those of both sides of a pair."""
+        raise NotImplementedError(f"{type(self).__name__} has no speed-ups.")
+
+    @abstractmethod
+    def length_of(self, item: Item) -> int: ...
+
+    @abstractmethod
+    def cut(self, items: list[Item], name: str) -> list[Item]: ...
+
+    @abstractmethod
+    def show(self, item: Item) -> None: ...
+
+    # Training.
+
+    def four_bits_if_needed(self, unquantized: list[str] | None = None) -> BitsAndBytesConfig | None:
+        """None for the model that was planned for, which fits in 16 bits. Another one may not."""
+        env, loader = self.env, getattr(transformers, self.loader)
+        if env.model_id == self.planned["model"]:
+            return None
+        return four_bits_if_needed(
+            loader, env.model_id, env.revision, env.dtype, llm_int8_skip_modules=unquantized
+        )
+
+    def prepare_model(self, model: PreTrainedModel) -> None:
+        """Ready a base model that was just loaded."""
+        prepare_quantized_layers(model)
+
+    @abstractmethod
+    def dataset(self, items: list[Item]) -> Dataset:
+        """`train_data` or `eval_data`, in the columns that the trainer reads."""
+
+    @abstractmethod
+    def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
+        """The loss of the batch of this size that takes the most memory."""
+
+    def sample_ids(self) -> list[int]:
+        """The tokens of a training row, to check the speed-ups on."""
+        return self.sequences_of(self.train_data[0])[0]
+
+    def prepare_trainer(self, trainer: Trainer) -> None:
+        """A last change to the trainer, once its run is open."""
+
+    def identity(self) -> tuple[object, ...]:
+        """What decides the result, beyond the trainer and its rows."""
+        return ()
+
+    def finish(self, model: PeftModel) -> None:
+        """A last change to the trained model, before it is saved."""
+
+    # Measuring.
+
+    def measure(self, model: PreTrainedModel, before: Outcome | None = None) -> Outcome:
+        """How the model does on the held-out rows. DPO and KTO measure against `before`."""
+        with evaluating(model, self.env.dtype):
+            return self.outcome(model, before)
+
+    def measure_before(self, model: PreTrainedModel) -> Outcome:
+        """The same for the model that training starts from, with the baselines."""
+        with evaluating(model, self.env.dtype):
+            return self.outcome(model, None)._replace(baselines=self.baselines(model))
+
+    @abstractmethod
+    def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome: ...
+
+    def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
+        return {}
+
+    def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
+        return give_verdict(run, metrics, before, after)
+
+    def report_details(self, after: Outcome) -> dict[str, object]:
+        return {}
+
+    def outcome_details(self, outcome: Outcome) -> dict[str, object]:
+        """More for "before" and "after" in the report."""
+        return {}
+
+    def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
+        """Those that follow the scores."""
+        return [sample_table(before, after)]
+
+    # Saving and using.
+
+    def save(self, model: PeftModel, adapter: Path) -> None:
+        """Add what the adapter needs to answer elsewhere as it does here."""
+        self.save_template(adapter, self.system_prompt)
+
+    def save_template(self, folder: Path, system_prompt: str | None = None) -> None:
+        """Make the run's prompt format the default in `folder`, with the rows' system prompt unless one is given."""
+        if self.template_kwargs is not None:
+            prompt = usual_system_prompt(self.train_rows) if system_prompt is None else system_prompt
+            save_template(folder, self.tokenizer, prompt, self.template_kwargs, self.messages_in_parts)
+
+    @abstractmethod
+    def usage(self, card: CardCode) -> str:
+        """The code for the model card."""
+
+    def remarks(self) -> str:
+        return ""
+
+    def card_details(self) -> dict[str, object]:
+        return {}
+
+    def prepare_merged(self, model: PreTrainedModel) -> None:
+        """Ready a merged model for measuring."""
+
+    def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
+        """Stop if a saved adapter of this base model still cannot go on it."""
+
+    def responder(self) -> Answerer | None:
+        """What answers new rows in batches."""
+        return None
