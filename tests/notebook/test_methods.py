@@ -88,7 +88,7 @@ def test_equal_rewards_are_called_out_early(notebook, kernel):
     changes |= {"rewards.pattern": '^never "this"\\n$', "training.keep_best": True}
     shown = kernel.run_all(notebook(changes, rows=[row | {"answer": "a long way off"} for row in sums(40)]))
     assert "nothing is being learned" in shown
-    assert "no more than chance" in shown
+    assert "no clearly better than" in shown
 
 
 def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp_path):
@@ -102,7 +102,7 @@ def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp
         notebook(changes | {"rewards.model_id": str(tmp_path / "judge/adapter.zip")}, rows=sums(40))
     )
     asked = (
-        f"next(iter(rewards))(prompts={[row['prompt']] * 2}, completions={[row['chosen'], row['rejected']]})"
+        f"next(iter(task.rewards))(prompts={[row['prompt']] * 2}, completions={[row['chosen'], row['rejected']]})"
     )
     assert kernel.value(asked) == pytest.approx(expected, abs=1e-3)
     assert report()["after"]["reward"] != report()["before"]["reward"]
