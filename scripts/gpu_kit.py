@@ -16,7 +16,7 @@ LIMIT_MIB = 55
 SOURCES = ("notebook_builder", "lora_kit", "templates", "benchmarks", "tests/support")
 
 
-def write_kit(path: Path, archives: list[Path], cuda: str) -> Path:
+def write_kit(path: Path, packages: Path, cuda: str) -> Path:
     """A ZIP that Python can start. Raises ValueError, and leaves no kit, if it is over the limit."""
     path.parent.mkdir(parents=True, exist_ok=True)
     sources = [file for folder in SOURCES for file in sorted((ROOT / folder).rglob("*")) if file.is_file()]
@@ -26,22 +26,18 @@ def write_kit(path: Path, archives: list[Path], cuda: str) -> Path:
         for file in [ROOT / "tests/__init__.py", *sources]:
             if "__pycache__" not in file.parts:
                 kit.write(file, f"source/{file.relative_to(ROOT).as_posix()}")
-        for archive in archives:
-            kit.write(archive, f"site-packages/{archive.name}", zipfile.ZIP_STORED)
+        kit.write(packages, f"site-packages/{packages.name}", zipfile.ZIP_STORED)
     if (size := path.stat().st_size / 2**20) >= LIMIT_MIB:
         path.unlink()
-        largest = sorted(archives, key=lambda archive: -archive.stat().st_size)[:8]
-        sizes = ", ".join(
-            f"{file.name.partition('-')[0]} {file.stat().st_size / 2**20:.1f}" for file in largest
-        )
         raise ValueError(
-            f"The kit would take {size:.1f} MiB, and must stay under {LIMIT_MIB}. Largest: {sizes}."
+            f"The kit would take {size:.1f} MiB, and must stay under {LIMIT_MIB}. "
+            "Add to NEVER_USED in scripts/gpu_kit_wheels.py."
         )
     return path
 
 
 def pack(path: Path, cuda: str = CUDA) -> Path:
-    return write_kit(path, [shrink(wheel, cuda) for wheel in download_wheels()], cuda)
+    return write_kit(path, shrink(download_wheels(), cuda), cuda)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The packages of the GPU kit: which ones, what is cut out of them, and their archives."""
+"""The packages of the GPU kit: which ones, what is cut out of them, and their archive."""
 
 import hashlib
 import io
@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -17,7 +18,11 @@ from .environments import KEPT, ROOT, package_name
 
 PYTHON, TORCH, CUDA = "3.12", "2.11.0", "13.0"  # The CUDA is that of PyPI's build of this torch.
 CACHE = KEPT / "gpu-kit"
-FORMAT = 2  # Raise it after a change to how a kept file is stored, so that the cache is written again.
+FORMAT = 3  # Raise it after a change to how a kept file is stored, so that the cache is written again.
+XZ_FILTERS = [
+    {"id": lzma.FILTER_X86},  # Makes machine code compress better.
+    {"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**27, "nice_len": 128, "lc": 4, "pb": 0},
+]
 PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 29))]
 ONLY_FOR_THE_PAGE = ("gradio", "spaces", "starlette")
 # No case reads a document.
@@ -31,9 +36,9 @@ NEVER_USED = (
     *("hf_xet/*", "jedi/*", "parso/*", "jedi-*/RECORD"),
     # No case has a HEIC photo, or a file that is not UTF-8.
     *("pi_heif/*", "pi_heif.libs/*", "_pi_heif*", "chardet/*", "*__mypyc.*.so"),
-    "rapidfuzz/*.so",  # It has the same functions in Python.
-    *("nltk/test/*", "nltk/app/*", "numpy/f2py/*"),
-    # Families that find objects or segment pictures, which no notebook loads.
+    *("rapidfuzz/*.so", "wcwidth/*.so"),  # They have the same functions in Python.
+    *("nltk/test/*", "nltk/app/*", "numpy/f2py/*", "numpy/_core/_simd.*.so", "pyarrow/*_cpp_tests.*.so"),
+    # Families that find objects or segment images, which no notebook loads.
     *(
         f"transformers/models/{name}/[mi]*_*.py"
         for name in (
@@ -50,10 +55,13 @@ NEVER_USED = (
         )
     ),
     "transformers/models/*/modular_*.py",  # What the modeling files were generated from.
-    # Remote storage, and two copies of libarrow_python that nothing links to.
-    *(f"pyarrow/*{part}*.so*" for part in ("flight", "azure", "gcs", "s3")),
+    # Remote storage, optional formats, and two copies of libarrow_python that nothing links to.
+    *(f"pyarrow/*{part}*.so*" for part in ("flight", "azure", "gcs", "s3", "hdfs")),
+    *(f"pyarrow/*{part}*.so*" for part in ("_orc", "encryption", "substrait")),
     *("pyarrow/include/*", "pyarrow/src/*", "pyarrow/libarrow_python.so", "pyarrow/libarrow_python.so.*.*"),
-    # A plot of the loss needs one font. Only PNG and JPEG are read, and no PDF is written.
+    # A plot of the loss needs one font, and no contours or window. Only PNG and JPEG are read, and no PDF is written.
+    *("contourpy/*", "matplotlib/_qhull.*.so", "matplotlib/_tri.*.so", "matplotlib/backends/_tkagg.*.so"),
+    "matplotlib/backends/web_backend/*",
     *(
         f"matplotlib/mpl-data/{part}/*"
         for part in ("sample_data", "images", "fonts/afm", "fonts/pdfcorefonts")
@@ -68,6 +76,11 @@ NEVER_USED = (
         f"pillow.libs/lib{part}*"
         for part in ("avif", "brotli", "freetype", "harfbuzz", "lcms", "png", "webp")
     ),
+)
+# Of Pygments' lexers, those that IPython imports, with what they import in turn.
+LEXERS = (
+    *("__init__", "_mapping", "special", "python", "shell", "html", "javascript", "perl", "ruby", "markup"),
+    *("css", "_css_builtins", "data", "jvm", "lilypond", "_lilypond_builtins", "lisp", "_scheme_builtins"),
 )
 
 
@@ -114,6 +127,8 @@ def _empty_torch(folder: Path) -> Path:
 def is_needed(file: str, cuda: str) -> bool:
     if binary := re.fullmatch(r"bitsandbytes/libbitsandbytes_(\w+)\.so", file):
         return binary[1] in ("cpu", "cuda" + cuda.replace(".", ""))
+    if lexer := re.fullmatch(r"pygments/lexers/(\w+)\.py", file):
+        return lexer[1] in LEXERS
     return not file.endswith("/") and not any(fnmatchcase(file, pattern) for pattern in NEVER_USED)
 
 
@@ -130,25 +145,41 @@ def without_symbols(content: bytes) -> bytes:
     return bytes(blanked)
 
 
-def shrink(wheel: Path, cuda: str) -> Path:
-    """The needed files as a tar.xz. Each wheel has its own, so that a moved pin costs only that one again."""
+def without_substrait(content: bytes) -> bytes:
+    """All of pyarrow's binaries link to Substrait's library, and only the one that is cut calls it.
+
+    In its place they name a library that they link to anyway. The padding keeps every offset.
+    """
+    return re.sub(rb"libarrow_substrait(\.so\.\d+\0)", b"libarrow_dataset\\1\0\0", content)
+
+
+def needed_files(wheel: Path, cuda: str) -> list[str]:
     with zipfile.ZipFile(wheel) as source:
         files = [file for file in source.namelist() if is_needed(file, cuda)]
-        if wheel.name.startswith("bitsandbytes-") and not any("bitsandbytes_cuda" in file for file in files):
-            raise ValueError(f"bitsandbytes has no binary for CUDA {cuda}.")
-        archive = CACHE / f"{wheel.name.partition('-')[0]}-{fingerprint(wheel.name, files, FORMAT)}.tar.xz"
-        if archive.exists():
-            return archive
-        if wheel.stat().st_size > 2**22:
-            print(f"Compressing {wheel.name}.", flush=True)
-        # The first filter makes machine code compress better.
-        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 9, "nice_len": 128}]
-        unfinished = archive.with_suffix(".unfinished")
-        with lzma.open(unfinished, "wb", filters=filters) as packed, tarfile.open(None, "w", packed) as tar:
-            for file in sorted(files, key=lambda file: (Path(file).suffix, file)):  # Like beside like.
-                content, entry = without_symbols(source.read(file)), tarfile.TarInfo(file)
-                entry.size = len(content)
-                tar.addfile(entry, io.BytesIO(content))
+    if wheel.name.startswith("bitsandbytes-") and not any("bitsandbytes_cuda" in file for file in files):
+        raise ValueError(f"bitsandbytes has no binary for CUDA {cuda}.")
+    return files
+
+
+def shrink(wheels: list[Path], cuda: str) -> Path:
+    """The needed files as one tar.xz, which stores once the Rust, Cython and C++ runtimes that wheels share."""
+    holders = {file: wheel for wheel in wheels for file in needed_files(wheel, cuda)}
+    files = sorted(holders, key=lambda file: (Path(file).suffix, file))  # Like beside like.
+    archive = CACHE / f"packages-{fingerprint([wheel.name for wheel in wheels], files, FORMAT)}.tar.xz"
+    if archive.exists():
+        return archive
+    print("Compressing the wheels. This takes a few minutes, once.", flush=True)
+    unfinished = archive.with_suffix(".unfinished")
+    with ExitStack() as stack:
+        sources = {wheel: stack.enter_context(zipfile.ZipFile(wheel)) for wheel in wheels}
+        packed = stack.enter_context(lzma.open(unfinished, "wb", filters=XZ_FILTERS))
+        tar = stack.enter_context(tarfile.open(None, "w", packed))
+        for file in files:
+            content, entry = without_symbols(sources[holders[file]].read(file)), tarfile.TarInfo(file)
+            if fnmatchcase(file, "pyarrow/*.so*"):
+                content = without_substrait(content)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
     return unfinished.replace(archive)
 
 

@@ -7,7 +7,10 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
+import pyarrow
+import pygments
 import pytest
 
 from benchmarks.gpu.cases import CASES
@@ -21,7 +24,16 @@ from scripts.environments import (
     python_of,
 )
 from scripts.gpu_kit_start import unpack
-from scripts.gpu_kit_wheels import CUDA, PYTHON, TORCH, requirements, shrink, without_symbols
+from scripts.gpu_kit_wheels import (
+    CUDA,
+    PYTHON,
+    TORCH,
+    is_needed,
+    requirements,
+    shrink,
+    without_substrait,
+    without_symbols,
+)
 from scripts.newest import pins_in
 from tests.support.samples import ROOT
 
@@ -47,18 +59,15 @@ def test_the_kit_has_the_projects_pins_and_not_the_page():
 
 
 def test_bitsandbytes_keeps_two_binaries(wheel):
-    with tarfile.open(shrink(wheel, "12.8")) as archive:
+    with tarfile.open(shrink([wheel], "12.8")) as archive:
         assert archive.getnames() == ["bitsandbytes/__init__.py", *BINARIES[:2]]
     with pytest.raises(ValueError, match="no binary for CUDA 9"):
-        shrink(wheel, "9")
+        shrink([wheel], "9")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The kit holds Linux's libraries.")
 def test_a_library_loads_without_its_symbols(tmp_path):
-    from pyarrow import lib
-
-    with open(lib.__file__, "rb") as file:  # noqa: PTH123
-        whole = file.read()
+    whole = Path(pyarrow.lib.__file__).read_bytes()
     blanked = without_symbols(whole)
     assert len(blanked) == len(whole) and blanked.count(0) > whole.count(0)
     (tmp_path / "lib.so").write_bytes(blanked)
@@ -66,9 +75,31 @@ def test_a_library_loads_without_its_symbols(tmp_path):
     assert subprocess.run([sys.executable, "-c", load]).returncode == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="The kit holds Linux's libraries.")
+def test_what_is_left_of_pyarrow_and_pygments_works(tmp_path):
+    for package in (pyarrow, pygments):
+        site = Path(package.__file__).parents[1]
+        for file in (site / package.__name__).rglob("*"):
+            name = file.relative_to(site)
+            if file.is_file() and file.suffix != ".pyc" and is_needed(name.as_posix(), CUDA):
+                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / name).write_bytes(without_substrait(file.read_bytes()))
+    assert not list(tmp_path.glob("pyarrow/*substrait*.so*"))
+    use = """
+import os, IPython.lib.lexers, pyarrow, pyarrow.dataset, pyarrow.parquet, pygments
+assert all(package.__file__.startswith(os.getcwd()) for package in (pyarrow, pygments))
+pyarrow.parquet.write_table(pyarrow.table({"a": [1, 2]}), "a.parquet")
+assert pyarrow.dataset.dataset("a.parquet").count_rows() == 2
+"""
+    # With LD_BIND_NOW a missing symbol fails at the import, and not at its first call.
+    subprocess.run(
+        [sys.executable, "-c", use], cwd=tmp_path, env=os.environ | {"LD_BIND_NOW": "1"}, check=True
+    )
+
+
 def test_a_newer_kit_replaces_only_what_differs(wheel, tmp_path):
     for cuda, binary in (("12.8", BINARIES[1]), ("13.0", BINARIES[2])):
-        with zipfile.ZipFile(gpu_kit.write_kit(tmp_path / "kit.pyz", [shrink(wheel, cuda)], cuda)) as kit:
+        with zipfile.ZipFile(gpu_kit.write_kit(tmp_path / "kit.pyz", shrink([wheel], cuda), cuda)) as kit:
             packages = unpack(kit, "site-packages", tmp_path / "home")
             assert list(packages.glob("*/*cuda*")) == [packages / binary]
             (packages / "kept").touch()
@@ -76,14 +107,14 @@ def test_a_newer_kit_replaces_only_what_differs(wheel, tmp_path):
             assert "source/benchmarks/gpu_check.py" in kit.namelist()
 
 
-def test_a_kit_is_refused_when_too_large_or_on_another_python(tmp_path, monkeypatch):
+def test_a_kit_is_refused_when_too_large_or_on_another_python(wheel, tmp_path, monkeypatch):
     monkeypatch.setattr(gpu_kit, "PYTHON", "3.0")
-    kit = gpu_kit.write_kit(tmp_path / "kit.pyz", [], CUDA)
+    kit = gpu_kit.write_kit(tmp_path / "kit.pyz", shrink([wheel], CUDA), CUDA)
     done = subprocess.run([sys.executable, kit, "sft"], capture_output=True, text=True)
     assert done.returncode and done.stderr.startswith("This kit is for Python 3.0 on linux")
     monkeypatch.setattr(gpu_kit, "LIMIT_MIB", 0.1)
     with pytest.raises(ValueError, match="must stay under"):
-        gpu_kit.write_kit(kit, [], CUDA)
+        gpu_kit.write_kit(kit, shrink([wheel], CUDA), CUDA)
     assert not kit.exists()
 
 
