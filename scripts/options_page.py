@@ -11,7 +11,7 @@ INTRODUCTION = """# Options
 
 Generated from the declarations by `python -m scripts.options_page`. A key under a group's heading is written
 `lora.r=8` on the command line. A mapping is written `{name: 1}`, or an entry at a time, as in `extra.data_seed=7`.
-For other tools' names, see [Coming from Oumi, trlX or Trinity-RFT](migrating.md)."""
+For other tools' names, see [Other names](recipes.md#other-names)."""
 
 
 def options_page() -> str:
