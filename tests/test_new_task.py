@@ -1,4 +1,4 @@
-"""A task is three new files: those that docs/architecture.md prints, in a copy of the package."""
+"""A task is three new files: those that docs/contributing/architecture.md prints, in a copy of the package."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from tests.support.samples import ROOT
 def test_the_three_files_of_the_guide_make_a_task(offline, tmp_path):
     for folder in ("notebook_builder", "lora_kit", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    guide = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/contributing/architecture.md").read_text(encoding="utf-8")
     files = re.findall(r"^\*\*\d\. [^`\n]*`([\w/.]+)`.*?^```\w+\n(.*?)^```", guide, re.M | re.S)
     assert len(files) == 3
     for path, text in files:

@@ -1,4 +1,4 @@
-"""How long and how fast to train on a kind of answer. docs/defaults.md says what the figures rest on."""
+"""How long and how fast to train on a kind of answer. docs/plan.md says what the figures rest on."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A rough range for the time that training takes. docs/memory.md says what it rests on."""
+"""A rough range for the time that training takes. docs/plan.md says what it rests on."""
 
 from lora_kit.speed.limits import share_kept
 

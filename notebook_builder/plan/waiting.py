@@ -1,4 +1,4 @@
-"""A rough range for the whole wait, from installing to the results. docs/memory.md says what it rests on."""
+"""A rough range for the whole wait, from installing to the results. docs/plan.md says what it rests on."""
 
 import math
 from dataclasses import replace

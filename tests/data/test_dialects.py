@@ -391,5 +391,5 @@ def test_paths_reach_into_an_unknown_layout(read):
 
 
 def test_the_docs_list_every_dialect():
-    page = (ROOT / "docs/dialects.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/data.md").read_text(encoding="utf-8")
     assert [name for name in DIALECTS if f"`{name.lower()}`" not in page] == []

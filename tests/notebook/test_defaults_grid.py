@@ -1,4 +1,4 @@
-"""The grid that docs/defaults.md offers edits the notebook, so it has to keep up with the templates."""
+"""The grid in docs/contributing/measurements.md edits the notebook, so it has to keep up with the templates."""
 
 import json
 

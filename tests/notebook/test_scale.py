@@ -20,7 +20,7 @@ from tests.support.samples import pairs, preferences, sums
 
 pytestmark = pytest.mark.model
 
-TOLERANCE = 1e-3  # Of the adapter's own size, as docs/scaling.md states.
+TOLERANCE = 1e-3  # Of the adapter's own size, as docs/contributing/evidence.md states.
 BATCH, ACCUMULATION = "training.per_device_train_batch_size", "training.gradient_accumulation_steps"
 # 40 rows leave 36 to train on: nine whole steps of 4, so these cross into a second epoch.
 ALONE = {

@@ -121,7 +121,7 @@ def test_a_report_of_another_machine_is_left_alone(run_pieces, tmp_path):
 
 
 def test_every_case_is_accepted_at_full_size_and_documented(tmp_path, offline):
-    page = (ROOT / "docs/gpu-check.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/contributing/gpu-check.md").read_text(encoding="utf-8")
     assert [name for name in (*CASES, *PIECES) if f"`{name}`" not in page] == []
     for name, case in CASES.items():
         model = {"large": Recipe().model.id, "small": "Qwen/Qwen3-1.7B"}.get(case.model, case.model)
