@@ -1,91 +1,110 @@
-"""Makes each option's widget from its declaration. The group files only say where it goes."""
-
-from typing import Any
+"""The form: the basic choices, and below them each group of settings."""
 
 import gradio as gr
 from gradio.components import Component
+from markupsafe import Markup
 
-from notebook_builder.recipe import OPTIONS, Option
+from notebook_builder.recipe import OPTIONS
+from notebook_builder.recipe.file_options import FILE_OPTIONS
+from notebook_builder.recipe.presets import PRESETS
 
-from .values import DEFAULTS, is_typed
+from .widgets import slot, widget
 
-CODE = ("rewards.code", "rewards.pattern")
+GROUPS = {
+    "Documents": "documents",
+    "Images and speech": "media",
+    "Classifier": "classify",
+    "Preferences": "preference",
+    "Generation": "generation",
+    "Model details": "model",
+    "Data details": "data",
+    "Quantization": "quantization",
+    "LoRA": "lora",
+    "Optimizer": "optimizer",
+    "Training": "training",
+    "Several GPUs": "hardware",
+    "Output": "output",
+    "Rows to answer": "predict",
+    "Logging and profiling": "logging",
+    "Other trainer arguments": "extra",
+}
+# These come first in their group. The rest follow as they are declared, so a new option needs no entry.
+FIRST = (
+    "data.system_prompt",
+    "data.prompt_template",
+    "data.max_rows",
+    "optimizer.learning_rate",
+    "optimizer.optim",
+    "optimizer.weight_decay",
+    "optimizer.adam_beta1",
+    "training.num_train_epochs",
+    "training.per_device_train_batch_size",
+)
+SIDE_BY_SIDE = {
+    "data.prompt_column": "data.response_column",
+    "data.config": "data.split",
+    "generation.num_generations": "generation.max_completion_length",
+    "lora.r": "lora.lora_alpha",
+    "optimizer.adam_beta1": "optimizer.adam_beta2",
+    "training.num_train_epochs": "training.max_length",
+    "training.per_device_train_batch_size": "training.gradient_accumulation_steps",
+    "hardware.num_gpus": "hardware.num_nodes",
+}
+GOAL = Markup(
+    '<label class="goal"><input type="radio" name="goal" value="{}">'
+    "<strong>{}</strong><span>{}</span></label>"
+)
+UPLOAD = """<div class="file"><button class="upload" data-action="upload" data-key="{key}">
+<strong>Upload {noun}</strong> or drop it here</button><p role="status"></p><progress hidden></progress>
+<button class="remove" data-action="remove" data-key="{key}" hidden>Remove</button></div>"""
+VIEWS = """<h2>Settings</h2><div role="radiogroup" aria-label="View">
+<label><input type="radio" name="view" value="beginner">Beginner</label>
+<label><input type="radio" name="view" value="expert">Expert</label></div>"""
+TRIAL = """<h3>Try the rewards</h3>
+<label>A sample answer<textarea id="trial-answer" rows="2" maxlength="20000"
+placeholder="Type what the model might say, to see its score"></textarea></label>
+<label id="trial-right-label">The reference answer, from the row in the preview
+<textarea id="trial-right" rows="2" maxlength="20000"></textarea></label>
+<section id="trial-scores" role="status"></section>"""
 
 
-class Form:
-    def __init__(self) -> None:
-        self.widgets: dict[str, Component] = {}
-        self.group_of: dict[str, str] = {}  # For the options that are inside a group's box.
+def lay_out_form() -> dict[str, Component]:
+    """Returns the widgets by key."""
+    widgets: dict[str, Component] = {}
 
-    def add(self, *keys: str) -> None:
+    def place(*keys: str) -> None:
         for key in keys:
-            self.widgets[key] = _widget(OPTIONS[key])
+            if key not in widgets:
+                widgets.update(_row_of(key))
 
-    def add_pair(self, left: str, right: str) -> None:
+    with gr.Column(elem_id="basics", elem_classes="card"):
+        goals = Markup().join(GOAL.format(name, goal.title, goal.summary) for name, goal in PRESETS.items())
+        slot("goals", Markup("<fieldset><legend>Goal</legend>{}</fieldset>").format(goals))
+        place("model.id", "data.source", "data.prompt_column", "data.config", "hardware.gpu", *FILE_OPTIONS)
+    with gr.Column(elem_id="settings", elem_classes="card"):
+        slot("views", VIEWS)
+        slot("expert-changes")
+        place("method")
+        with gr.Column(elem_id="group-rewards"):  # Never folded: the rewards are what the model learns from.
+            place(*_keys_of("rewards"))
+            slot("trial", TRIAL)
+        for title, group in GROUPS.items():
+            # The script folds it. Gradio makes a closed group's widgets late, and resets them a frame later.
+            with gr.Accordion(title, open=True, elem_id=f"group-{group}", elem_classes="fold"):
+                place(*_keys_of(group))
+    return widgets
+
+
+def _keys_of(group: str) -> list[str]:
+    return [key for key in (*FIRST, *OPTIONS) if key.partition(".")[0] == group]
+
+
+def _row_of(key: str) -> dict[str, Component]:
+    """The option's widget, with its neighbour beside it or its upload box below it."""
+    if key in SIDE_BY_SIDE:
         with gr.Row(elem_classes="pair"):
-            self.add(left, right)
-
-    def add_rest(self, group: str) -> None:
-        """Whatever the group's file did not place, so that a new option shows up unaided."""
-        self.add(*self._unplaced(group))
-
-    def claim(self, group: str) -> None:
-        """The rest of the group goes in one box, `#group-NAME`, which is hidden when they all are."""
-        self.group_of |= dict.fromkeys(self._unplaced(group), group)
-
-    def _unplaced(self, group: str) -> list[str]:
-        return [key for key in OPTIONS if key.partition(".")[0] == group and key not in self.widgets]
-
-    def fold(self, group: str, title: str) -> gr.Accordion:
-        self.claim(group)
-        # The script folds it. Gradio makes a closed group's widgets late, and resets them a frame after that.
-        return gr.Accordion(title, open=True, elem_id=f"group-{group}", elem_classes="fold")
-
-
-def slot(name: str, content: str = "", on_load: str | None = None) -> gr.HTML:
-    """A place that the page's script fills."""
-    return gr.HTML(
-        f'<div id="{name}">{content}</div>', apply_default_css=False, elem_classes="slot", js_on_load=on_load
-    )
-
-
-def late_slot(name: str, content: str = "") -> gr.HTML:
-    """Gradio makes a tab's content when the tab is first opened, so it asks for the results then."""
-    return slot(name, content, "loraPage.refresh();")
-
-
-def _widget(option: Option) -> Component:
-    is_code = option.kind is dict or option.key in CODE
-    classes = ["option"]
-    if option.expert:
-        classes.append("expert")
-    if option.closed and is_typed(option):
-        classes.append("listed")
-    if is_code:
-        classes.append("code")
-    common: dict[str, Any] = {
-        "value": DEFAULTS[option.key],
-        "label": option.label,
-        "info": option.help,
-        "interactive": True,
-        "elem_id": option.key.replace(".", "-"),
-        "elem_classes": classes,
-        "min_width": 150,
-    }
-    if option.kind is bool and option.words:
-        return gr.Radio([*option.words, ("on", "true"), ("off", "false")], **common)
-    if option.kind is bool:
-        return gr.Checkbox(**common)
-    if option.closed and option.kind is tuple:
-        return gr.CheckboxGroup(option.words, **common)
-    if not is_typed(option):
-        return gr.Radio(option.words, **common)
-    # Numbers and long lists of words are typed too, so that a bad value gets the recipe's own message.
-    # Gradio's dropdown would drop what was typed, or take the first word that holds it.
-    return gr.Textbox(
-        lines=2 if option.multiline or is_code else 1,
-        max_lines=16 if is_code else 8 if option.multiline else 1,
-        placeholder="name: value" if option.kind is dict else None,
-        html_attributes=gr.InputHTMLAttributes(autocomplete="off", autocapitalize="off", spellcheck=False),
-        **common,
-    )
+            return {each: widget(OPTIONS[each]) for each in (key, SIDE_BY_SIDE[key])}
+    row = {key: widget(OPTIONS[key])}
+    if key in FILE_OPTIONS:
+        slot(f"upload-{key.replace('.', '-')}", UPLOAD.format(key=key, noun=FILE_OPTIONS[key].noun))
+    return row

@@ -8,86 +8,44 @@ import ipaddress
 import json
 import os
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 
 import gradio as gr
+from gradio.components import Component
 from starlette.middleware import Middleware
 
-from . import (
-    data,
-    goal,
-    hardware,
-    lora,
-    method,
-    model,
-    optimizer,
-    output,
-    predict,
-    quantization,
-    results,
-    training,
-)
+from notebook_builder.recipe import OPTIONS
+
 from .declarations import declarations
-from .form import Form, slot
+from .form import lay_out_form
+from .results import lay_out_results
 from .server.endpoints import add_endpoints
 from .server.gate import Gate
 from .server.routes import Routes
 from .server.service import Service
 from .server.workers import MAX_JOBS
+from .widgets import slot
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("form", "results")
-SCRIPTS = (
-    "frame",
-    "requests",
-    "messages",
-    "suggestions",
-    "state",
-    "widgets",
-    "yaml",
-    "showing",
-    "consent",
-    "results",
-    "trial",
-    "uploads",
-    "downloads",
-    "page",
-)
-GROUPS = (method, model, data, quantization, lora, optimizer, training, hardware, output, predict)
 HEADER = """<div><h1>LoRA Notebook</h1>
 <p>Four choices, and you have a Colab notebook that fine-tunes a model.</p></div>
 <nav aria-label="Recipe"><button data-action="open">Open a recipe or notebook</button>
 <button data-action="share">Share link</button><button data-action="reset">Start over</button></nav>"""
-VIEWS = """<h2>Settings</h2><div role="radiogroup" aria-label="View">
-<label><input type="radio" name="view" value="beginner">Beginner</label>
-<label><input type="radio" name="view" value="expert">Expert</label></div>"""
 OVERLAYS = '<div id="toast" role="status"></div><dialog id="dialog"></dialog>'
 
 
 def build_page(service: Service, can_publish: bool) -> gr.Blocks:
-    form = Form()
     with gr.Blocks(title="LoRA Notebook", analytics_enabled=False, fill_width=True) as page:
         page.space_id = None  # Else Gradio floats a badge over the header, and loads outside fonts for it.
         slot("header", HEADER)
         slot("overlays", OVERLAYS)  # Here, so that Undo is the next stop after Start over.
         with gr.Row(elem_id="columns"):
             with gr.Column(elem_id="form"):
-                with gr.Column(elem_id="basics", elem_classes="card"):
-                    goal.choose_goal()
-                    model.choose_model(form)
-                    data.choose_data(form)
-                    hardware.choose_gpu(form)
-                    data.choose_other_files(form)
-                with gr.Column(elem_id="settings", elem_classes="card"):
-                    slot("views", VIEWS)
-                    slot("expert-changes")
-                    method.choose_method(form)
-                    for group in GROUPS:
-                        group.lay_out(form)
-                    training.lay_out_last(form)
+                widgets = lay_out_form()
             with gr.Column(elem_id="results"):
-                results.lay_out(can_publish)
-        _join_script(page, form)
+                lay_out_results(can_publish)
+        _join_script(page, widgets)
         add_endpoints(service)
     # Each API call is a session, for which Gradio describes every component anew. None changes on the server.
     for block in page.blocks.values():
@@ -95,21 +53,26 @@ def build_page(service: Service, can_publish: bool) -> gr.Blocks:
     return page.queue(max_size=500)
 
 
-def _join_script(page: gr.Blocks, form: Form) -> None:
+def _join_script(page: gr.Blocks, widgets: Mapping[str, Component]) -> None:
     """These events run in the browser alone. The script hears the user's edits from the inputs themselves."""
     writer = gr.HTML(js_on_load="window.writeWidgets = () => trigger('submit');", elem_id="writer")
-    widgets = list(form.widgets.values())
-    writer.submit(None, None, widgets, js="() => loraPage.takeWrites()", show_progress="hidden")
-    page.load(None, js=f"() => {{ loraPage.start({json.dumps(declarations(form))}); }}")
+    writer.submit(
+        None,
+        None,
+        [widgets[key] for key in OPTIONS],
+        js="() => loraPage.takeWrites()",
+        show_progress="hidden",
+    )
+    page.load(None, js=f"() => {{ loraPage.start({json.dumps(declarations())}); }}")
 
 
 def _head() -> str:
     """Gradio's `css` argument rewrites selectors, and breaks those with a comma in brackets."""
-    style, script = (
-        "\n".join((STATIC / f"{name}.{ending}").read_text(encoding="utf-8") for name in names)
-        for names, ending in ((STYLES, "css"), (SCRIPTS, "js"))
-    )
-    return f"<style>{style}</style><script>(() => {{\n{script}\n}})();</script>"
+    return f"<style>{_joined('*.css')}</style><script>(() => {{\n{_joined('*.js')}\n}})();</script>"
+
+
+def _joined(pattern: str) -> str:
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob(pattern)))
 
 
 def is_hosted(host: str) -> bool:

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from .form import late_slot, slot
+from .widgets import slot
 
 OTHER_DOWNLOADS = """<p>For a machine of your own: the
 <button data-action="download" data-what="script" aria-label="Download the script">script</button>, or a
@@ -16,14 +16,15 @@ RECIPE = """<label for="yaml" class="quiet">Edit it here, and the form follows.<
 aria-describedby="yaml-error"></textarea><p id="yaml-error" role="alert"></p>
 <button data-action="saveRecipe">Save as recipe.yaml</button>
 <section id="command"></section>"""
+# Gradio makes a tab's content when the tab is first opened, so it asks for the results then.
+REFRESH = "loraPage.refresh();"
 
 
-def lay_out(can_publish: bool) -> gr.Button:
-    """Returns the download button."""
+def lay_out_results(can_publish: bool) -> None:
     with gr.Column(elem_id="summary", elem_classes="card"):
         with gr.Row(elem_id="action-bar"):
             slot("verdict", "Planning…")
-            download = gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
+            gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
         slot("consent")
         slot("problems")
         slot("memory")
@@ -43,9 +44,8 @@ def lay_out(can_publish: bool) -> gr.Button:
             slot("data-evaluation")
             slot("data-new-rows")
         with gr.Tab("Plan"):
-            late_slot("choices")
+            slot("choices", on_load=REFRESH)
         with gr.Tab("Notebook"):
-            late_slot("cells")
+            slot("cells", on_load=REFRESH)
         with gr.Tab("Recipe"):
-            late_slot("recipe", RECIPE)
-    return download
+            slot("recipe", RECIPE, on_load=REFRESH)

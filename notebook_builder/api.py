@@ -4,14 +4,16 @@
 warnings in its result's `plan.problems`. `origin` is stored with the recipe, for reopening.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from .data.records import Progress
 from .plan.facts import Facts, read_facts
 from .plan.plan import Plan
 from .plan.planner import plan_run
-from .recipe import Recipe, RecipeError
+from .recipe import Problem, Recipe
 from .recipe.documents import Origin
+from .recipe.problems import raise_errors
 from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
 from .render.script import Script, render_script
@@ -21,6 +23,12 @@ from .tasks import TASKS
 def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
     """What would run: its `problems`, `memory`, `choices` and more. `to_dict()` is what `check --json` prints."""
     return make_plan(recipe, gather_facts(recipe, progress))
+
+
+def describe_refusal(problems: Iterable[Problem]) -> dict[str, object]:
+    """In place of `Plan.to_dict()`, for a recipe that gives no plan."""
+    nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
+    return {"problems": [problem.to_dict() for problem in problems], **nothing}
 
 
 def gather_facts(recipe: Recipe, progress: Progress | None = None) -> Facts:
@@ -47,6 +55,5 @@ def build_bundle(recipe: Recipe, progress: Progress | None = None, origin: Origi
 
 def _sound_plan(recipe: Recipe, progress: Progress | None, origin: Origin | None) -> Plan:
     plan = check(recipe, progress)
-    if plan.errors:
-        raise RecipeError(plan.errors)
+    raise_errors(plan.problems)
     return replace(plan, origin=origin)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lora_kit.io.rows import add_system_prompt, sample_rows
 
-from .api import build, build_bundle, build_script, check
+from .api import build, build_bundle, build_script, check, describe_refusal
 from .data.left_out import left_out_in_encoding, left_out_in_reading
 from .data.media import as_trl_row
 from .data.records import Progress, Source
@@ -59,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if error.errno == errno.EPIPE:  # The reader, such as `head`, has had enough.
             return 0
-        return _tell([Problem("error", "", f"Cannot write the output: {error.strerror}.")])
+        message = f"Cannot write the output: {error.strerror}."
+        return _tell([Problem("error", "", message, code="cannot_write")])
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -68,10 +69,9 @@ def _run(options: argparse.Namespace) -> int:
     except RecipeError as error:
         problems = error.problems
     except MemoryError:
-        problems = (Problem("error", "data.source", OUT_OF_MEMORY),)
+        problems = (Problem("error", "data.source", OUT_OF_MEMORY, code="out_of_memory"),)
     if getattr(options, "json", False):
-        nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
-        print(json.dumps({"problems": [problem.to_dict() for problem in problems], **nothing}, indent=2))
+        print(json.dumps(describe_refusal(problems), indent=2))
     return _tell(problems)
 
 
@@ -156,16 +156,16 @@ def _read_recipe(words: list[str]) -> tuple[Recipe, Origin | None, list[Problem]
 
 def _build(options: argparse.Namespace) -> int:
     if not (builder := BUILDERS.get(options.output.suffix.lower())):
-        raise RecipeError.about(
-            "", f"Cannot write {options.output}: give a name that ends in .ipynb, .py or .zip."
-        )
+        message = f"Cannot write {options.output}: give a name that ends in .ipynb, .py or .zip."
+        raise RecipeError.about("", message, code="unknown_output_format")
     recipe, origin, notices = _read_recipe(options.words)
     built = builder(recipe, _show_progress, origin)
     _tell([*notices, *built.plan.problems])
     try:
         written = built.save(options.output)
     except OSError as error:
-        raise RecipeError.about("", f"Cannot write {options.output}: {error.strerror}.") from None
+        message = f"Cannot write {options.output}: {error.strerror}."
+        raise RecipeError.about("", message, code="cannot_write") from None
     print(f"Wrote {written[0]}.")
     for path in written[1:]:
         print(f"Wrote {path}: the data is too large to go inside, so keep the two together.")
@@ -204,7 +204,8 @@ def _list_left_out(source: Source, more: Iterable[tuple[int, str]] = ()) -> None
 def _listing_advice(source: Source, options: argparse.Namespace) -> list[Problem]:
     if options.left_out or sum(map(len, source.left_out.values())) <= 8:
         return []
-    return [Problem("notice", "", "Add --left-out to list every row that is left out, with its reason.")]
+    message = "Add --left-out to list every row that is left out, with its reason."
+    return [Problem("notice", "", message, code="more_rows_left_out")]
 
 
 def _data(options: argparse.Namespace) -> int:
@@ -242,5 +243,5 @@ def _serve(options: argparse.Namespace) -> int:
     try:
         import_page().serve(options.host, options.port)
     except OSError as error:
-        raise RecipeError.about("", f"Cannot start the page: {error}") from None
+        raise RecipeError.about("", f"Cannot start the page: {error}", code="cannot_serve") from None
     return 0

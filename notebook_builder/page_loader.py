@@ -1,14 +1,14 @@
 """Imports the page, from the top of a checkout or from inside the installed package."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+
+from .layout import TEMPLATES
 
 
 def import_page() -> ModuleType:
-    # An editable install maps the checkout's folder to the same name as the wheel.
-    try:
-        return import_module("notebook_builder.components.page")
-    except ModuleNotFoundError as error:
-        if error.name != "notebook_builder.components":
-            raise
-        return import_module("components.page")
+    # The checkout that is running comes first: an editable install may map the other name to another one.
+    found = find_spec("components")
+    in_checkout = found and found.origin == str(TEMPLATES.with_name("components") / "__init__.py")
+    return import_module("components.page" if in_checkout else "notebook_builder.components.page")

@@ -74,7 +74,8 @@ def test_check_as_json(tmp_path, capsys):
     )
     assert found["memory"]["fits"] is True
     assert main(["check", "lora.r=0", "--json"]) == 1
-    assert json.loads(capsys.readouterr().out)["problems"][0]["key"] == "lora.r"
+    [problem] = json.loads(capsys.readouterr().out)["problems"]
+    assert (problem["key"], problem["code"]) == ("lora.r", "invalid_value")
 
 
 def test_check_shows_a_row_and_the_lengths(tmp_path, capsys):

@@ -7,6 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from lora_kit.documents.pairs import PAIR_COLUMNS
+from lora_kit.io.types import Message, Row
 from lora_kit.media.store import with_names
 from lora_kit.tokens.encoders import ANSWERS
 from notebook_builder.data.left_out import as_ranges
@@ -15,6 +16,7 @@ from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 
 from .documents import documents_panel
+from .elements import heading, note, table
 from .labels import labels_panel
 from .media import media_panel
 
@@ -35,11 +37,11 @@ def facts_panel(plan: Plan) -> Markup:
         f"config {train.config}" if train.config not in ("", "default") else "",
         f"split {train.split}" if train.split else "",
         count_of(selection.count, "passage" if train.passage_tokens else "row") if selection.count else "",
-        f"{selection.held_out:,} to measure on" if selection.held_out else "",
+        f"{selection.held_out:,} for evaluation" if selection.held_out else "",
         f"{train.dropped:,} left out" if train.dropped else "",
         f"licence {train.licence}" if train.licence else "",
     ]
-    shown = Markup('<h3>{}</h3><p class="quiet">{}</p>').format(train.name, " · ".join(filter(None, facts)))
+    shown = heading(train.name) + note(*facts)
     if dict(plan.data.paths).get("data.source") in SAMPLES.values():  # An upload may have a sample's name.
         shown += Markup(
             '<p class="quiet">A small model-written sample. '
@@ -48,7 +50,7 @@ def facts_panel(plan: Plan) -> Markup:
         ).format(train.name)
     if train.columns:
         names = Markup(" ").join(Markup("<code>{}</code>").format(name[:60]) for name in train.columns[:40])
-        shown += Markup('<p class="quiet">Columns: {}</p>').format(names)
+        shown += note("Columns: " + names)
     left_out = Markup().join(map(_left_out, filter(None, (train, selection.evaluation))))
     return shown + documents_panel(train) + left_out + labels_panel(plan)
 
@@ -91,8 +93,7 @@ def _tokens_of_row(plan: Plan, index: int) -> Markup:
     data = plan.data
     if not data.encoder:
         stretches = [("context", f"{role}: {text}\n") for role, text in _turns(data.selection.rows[index])]
-        note = Markup('<p class="quiet">Without the tokenizer and its template, this is only the text.</p>')
-        return _sequence(stretches) + note
+        return _sequence(stretches) + note("Without the tokenizer and its template, this is only the text.")
     try:
         sequences = data.preview(index, plan.value("training.max_length"))
     except ValueError as error:
@@ -101,43 +102,31 @@ def _tokens_of_row(plan: Plan, index: int) -> Markup:
     if "chosen" in row and sequences[0][0] == sequences[1][0] and all(len(side) > 1 for side in sequences):
         sequences, headings = [sequences[0][:1], *(side[1:] for side in sequences)], ["Prompt", *headings]
     shown = Markup().join(map(_sequence, sequences[:8], chain(headings, repeat(""))))
-    if data.selection.train.shape == "prompts":
+    if data.completion_length:
         return shown + _for_rewards(row, sequences[0][0][0] == "cut")
-    if data.selection.train.passage_tokens:
-        shown = (
-            Markup('<p class="quiet">{}</p>').format(
-                " · ".join(filter(None, (row["document"], row["section"])))
-            )
-            + shown
-        )
+    if "document" in row:
+        shown = note(row["document"], row.get("section")) + shown
     if plan.workload.writing:
-        return shown + Markup(
-            '<p class="quiet">The notebook writes questions about each sentence, and trains on those.</p>'
-        )
+        return shown + note("The notebook writes questions about each sentence, and trains on those.")
     if len(sequences) > 8:
         shown += f"And {len(sequences) - 8:,} more sequences."
     if later := data.answers_not_previewed(index):
-        shown += Markup('<p class="quiet">The conversation goes on for {:,} more answers.</p>').format(
-            len(later)
-        )
-    shown += KEY if plan.task.chats else ""
-    if plan.task.preview_note:
-        shown += Markup('<p class="quiet">{}</p>').format(plan.task.preview_note)
-    return shown
+        shown += note(f"The conversation goes on for {len(later):,} more answers.")
+    return shown + (KEY if plan.task.chats else "") + note(plan.task.preview_note)
 
 
-def _for_rewards(row: Mapping[str, Any], too_long: bool) -> Markup:
+def _for_rewards(row: Row, too_long: bool) -> Markup:
     if too_long:
-        return Markup('<p class="quiet">This prompt leaves no room for an answer, so it is left out.</p>')
+        return note("This prompt leaves no room for an answer, so it is left out.")
     given = [("context", f"{name}: {text}\n") for name, text in row.items() if name != "prompt"]
-    shown = Markup('<p class="quiet">The model goes on from here, and its own answers are scored.</p>')
+    shown = note("The model goes on from here, and its own answers are scored.")
     return shown + (_sequence(given, "Only the rewards see") if given else "")
 
 
-def _sequence(stretches: list[tuple[str, str]], heading: str = "") -> Markup:
+def _sequence(stretches: list[tuple[str, str]], title: str = "") -> Markup:
     spans = (Markup('<span class="{}">{}</span>').format(r, _short(text, MAX_SHOWN)) for r, text in stretches)
-    title = Markup("<h4>{}</h4>").format(heading) if heading else Markup()
-    return title + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
+    above = Markup("<h4>{}</h4>").format(title) if title else Markup()
+    return above + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
 
 
 def _turns(row: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -145,18 +134,16 @@ def _turns(row: Mapping[str, Any]) -> list[tuple[str, str]]:
     turns: list[tuple[str, str]] = []
     for name, value in row.items():
         if name in ("messages", "prompt", *ANSWERS):
-            turns += [
-                (
-                    name if name in ANSWERS else turn["role"],
-                    with_names(turn["content"], {"messages": [turn]})
-                    if "media" in turn
-                    else turn["content"] or str(turn.get("tool_calls", "")),
-                )
-                for turn in value
-            ]
+            turns += [(name if name in ANSWERS else turn["role"], _text_of(turn)) for turn in value]
         elif name not in ("tools", "section", *PAIR_COLUMNS):
             turns.append((name, ("bad", "good")[value] if isinstance(value, bool) else value))
     return turns
+
+
+def _text_of(turn: Message) -> str:
+    if "media" in turn:
+        return with_names(turn["content"], {"messages": [turn]})
+    return turn["content"] or str(turn.get("tool_calls", ""))
 
 
 def _main_cells(row: Mapping[str, Any]) -> list[str]:
@@ -167,20 +154,21 @@ def _main_cells(row: Mapping[str, Any]) -> list[str]:
     return [_turns({name: row[name]})[-1][1] for name in parts]
 
 
-def _short(text: str, most: int) -> str:
-    return text if len(text) <= most else text[:most] + "…"
+def _short(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def lengths_panel(plan: Plan) -> Markup:
-    return _histogram(plan) + _first_rows(plan)
+    selection = plan.data.selection
+    return _histogram(plan) + _first_rows(selection.numbers, selection.rows, "First rows")
 
 
 def _histogram(plan: Plan) -> Markup:
     lengths, limit = plan.data.lengths, plan.value("training.max_length")
     if not lengths or not lengths.sequences or plan.workload.writing:
         return Markup()
-    prompts = plan.data.selection.train.shape == "prompts"
-    limit = max(1, limit - plan.data.completion_length)
+    room = plan.data.completion_length  # What a prompt must leave free for the generated answer.
+    limit = max(1, limit - room)
     width, counts = lengths.histogram(BINS)
     end = max(width * BINS, limit)
     bars = Markup().join(
@@ -197,14 +185,12 @@ def _histogram(plan: Plan) -> Markup:
         for at, count in enumerate(counts)
     )
     cuts = lengths.cuts(limit)
-    if prompts:
-        counted = (
-            f"which leaves {plan.data.completion_length:,} for the answer, {len(cuts.cut):,} are left out"
-        )
-    elif plan.data.selection.train.shape == "classes":
-        counted = f"{len(cuts.cut):,} are cut"
+    if room:
+        counted = f"which leaves {room:,} for the answer, {len(cuts.cut):,} are left out"
     elif plan.data.is_text:
         counted = f"{len(cuts.cut):,} are split into pieces"
+    elif not cuts.nothing_left and all(sequence.last_stop < 0 for sequence in lengths.sequences):
+        counted = f"{len(cuts.cut):,} are cut"
     else:
         counted = (
             f"{len(cuts.cut):,} are cut, {len(cuts.lose_stop):,} lose their stop token and "
@@ -220,7 +206,7 @@ def _histogram(plan: Plan) -> Markup:
         '<p class="quiet">Of {sampled}{rows}, the longest has {longest:,} tokens. '
         "At {limit:,}, {counted}.</p>"
     ).format(
-        title="Prompt lengths" if prompts else "Lengths",
+        title="Prompt lengths" if room else "Lengths",
         bars=bars,
         side="late" if 2 * limit > end else "",
         cut=100 * limit / end,
@@ -233,18 +219,33 @@ def _histogram(plan: Plan) -> Markup:
     )
 
 
-def _first_rows(plan: Plan) -> Markup:
-    selection = plan.data.selection
-    table = rows_table(selection.numbers[:FIRST_ROWS], selection.rows)
-    return table and Markup("<h3>First rows</h3>") + table
+def _first_rows(numbers: Sequence[int], rows: Sequence[Row], title: str = "") -> Markup:
+    first = zip(numbers[:FIRST_ROWS], rows, strict=False)
+    return table(
+        ((number, *(_short(text, 160) for text in _main_cells(row))) for number, row in first), title
+    )
 
 
-def rows_table(numbers: Sequence[int], rows: Sequence[Mapping[str, object]]) -> Markup:
-    lines = Markup()
-    for number, row in zip(numbers, rows, strict=False):
-        cells = (Markup("<td>{}</td>").format(_short(text, 160)) for text in _main_cells(row))
-        lines += Markup("<tr><th>{}</th>{}</tr>").format(number, Markup().join(cells))
-    return lines and Markup("<table>{}</table>").format(lines)
+def evaluation_panel(plan: Plan) -> Markup:
+    source = plan.data.selection.evaluation
+    if not source:
+        return Markup()
+    facts = note(
+        f"split {source.split}" if source.split else "",
+        count_of(source.total, "row") if source.total else "",
+        f"{source.dropped:,} left out" if source.dropped else "",
+    )
+    return heading(f"Evaluation data: {source.name}") + facts + _first_rows(source.numbers, source.rows)
+
+
+def new_rows_panel(plan: Plan) -> Markup:
+    """The rows that the trained model is to answer."""
+    name, rows = plan.data.selection.new_rows_name, plan.data.selection.new_rows
+    if not rows:
+        return Markup()
+    first = (row["note"] or _text_of(row["messages"][-1])[:300] for row in rows[:FIRST_ROWS])
+    listed = Markup("<ol>{}</ol>").format(Markup().join(map(Markup("<li>{}</li>").format, first)))
+    return heading(f"Rows to answer: {name}") + note(count_of(len(rows), "row")) + listed
 
 
 def carrying_panel(plan: Plan, download: str) -> Markup:

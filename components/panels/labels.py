@@ -5,11 +5,13 @@ from markupsafe import Markup
 from notebook_builder.data.records import count_of
 from notebook_builder.plan.plan import Plan
 
+from .elements import note
+
 MAX_SHOWN = 12
 
 
 def labels_panel(plan: Plan) -> Markup:
-    """Of many labels, the commonest and the rarest are shown."""
+    """Of many labels, the most and the least frequent are shown."""
     counts = list(plan.workload.labels.items())
     if not counts:
         return Markup()
@@ -20,4 +22,4 @@ def labels_panel(plan: Plan) -> Markup:
         ]
     seen = "" if plan.data.selection.train.kind == "file" else " in the first rows"
     heading = count_of(len(counts), "label") + seen
-    return Markup('<p class="quiet" id="labels">{}: {}</p>').format(heading, Markup(" · ").join(parts))
+    return note(f"{heading}: " + Markup(" · ").join(parts))

@@ -1,4 +1,4 @@
-"""A row's pictures or its clip, as the model gets them."""
+"""A row's images or its audio, as the model gets them."""
 
 import base64
 import io

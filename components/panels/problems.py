@@ -53,10 +53,10 @@ def field_errors(problems: Iterable[Problem]) -> dict[str, str]:
     return found
 
 
-def with_way_back(problem: Problem, recipe: Recipe) -> Problem:
+def with_reset_fix(problem: Problem, recipe: Recipe) -> Problem:
     """Columns that were set for earlier data stay the user's, so a misfit offers to clear them."""
-    changed = [key for key in READING_KEYS if key in recipe.changes()] if problem.key in READING_KEYS else []
+    changed = [key for key in READING_KEYS if recipe.get(key) != OPTIONS[key].default]
     if problem.level != "error" or problem.key not in changed or problem.fixes:
         return problem
-    fix = Fix("Find the columns unaided", {key: OPTIONS[key].default for key in changed})
+    fix = Fix("Detect the columns", {key: OPTIONS[key].default for key in changed})
     return replace(problem, fixes=(fix,))

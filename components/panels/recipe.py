@@ -7,15 +7,15 @@ from pathlib import PureWindowsPath
 
 from markupsafe import Markup
 
-from notebook_builder.recipe import OPTIONS, Recipe, RecipeError
+from notebook_builder.recipe import OPTIONS, Recipe
 from notebook_builder.recipe.documents import dump_yaml
 from notebook_builder.recipe.goals import method_of
+from notebook_builder.recipe.schema import read_or_keep
 from notebook_builder.recipe.state import State
 
-from ..values import checked_value, form_values
+from ..values import form_values
 
 ALWAYS_SHOWN = (
-    "method",
     "model.id",
     "data.source",
     "hardware.gpu",
@@ -40,16 +40,10 @@ def _last_name(place: str) -> str:
     return PureWindowsPath(re.sub(r"/(tree|blob|resolve|commit|viewer)(/.*)?$|[?#].*", "", place)).name
 
 
-def recipe_yaml(recipe: Recipe) -> str:
-    """The main choices, and whatever else is not the default."""
-    shown = {*filter(recipe.applies, ALWAYS_SHOWN), *recipe.changes()}
-    return _nested_yaml({key: recipe.get(key) for key in OPTIONS if key in shown})
-
-
 def state_yaml(state: State) -> str:
     """Each line is the user's own. What the goal and the method give stands below, in comments."""
     own, resolved = {**state.inherited, **state.values}, state.resolved()
-    values = {key: _tidy(key, own[key]) for key in OPTIONS if key in own}
+    values = {key: read_or_keep(key, own[key]) if own[key] != "" else "" for key in OPTIONS if key in own}
     given = {
         key: value
         for key, value in resolved.items()
@@ -59,14 +53,7 @@ def state_yaml(state: State) -> str:
     if not given:
         return text
     comments = "".join(f"# {line}\n" for line in dump_yaml(given).splitlines())
-    return f"{text}\n# From the goal and the method. To set one yourself, take its # away.\n{comments}"
-
-
-def _tidy(key: str, typed: object) -> object:
-    try:
-        return checked_value(key, typed) if typed != "" else typed
-    except RecipeError:
-        return typed
+    return f"{text}\n# From the goal and the method. Uncomment a line to set it yourself.\n{comments}"
 
 
 def _nested_yaml(values: Mapping[str, object]) -> str:
@@ -79,13 +66,11 @@ def _nested_yaml(values: Mapping[str, object]) -> str:
     return dump_yaml(document | groups)
 
 
-def command_panel(recipe: Recipe, ending: str, state: State | None = None) -> Markup:
-    words, values = ["lora-notebook", "build"], recipe.changes()
-    if state:
-        words.append(f"goal={state.goal}")
-        values = {key: recipe.get(key) for key in OPTIONS if key in state.document()}
-        if state.method == method_of(state.goal):
-            del values["method"]
+def command_panel(recipe: Recipe, ending: str, state: State) -> Markup:
+    words, own = ["lora-notebook", "build", f"goal={state.goal}"], state.document()
+    values = {key: recipe.get(key) for key in OPTIONS if key in own}
+    if state.method == method_of(state.goal):
+        del values["method"]
     for key, value in form_values(values).items():
         text = ",".join(value) if isinstance(value, list) else value
         words.append(f"{key}={str(text).lower() if isinstance(text, bool) else text}")

@@ -23,9 +23,8 @@ def main_download(plan: Plan) -> str:
     return "bundle" if any(check_notebook(plan)) else "notebook"
 
 
-def steps_panel(plan: Plan, download: str | None = None) -> Markup:
-    """`download` is notebook, script or bundle; by default, the main one."""
-    download = download or main_download(plan)
+def steps_panel(plan: Plan, download: str) -> Markup:
+    """`download` is notebook, script or bundle."""
     steps = {"notebook": _for_notebook, "script": _for_script, "bundle": _for_bundle}[download](plan)
     items = Markup().join(Markup("<li>{}</li>").format(step) for step in steps)
     return Markup('<ol aria-label="Next steps with the {}">{}</ol>').format(download, items)

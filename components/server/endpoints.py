@@ -4,6 +4,7 @@ from typing import Any
 
 import gradio as gr
 
+from notebook_builder.api import describe_refusal
 from notebook_builder.recipe import RecipeError
 
 from . import jobs
@@ -24,12 +25,9 @@ def add_endpoints(service: Service) -> None:
         """Takes a recipe as YAML, and returns what `lora-notebook check --json` prints."""
         try:
             parsed, notices = await service.read(_caller(), str(recipe))
-            described = await service.run(_caller(), parsed, Places(), jobs.check)
+            return await service.run(_caller(), parsed, Places(), jobs.check, notices)
         except RecipeError as error:
-            nothing = dict.fromkeys(("trainable_parameters", "memory", "data"))
-            return {"problems": [problem.to_dict() for problem in error.problems], **nothing}
-        described["problems"] += [notice.to_dict() for notice in notices]
-        return described
+            return describe_refusal(error.problems)
 
     gr.api(build, api_name="build", concurrency_limit=None)
     gr.api(check, api_name="check", concurrency_limit=None)

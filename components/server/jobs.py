@@ -3,12 +3,11 @@
 import contextlib
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 from notebook_builder.api import gather_facts, make_plan
 from notebook_builder.catalog.hub_models import reading_folders
@@ -17,9 +16,10 @@ from notebook_builder.data.records import Progress
 from notebook_builder.plan.facts import Facts
 from notebook_builder.plan.kaggle_size import within_kaggle_size
 from notebook_builder.plan.plan import Plan
-from notebook_builder.recipe import Recipe, RecipeError
+from notebook_builder.recipe import Problem, Recipe, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.presets import SAMPLES
+from notebook_builder.recipe.problems import raise_errors
 from notebook_builder.recipe.state import State
 from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.notebook import Notebook, render_notebook
@@ -27,13 +27,12 @@ from notebook_builder.render.script import Script, render_script
 
 from ..panels import data
 from ..panels.choices import choices_panel
-from ..panels.evaluation import evaluation_panel
 from ..panels.memory import memory_panel, verdict_panel
-from ..panels.new_rows import new_rows_panel
 from ..panels.notebook import notebook_panel
-from ..panels.problems import field_errors, problems_panel, with_way_back
-from ..panels.recipe import command_panel, file_name, recipe_yaml
+from ..panels.problems import field_errors, problems_panel, with_reset_fix
+from ..panels.recipe import command_panel, file_name
 from ..panels.steps import main_download, steps_panel
+from ..showing import source_views
 from .publishing import without_files
 from .workers import report_progress
 
@@ -104,16 +103,10 @@ def _plan(order: Order) -> Plan:
 def _facts(order: Order) -> Facts:
     recipe = order.located
     if not order.reads_files:
-        subject: tuple[Hashable, ...] = (
-            recipe.method,
-            recipe.model,
-            recipe.data,
-            recipe.rewards,
-            recipe.generation,
-        )
-        subject += (recipe.media, recipe.documents, recipe.classify)
+        general = (recipe.method, recipe.model, recipe.data)
+        of_tasks = (recipe.rewards, recipe.generation, recipe.media, recipe.documents, recipe.classify)
         folder = recipe.output.output_dir if order.reads_folders else None  # Looked for on this disk.
-        return _hub_facts((subject, folder), order.reads_folders).get(recipe)
+        return _hub_facts((general, of_tasks, folder), order.reads_folders).get(recipe)
     with _reading:
         try:
             facts = _gather(recipe, report_progress)
@@ -123,19 +116,19 @@ def _facts(order: Order) -> Facts:
     return facts
 
 
-def check(order: Order) -> dict[str, Any]:
-    return _plan(order).to_dict()
+def check(order: Order, notices: Sequence[Problem]) -> dict[str, object]:
+    plan = _plan(order)
+    return replace(plan, problems=(*plan.problems, *notices)).to_dict()
 
 
 def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
     """The name and content of one of DOWNLOADS. main is the notebook, or the bundle where none can run."""
     plan = _plan(order)
-    if plan.errors:
-        raise RecipeError(plan.errors)
+    raise_errors(plan.problems)
     if what == "data":
         apart = plan.data.selection.in_second_file()  # A published notebook asks for it, however small.
         if not (apart.second_file and apart.packed):
-            raise RecipeError.about("", "This notebook needs no second file.")
+            raise RecipeError.about("", "This notebook needs no second file.", code="no_second_file")
         return apart.second_file, apart.packed[0]
     ending, render = FORMATS[main_download(plan) if what == "main" else what]
     return file_name(order.recipe, ending), render(plan).content
@@ -144,8 +137,7 @@ def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
 def build_to_publish(order: Order) -> tuple[bytes, str | None]:
     """A notebook with nothing of the user's files, and the name of the download that it asks for instead."""
     plan = _plan(order)
-    if plan.errors:
-        raise RecipeError(plan.errors)
+    raise_errors(plan.problems)
     samples = set(map(str, SAMPLES.values()))
     read = {key: order.located.get(key) for key in FILE_OPTIONS}
     own = [key for key, place in read.items() if place != order.recipe.get(key) and place not in samples]
@@ -155,44 +147,45 @@ def build_to_publish(order: Order) -> tuple[bytes, str | None]:
     return notebook.content, notebook.plan.data.selection.second_file
 
 
-def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, Any]:
+def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, object]:
     plan = _plan(order)
     selection, main = plan.data.selection, main_download(plan)
     train, numbers = selection.train, selection.numbers
     at = 0 if row is None else bisect_left(numbers, row)
     found = at < len(numbers) and row in (None, numbers[at])
     unread = any(problem.level == "error" for problem in plan.model.problems)
-    problems = [with_way_back(problem, order.recipe) for problem in plan.problems]
+    problems = [with_reset_fix(problem, order.recipe) for problem in plan.problems]
     panels = {
         "verdict": verdict_panel(plan),
         "memory": "" if unread else memory_panel(plan),
         "problems": problems_panel(problems),
-        "steps": steps_panel(plan),
+        "steps": steps_panel(plan, main),
         "carrying": data.carrying_panel(plan, main),
         "data-facts": data.facts_panel(plan),
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
-        "data-evaluation": evaluation_panel(plan),
-        "data-new-rows": new_rows_panel(plan),
+        "data-evaluation": data.evaluation_panel(plan),
+        "data-new-rows": data.new_rows_panel(plan),
         "choices": choices_panel(plan),
-        "command": command_panel(order.recipe, FORMATS[main][0], order.state),
+        "command": command_panel(order.recipe, FORMATS[main][0], order.state or State()),
+    }
+    offered = {
+        "data.prompt_column": train.columns,
+        "data.response_column": train.columns,
+        "data.config": train.configs,
+        "data.split": train.splits,
     }
     return {
-        "panels": {name: str(html) for name, html in panels.items()},
+        "panels": panels,
         "cells": None if plan.errors or shown_cells is None else notebook_panel(plan, shown_cells),
-        "yaml": recipe_yaml(order.recipe),
         "main": main,
         "errors": [problem.key for problem in plan.errors],
         "fields": field_errors(problems),
-        "steps": {what: str(steps_panel(plan, what)) for what in FORMATS},
-        "source": {
-            "columns": train.columns[:200],
-            "configs": train.configs[:200],
-            "splits": train.splits[:200],
-            "kind": train.kind,
-            "recognised": bool(train.mapping),
-            "secondFile": selection.second_file,
-        },
+        "steps": {what: steps_panel(plan, what) for what in FORMATS},
+        "views": source_views(train),
+        "suggestions": {key: [(name, "") for name in names[:200]] for key, names in offered.items()},
+        "columnHint": "Not needed" if train.mapping else "Choose one",
+        "secondFile": selection.second_file,
         "row": {
             "unit": train.unit.capitalize(),
             "number": numbers[at] if found else row,

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from time import time
-from typing import Any
 
 from notebook_builder.data.records import Source
 from notebook_builder.plan.kaggle_size import KAGGLE_NOTEBOOK_BYTES
@@ -16,12 +15,13 @@ from notebook_builder.recipe.outputs import HUB_NAME
 from notebook_builder.recipe.problems import quote
 
 
-def token_of(session: Mapping[str, Any]) -> str:
+def token_of(session: Mapping[str, Mapping[str, str | float]]) -> str:
     """The visitor's own token, as Gradio's sign-in leaves it in their cookie."""
     signed_in = session.get("oauth_info") or {}
-    if not signed_in.get("access_token") or signed_in.get("expires_at", 0) < time():
-        raise RecipeError.about("", "Sign in with Hugging Face first. The form stays as it is.")
-    return signed_in["access_token"]
+    if not signed_in.get("access_token") or float(signed_in.get("expires_at", 0)) < time():
+        message = "Sign in with Hugging Face first. The form stays as it is."
+        raise RecipeError.about("", message, code="not_signed_in")
+    return str(signed_in["access_token"])
 
 
 def without_files(plan: Plan, keys: Collection[str]) -> Plan:
@@ -49,7 +49,8 @@ def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
     from huggingface_hub import HfApi
 
     if not re.fullmatch(HUB_NAME, name):
-        raise RecipeError.about("", f"{quote(name)} will not do: use letters, digits, - _ and . in the name.")
+        message = f"{quote(name)} will not do: use letters, digits, - _ and . in the name."
+        raise RecipeError.about("", message, code="invalid_repository_name")
     hub = HfApi(token=token)
     try:
         repository = hub.create_repo(f"{hub.whoami()['name']}/{name}", private=False).repo_id
@@ -57,11 +58,15 @@ def publish(token: str, name: str, notebook: bytes) -> dict[str, str]:
     except (HTTPError, OSError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 0)
         causes = {
-            401: "The Hub no longer accepts your sign-in. Sign in again.",
-            403: "Your sign-in does not allow a new repository. Sign in again, and allow it.",
-            409: f"You have a repository named {name} already. Choose another name.",
+            401: ("sign_in_expired", "The Hub no longer accepts your sign-in. Sign in again."),
+            403: (
+                "sign_in_read_only",
+                "Your sign-in does not allow a new repository. Sign in again, and allow it.",
+            ),
+            409: ("repository_exists", f"You have a repository named {name} already. Choose another name."),
         }
-        raise RecipeError.about("", causes.get(status, "The Hub did not take it. Try again later.")) from None
+        code, message = causes.get(status, ("publish_failed", "The Hub did not take it. Try again later."))
+        raise RecipeError.about("", message, code=code) from None
     page = f"{hub.endpoint}/{repository}"
     links = {"Open in Colab": f"{page}/colab"}
     if len(notebook) < KAGGLE_NOTEBOOK_BYTES:

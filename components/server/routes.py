@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 from urllib.parse import quote
 
 from pydantic import BaseModel, Field, ValidationError
@@ -24,11 +23,12 @@ from .places import Places
 from .publishing import publish, token_of
 from .search import search_hub
 from .service import Service
+from .workers import Result
 
 MAX_FORM_BYTES = 1_000_000
 VISITOR = "x-visitor"  # Another site's page cannot send a header of its own making here.
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-Handler = Callable[[Request], Awaitable[Any]]
+Handler = Callable[[Request], Awaitable[object]]
 
 
 class Form(BaseModel):
@@ -38,7 +38,7 @@ class Form(BaseModel):
     row: int | None = None
     cells: list[str] | None = None  # The fingerprints of those on screen; None until their tab is opened.
     text: str = ""  # An answer to score, a search, or the name of a repository.
-    answer: str = ""  # The right one, to score against.
+    answer: str = ""  # The reference to score against.
 
 
 class Routes:
@@ -55,23 +55,23 @@ class Routes:
         routes = [Route(f"/page/{name}", _answering(each), methods=["POST"]) for name, each in named.items()]
         return [*routes, Route("/page/samples/{name}", _sample)]
 
-    async def change(self, request: Request) -> Any:
+    async def change(self, request: Request) -> object:
         form = await _read_form(request)
         return await self._service.change(request.headers[VISITOR], form.state, form.event)
 
-    async def preview(self, request: Request) -> Any:
+    async def preview(self, request: Request) -> object:
         form = await _read_form(request)
         return await self._run(request, form, jobs.preview, form.row, form.cells)
 
-    async def download(self, what: str, request: Request) -> Any:
+    async def download(self, what: str, request: Request) -> object:
         return _attachment(*await self._run(request, await _read_form(request), jobs.build, what))
 
-    async def rewards(self, request: Request) -> Any:
+    async def rewards(self, request: Request) -> object:
         visitor, form = request.headers[VISITOR], await _read_form(request)
         recipe = await self._service.read_form(visitor, form.values)
         return {"scores": await self._service.try_rewards(visitor, recipe, form.text, form.answer)}
 
-    async def upload(self, request: Request) -> Any:
+    async def upload(self, request: Request) -> object:
         uploads, name = self._service.uploads, request.query_params.get("name", "")
         if request.headers.get("content-type", "").startswith("multipart/form-data"):
             path = await uploads.receive_several(name, request.headers, request.stream())
@@ -79,21 +79,21 @@ class Routes:
             path = await uploads.receive(name, request.stream())
         return {"name": path.name, "token": path.parent.name}
 
-    async def progress(self, request: Request) -> Any:
+    async def progress(self, request: Request) -> object:
         worker = self._service.workers.own.get(request.headers[VISITOR])
         return {"rows": worker.rows_read.value if worker else 0}
 
-    async def search(self, request: Request) -> Any:
+    async def search(self, request: Request) -> object:
         models, text = request.query_params.get("key") == "model.id", (await _read_form(request)).text[:100]
         return await asyncio.wrap_future(self._hub_threads.submit(search_hub, models, text))
 
-    async def publish(self, request: Request) -> Any:
+    async def publish(self, request: Request) -> object:
         token, form = token_of(request.session), await _read_form(request)
         notebook, second_file = await self._run(request, form, jobs.build_to_publish)
         links = await asyncio.wrap_future(self._hub_threads.submit(publish, token, form.text, notebook))
         return {"links": links, "secondFile": second_file}
 
-    async def _run(self, request: Request, form: Form, job: Callable[..., Any], *more: Any) -> Any:
+    async def _run(self, request: Request, form: Form, job: Callable[..., Result], *more: object) -> Result:
         service, visitor, state = self._service, request.headers[VISITOR], form.state
         recipe = await service.read_form(visitor, state.document())
         places = Places(service.find_uploads(state, recipe), self._is_local(request))
@@ -115,18 +115,21 @@ def _answering(handler: Handler) -> Handler:
         except ClientDisconnect:
             return Response(status_code=400)
         except RecipeError as error:
-            panels = {
-                "verdict": refusal_panel(len(error.problems)),
-                "problems": problems_panel(error.problems),
-            }
-            keys = [problem.key for problem in error.problems]
-            fields = field_errors(error.problems)
-            return JSONResponse(
-                {"message": str(error), "panels": panels, "errors": keys, "fields": fields}, 422
-            )
+            return JSONResponse(_refusal(error), 422)
         return result if isinstance(result, Response) else JSONResponse(result)
 
     return answer
+
+
+def _refusal(error: RecipeError) -> dict[str, object]:
+    problems = error.problems
+    return {
+        "message": str(error),
+        "codes": [problem.code for problem in problems],
+        "errors": [problem.key for problem in problems],
+        "fields": field_errors(problems),
+        "panels": {"verdict": refusal_panel(len(problems)), "problems": problems_panel(problems)},
+    }
 
 
 async def _read_form(request: Request) -> Form:
@@ -134,11 +137,13 @@ async def _read_form(request: Request) -> Form:
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_FORM_BYTES:
-            raise RecipeError.about("", "The form holds over 1 MB of text. Put long texts in the data file.")
+            message = "The form holds over 1 MB of text. Put long texts in the data file."
+            raise RecipeError.about("", message, code="form_too_large")
     try:
         return Form.model_validate_json(body)
     except ValidationError:
-        raise RecipeError.about("", "The form could not be read. Choose Start over.") from None
+        message = "The form could not be read. Choose Start over."
+        raise RecipeError.about("", message, code="unreadable_form") from None
 
 
 def _attachment(name: str, content: bytes) -> Response:

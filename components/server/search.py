@@ -13,7 +13,7 @@ DATASET_USES = {task.method: task.dataset_uses for task in TASKS if not task.cla
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
 
 
-def catalog_suggestions() -> dict[str, Suggestions]:
+def model_suggestions() -> Suggestions:
     models = []
     for model in catalog_models():
         size = f"{model.total_parameters / 1e9:.1f}B"
@@ -24,7 +24,7 @@ def catalog_suggestions() -> dict[str, Suggestions]:
     for model in catalog_media_models():
         size = f"{model.download_gib:.1f} GiB"
         models.append((model.id, f"{size}, for {'images' if model.vision else 'speech'}"))
-    return {"model.id": models}
+    return models
 
 
 def datasets_by_method() -> dict[str, Suggestions]:

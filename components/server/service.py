@@ -8,10 +8,11 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
-from notebook_builder.recipe.documents import MAX_YAML_CHARACTERS
+from notebook_builder.recipe.documents import check_length
+from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.state import State
 
 from ..panels.rewards import scores_panel
@@ -20,11 +21,11 @@ from ..state.events import Event, File, answer_event
 from ..state.form_state import FormState
 from . import jobs
 from .folder import ServerFolder
-from .places import DATA_KEYS, MAPPING_KEYS, Places, missing_upload
+from .places import MAPPING_KEYS, Places, missing_upload
 from .uploads import Uploads, prune, sweep_uploads
-from .workers import Worker, Workers
+from .workers import Result, Worker, Workers
 
-USUAL_RECIPE_CHARACTERS = 4000
+MAX_SHARED_RECIPE_CHARACTERS = 4000
 JOB_SECONDS = 30
 FILE_SECONDS = 90
 PATTERN_SECONDS = 5
@@ -67,16 +68,16 @@ class Service:
         visitor: str,
         recipe: Recipe,
         places: Places,
-        job: Callable[..., Any],
-        *more: Any,
+        job: Callable[..., Result],
+        *more: object,
         state: State | None = None,
-    ) -> Any:
+    ) -> Result:
         """Raises RecipeError."""
         located = places.locate(recipe)
         if places.can_share_worker(recipe):
             order = jobs.Order(recipe, located, False, places.any_path, state)
             return await self.workers.shared().run(JOB_SECONDS, job, order, *more)
-        paths = [Path(located.get(key)) for key in DATA_KEYS if located.get(key) != recipe.get(key)]
+        paths = [Path(located.get(key)) for key in FILE_OPTIONS if located.get(key) != recipe.get(key)]
         megabytes = sum(path.stat().st_size for path in paths) / 1e6
         seconds = FILE_SECONDS + SECONDS_PER_MEGABYTE * megabytes if paths else JOB_SECONDS
         order = jobs.Order(recipe, located, bool(paths or places.folders(recipe)), places.any_path, state)
@@ -102,17 +103,14 @@ class Service:
             if path := self.uploads.find(upload.token, upload.name):
                 found[key] = path
             else:
-                problems.append(Problem("error", key, missing_upload(upload.name, upload.second_file)))
+                problems.append(missing_upload(key, upload.name, upload.second_file))
         if problems:
             raise RecipeError(problems)
         return found
 
     async def read(self, visitor: str, text: str) -> tuple[Recipe, list[Problem]]:
         """The recipe in a YAML or JSON text. Raises RecipeError."""
-        if len(text) > MAX_YAML_CHARACTERS:
-            raise RecipeError.about(
-                "", f"This is too long for a recipe: over {MAX_YAML_CHARACTERS:,} characters."
-            )
+        check_length(text)
         return await self._reader(visitor, len(text)).run(JOB_SECONDS, read_recipe, text)
 
     async def read_form(self, visitor: str, values: Mapping[str, object]) -> Recipe:
@@ -123,13 +121,16 @@ class Service:
         return parse_recipe(values)[0]
 
     def _reader(self, visitor: str, characters: int) -> Worker:
-        return self.workers.shared() if characters < USUAL_RECIPE_CHARACTERS else self.workers.of(visitor)
+        return (
+            self.workers.shared() if characters < MAX_SHARED_RECIPE_CHARACTERS else self.workers.of(visitor)
+        )
 
-    async def try_rewards(self, visitor: str, recipe: Recipe, answer: str, right_answer: str) -> str:
+    async def try_rewards(self, visitor: str, recipe: Recipe, answer: str, reference: str) -> str:
         """A pattern gets a worker apart, so that stopping it does not cost the visitor their parsed file."""
-        if max(len(answer), len(right_answer)) > jobs.MAX_ANSWER:
-            raise RecipeError.about("", f"Try an answer of up to {jobs.MAX_ANSWER:,} characters.")
-        trial = (scores_panel, recipe, answer, right_answer)
+        if max(len(answer), len(reference)) > jobs.MAX_ANSWER:
+            message = f"Try an answer of up to {jobs.MAX_ANSWER:,} characters."
+            raise RecipeError.about("", message, code="answer_too_long")
+        trial = (scores_panel, recipe, answer, reference)
         if "regex" not in recipe.rewards.use:
             return await self.workers.shared().run(JOB_SECONDS, *trial)
         advice = "Simplify the pattern: a repeat inside a repeat, as in (a+)+, can take for ever."
@@ -141,9 +142,8 @@ class Service:
                 return
             self.workers.sweep()
             if second % 10 == 0:
-                with contextlib.suppress(
-                    OSError
-                ):  # A file went while it was counted; the next round will do.
+                # A file may go while it is counted; the next round will do.
+                with contextlib.suppress(OSError):
                     self.uploads.sweep()
                     prune(self._folder.path / "hub", math.inf, MAX_HUB_CACHE_BYTES, MAX_HUB_CACHE_MODELS)
                     for other in self._folder.others():

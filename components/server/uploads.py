@@ -33,7 +33,8 @@ async def _within_limit(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, N
     async for chunk in chunks:
         if (size := size + len(chunk)) > MAX_UPLOAD_BYTES:
             limit = f"{MAX_UPLOAD_BYTES / 1e6:,.0f} MB"
-            raise RecipeError.about("", f"The file is over {limit}, the limit. Use a part of it.")
+            message = f"The file is over {limit}, the limit. Use a part of it."
+            raise RecipeError.about("", message, code="upload_too_large")
         yield chunk
 
 
@@ -76,7 +77,7 @@ class Uploads:
             ).parse()
         except MultiPartException:
             message = f"At most {MAX_FILES_AT_ONCE} files can be sent at once. Put them in a zip."
-            raise RecipeError.about("", message) from None
+            raise RecipeError.about("", message, code="too_many_files") from None
         try:
             files = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
             return await asyncio.to_thread(_zip_files, files, self.new_folder() / safe_name(name))
@@ -99,13 +100,13 @@ def sweep_uploads(folder: Path) -> None:
     prune(folder, KEEP_SECONDS, MAX_STORED_BYTES, MAX_STORED_FILES)
 
 
-def prune(parent: Path, most_seconds: float, most_bytes: int, most_folders: int) -> None:
+def prune(parent: Path, max_seconds: float, max_bytes: int, max_folders: int) -> None:
     """Delete the folders in `parent` that are too old, and then the oldest beyond the bounds."""
     kept = total = 0
     for folder in sorted(parent.glob("[!.]*/"), key=lambda folder: -folder.stat().st_mtime):
         size = sum(path.lstat().st_size for path in folder.rglob("*"))
-        old = time.time() - folder.stat().st_mtime > most_seconds
-        if old or total + size > most_bytes or kept >= most_folders:
+        old = time.time() - folder.stat().st_mtime > max_seconds
+        if old or total + size > max_bytes or kept >= max_folders:
             shutil.rmtree(folder, ignore_errors=True)
         else:
             kept, total = kept + 1, total + size

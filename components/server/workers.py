@@ -12,29 +12,41 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from ctypes import c_longlong
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
-from notebook_builder.recipe import RecipeError
+from notebook_builder.recipe import Problem, RecipeError
 
 WORKER_BYTES = 4 * 2**30
 ALL_WORKERS_BYTES = 10 * 2**30
 MAX_WORKERS = 64
 MAX_JOBS = 200  # In one worker at a time. So many, since a job that waits for the Hub must hold up no other.
 IDLE_SECONDS = 1800
-OUT_OF_MEMORY = (
+OUT_OF_MEMORY = Problem(
+    "error",
+    "",
     "This needs more memory than the page allows. Use a part of the file, or another model; "
-    "the command line has no such limit."
+    "the command line has no such limit.",
+    code="out_of_memory",
 )
+CRASHED = Problem("error", "", "The page failed on this recipe. Undo the last change.", code="internal_error")
+DROPPED = Problem("error", "", "The page had to drop this work. Try again.", code="job_dropped")
 TOO_SLOW = (
     "Try again; if it stays, use a part of the file, or another model: its chat template can be at fault."
 )
 
-_context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+Result = TypeVar("Result")
+
+if sys.platform == "win32":
+    _context = multiprocessing.get_context("spawn")
+else:
+    _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([f"{__package__}.preload"])
-_rows_read: Any = None  # In a worker: the counter that the page reads.
+_rows_read: c_longlong | None = None  # In a worker: the counter that the page reads.
 
 
 def report_progress(rows: int) -> None:
@@ -42,7 +54,7 @@ def report_progress(rows: int) -> None:
         _rows_read.value = rows
 
 
-def _work(connection: Any, rows_read: Any, folder: Path, yielding: bool) -> None:
+def _work(connection: Connection, rows_read: c_longlong, folder: Path, yielding: bool) -> None:
     global _rows_read
     _rows_read = rows_read
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -54,17 +66,17 @@ def _work(connection: Any, rows_read: Any, folder: Path, yielding: bool) -> None
         os.nice(5 * yielding)
     sending = threading.Lock()
 
-    def run(number: int, job: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def run(number: int, job: Callable[..., object], arguments: tuple[object, ...]) -> None:
         result, problems = None, None
         try:
             result = job(*arguments)
         except RecipeError as error:
             problems = error.problems
         except MemoryError:
-            problems = RecipeError.about("", OUT_OF_MEMORY).problems
+            problems = (OUT_OF_MEMORY,)
         except BaseException:  # The tokenizers library panics with one that is no Exception.
             traceback.print_exc()
-            problems = RecipeError.about("", "The page failed on this recipe. Undo the last change.").problems
+            problems = (CRASHED,)
         with sending:
             connection.send((number, result, problems))
 
@@ -81,7 +93,7 @@ class Worker:
     def __init__(self, folder: Path, shared: bool = False) -> None:
         self.shared, self.alive, self.last_used = shared, True, time.monotonic()
         self.waiting: dict[int, Future[Any]] = {}
-        self.rows_read = _context.RawValue("q", 0)
+        self.rows_read = _context.RawValue(c_longlong, 0)
         self._numbers = itertools.count()
         self._connection, far_end = _context.Pipe()
         arguments = (far_end, self.rows_read, folder, not shared)
@@ -92,29 +104,29 @@ class Worker:
         self._sender = ThreadPoolExecutor(1)  # A stuck process stops reading, and must not block the server.
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def submit(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        number, future = next(self._numbers), Future[Any]()
+    def submit(self, job: Callable[..., Result], *arguments: object) -> Future[Result]:
+        number, future = next(self._numbers), Future[Result]()
         future.set_running_or_notify_cancel()
         self.waiting[number], self.last_used = future, time.monotonic()
         try:
             self._sender.submit(self._connection.send, (number, job, arguments))
         except RuntimeError:
-            raise RecipeError.about("", self._cause) from None
+            raise RecipeError([self._cause]) from None
         return future
 
     async def run(
-        self, seconds: float, job: Callable[..., Any], *arguments: Any, advice: str = TOO_SLOW
-    ) -> Any:
+        self, seconds: float, job: Callable[..., Result], *arguments: object, advice: str = TOO_SLOW
+    ) -> Result:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(job, *arguments)), seconds)
         except TimeoutError:
             if self.shared:  # It runs nothing of a stranger's, so the recipe is not at fault.
-                raise RecipeError.about(
-                    "", "The page or the Hub is very slow. Try again in a minute."
-                ) from None
-            cause = f"This was stopped after {seconds:.0f} seconds. {advice}"
+                message = "The page or the Hub is very slow. Try again in a minute."
+                raise RecipeError.about("", message, code="server_slow") from None
+            message = f"This was stopped after {seconds:.0f} seconds. {advice}"
+            cause = Problem("error", "", message, code="timed_out")
             self.stop(cause)
-            raise RecipeError.about("", cause) from None
+            raise RecipeError([cause]) from None
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -128,7 +140,7 @@ class Worker:
         self._sender.shutdown()
         self._connection.close()
         while self.waiting:
-            self.waiting.popitem()[1].set_exception(RecipeError.about("", self._cause))
+            self.waiting.popitem()[1].set_exception(RecipeError([self._cause]))
 
     def resident_bytes(self) -> int:
         try:
@@ -136,7 +148,7 @@ class Worker:
         except psutil.Error:
             return 0
 
-    def stop(self, cause: str = "The page had to drop this work. Try again.") -> None:
+    def stop(self, cause: Problem = DROPPED) -> None:
         self._cause, self.alive = cause, False
         self._process.kill()
 
@@ -161,7 +173,8 @@ class Workers:
             if not (visitor in self.own and self.own[visitor].alive):
                 if len(self.own) >= MAX_WORKERS:
                     if not (idle := self._idle()):
-                        raise RecipeError.about("", "The page is very busy. Try again in a minute.")
+                        message = "The page is very busy. Try again in a minute."
+                        raise RecipeError.about("", message, code="server_busy")
                     self.own.pop(idle[0]).stop()
                 self.own[visitor] = Worker(self._folder)
             self.own[visitor].last_used = time.monotonic()

@@ -5,6 +5,7 @@ import binascii
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from notebook_builder.recipe import OPTIONS, SECTIONS, Problem, Recipe, RecipeError, parse_recipe
@@ -15,7 +16,8 @@ from notebook_builder.recipe.documents import (
     parse_document,
     read_text,
 )
-from notebook_builder.recipe.recipe import read_values
+from notebook_builder.recipe.migrate import upgrade_document
+from notebook_builder.recipe.parsing import read_values
 
 MAX_DOCUMENT_BYTES = 50_000_000  # A notebook that has run holds its plots, too.
 DOCUMENT_ENDINGS = (".ipynb", ".py", ".yaml", ".yml")
@@ -26,9 +28,8 @@ def parse_bounded(text: str) -> object:
     groups = document.values() if isinstance(document, dict) else ()
     # Each unknown key is answered with its nearest option, which takes a while to find.
     if sum(len(group) if isinstance(group, dict) else 1 for group in groups) > 2 * len(OPTIONS):
-        raise RecipeError.about(
-            "", f"This has too many keys to be a recipe, which has {len(OPTIONS)} options."
-        )
+        message = f"This has too many keys to be a recipe, which has {len(OPTIONS)} options."
+        raise RecipeError.about("", message, code="too_many_keys")
     return document
 
 
@@ -37,7 +38,7 @@ def read_bounded(text: str) -> tuple[dict[str, object], list[Problem]]:
 
 
 def read_recipe(text: str) -> tuple[Recipe, list[Problem]]:
-    return parse_recipe(parse_bounded(text))
+    return parse_recipe(upgrade_document(parse_bounded(text), text))
 
 
 def holds_recipe(path: Path) -> bool:
@@ -70,14 +71,16 @@ def take_text(path: Path) -> str:
     """Deletes the file, of which only the recipe and the rows are kept."""
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise RecipeError.about("", f"{path.name} is too large to be a recipe or a notebook.")
+            message = f"{path.name} is too large to be a recipe or a notebook."
+            raise RecipeError.about("", message, code="recipe_too_large")
         text = read_text(path)
     except RecipeError as error:  # The server's folders are no business of the visitor's.
-        raise RecipeError.about("", str(error).replace(str(path), path.name)) from None
+        [problem] = error.problems
+        raise RecipeError([replace(problem, message=problem.message.replace(str(path), path.name))]) from None
     finally:
         path.unlink()
     if not text.strip():
-        raise RecipeError.about("", f"{path.name} is empty.")
+        raise RecipeError.about("", f"{path.name} is empty.", code="empty_recipe")
     return text
 
 

@@ -7,8 +7,9 @@ from notebook_builder.recipe.documents import parse_document
 from notebook_builder.recipe.file_options import FILE_OPTIONS, HUB_PARTS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of
 from notebook_builder.recipe.opening import state_of
-from notebook_builder.recipe.recipe import read_values
-from notebook_builder.recipe.state import State, suits
+from notebook_builder.recipe.parsing import read_values
+from notebook_builder.recipe.schema import suits
+from notebook_builder.recipe.state import State
 
 from ..values import DEFAULTS, FormValue, form_values, read_form_values
 from .form_state import FormState, Outcome, Upload, labels

@@ -8,15 +8,19 @@ from pydantic import BaseModel, Field
 from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.destinations import destinations
 from notebook_builder.recipe.file_options import FILE_OPTIONS
-from notebook_builder.recipe.goals import method_of, once_had_method
+from notebook_builder.recipe.goals import serves_goal
+from notebook_builder.recipe.migrate import SavedForm
 
 from ..panels.recipe import state_yaml
-from ..values import FormValue, form_values
+from ..panels.settings import consent_panel, expert_changes_panel
+from ..showing import form_views
+from ..values import FormValue, form_values, in_words
 from .editing import answer_consent, apply_fix, edit, edit_yaml, reset
 from .files import bring_file
 from .form_state import FormState, Outcome
-from .opening import link_of, open_link
-from .saved_forms import SavedForm, restore, upgrade
+from .opening import link_of, open_link, restore
+
+COMPARING_REWARDS = ("rewards.exact_match_weight", "rewards.final_number_weight")
 
 
 class Values(BaseModel):
@@ -50,17 +54,13 @@ class File(BaseModel):
 
 
 class Saved(BaseModel):
+    """The form was kept in the browser by an earlier release."""
+
     kind: Literal["saved"]
     form: SavedForm
 
 
-class Upgrade(BaseModel):
-    """The state is one that the second release kept in the browser."""
-
-    kind: Literal["upgrade"]
-
-
-Event = Annotated[Values | Reset | Yaml | Link | File | Saved | Upgrade, Field(discriminator="kind")]
+Event = Annotated[Values | Reset | Yaml | Link | File | Saved, Field(discriminator="kind")]
 
 
 def apply_event(state: FormState, event: Event | None, path: Path | None = None) -> Outcome:
@@ -79,29 +79,33 @@ def apply_event(state: FormState, event: Event | None, path: Path | None = None)
             return open_link(state, event.text)
         case File():
             if not path:
-                raise RecipeError.about("", "The upload is no longer here. Choose the file again.")
+                message = "The upload is no longer here. Choose the file again."
+                raise RecipeError.about("", message, code="missing_upload")
             return bring_file(state, event.key if event.key in FILE_OPTIONS else None, path)
         case Saved():
-            return restore(event.form)
-        case Upgrade():
-            return upgrade(state)
+            return restore(state, event.form)
     return Outcome(state)
 
 
 def answer_event(state: FormState, event: Event | None, path: Path | None) -> dict[str, object]:
     """The new state, and all that the form shows of it. None of it needs a valid recipe or the Hub."""
     state, notes, undo, kept = apply_event(state, event, path)
+    form = form_values(state.resolved())
+    views = form_views(form)
     return {
         "state": state.model_dump(mode="json"),
-        "form": form_values(state.resolved()),
-        "goal": state.goal
-        if state.method == method_of(state.goal) or once_had_method(state.goal, state.method)
-        else None,
+        "form": form,
+        "views": views,
+        "panels": {"consent": consent_panel(state.pending)},
+        "expertChanges": expert_changes_panel(form),
+        "needsReference": not views.keys().isdisjoint(COMPARING_REWARDS),
+        "goal": state.goal if serves_goal(state.method, state.goal) else None,
         "yaml": state_yaml(state),
         "link": link_of(state),
         "notes": notes,
         "undo": undo,
         "kept": kept,
+        "pending": [(key, OPTIONS[key].label, in_words(value)) for key, value in state.pending.items()],
         "destinations": _destinations_if_accepted(state),
     }
 

@@ -11,6 +11,7 @@ from notebook_builder.plan.facts import data_needs
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.documents import parse_origin
 from notebook_builder.recipe.file_options import FILE_OPTIONS, READING_KEYS
+from notebook_builder.recipe.migrate import release_of_file
 from notebook_builder.recipe.opening import state_of
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.state import State
@@ -86,7 +87,7 @@ def _reading(state: State) -> dict[str, str]:
 def _open_document(before: FormState, path: Path, as_data: bool) -> Outcome:
     text = take_text(path)
     values, notices = read_bounded(text)
-    opened = state_of(values, parse_origin(text))
+    opened = state_of(values, parse_origin(text), release_of_file(text))
     files, notes = carried_files(text, opened, path.parent)
     if "data.source" in files and _is_goals_sample(opened, path.with_name(files["data.source"].name)):
         del files["data.source"]

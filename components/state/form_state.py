@@ -60,7 +60,9 @@ class FormState(State):
                         f"The rows of {quote(upload.name)} came with a notebook, and were read with "
                         f"{quote(then)}. Upload the original file to read it in another way."
                     )
-                    yield Problem("error", key, message, (Fix("Set it back", {key: then}),))
+                    yield Problem(
+                        "error", key, message, (Fix("Set it back", {key: then}),), code="rows_already_read"
+                    )
 
 
 class Outcome(NamedTuple):

@@ -1,4 +1,4 @@
-"""Opening a link, a recipe or an earlier build in place of the form, and making a link."""
+"""Opening a link, a recipe or an earlier build or form in place of the form, and making a link."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,15 +6,14 @@ from urllib.parse import quote, unquote
 
 from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
-from notebook_builder.recipe.opening import former_values, state_of
+from notebook_builder.recipe.migrate import RELEASE, SavedForm, former_values, release_of_link
+from notebook_builder.recipe.opening import state_of
 from notebook_builder.recipe.presets import GOAL_DEFAULTS
 from notebook_builder.recipe.state import State
 
-from ..values import DEFAULTS, read_form_values
+from ..values import DEFAULTS, form_values, read_form_values
 from .documents import read_bounded
 from .form_state import FormState, Outcome, Upload
-
-RELEASE = 3  # A link holds only what the user set, so it says whose defaults the rest were.
 
 
 def open_state(
@@ -55,12 +54,11 @@ def link_of(state: FormState) -> str:
 
 def open_link(before: FormState, link: str) -> Outcome:
     if not link.strip():
-        raise RecipeError.about("", "This link is empty: nothing follows #recipe=. Ask for it again.")
-    text, digests, is_earlier = _read_link(unquote(link))
+        message = "This link is empty: nothing follows #recipe=. Ask for it again."
+        raise RecipeError.about("", message, code="empty_link")
+    text, digests, release = _read_link(unquote(link))
     values, notices = read_bounded(text)
-    opened = state_of(values, by_page=True)
-    if is_earlier:
-        opened = opened.model_copy(update={"inherited": former_values(opened)})
+    opened = state_of(values, release=release)
     at_hand = {upload.digest: upload for upload in before.files.values() if upload.digest}
     files = {
         key: at_hand.get(str(digests[key])) or Upload(name=str(opened.values[key]), digest=str(digests[key]))
@@ -70,16 +68,32 @@ def open_link(before: FormState, link: str) -> Outcome:
     return open_state(before, opened, files, ["Opened the link's recipe.", *map(str, notices)])
 
 
-def _read_link(text: str) -> tuple[str, dict[str, object], bool]:
-    """The recipe, the uploads' digests, and whether the second release made it. One by hand may hold YAML."""
+def _read_link(text: str) -> tuple[str, dict[str, object], int]:
+    """The recipe, the uploads' digests, and the release that made it. One written by hand may hold YAML."""
     try:
         document = json.loads(text)
     except (RecursionError, ValueError):
         if text.startswith(("%", "{%", '{"')) or text == "{":
-            raise RecipeError.about("", "This link is cut off or damaged. Copy the whole of it.") from None
-        return text, {}, False
+            message = "This link is cut off or damaged. Copy the whole of it."
+            raise RecipeError.about("", message, code="cut_off_link") from None
+        document = None
     if not isinstance(document, dict):
-        return text, {}, False
-    digests, release = document.pop("uploads", {}), document.pop("release", None)
-    is_earlier = release is None and "goal" in document and "method" in document
-    return json.dumps(document), digests if isinstance(digests, dict) else {}, is_earlier
+        return text, {}, RELEASE
+    release, digests = release_of_link(document), document.pop("uploads", {})
+    document.pop("release", None)
+    return json.dumps(document), digests if isinstance(digests, dict) else {}, release
+
+
+def restore(state: FormState, saved: SavedForm) -> Outcome:
+    """Release 2 kept `state` itself. One in which nothing was chosen takes today's defaults."""
+    notes: list[str] = []
+    if saved.version == 1:
+        choices, notes = saved.choices()
+        names = {key: str(choices.get(key)) for key in FILE_OPTIONS}
+        files = {
+            k: Upload(name=name, token=saved.files[name]) for k, name in names.items() if name in saved.files
+        }
+        state = FormState(files=files, pending=saved.pending).with_values(choices).inheriting(saved.shown())
+    elif state != FormState():
+        state = state.inheriting(former_values(saved.version, state.goal, state.method))
+    return Outcome(state.model_copy(update={"inherited": form_values(state.inherited)}), tuple(notes))

@@ -7,16 +7,6 @@ const READING_MILLISECONDS = 500; // So that a click meant for an earlier dialog
 const spelledOut = (text) =>
   String(text).replace(/(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, (mark) => `⟨U+${mark.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
 
-function showPending() {
-  const count = Object.keys(state.pending ?? {}).length;
-  const panel = byId("consent");
-  if (panel.count === count) return;
-  panel.count = count;
-  const review = make("button", { className: "fix", onclick: askForConsent }, "Review");
-  const text = `${count} value${count > 1 ? "s" : ""} from a link or a file must be accepted or declined first. `;
-  panel.replaceChildren(...(count ? [make("p", {}, text, review)] : []));
-}
-
 // An open dialog is about the recipe before this one.
 function renewConsent() {
   byId("dialog").close();
@@ -25,8 +15,8 @@ function renewConsent() {
 
 // Says whether there was anything to ask.
 function askForConsent() {
-  const shown = state.pending ?? {};
-  if (!Object.keys(shown).length) return false;
+  if (!current.pending.length) return false;
+  const shown = current.state.pending;
   const answer = (kind) => () => {
     byId("dialog").close();
     report({ kind, values: shown });
@@ -35,9 +25,9 @@ function askForConsent() {
     "These came with the link or the file. They can run code in your notebook, with your tokens and your Drive, " +
     "or send your data and your model elsewhere. Accept them only if you understand them or trust their author.";
   const sent = current.destinations.map((sentence) => make("p", { className: "destination" }, spelledOut(sentence)));
-  const values = Object.entries(shown).flatMap(([key, value]) => [
-    make("h3", {}, declared.options[key].label, " ", make("code", {}, key)),
-    make("pre", {}, spelledOut(inWords(value))),
+  const values = current.pending.flatMap(([key, label, value]) => [
+    make("h3", {}, label, " ", make("code", {}, key)),
+    make("pre", {}, spelledOut(value)),
   ]);
   // The focus starts at the top, so that a long value is read from its start and Enter accepts nothing.
   const top = make("p", { tabIndex: -1, autofocus: true }, warning);

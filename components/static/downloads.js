@@ -27,7 +27,7 @@ async function download(route = "main") {
   }
   if (route === "data") return closeToast();
   showSteps(route);
-  if (latest.source.secondFile && (route === "main" ? latest.main : route) !== "bundle") {
+  if (latest.secondFile && (route === "main" ? latest.main : route) !== "bundle") {
     toast("Your rows are too large to travel inside it.", button("Download the rows", () => download("data")));
   }
 }

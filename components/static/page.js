@@ -11,6 +11,7 @@ const actions = {
   saveRecipe,
   share,
   askToPublish,
+  askForConsent,
   reset() {
     revealed = new Set();
     replaceState({ state: {}, events: [] }, "The form is back at its defaults.");
@@ -62,13 +63,14 @@ function listen() {
 }
 
 async function start(declarations) {
-  const fields = Object.keys(declarations.options).map(fieldId);
+  const fields = Object.keys(declarations.defaults).map(fieldId);
   const boxes = Object.keys(declarations.files).map((key) => `upload-${fieldId(key)}`);
   const slots = ["toast", "verdict", "row-picker", "expert-changes", "consent", "trial"];
   await until(() => window.writeWidgets && [...slots, ...boxes, ...fields].every(byId));
   for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
-  for (const [key, option] of Object.entries(declared.options)) form[key] = option.default;
+  Object.assign(form, declared.defaults);
+  current.views = declared.views;
   Object.assign(offered, declared.suggestions);
   LOOKED_UP.push(...Object.keys(declared.files));
   document.head.append(visibility);

@@ -1,4 +1,4 @@
-// Talking to the server. page.py joins these scripts into one scope.
+// Talking to the server. page.py joins these scripts into one scope, in the order of their names.
 
 const byId = (id) => document.getElementById(id);
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);

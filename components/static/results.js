@@ -1,6 +1,6 @@
 // Asks for the results of the form, and paints them. An answer to an older form is never shown as current.
 
-const latest = { errors: [], source: {}, row: null, steps: {}, main: "notebook" };
+const latest = { errors: [], views: {}, row: null, steps: {}, main: "notebook" };
 let version = 0;
 let refreshTimer;
 let inFlight = null;
@@ -61,8 +61,8 @@ function showWaiting(title, detail) {
   byId("verdict").replaceChildren(make("strong", {}, title), make("span", {}, detail));
 }
 
-function paint(answer, cells) {
-  for (const [id, html] of Object.entries(answer.panels)) {
+function paintPanels(panels) {
+  for (const [id, html] of Object.entries(panels)) {
     const panel = byId(id);
     if (!panel || panel.painted === html) continue;
     const wasOpen = panel.querySelector("details")?.open;
@@ -72,12 +72,15 @@ function paint(answer, cells) {
     }
     if (wasOpen) panel.querySelector("details")?.setAttribute("open", "");
   }
+}
+
+function paint(answer, cells) {
+  paintPanels(answer.panels);
   latest.errors = answer.errors;
-  if (answer.source) paintSource(answer);
-  if (answer.main) byId("download").textContent = `Download ${answer.main}`;
+  if (answer.main) paintPlan(answer);
   if (answer.cells) paintCells(answer.cells, cells);
   showFieldErrors(answer === yamlRefusal?.answer ? {} : answer.fields);
-  byId("results").dataset.state = !answer.source ? "unread" : answer.errors.length ? "wrong" : "ready";
+  byId("results").dataset.state = !answer.main ? "unread" : answer.errors.length ? "wrong" : "ready";
   // Not `disabled`: a click right after mending a field must still count.
   byId("download").ariaDisabled = answer.errors.length > 0;
   byId("results").ariaBusy = false;
@@ -87,20 +90,16 @@ function paint(answer, cells) {
 // For the file that was just downloaded. The next edit brings back those for the main download.
 function showSteps(route) {
   const html = latest.steps[route === "main" ? latest.main : route];
-  if (html) byId("steps").innerHTML = byId("steps").painted = html;
+  if (html) paintPanels({ steps: html });
 }
 
-function paintSource({ source, row, steps, main }) {
-  Object.assign(latest, { source, row, steps, main });
-  const pairs = (names) => names.map((name) => [name, ""]);
-  offered["data.prompt_column"] = offered["data.response_column"] = pairs(source.columns);
-  offered["data.config"] = pairs(source.configs);
-  offered["data.split"] = pairs(source.splits);
-  for (const box of document.querySelectorAll('.option[id$="_column"] input')) {
-    box.placeholder = source.recognised ? "Not needed" : "Choose one";
-  }
+function paintPlan({ row, steps, main, views, secondFile, suggestions, columnHint }) {
+  Object.assign(latest, { row, steps, main, views, secondFile });
+  Object.assign(offered, suggestions);
+  byId("download").textContent = `Download ${main}`;
+  for (const box of document.querySelectorAll('.option[id$="_column"] input')) box.placeholder = columnHint;
   byId("row-picker").hidden = !row;
-  offerRightAnswer(row?.answer ?? "");
+  offerReference(row?.answer ?? "");
   if (row) byId("row-unit").textContent = row.unit;
   if (row && document.activeElement !== byId("row-number")) byId("row-number").value = row.number;
 }

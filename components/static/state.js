@@ -7,7 +7,7 @@ let events = []; // Those that the server has yet to answer, oldest first.
 let sending = null; // The one on its way.
 let syncing = null;
 let view = "beginner";
-let current = { goal: null, yaml: "", link: "", destinations: [] }; // The server's last answer.
+let current = { goal: null, yaml: "", link: "", expertChanges: "", pending: [] }; // The server's last answer.
 
 const nothing = () => ({ kind: "set", values: {} });
 const isChoice = (event) => "goal" in event.values || "method" in event.values;
@@ -54,7 +54,7 @@ function takeAnswer(answer, event, before) {
   if (event.kind === "link" || event.kind === "file" || !same(before.pending, state.pending)) renewConsent();
   if (!answer.notes.length) return;
   const buttons = answer.undo ? [undoButton({ state: before, events: [] })] : [];
-  if (answer.kept.length) buttons.push(button("Use the usual ones", () => report({ kind: "reset", keys: answer.kept })));
+  if (answer.kept.length) buttons.push(button("Use the defaults", () => report({ kind: "reset", keys: answer.kept })));
   toast(answer.notes.join("\n"), ...buttons);
   if (!answer.undo) closeToastSoon();
   if (answer.undo && ["link", "file", "reset"].includes(event.kind)) byId("undo").focus();
@@ -78,14 +78,13 @@ function undoButton(earlier, text = "Undo") {
 
 function keepForm() {
   const unsent = events.filter(({ kind }) => !["link", "yaml"].includes(kind)); // The address keeps a link.
-  remember(STORAGE, { version: 3, state, events: unsent, view });
+  remember(STORAGE, { version: declared.release, state, events: unsent, view });
 }
 
 function restoreForm() {
   const saved = recall(STORAGE);
   view = saved?.view ?? view;
-  if (saved?.version === 3) ({ state, events } = saved);
-  else if (saved?.version === 2) [state, events] = [saved.state, [{ kind: "upgrade" }, ...saved.events]];
-  else if (saved) events = [{ kind: "saved", form: saved }];
+  [state, events] = [saved?.state ?? {}, saved?.events ?? []];
+  if (saved && saved.version !== declared.release) events = [{ kind: "saved", form: saved }, ...events];
   report(nothing());
 }

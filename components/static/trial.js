@@ -6,7 +6,7 @@ let trialBusy = false;
 let rowAnswer = "";
 
 // It follows the row in the preview, until the user writes their own.
-function offerRightAnswer(answer) {
+function offerReference(answer) {
   const box = byId("trial-right");
   if (box.value === rowAnswer || !box.value) {
     box.value = answer;
@@ -22,12 +22,12 @@ function tryRewardsSoon() {
 
 async function tryRewards() {
   if (trialBusy) return tryRewardsSoon();
-  const values = pick(changes(), (key) => key === "method" || (key.startsWith("rewards.") && key !== "rewards.code"));
+  const values = pick(form, (key) => key === "method" || (key.startsWith("rewards.") && key !== "rewards.code"));
   const question = { values, text: byId("trial-answer").value, answer: byId("trial-right").value };
   if (same(question, trialAsked)) return;
   trialAsked = question;
   const panel = byId("trial-scores");
-  if (!question.text || !applies("rewards.use")) return panel.replaceChildren();
+  if (!question.text || !("rewards.use" in current.views)) return panel.replaceChildren();
   panel.ariaBusy = trialBusy = true;
   try {
     panel.innerHTML = (await ask("rewards", question)).scores; // The server has escaped every value in it.

@@ -31,8 +31,8 @@ function cancelUploads() {
 }
 
 async function upload(file, key, signal) {
-  if (file.size > declared.mostUploadBytes) {
-    throw new Error(`${file.name} is over ${declared.mostUploadBytes / 1e6} MB, the limit. Use a part of it.`);
+  if (file.size > declared.maxUploadBytes) {
+    throw new Error(`${file.name} is over ${declared.maxUploadBytes / 1e6} MB, the limit. Use a part of it.`);
   }
   // The recipe names its files, so train/data.csv and test/data.csv need two names.
   const own = key ?? "data.source";

@@ -7,9 +7,6 @@ let writes = {};
 
 const fieldId = (key) => key.replace(".", "-");
 const keyOf = (element) => element.closest?.(".option")?.id.replace("-", ".");
-const defaultOf = (key) => declared.options[key].byMethod[form.method] ?? declared.options[key].default;
-const isDefault = (key) => same(form[key], defaultOf(key));
-const changes = () => pick(form, (key) => !isDefault(key));
 
 function valueOf(input, key) {
   if (input.type !== "checkbox") return input.value;
@@ -22,7 +19,6 @@ function edited(input) {
   const key = keyOf(input);
   form[key] = valueOf(input, key);
   report({ kind: "set", values: { [key]: form[key] } }, LOOKED_UP.includes(key) ? 350 : 30);
-  arrange();
 }
 
 function writeWidgets(values) {
@@ -36,12 +32,12 @@ function writeWidgets(values) {
 function takeWrites() {
   const taken = writes;
   writes = {};
-  return Object.keys(declared.options).map((key) => (key in taken ? form[key] : { __type__: "update" }));
+  return Object.keys(form).map((key) => (key in taken ? form[key] : { __type__: "update" }));
 }
 
 // Under its field, and tied to it for screen readers.
 function showFieldErrors(errors) {
-  for (const key of Object.keys(declared.options)) {
+  for (const key of Object.keys(form)) {
     const [field, id] = [byId(fieldId(key)), `${fieldId(key)}-error`];
     if (byId(id)?.painted === errors[key]) continue;
     byId(id)?.remove();

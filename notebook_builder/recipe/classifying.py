@@ -13,7 +13,7 @@ class ClassifyOptions(Section):
         "auto", "single_label_classification", "multi_label_classification", "regression"
     ] = option(
         "auto",
-        "What a row gets",
+        "Problem type",
         "One label, several labels, or a number (regression). auto tells it from the rows.",
     )
     label_separator: str = option(
@@ -27,7 +27,7 @@ class ClassifyOptions(Section):
     class_weights: bool = option(
         False,
         "Class weights",
-        "Rare labels count for more in training. More of their rows are found, at some cost to the common labels.",
+        "Rare labels count for more in training. Their recall rises, at some cost to the common labels.",
         applies=(
             "classify.problem_type",
             ("auto", "single_label_classification", "multi_label_classification"),

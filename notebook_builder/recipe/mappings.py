@@ -8,6 +8,7 @@ from typing import Any
 from .documents import Unquoted, literal_of, parse_yaml
 
 MAX_CHARACTERS = 30_000  # Room for a chat template.
+MAX_DEPTH = 8
 
 
 class Literals(dict[str, Any]):
@@ -17,7 +18,7 @@ class Literals(dict[str, Any]):
         return hash(json.dumps(self, sort_keys=True))
 
 
-def read_mapping(value: Any) -> Literals:
+def read_mapping(value: object) -> Literals:
     """From a mapping or its YAML text. Raises ValueError for anything that JSON could not hold."""
     if isinstance(value, str):
         value = parse_yaml(value if "\n" in value or value.lstrip().startswith("{") else f"{{{value}}}")
@@ -29,23 +30,18 @@ def read_mapping(value: Any) -> Literals:
         raise ValueError("a key is not a name")
     try:
         text = json.dumps(_typed(value or {}), ensure_ascii=False, allow_nan=False).encode()
-    except (TypeError, RecursionError) as error:
+    except TypeError as error:
         raise ValueError("not literal") from error
-    if len(text) > MAX_CHARACTERS or max(_depths(text), default=0) > 8:
+    if len(text) > MAX_CHARACTERS:
         raise ValueError("too large")
     return Literals(json.loads(text))
 
 
-def _depths(text: bytes) -> list[int]:
-    depths = [0]
-    for bracket in re.findall(rb"[][{}]", re.sub(rb'"(?:[^"\\]|\\.)*"', b"", text)):
-        depths.append(depths[-1] + (1 if bracket in b"[{" else -1))
-    return depths
-
-
-def _typed(value: Any) -> Any:
+def _typed(value: object, depth: int = 1) -> object:
+    if depth > MAX_DEPTH and isinstance(value, Mapping | list | tuple):
+        raise ValueError("too deep")
     if isinstance(value, Mapping):
-        return {name: _typed(item) for name, item in value.items()}
+        return {name: _typed(item, depth + 1) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_typed(item) for item in value]
+        return [_typed(item, depth + 1) for item in value]
     return literal_of(value) if isinstance(value, Unquoted) else value

@@ -1,4 +1,4 @@
-"""The options of training on pictures and on speech."""
+"""The options of training on images and on speech."""
 
 from typing import Literal
 
@@ -16,14 +16,14 @@ class MediaOptions(Section):
     language: str = option(
         "auto",
         "Spoken language",
-        "For speech. With auto, Whisper detects it from the clips.",
+        "For speech. With auto, Whisper detects it from the audio.",
         pattern=(r"[A-Za-z][A-Za-z -]{1,30}", "auto, or a language such as German or de"),
     )
     resolution: int | Auto = option(
         "auto",
-        "Picture resolution",
-        "A picture keeps about as many pixels as a square with this side. Small print needs more, and each "
-        "doubling takes up to four times as long. It also decides whether SmolVLM splits pictures.",
+        "Image resolution",
+        "An image keeps about as many pixels as a square with this side. Small print needs more, and each "
+        "doubling takes up to four times as long. It also decides whether SmolVLM splits images.",
         low=64,
         high=2048,
         units=("px",),
@@ -31,7 +31,7 @@ class MediaOptions(Section):
     train: Literal["auto", "language", "projector", "tower"] = option(
         "auto",
         "Parts to adapt",
-        "For pictures: the language layers; those and the projector, which turns what is seen into tokens; or "
-        "those and the tower, which sees. The tower is slower, and suits unusual pictures.",
+        "For images: the language layers; those and the projector, which turns image features into tokens; or "
+        "those and the vision tower. The tower is slower, and suits unusual images.",
         expert=True,
     )

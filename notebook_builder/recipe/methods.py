@@ -3,7 +3,7 @@
 from typing import Literal
 
 from .mappings import Literals
-from .option import Auto, Section, option
+from .option import Auto, Section, option, trainer_option
 
 Method = Literal["sft", "dpo", "kto", "grpo", "rloo", "reward", "classify"]
 WITH_CHATS = ("sft", "dpo", "kto", "grpo", "rloo", "reward")
@@ -57,29 +57,25 @@ class PreferenceOptions(Section):
     beta: float = option(
         0.1,
         "Beta",
-        "How closely the model keeps to where it started. Raise it to 0.3 if its answers fall apart.",
+        "How close the model stays to the reference model. Raise it to 0.3 if its answers degrade.",
         low=0.0001,
         high=100,
         passes_to="trainer",
     )
-    loss_type: tuple[DpoLoss, ...] = option(
+    loss_type: tuple[DpoLoss, ...] = trainer_option(
         ("sigmoid",),
         "Loss",
         "sigmoid is the original. Add sft when the model cannot write the chosen answers yet; try ipo "
         "against overfitting, and robust for noisy labels. Several are added up.",
-        expert=True,
         methods=("dpo",),
-        passes_to="trainer",
     )
-    label_smoothing: float = option(
+    label_smoothing: float = trainer_option(
         0.1,
-        "Label noise",
-        "The share of pairs that you believe to be the wrong way round.",
-        expert=True,
+        "Label smoothing",
+        "The fraction of pairs that you believe to be the wrong way round.",
         low=0,
         high=0.49,
         applies=("preference.loss_type", ("robust",)),
-        passes_to="trainer",
     )
     desirable_weight: float | Auto = option(
         "auto",
@@ -119,10 +115,10 @@ class RewardOptions(Section):
         "answers to a prompt score higher than others.",
     )
     exact_match_weight: float = _weight(
-        "exact_match", "Exact match", "1 when the answer is the row's own, whatever its case and spacing."
+        "exact_match", "Exact match", "1 when the answer equals the reference, ignoring case and spacing."
     )
     final_number_weight: float = _weight(
-        "final_number", "Final number", "1 when the answer ends on the same number as the row's own."
+        "final_number", "Final number", "1 when the answer ends on the same number as the reference."
     )
     regex_weight: float = _weight("regex", "Regular expression", "1 when the pattern is found in the answer.")
     pattern: str = option(
@@ -180,7 +176,7 @@ class GenerationOptions(Section):
 
     num_generations: int = option(
         8,
-        "Answers a prompt",
+        "Generations per prompt",
         "They are compared with each other. More give a steadier signal, and take longer.",
         low=2,
         high=256,
@@ -203,100 +199,80 @@ class GenerationOptions(Section):
         high=5,
         passes_to="trainer",
     )
-    beta: float = option(
+    beta: float = trainer_option(
         0.0,
         "KL penalty",
-        "Holds the model near where it started, at the cost of one more pass. Try 0.04 with a reward model, "
+        "Keeps the model near the reference, at the cost of one more pass. Try 0.04 with a reward model, "
         "which is easy to fool.",
-        expert=True,
         low=0,
         high=100,
-        passes_to="trainer",
     )
-    num_iterations: int = option(
+    num_iterations: int = trainer_option(
         1,
-        "Updates a generation",
+        "Updates per generation",
         "Steps taken on the same answers. 2 to 4 save time when generating is the slow part.",
-        expert=True,
         low=1,
         high=64,
-        passes_to="trainer",
         quiet=True,
     )
-    log_completions: bool = option(
+    log_completions: bool = trainer_option(
         False,
-        "Log answers",
+        "Log completions",
         "Print the answers and their rewards, and keep them in the output folder, to see what is rewarded.",
-        expert=True,
         needs_consent=True,  # A tracker gets them too.
-        passes_to="trainer",
         quiet=True,
     )
-    use_vllm: bool = option(
+    use_vllm: bool = trainer_option(
         False,
         "vLLM (untested)",
         "Generates faster, but holds a second, 16-bit copy of the model. This has not been run on a GPU.",
-        expert=True,
-        passes_to="trainer",
         quiet=True,
     )
-    vllm_mode: Literal["colocate", "server"] = option(
+    vllm_mode: Literal["colocate", "server"] = trainer_option(
         "colocate",
         "vLLM mode",
         "colocate shares the training GPUs. server uses a vLLM server that you start on other GPUs.",
-        expert=True,
         needs_consent=True,
         applies=WHILE_VLLM,
-        passes_to="trainer",
     )
-    vllm_gpu_memory_utilization: float = option(
+    vllm_gpu_memory_utilization: float = trainer_option(
         0.3,
-        "vLLM memory share",
-        "The share of each GPU that vLLM takes. It must hold the 16-bit model and its cache.",
-        expert=True,
+        "vLLM memory fraction",
+        "The fraction of each GPU that vLLM takes. It must hold the 16-bit model and its cache.",
         low=0.05,
         high=0.95,
         applies=WHILE_COLOCATED,
-        passes_to="trainer",
     )
-    vllm_tensor_parallel_size: int = option(
+    vllm_tensor_parallel_size: int = trainer_option(
         1,
         "vLLM tensor parallel size",
         "Splits vLLM's copy over this many GPUs, when one cannot hold it.",
-        expert=True,
         low=1,
         high=64,
         applies=WHILE_COLOCATED,
-        passes_to="trainer",
     )
-    vllm_max_model_length: int | Auto = option(
+    vllm_max_model_length: int | Auto = trainer_option(
         "auto",
         "vLLM context",
         "Prompt and answer together. auto follows the max length; a longer one takes more memory.",
-        expert=True,
         low=8,
         high=1_048_576,
         applies=WHILE_COLOCATED,
-        passes_to="trainer",
     )
-    vllm_server_base_url: str = option(
+    vllm_server_base_url: str = trainer_option(
         "http://localhost:8000",
         "vLLM server",
         "Where your server listens. It is sent the prompts and the trained weights.",
-        expert=True,
         pattern=(r"https?://[\w.:\[\]/-]{1,200}", "an address such as http://localhost:8000"),
         needs_consent=True,
         applies=WHILE_SERVER,
-        passes_to="trainer",
     )
-    vllm_server_timeout: float = option(
+    vllm_server_timeout: float = trainer_option(
         240.0,
-        "vLLM wait",
+        "vLLM timeout",
         "Seconds to wait for the server. Raise it when a large model is slow to load.",
-        expert=True,
         low=1,
         high=86_400,
         applies=WHILE_SERVER,
-        passes_to="trainer",
         quiet=True,
     )

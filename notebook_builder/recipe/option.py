@@ -4,20 +4,22 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from types import UnionType
 from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from .mappings import read_mapping
+from .problems import Problem, quote
 from .spelling import as_number, as_word
 
 Auto = Literal["auto"]
 Names = tuple[str, ...]
 Target = Literal["BitsAndBytesConfig", "LoraConfig", "trainer", "accelerator_config"]
+Condition = tuple[str, tuple[object, ...]]  # It holds while that key has, or lists, one of those values.
 
-
+PLACE = r"[^\x00-\x1f]{1,1000}"  # A Hub id or a path.
 _IN_WORDS = {
     bool: "true or false",
     str: "text",
@@ -35,17 +37,13 @@ class Option:
     high: float | None = None
     pattern: tuple[str, str] | None = None  # A regular expression, and what it accepts in words.
     multiline: bool = False
-    applies: tuple[str, tuple[Any, ...]] | None = (
-        None  # Only while that key has, or lists, one of those values.
-    )
+    applies: Condition | None = None
     methods: tuple[str, ...] = ()  # Only for these methods; none means all.
-    by_method: Mapping[str, Any] = field(
-        default_factory=dict, hash=False
-    )  # Where a method has its own default.
+    by_method: Mapping[str, object] = field(default_factory=dict, hash=False)  # A method's own default.
     needs_consent: bool = False  # It can run code or send data away, so a stranger's value must be accepted.
     passes_to: Target | None = None  # The library object that takes the value under the same name.
     quiet: bool = False  # The default is the library's too, so notebooks leave it out.
-    units: tuple[str, ...] = field(default=(), kw_only=True)  # What may follow a typed number.
+    units: tuple[str, ...] = ()  # What may follow a typed number.
     # The rest is read from the field that the option is declared on.
     key: str = ""
     default: Any = None
@@ -61,7 +59,7 @@ class Option:
         return self.by_method.get(method, self.default)
 
     @property
-    def conditions(self) -> tuple[tuple[str, tuple[Any, ...]], ...]:
+    def conditions(self) -> tuple[Condition, ...]:
         """It has an effect while all of these hold, and the options that they name have one."""
         by_method = (("method", self.methods),) if self.methods else ()
         return (*by_method, self.applies) if self.applies else by_method
@@ -80,6 +78,10 @@ class Option:
             kind = self.pattern[1] if self.pattern else plain
         return f"{words}, or {kind}" if words else kind
 
+    def refusal(self, value: object) -> Problem:
+        message = f"{quote(value)} will not do: use {self.accepts}."
+        return Problem("error", self.key, message, code="invalid_value")
+
 
 def option(default: Any, label: str, help: str, **details: Any) -> Any:
     declared = Field(default, title=label, description=help)
@@ -87,7 +89,11 @@ def option(default: Any, label: str, help: str, **details: Any) -> Any:
     return declared
 
 
-def _read_type(annotation: Any) -> dict[str, Any]:
+# An expert's option that the trainer's config takes under the same name.
+trainer_option = partial(option, expert=True, passes_to="trainer")
+
+
+def _read_type(annotation: object) -> dict[str, Any]:
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
     words = tuple(word for member in members if get_origin(member) is Literal for word in get_args(member))
     others = [member for member in members if get_origin(member) is not Literal]
@@ -108,7 +114,7 @@ class Section(BaseModel):
     group: ClassVar[str]
     # For the options that name none themselves.
     methods: ClassVar[tuple[str, ...]] = ()
-    applies: ClassVar[tuple[str, tuple[Any, ...]] | None] = None
+    applies: ClassVar[Condition | None] = None
 
     @classmethod
     def options(cls) -> dict[str, Option]:
@@ -116,7 +122,7 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+    def _read_as_typed(cls, value: object, info: ValidationInfo) -> object:
         declared = cls.options()[str(info.field_name)]
         if isinstance(value, bool) and declared.kind is not bool:
             raise ValueError(f"use {declared.accepts}")
@@ -136,7 +142,7 @@ class Section(BaseModel):
 
     @field_validator("*")
     @classmethod
-    def _hold_bounds(cls, value: Any, info: ValidationInfo) -> Any:
+    def _hold_bounds(cls, value: object, info: ValidationInfo) -> object:
         declared = cls.options()[str(info.field_name)]
         if declared.kind is dict:
             return read_mapping(value)

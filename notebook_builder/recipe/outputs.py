@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .option import Names, Section, option
+from .option import Names, Section, option, trainer_option
 
 WHILE_WANDB = ("output.report_to", ("wandb",))
 ONE_LINE = (r"[^\x00-\x1f]{0,200}", "a name on one line")
@@ -75,13 +75,11 @@ class OutputOptions(Section):
         expert=True,
         needs_consent=True,
     )
-    run_name: str = option(
+    run_name: str = trainer_option(
         "",
         "Run name",
         "What trackers call this run. Name it to tell several apart.",
-        expert=True,
         pattern=ONE_LINE,
-        passes_to="trainer",
         quiet=True,
     )
     project: str = option(

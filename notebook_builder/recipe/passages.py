@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from .inputs import PLACE
-from .option import Section, option
+from .option import PLACE, Section, option
 
 WITH_QUESTIONS = ("documents.learn", ("questions",))
 
@@ -27,7 +26,7 @@ class DocumentOptions(Section):
     )
     questions: int = option(
         4,
-        "Questions for each sentence",
+        "Questions per sentence",
         "A fact is learned from several wordings. Fewer are quicker, and with 1 none can be held out.",
         expert=True,
         low=1,
@@ -37,7 +36,7 @@ class DocumentOptions(Section):
     passage_length: int | Literal["auto", "paragraph"] = option(
         "auto",
         "Passage length",
-        "The most tokens of a passage, roughly. auto goes by the model and the max length. With paragraph, a "
+        "A passage's maximum length in tokens, roughly. auto goes by the model and the max length. With paragraph, a "
         "plain text file gives a row for each paragraph, as suits a collection of poems.",
         expert=True,
         low=32,

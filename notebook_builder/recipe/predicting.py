@@ -1,5 +1,6 @@
 """The file that the trained model answers."""
 
+from .data import DELIMITER
 from .option import Auto, Section, option
 
 
@@ -10,7 +11,7 @@ class PredictOptions(Section):
     source: str = option(
         "",
         "Rows to answer",
-        "A file with the columns that the prompt is made from, or a zip of pictures or clips. After "
+        "A file with the columns that the prompt is made from, or a zip of images or audio. After "
         "training, the notebook answers each row and leaves answers.csv. The rows travel with the notebook, "
         "unless Private file is on.",
     )
@@ -23,10 +24,10 @@ class PredictOptions(Section):
     )
     delimiter: str = option(
         "auto",
-        "Separator of those rows",
+        "Delimiter of those rows",
         "Set it if the columns are split wrongly.",
         expert=True,
-        pattern=(r"auto|tab|[^\r\n\"]", "auto, tab, or one character such as ;"),
+        pattern=DELIMITER,
     )
     header_row: int | Auto = option(
         "auto",

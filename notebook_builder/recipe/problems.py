@@ -51,6 +51,11 @@ class RecipeError(ValueError):
         return cls([Problem("error", key, message, code=code)])
 
 
+def raise_errors(problems: Iterable[Problem]) -> None:
+    if errors := [problem for problem in problems if problem.level == "error"]:
+        raise RecipeError(errors)
+
+
 def quote(value: object) -> str:
     """A user's value as it stands in a message: on one line, and never very long."""
     text = repr(value)

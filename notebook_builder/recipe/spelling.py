@@ -39,7 +39,12 @@ def branch_in(address: object) -> str:
 def take_branches(values: Mapping[str, object]) -> tuple[dict[str, object], list[Problem]]:
     """The values, with the branch of a pasted model address as the revision."""
     problems = [
-        Problem("error", key, f"This address names {quote(branch)}, and only main can be read here.")
+        Problem(
+            "error",
+            key,
+            f"This address names {quote(branch)}, and only main can be read here.",
+            code="branch_not_supported",
+        )
         for key in WITHOUT_REVISION
         if (branch := branch_in(values.get(key))) != "main"
     ]
@@ -48,5 +53,8 @@ def take_branches(values: Mapping[str, object]) -> tuple[dict[str, object], list
         return dict(values), problems
     if revision not in ("main", branch):
         message = f"{quote(revision)} disagrees with the model's address, which names {quote(branch)}."
-        return dict(values), [*problems, Problem("error", "model.revision", message)]
+        return dict(values), [
+            *problems,
+            Problem("error", "model.revision", message, code="revision_conflict"),
+        ]
     return {**values, "model.revision": branch}, problems

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from .documents import Origin
 from .goals import DEFAULT_METHOD, NO_GOAL, method_of, read_goal, with_goal
-from .recipe import OPTIONS, Recipe, parse_recipe
+from .recipe import Recipe, parse_recipe
+from .schema import OPTIONS, defaults_for, suits
 from .spelling import take_branches
 
 
@@ -44,6 +45,16 @@ class State(BaseModel):
         kept = {name: {k: v for k, v in layer.items() if k not in keys} for name, layer in layers.items()}
         return self.model_copy(update=kept)
 
+    def inheriting(self, stored: Mapping[str, object]) -> Self:
+        """Keeps each stored value that the user did not set, where the goal and the method give another today."""
+        today = self.resolved()
+        inherited = {
+            key: value
+            for key, value in stored.items()
+            if key not in self.values and suits(key, self.method) and value != today[key]
+        }
+        return self.model_copy(update={"inherited": inherited | dict(self.inherited)})
+
     def document(self) -> dict[str, object]:
         """As `parse_recipe` takes it. Values for another method stay in the state, and out of the recipe."""
         own = {**self.inherited, **self.values}
@@ -58,20 +69,12 @@ class State(BaseModel):
         """Every option's value, whether or not they make a valid recipe."""
         document = self.document()
         del document["goal"]
-        defaults = {key: option.default_for(self.method) for key, option in OPTIONS.items()}
-        return take_branches({**defaults, **with_goal(self.goal, document)})[0] | dict(self.values)
+        values = defaults_for(self.method) | with_goal(self.goal, document)
+        return take_branches(values)[0] | dict(self.values)
 
     def origin(self) -> Origin:
         in_use = self.values.keys() & self.document().keys()
         return Origin(goal=self.goal, set=[key for key in OPTIONS if key in in_use])
-
-
-def suits(key: str, method: str) -> bool:
-    """Whether the option can have an effect under this method."""
-    conditions = OPTIONS[key].conditions if key in OPTIONS else ()
-    return all(
-        method in wanted if other == "method" else suits(other, method) for other, wanted in conditions
-    )
 
 
 def _says(key: str, value: object) -> bool:

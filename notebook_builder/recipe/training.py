@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 from .mappings import Literals
-from .option import Auto, Section, option
+from .option import Auto, Section, option, trainer_option
 
 WITH_ARGUMENTS = (
     "cosine",
@@ -30,14 +30,12 @@ class TrainingOptions(Section):
         high=1000,
         passes_to="trainer",
     )
-    max_steps: int = option(
+    max_steps: int = trainer_option(
         -1,
         "Step limit",
         "Train for exactly this many steps, whatever the epochs say. -1 goes by epochs.",
-        expert=True,
         low=-1,
         high=10_000_000,
-        passes_to="trainer",
         quiet=True,
     )
     max_length: int | Auto = option(
@@ -49,46 +47,36 @@ class TrainingOptions(Section):
         high=1_048_576,
         passes_to="trainer",
     )
-    packing: bool | Auto = option(
+    packing: bool | Auto = trainer_option(
         "auto",
         "Packing",
         "Puts several rows in one sequence, kept apart, so that no time goes on padding.",
-        expert=True,
         methods=("sft",),
-        passes_to="trainer",
     )
-    per_device_train_batch_size: int | Auto = option(
+    per_device_train_batch_size: int | Auto = trainer_option(
         "auto",
         "Batch size",
         "Rows, pairs or answers that each GPU computes at once. Lower it to save memory.",
-        expert=True,
         low=1,
         high=1024,
-        passes_to="trainer",
     )
-    gradient_accumulation_steps: int | Auto = option(
+    gradient_accumulation_steps: int | Auto = trainer_option(
         "auto",
-        "Accumulation",
+        "Gradient accumulation",
         "Batches added up for each step, at no cost in memory. auto aims at up to 16 rows a step.",
-        expert=True,
         low=1,
         high=1024,
-        passes_to="trainer",
     )
-    activation_checkpointing: bool | Auto = option(
+    activation_checkpointing: bool | Auto = trainer_option(
         "auto",
         "Activation checkpointing",
         "Saves much memory by computing each layer twice. auto turns it on only when needed.",
-        expert=True,
-        passes_to="trainer",
     )
-    activation_checkpointing_kwargs: dict = option(
+    activation_checkpointing_kwargs: dict = trainer_option(
         Literals(),
         "Checkpointing arguments",
         "For torch's checkpoint function, as in {use_reentrant: true} for a model that needs the older kind.",
-        expert=True,
         applies=("training.activation_checkpointing", ("auto", True)),
-        passes_to="trainer",
         quiet=True,
     )
     speedups: tuple[Speedup, ...] = option(
@@ -103,26 +91,22 @@ class TrainingOptions(Section):
         "auto",
         "Mixed precision",
         "auto takes bf16 where the GPU has it, and otherwise fp16. Choose none, which is float32, if the loss "
-        "stops being a number.",
+        "becomes NaN.",
         expert=True,
     )
-    torch_compile: bool = option(
+    torch_compile: bool = trainer_option(
         False,
         "Compile",
         "Can speed up a long, packed run on a recent GPU. Compiling takes minutes first.",
-        expert=True,
-        passes_to="trainer",
         quiet=True,
     )
-    neftune_noise_alpha: float = option(
+    neftune_noise_alpha: float = trainer_option(
         0.0,
         "NEFTune noise",
         "Noise on the embeddings while training. Try 5 for open-ended chat on little data; 0 is off.",
-        expert=True,
         low=0,
         high=100,
         methods=("sft",),
-        passes_to="trainer",
         quiet=True,
     )
     lr_scheduler_type: Literal[
@@ -135,60 +119,48 @@ class TrainingOptions(Section):
         "polynomial",
         "inverse_sqrt",
         "warmup_stable_decay",
-    ] = option(
+    ] = trainer_option(
         "linear",
-        "Schedule",
-        "How the learning rate falls. Choose a constant one if you may stop early.",
-        expert=True,
-        passes_to="trainer",
+        "Learning rate schedule",
+        "How the learning rate decays. Choose a constant one if you may stop early.",
     )
-    lr_scheduler_kwargs: dict = option(
+    lr_scheduler_kwargs: dict = trainer_option(
         Literals(),
         "Schedule arguments",
         "Such as {min_lr_rate: 0.1} for cosine_with_min_lr, {num_cycles: 3} for restarts, or "
         "{num_decay_steps: 20} for warmup_stable_decay.",
-        expert=True,
         applies=("training.lr_scheduler_type", WITH_ARGUMENTS),
-        passes_to="trainer",
         quiet=True,
     )
-    warmup_steps: float = option(
+    warmup_steps: float = trainer_option(
         0.05,
         "Warm-up",
-        "Steps over which the learning rate rises from zero. Below 1 it is a share of the run.",
-        expert=True,
+        "Steps over which the learning rate rises from zero. Below 1 it is a fraction of the run.",
         low=0,
         high=1_000_000,
         applies=("training.lr_scheduler_type", ("linear", "constant_with_warmup", *WITH_ARGUMENTS)),
-        passes_to="trainer",
     )
-    max_grad_norm: float = option(
+    max_grad_norm: float = trainer_option(
         1.0,
         "Gradient clipping",
         "Larger gradients are scaled down to this norm. Try 0.3 if the loss spikes; 0 turns it off.",
-        expert=True,
         low=0,
         high=1000,
-        passes_to="trainer",
         quiet=True,
     )
-    logging_strategy: Literal["steps", "epoch", "no"] = option(
+    logging_strategy: Literal["steps", "epoch", "no"] = trainer_option(
         "steps",
         "Log",
-        "When the training loss is noted. With no there is no curve, and a broken loss shows only at the end.",
-        expert=True,
-        passes_to="trainer",
+        "When the training loss is logged. With no there is no curve, and a NaN loss shows only at the end.",
         quiet=True,
     )
-    logging_steps: int = option(
+    logging_steps: int = trainer_option(
         1,
         "Log every",
         "Steps between points of the loss curve. Raise it for a smoother curve on long runs.",
-        expert=True,
         low=1,
         high=1_000_000,
         applies=("training.logging_strategy", ("steps",)),
-        passes_to="trainer",
     )
     eval_strategy: Literal["auto", "steps", "epoch", "no"] = option(
         "auto",
@@ -196,51 +168,41 @@ class TrainingOptions(Section):
         "auto does a few times, but not with rewards, where it is slow. Before and after are always measured.",
         expert=True,
     )
-    eval_steps: int | Auto = option(
+    eval_steps: int | Auto = trainer_option(
         "auto",
         "Evaluate every",
-        "Steps between measurements. auto keeps them to about a tenth of the training time.",
-        expert=True,
+        "Steps between evaluations. auto keeps them to about a tenth of the training time.",
         low=1,
         high=1_000_000,
         applies=("training.eval_strategy", ("auto", "steps")),
-        passes_to="trainer",
     )
-    per_device_eval_batch_size: int | Auto = option(
+    per_device_eval_batch_size: int | Auto = trainer_option(
         "auto",
         "Evaluation batch size",
         "auto is the training batch size, which is known to fit. A larger one evaluates faster.",
-        expert=True,
         low=1,
         high=1024,
         applies=("training.eval_strategy", ("auto", "steps", "epoch")),
-        passes_to="trainer",
         quiet=True,
     )
-    save_strategy: Literal["steps", "epoch", "no"] = option(
+    save_strategy: Literal["steps", "epoch", "no"] = trainer_option(
         "steps",
         "Checkpoints",
-        "When to save the state that a broken run continues from. With no, it starts over.",
-        expert=True,
-        passes_to="trainer",
+        "When to save the state that an interrupted run resumes from. With no, it starts over.",
     )
-    save_steps: int | Auto = option(
+    save_steps: int | Auto = trainer_option(
         "auto",
         "Save every",
         "Steps between checkpoints. auto goes by the clock: it saves after the step that passes 8 minutes.",
-        expert=True,
         low=1,
         high=1_000_000,
         applies=("training.save_strategy", ("steps",)),
-        passes_to="trainer",
     )
-    save_only_model: bool = option(
+    save_only_model: bool = trainer_option(
         False,
         "Small checkpoints",
         "Leaves out the optimizer, for a third of the size. A resumed run then starts its optimizer afresh.",
-        expert=True,
         applies=("training.save_strategy", ("steps", "epoch")),
-        passes_to="trainer",
         quiet=True,
     )
     keep_best: bool = option(
@@ -265,41 +227,33 @@ class TrainingOptions(Section):
         low=0,
         high=100_000,
     )
-    dataloader_num_workers: int = option(
+    dataloader_num_workers: int = trainer_option(
         0,
         "Loader workers",
         "Processes that prepare batches. The rows are tokens already, so more seldom help.",
-        expert=True,
         low=0,
         high=64,
-        passes_to="trainer",
         quiet=True,
     )
-    dataloader_prefetch_factor: int | Auto = option(
+    dataloader_prefetch_factor: int | Auto = trainer_option(
         "auto",
-        "Batches fetched ahead",
-        "By each loader worker. Raise it if the GPU waits between steps.",
-        expert=True,
+        "Prefetch factor",
+        "Batches that each loader worker fetches ahead. Raise it if the GPU waits between steps.",
         low=1,
         high=1024,
-        passes_to="trainer",
         quiet=True,
     )
-    dataloader_pin_memory: bool = option(
+    dataloader_pin_memory: bool = trainer_option(
         True,
         "Pinned memory",
         "Copies batches to the GPU faster. Turn it off when RAM is very short.",
-        expert=True,
-        passes_to="trainer",
         quiet=True,
     )
-    torch_empty_cache_steps: int | Literal["never"] = option(
+    torch_empty_cache_steps: int | Literal["never"] = trainer_option(
         "never",
         "Empty the cache every",
         "Steps between releases of unused GPU memory. It is slower; try it if memory creeps up.",
-        expert=True,
         low=1,
         high=1_000_000,
-        passes_to="trainer",
         quiet=True,
     )

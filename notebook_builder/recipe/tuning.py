@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .option import Auto, Names, Section, option
+from .option import Auto, Names, Section, option, trainer_option
 
 WHILE_4BIT = ("quantization.mode", ("4bit", "auto"))
 ADAMS = ("auto", "adamw_torch_fused", "adamw_torch", "adamw_8bit", "paged_adamw_8bit", "paged_adamw_32bit")
@@ -32,14 +32,14 @@ class QuantizationOptions(Section):
         "auto",
         "Compute type",
         "The precision of the whole run. auto takes bfloat16 where the GPU has it, and otherwise float16. "
-        "Choose float32 if the loss stops being a number.",
+        "Choose float32 if the loss becomes NaN.",
         expert=True,
         applies=WHILE_4BIT,
     )
     bnb_4bit_use_double_quant: bool = option(
         True,
         "Double quantization",
-        "Saves about 0.4 bits a weight by quantizing the scales too. Off is slightly faster.",
+        "Saves about 0.4 bits per weight by quantizing the scales too. Off is slightly faster.",
         expert=True,
         applies=WHILE_4BIT,
         passes_to="BitsAndBytesConfig",
@@ -128,7 +128,7 @@ class LoraOptions(Section):
     init_lora_weights: Literal["default", "gaussian", "orthogonal", "pissa", "olora"] = option(
         "default",
         "Initialisation",
-        "pissa and olora start from the weights' own main directions, and can learn faster. They need "
+        "pissa and olora start from the weights' principal directions, and can learn faster. They need "
         "unquantized weights, and the saved adapter has twice the rank.",
         expert=True,
         passes_to="LoraConfig",
@@ -137,7 +137,7 @@ class LoraOptions(Section):
 
     @property
     def rewrites_base(self) -> bool:
-        """Whether the adapter's start is taken out of the model's own weights."""
+        """Whether the adapter's initial value is subtracted from the base weights."""
         return self.init_lora_weights in ("pissa", "olora")
 
 
@@ -148,7 +148,7 @@ class OptimizerOptions(Section):
         2e-4,
         "Learning rate",
         "auto goes by the model's width, the adapter's alpha, the kind of answer and the length of the run. "
-        "Preferences and rewards need far less than sft. Lower it if the loss jumps about.",
+        "Preferences and rewards need far less than sft. Lower it if the loss is unstable.",
         low=1e-9,
         high=1,
         by_method={"dpo": 3e-5, "kto": 5e-5, "grpo": 3e-5, "rloo": 3e-5, "reward": 1e-4, "classify": "auto"},
@@ -157,7 +157,7 @@ class OptimizerOptions(Section):
     try_learning_rates: bool = option(
         False,
         "Try several learning rates",
-        "Trains briefly at a third of the rate, at the rate and at three times it, and goes on with the best.",
+        "Trains briefly at 1/3, 1 and 3 times the learning rate, and continues with the best.",
         expert=True,
         methods=("sft",),
     )
@@ -170,60 +170,50 @@ class OptimizerOptions(Section):
         "paged_adamw_32bit",
         "adafactor",
         "sgd",
-    ] = option(
+    ] = trainer_option(
         "auto",
         "Optimizer",
         "auto takes fused AdamW, or the 8-bit one when only that fits. sgd needs a far higher learning rate.",
-        expert=True,
-        passes_to="trainer",
     )
-    weight_decay: float = option(
+    weight_decay: float = trainer_option(
         0.0,
         "Weight decay",
         "Pulls the adapter towards zero. Try 0.01 against overfitting.",
-        expert=True,
         low=0,
         high=1,
-        passes_to="trainer",
         quiet=True,
     )
-    adam_beta1: float = option(
+    adam_beta1: float = trainer_option(
         0.9,
         "Adam beta 1",
-        "How long Adam remembers the gradient's direction. Rarely worth changing.",
-        expert=True,
+        "The decay of Adam's running mean of the gradient. Rarely worth changing.",
         low=0,
         high=0.99999,
         applies=WHILE_ADAM,
-        passes_to="trainer",
         quiet=True,
     )
-    adam_beta2: float = option(
+    adam_beta2: float = trainer_option(
         0.999,
         "Adam beta 2",
-        "How long Adam remembers the gradient's size. 0.95 can calm a loss that spikes.",
-        expert=True,
+        "The decay of Adam's running mean of the squared gradient. 0.95 can calm a loss that spikes.",
         low=0,
         high=0.99999,
         applies=WHILE_ADAM,
-        passes_to="trainer",
         quiet=True,
     )
-    adam_epsilon: float = option(
+    adam_epsilon: float = trainer_option(
         1e-8,
         "Adam epsilon",
         "Keeps Adam from dividing by zero. Raise it to 1e-6 if updates are unstable.",
-        expert=True,
         low=1e-12,
         high=1,
         applies=WHILE_ADAM,
-        passes_to="trainer",
         quiet=True,
     )
     sgd_momentum: float = option(
         0.0,
         "Momentum",
-        "0.9 makes sgd much steadier, for four more bytes a trained weight.",
+        "0.9 makes sgd much steadier, for four more bytes per trained weight.",
         expert=True,
         low=0,
         high=0.9999,

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.page.app import launch_browser, running_app
+from tests.page.form import Page
 from tests.page.stocked_hub import stock
 from tests.page.visitor import HOST_TOKEN, Visitor
 from tests.support.hub import StandInHub
@@ -30,6 +31,16 @@ def address(hub, tmp_path_factory):
 def browser():
     with sync_playwright() as playwright:
         yield launch_browser(playwright)
+
+
+@pytest.fixture
+def page(tmp_path):
+    return Page(tmp_path)
+
+
+@pytest.fixture
+def other(tmp_path):
+    return Page(tmp_path)
 
 
 @pytest.fixture

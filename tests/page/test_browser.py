@@ -207,6 +207,8 @@ def test_a_reload_keeps_the_form_and_a_link_carries_it_without_the_data(visit, s
     friend.click("Dropout: 0.05")
     expect(friend.box("lora.lora_dropout")).to_be_focused()
     expect(friend.box("lora.lora_dropout")).to_have_value("0.05")
+    friend.click("Reset Dropout")
+    expect(friend.box("lora.lora_dropout")).to_have_value("0")
 
 
 def test_typing_while_results_refresh_loses_nothing(visit):

@@ -1,4 +1,4 @@
-"""From a zip of pictures, a zip of clips or several documents, through the page, to a notebook."""
+"""From a zip of images, a zip of audio or several documents, through the page, to a notebook."""
 
 import json
 
@@ -12,7 +12,7 @@ from tests.support.tiny_media import colour_folders, tones, write_zip
 pytestmark = pytest.mark.browser
 
 
-def test_a_zip_of_pictures_becomes_a_notebook_which_opens_again(visit, tmp_path):
+def test_a_zip_of_images_becomes_a_notebook_which_opens_again(visit, tmp_path):
     visitor = visit()
     visitor.choose_file(
         "Upload a file", write_zip(tmp_path / "colours.zip", colour_folders() | {"red/<b>.png": b"x"})
@@ -37,7 +37,7 @@ def test_a_zip_of_pictures_becomes_a_notebook_which_opens_again(visit, tmp_path)
     assert rows_in(other.download()) == rows_in(notebook)
 
 
-def test_a_zip_of_clips_becomes_a_notebook(visit, tmp_path):
+def test_a_zip_of_audio_becomes_a_notebook(visit, tmp_path):
     visitor = visit()
     visitor.click("Speech", "radio")
     visitor.choose_file("Upload a file", write_zip(tmp_path / "tones.zip", tones()))

@@ -10,8 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 from notebook_builder import Recipe
-from notebook_builder.recipe import OPTIONS
-from tests.data.rows import jsonl
 from tests.page.visitor import recipe_in, rows_in
 
 pytestmark = pytest.mark.browser
@@ -25,70 +23,18 @@ STRANGERS = {
 }
 
 
-def test_each_method_shows_its_own_options_at_its_own_defaults(visit):
+def test_the_page_shows_the_options_that_the_server_names(visit, page):
     visitor = visit()
     visitor.click("Expert", "radio")
+    visitor.choose("method", "grpo")
     shown = (
         "(all) => all.filter((o) => getComputedStyle(o).display != 'none').map((o) => o.id.replace('-', '.'))"
     )
-    for method in reversed(OPTIONS["method"].words):
-        visitor.choose("method", method)
-        recipe = Recipe(goal="chat", method=method)
-        in_view = set(visitor.page.locator(".option").evaluate_all(shown))
-        applying = set(filter(recipe.applies, OPTIONS))
-        if method == "classify":  # Its rows are a file, which has no config and no split.
-            applying -= {"data.config", "data.split"}
-        assert in_view <= applying and all(key.startswith("hardware.") for key in applying - in_view)
-        expect(visitor.box("data.source")).to_have_value(recipe.data.source)
-        assert recipe_in(visitor.download()) == recipe.to_dict()
-
-
-def test_a_method_changes_only_what_was_not_typed_and_leaves_nothing_behind(visit):
-    visitor = visit()
-    visitor.unfold("optimizer", "lora")
-    visitor.box("optimizer.learning_rate").fill("7e-4")
-    visitor.box("model.id").fill("Qwen/Qwen3-1.7B")
-    visitor.box("lora.r").fill("4")
-    supervised = visitor.download()
-    mine = {"model.id": "Qwen/Qwen3-1.7B", "lora.r": 4, "optimizer.learning_rate": 7e-4}
-
-    visitor.choose("method", "grpo")
-    assert "they stay: Learning rate, Model" in visitor.text("toast")
-    visitor.choose("rewards.use", "length")
-    visitor.box("rewards.target_characters").fill("50")
-    rewards = {"rewards.use": ["final_number", "length"], "rewards.target_characters": 50}
-    visitor.choose("method", "rloo")
-    assert (
-        recipe_in(visitor.download()) == Recipe(goal="none", method="rloo").override(mine | rewards).to_dict()
-    )
-    visitor.box("rewards.target_characters").fill("not yet")
-
-    visitor.choose("method", "sft")
-    assert visitor.download() == supervised
-    visitor.page.reload()
-    visitor.choose("method", "rloo")
-    expect(visitor.box("rewards.target_characters")).to_have_value("not yet")
-
-
-def test_pairs_are_previewed_for_each_method_that_can_read_them(visit, tmp_path):
-    pairs = ({"prompt": f"Is {n} odd?", "chosen": "<b>Maybe", "rejected": "Go away"} for n in range(30))
-    (tmp_path / "pairs.jsonl").write_text(jsonl(*pairs))
-    visitor = visit()
-    page = visitor.page
-    visitor.click("Preferences", "radio")
-    visitor.choose("method", "sft")
-    visitor.choose_file("Upload a file", tmp_path / "pairs.jsonl")
-    visitor.click("Use dpo")
-    expect(page.locator("#data-facts")).to_contain_text("pairs.jsonl")
-    expect(page.locator("#data-row h4")).to_have_text(["Prompt", "Chosen", "Rejected"])
-    assert page.locator(".tokens .trained").all_inner_texts()[::2] == ["<b>Maybe", "Go away"]
-    assert page.locator("#data-lengths td").all_inner_texts()[:3] == ["Is 0 odd?", "<b>Maybe", "Go away"]
-    visitor.choose("method", "kto")
-    expect(page.locator("#data-row h4")).to_have_text(["Prompt", "Good", "Bad"])
-    visitor.choose("method", "grpo")
-    expect(page.locator("#data-row")).to_contain_text("answer: <b>Maybe")
-    visitor.click("Use exact match")
-    assert rows_in(visitor.download())["train"][0]["answer"] == "<b>Maybe"
+    in_view = visitor.page.locator(".option").evaluate_all(shown)
+    assert set(in_view) == set(page.set({"method": "grpo"}).answer["views"])
+    expect(visitor.page.locator("#group-generation")).to_be_visible()
+    expect(visitor.page.locator("#group-preference")).to_be_hidden()
+    expect(visitor.box("data.source")).to_have_value(Recipe(method="grpo").data.source)
 
 
 def test_the_rewards_are_tried_on_a_sample_answer(visit):
@@ -127,10 +73,8 @@ def test_code_from_a_link_reaches_no_notebook_until_it_is_accepted(visit, addres
         expect(page.locator("#dialog")).to_be_visible()
         visitor.click("Accept" if button == "Review" else "Close")
     assert downloads == []
-    assert (
-        recipe_in(visitor.download())
-        == Recipe().override(STRANGERS | {"model.enable_thinking": False}).to_dict()
-    )
+    as_it_was = Recipe().override(STRANGERS | {"model.enable_thinking": False})
+    assert recipe_in(visitor.download()) == as_it_was.to_dict()
 
 
 def test_code_from_a_file_can_be_declined(visit, tmp_path):

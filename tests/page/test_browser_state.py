@@ -11,10 +11,9 @@ import pytest
 from playwright.sync_api import expect
 
 from notebook_builder import Recipe
-from notebook_builder.recipe.presets import PRESETS
-from tests.data.rows import jsonl
 from tests.page.app import settle
 from tests.page.visitor import cell_in, recipe_in, rows_in
+from tests.release.test_version_2 import FOLDER as VERSION_2
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -33,59 +32,40 @@ def table(count, header="prompt,response"):
     return "\n".join([header, *(f"Note {n},kind {n % 3}" for n in range(count))])
 
 
-def test_a_goal_replaces_no_upload_and_no_typed_value(visit):
+def test_a_file_goes_to_the_box_that_it_is_dropped_on_and_its_loss_can_be_undone(visit):
     visitor = visit()
-    visitor.click("Preferences", "radio")
-    visitor.click("Chat assistant", "radio")
-    pairs = jsonl(*({"prompt": f"Is {n} mine?", "chosen": "Yes", "rejected": "No"} for n in range(30)))
-    visitor.drop(visitor.option("data.source"), "sample-preferences.jsonl", pairs)
-    visitor.unfold("lora")
-    visitor.box("model.id").fill("Qwen/Qwen3-1.7B")
-    visitor.box("lora.r").fill("32")
-    visitor.click("Preferences", "radio")
-    visitor.unfold("preference")
-    visitor.box("preference.beta").fill("0.3")
-    visitor.box("data.prompt_column").fill("prompt")
-    for goal in ("Domain text", "Classifier", "Preferences"):
-        visitor.click(goal, "radio")
-    notebook = visitor.download()
-    recipe = Recipe.loads(notebook.decode())
-    assert (recipe.method, recipe.model.id, recipe.lora.r) == ("dpo", "Qwen/Qwen3-1.7B", 32)
-    assert (recipe.preference.beta, recipe.data.prompt_column) == (0.3, "prompt")
-    assert rows_in(notebook)["train"][0]["prompt"][0]["content"] == "Is 0 mine?"
-
-    visitor.box("data.source").fill("someone/else")
-    assert "sample-preferences.jsonl is no longer used" in visitor.text("toast")
+    visitor.drop(visitor.page.locator("#header"), "notes.csv", table(30))
+    visitor.drop(visitor.box("data.eval_source"), "test.csv", table(5))
+    assert "test.csv\n\n5 rows" in visitor.text("data-evaluation")
+    visitor.click("Remove test.csv")
+    assert list(rows_in(visitor.download())) == ["train"]
     visitor.click("Undo")
-    assert visitor.download() == notebook
+    assert list(rows_in(visitor.download())) == ["train", "evaluation"]
 
 
-def test_an_old_link_an_old_form_and_a_notebook_open_with_their_goal(visit, address):
-    visitor = visit(address + link_to(dict(PRESETS["maths"].changes)))
-    page = visitor.page
-    expect(page.get_by_role("radio", name="Maths reasoning")).to_be_checked()
-    maths = visitor.download()
-    visitor.click("Classifier", "radio")
-    classifier = visitor.download()
-    assert recipe_in(classifier)["data"]["system_prompt"] == ""
+def test_the_forms_that_earlier_releases_saved_are_taken_up(visit):
+    visitor = visit()
 
-    visitor.drop(visitor.option("data.source"), "maths.ipynb", maths.decode())
-    expect(page.get_by_role("radio", name="Maths reasoning")).to_be_checked()
-    visitor.click("Classifier", "radio")
-    assert visitor.download() == classifier
+    def reopened(saved):
+        visitor.page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", saved)
+        visitor.page.reload()
+        settle(visitor.page)
+        return recipe_in(visitor.download())
 
-    saved = {
+    first = {
         "values": {"method": "dpo", "lora.r": "7"},
         "goal": None,
         "view": "expert",
         "files": {},
         "aside": {},
     }
-    page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", json.dumps(saved))
-    page.reload()
-    settle(page)
     as_it_was = Recipe(method="dpo", lora={"r": 7}, model={"enable_thinking": False})
-    assert recipe_in(visitor.download()) == as_it_was.to_dict()
+    assert reopened(json.dumps(first)) == as_it_was.to_dict()
+    second = reopened((VERSION_2 / "saved-form.json").read_text(encoding="utf-8"))
+    assert (second["quantization"]["mode"], second["lora"]["r"]) == ("4bit", 8)
+    expect(visitor.page.get_by_role("radio", name="JSON extraction")).to_be_checked()
+    visitor.click("JSON extraction", "radio")
+    assert recipe_in(visitor.download())["quantization"]["mode"] == "auto"
 
 
 def test_the_yaml_follows_an_invalid_form_and_an_edit_there_discards_nothing(visit, address):
@@ -111,44 +91,6 @@ def test_the_yaml_follows_an_invalid_form_and_an_edit_there_discards_nothing(vis
     visitor.box("lora.r").fill("6")
     visitor.click("Undo")
     expect(editor).to_have_value("lora: {r: 5")
-
-
-def test_evaluation_data_has_its_own_box_and_a_reopened_notebook_keeps_its_template(visit):
-    visitor = visit()
-    page = visitor.page
-    visitor.drop(page.locator("#header"), "notes.csv", table(30, "Said,Sort"))
-    visitor.drop(visitor.box("data.eval_source"), "test.csv", table(5, "Said,Sort"))
-    visitor.unfold("data")
-    visitor.box("data.prompt_template").fill("Sort: {Said}")
-    visitor.box("data.response_column").fill("Sort")
-    assert "test.csv\n\n5 rows" in visitor.text("data-evaluation") and "Sort: Note 4" in visitor.text(
-        "data-evaluation"
-    )
-    notebook = visitor.download()
-    visitor.click("Remove test.csv")
-    assert list(rows_in(visitor.download())) == ["train"]
-
-    visitor.drop(page.locator("#header"), "notes.csv", table(25))
-    visitor.drop(page.locator("#header"), "earlier.ipynb", notebook.decode())
-    expect(visitor.box("data.prompt_template")).to_have_value("Sort: {Said}")
-    assert rows_in(visitor.download()) == rows_in(notebook)
-    visitor.drop(visitor.option("data.source"), "more.csv", table(40, "Said,Sort"))
-    assert rows_in(visitor.download())["train"][39]["messages"][0]["content"] == "Sort: Note 39"
-
-
-def test_rows_to_answer_are_checked_previewed_and_kept_by_a_reopened_notebook(visit):
-    visitor = visit()
-    page = visitor.page
-    visitor.drop(visitor.option("data.source"), "notes.csv", table(30))
-    visitor.drop(visitor.box("predict.source"), "new.csv", "id,other\n1,Late\n")
-    expect(visitor.option("predict.source")).to_contain_text("It lacks")
-    visitor.drop(visitor.box("predict.source"), "new.csv", table(3))
-    assert "Note 2" in visitor.text("data-new-rows")
-    notebook = visitor.download()
-    assert len(rows_in(notebook)["predict"]) == 3
-    visitor.click("Start over")
-    visitor.drop(page.locator("#header"), "earlier.ipynb", notebook.decode())
-    assert rows_in(visitor.download()) == rows_in(notebook)
 
 
 def test_what_people_type_is_taken_or_refused_at_its_field(visit):
@@ -268,13 +210,3 @@ def test_in_a_frame_that_grows_all_that_is_fixed_stays_in_view(browser, space_pa
         outer.keyboard.press("Escape")
         inner.get_by_role("button", name="Start over").click()
         assert_in_view(inner.locator("#toast"))
-
-
-def test_a_form_that_the_second_release_saved_keeps_its_quantization(visit):
-    visitor = visit()
-    saved = {"version": 2, "state": {"goal": "extraction", "method": "sft"}, "events": [], "view": "beginner"}
-    visitor.page.evaluate("(saved) => sessionStorage.setItem('lora-notebook-form', saved)", json.dumps(saved))
-    visitor.page.reload()
-    assert recipe_in(visitor.download())["quantization"]["mode"] == "4bit"
-    visitor.click("JSON extraction", "radio")
-    assert recipe_in(visitor.download())["quantization"]["mode"] == "auto"

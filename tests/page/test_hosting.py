@@ -80,34 +80,32 @@ def upload(address, name, content):
 
 
 def errors_of(report):
-    return {
-        problem["key"]: problem["message"] for problem in report["problems"] if problem["level"] == "error"
-    }
+    return {problem["key"]: problem["code"] for problem in report["problems"] if problem["level"] == "error"}
 
 
 def test_the_api_builds_and_checks(api):
     assert "r=8" in cell_in(api.predict("lora: {r: 8}", api_name="/build"), "settings")
     report = api.predict("training: {max_seq_length: 512}", api_name="/check")
     assert report["memory"]["fits"] and report["data"]["rows"] == 60
-    assert "now training.max_length" in report["problems"][-1]["message"]
+    assert report["problems"][-1]["code"] == "renamed_option"
     with pytest.raises(AppError, match=r"lora\.r: '0' will not do"):
         api.predict("lora: {r: 0}", api_name="/build")
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("text", "code"),
     [
-        ("a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]", "alias"),
-        (f"a: &a {'x' * 9000}\nb: [{'*a, ' * 9000}]", "alias"),
-        ("#" * 200_001, "too long"),
-        ("\n".join(f"key{n}: 1" for n in range(5000)), "too many keys"),
-        ("model: {trust_remote_code: true}", "no such option"),
-        ("lora: !!python/object/apply:os.getcwd []", "will not do"),
+        ("a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]", "yaml_alias"),
+        (f"a: &a {'x' * 9000}\nb: [{'*a, ' * 9000}]", "yaml_alias"),
+        ("#" * 200_001, "recipe_too_long"),
+        ("\n".join(f"key{n}: 1" for n in range(5000)), "too_many_keys"),
+        ("model: {trust_remote_code: true}", "unknown_option"),
+        ("lora: !!python/object/apply:os.getcwd []", "value_for_group"),
     ],
     ids=["aliases", "aliases of text", "long", "many keys", "remote code", "python tag"],
 )
-def test_hostile_yaml_is_refused(api, text, words):
-    assert words in " ".join(errors_of(api.predict(text, api_name="/check")).values())
+def test_hostile_yaml_is_refused(api, text, code):
+    assert code in errors_of(api.predict(text, api_name="/check")).values()
 
 
 def test_no_recipe_reads_a_path_or_fetches_an_address(api, space, hub, tmp_path):
@@ -193,9 +191,9 @@ def test_an_endless_pattern_is_stopped_and_holds_up_nobody(space):
     with ThreadPoolExecutor() as threads:
         stuck = threads.submit(post, space, "rewards", values, text="a" * 60 + "!")
         assert post(space, "notebook", values).is_success
-        assert "Simplify the pattern" in stuck.result().json()["message"]
+        assert stuck.result().json()["codes"] == ["timed_out"]
     assert "<td>1</td>" in post(space, "rewards", values, text="aa").json()["scores"]
-    assert "20,000 characters" in post(space, "rewards", values, text="a" * 20_001).json()["message"]
+    assert post(space, "rewards", values, text="a" * 20_001).json()["codes"] == ["answer_too_long"]
 
 
 def test_on_loopback_only_the_machines_own_page_reads_its_files(address, tmp_path):
@@ -233,7 +231,7 @@ def test_an_upload_is_its_owners_alone(space):
     own = ann["files"]["data.source"]
     for token in ("", "0" * 32, "../uploads/" + own["token"]):
         files = {"data.source": own | {"token": token}} if token else {}
-        assert "Upload it again" in post(space, "notebook", ann["values"], files=files).json()["message"]
+        assert post(space, "notebook", ann["values"], files=files).json()["codes"] == ["missing_upload"]
 
 
 def test_parquet_is_read_within_a_workers_limits(space):
@@ -262,7 +260,7 @@ def test_a_strangers_template_is_stopped_and_holds_up_nobody(space, hub, tmp_pat
             assert post(space, "preview", {"model.id": f"stranger/{name}"}).json()["errors"] == [
                 "model.chat_template"
             ]
-        assert "stopped after 30 seconds" in stuck.result().json()["message"]
+        assert stuck.result().json()["codes"] == ["timed_out"]
     assert post(space, "notebook", {"model.id": "stranger/none"}, "eve").is_success
 
 
@@ -292,7 +290,7 @@ def test_a_reopened_notebook_gives_its_recipe_and_rows_and_none_of_its_code(spac
     for rows in (b"not gzip", gzip.compress(b'{"train": 7}')):
         notebook["cells"] = [{"source": f'PACKED_ROWS = ("{base64.b64encode(rows).decode()}")'}]
         assert "damaged" in reopen(json.dumps(notebook)).text
-    assert "did not build it" in reopen('{"nbformat": 4}').json()["message"]
+    assert reopen('{"nbformat": 4}').json()["codes"] == ["foreign_notebook"]
 
 
 def session_cookie(token):
@@ -342,10 +340,10 @@ def test_saving_to_the_hub_names_each_refusal(space, hub):
         ).json()
 
     assert "Open in Kaggle" in save("hf_bob", "first")["links"]
-    assert "already" in save("hf_bob", "first")["message"]
-    assert "will not do" in save("hf_bob", "ann/first")["message"]
-    assert "does not allow" in save("hf_reader", "first")["message"]
-    assert "no longer accepts" in save("hf_revoked", "first")["message"]
+    assert save("hf_bob", "first")["codes"] == ["repository_exists"]
+    assert save("hf_bob", "ann/first")["codes"] == ["invalid_repository_name"]
+    assert save("hf_reader", "first")["codes"] == ["sign_in_read_only"]
+    assert save("hf_revoked", "first")["codes"] == ["sign_in_expired"]
 
 
 def test_an_upload_is_parsed_once(space, tmp_path_factory):

@@ -1,15 +1,20 @@
 """What the page says beside the form: fixes, next steps and names."""
 
+import json
+import re
+
 import pytest
 from markupsafe import Markup
 
 from components.panels.memory import verdict_panel
-from components.panels.problems import with_way_back
+from components.panels.problems import with_reset_fix
 from components.panels.recipe import file_name
 from components.panels.steps import steps_panel
 from components.server.places import Places
 from notebook_builder import Recipe, RecipeError, build_script, check
+from tests.data.rows import jsonl
 from tests.support.samples import pairs, write_rows
+from tests.support.tiny_models import make_tiny_tokenizer
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -44,7 +49,7 @@ def test_a_second_file_stands_in_the_verdict_and_in_the_steps(tmp_path, monkeypa
     monkeypatch.setattr("notebook_builder.data.selection.EMBED_BYTES", 10)
     plan = plan_of({"data.source": write_rows(tmp_path / "rows.jsonl", pairs(30)), "hardware.gpu": "2xT4"})
     assert "second download" in verdict_panel(plan)
-    assert "Add Input" in steps_panel(plan) and "beside the script" in steps_panel(plan, "script")
+    assert "Add Input" in steps_panel(plan, "notebook") and "beside the script" in steps_panel(plan, "script")
     assert 'data-what="data"' in steps_panel(plan, "script") and "data-what" not in steps_panel(
         plan, "bundle"
     )
@@ -93,5 +98,23 @@ def test_words_of_a_models_name_are_offered_the_models_that_have_them():
 def test_columns_that_were_set_for_other_data_are_cleared_in_one_click(tmp_path):
     source = write_rows(tmp_path / "rows.jsonl", pairs(30))
     plan = plan_of({"data.source": source, "data.prompt_column": "Said", "data.response_column": "Sort"})
-    fix = with_way_back(plan.errors[0], plan.recipe).fixes[0]
+    fix = with_reset_fix(plan.errors[0], plan.recipe).fixes[0]
     assert not check(plan.recipe.override(fix.changes)).errors
+
+
+def test_pairs_are_previewed_for_each_method_that_can_read_them(page, tmp_path):
+    model = make_tiny_tokenizer(tmp_path / "model", "qwen2_5")
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    (model / "config.json").write_text(json.dumps({"model_type": "llama", "vocab_size": 999, **sizes}))
+    rows = ({"prompt": f"Is {n} odd?", "chosen": "<b>Maybe", "rejected": "Go away"} for n in range(30))
+    page.set({"model.id": str(model)}).bring("pairs.jsonl", jsonl(*rows), "data.source")
+
+    def shown(method, panel, tag):
+        html = page.set({"method": method}).preview()["panels"][panel]
+        return [Markup(text).unescape() for text in re.findall(f"<{tag}>([^<]*)<", html)]
+
+    assert shown("dpo", "data-row", "h4") == ["Prompt", "Chosen", "Rejected"]
+    assert shown("dpo", "data-row", 'span class="trained"')[:4:2] == ["<b>Maybe", "Go away"]
+    assert shown("dpo", "data-lengths", "td")[:3] == ["Is 0 odd?", "<b>Maybe", "Go away"]
+    assert shown("kto", "data-row", "h4") == ["Prompt", "Good", "Bad"]
+    assert "answer: <b>Maybe\n" in shown("grpo", "data-row", 'span class="context"')

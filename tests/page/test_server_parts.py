@@ -3,13 +3,12 @@ import os
 import threading
 import time
 
-import pytest
-
 from components.page import is_hosted
 from components.server import jobs, uploads, workers
 from components.values import DEFAULTS, form_values
-from notebook_builder import Recipe, RecipeError
+from notebook_builder import Recipe
 from notebook_builder.recipe import parse_recipe
+from tests.recipe.refusals import refused
 
 
 def receive(store, name, *chunks):
@@ -55,7 +54,7 @@ def test_uploads_go_when_unused_or_over_the_bounds(tmp_path, monkeypatch):
 
 def test_an_upload_over_the_limit_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 10)
-    with pytest.raises(RecipeError, match="the limit"):
+    with refused("upload_too_large"):
         receive(uploads.Uploads(tmp_path / "uploads"), "rows.csv", b"x" * 8, b"x" * 8)
     assert list((tmp_path / "uploads").iterdir()) == []
 
@@ -68,7 +67,7 @@ def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
         assert pool.of("ann").submit(os.getpid).result() == first != pool.of("bob").submit(os.getpid).result()
         pool.of("cy")
         assert list(pool.own) == ["bob", "cy"]
-        with pytest.raises(RecipeError, match="memory"):
+        with refused("out_of_memory"):
             pool.of("bob").submit(os._exit, 1).result()
         assert pool.of("bob").submit(abs, -1).result() == 1
 
@@ -76,7 +75,7 @@ def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
         monkeypatch.setattr(workers, "ALL_WORKERS_BYTES", 0)
         pool.sweep()
         assert not pool.own
-        with pytest.raises(RecipeError, match="memory"):
+        with refused("out_of_memory"):
             busy.result()
     finally:
         pool.close()

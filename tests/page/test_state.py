@@ -4,90 +4,27 @@ import json
 import random
 import re
 import shlex
-import tempfile
 import zipfile
 from html import unescape
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from pydantic import TypeAdapter
 
 from components.panels.recipe import command_panel
-from components.server import jobs
-from components.server.places import Places
-from components.state.documents import code_of, embedded_rows, second_file
-from components.state.events import Event, answer_event
-from components.state.form_state import FormState
 from components.values import form_values
 from notebook_builder import Recipe, RecipeError
 from notebook_builder.cli import main
 from notebook_builder.data.packed import holds_packed_rows
 from notebook_builder.recipe import OPTIONS, parse_recipe
-from notebook_builder.recipe.documents import parse_origin
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of
-from notebook_builder.recipe.presets import FORMER_DEFAULTS, FORMER_VALUES, GOAL_DEFAULTS, PRESETS, SAMPLES
-from notebook_builder.recipe.state import suits
-from tests.page.visitor import recipe_in, rows_in
-from tests.release.test_version_1 import FOLDER as VERSION_1
+from notebook_builder.recipe.presets import GOAL_DEFAULTS, PRESETS, SAMPLES
+from tests.page.form import Page, held_in, table
+from tests.page.visitor import rows_in
+from tests.recipe.refusals import refused
 
 pytestmark = pytest.mark.usefixtures("offline")
-EVENTS = TypeAdapter(Event)
-
-
-class Page:
-    """As the script does it: each event goes with the state, and all of both passes through JSON."""
-
-    def __init__(self, folder):
-        self.folder, self.state = folder, FormState()
-        self.set({})
-
-    def send(self, path=None, **event):
-        self.answer = json.loads(json.dumps(answer_event(self.state, EVENTS.validate_python(event), path)))
-        self.state, self.form = FormState(**self.answer["state"]), self.answer["form"]
-        self.said = " ".join(self.answer["notes"])
-        return self
-
-    def set(self, values):
-        return self.send(kind="set", values=values)
-
-    def bring(self, name, content, key=None):
-        path = Path(tempfile.mkdtemp(dir=self.folder), name)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return self.send(path, kind="file", key=key, name=name, token=path.parent.name)
-
-    def edit_yaml(self, change):
-        return self.send(kind="yaml", before=self.answer["yaml"], text=change(self.answer["yaml"]))
-
-    def path_of(self, key):
-        return self.folder / self.state.files[key].token / self.state.files[key].name
-
-    def download(self, what="notebook"):
-        recipe, places = (
-            self.state.recipe(),
-            Places({key: self.path_of(key) for key in self.state.files}),
-        )
-        return jobs.build(jobs.Order(recipe, places.locate(recipe), True, state=self.state), what)[1]
-
-
-@pytest.fixture
-def page(tmp_path):
-    return Page(tmp_path)
-
-
-@pytest.fixture
-def other(tmp_path):
-    return Page(tmp_path)
-
-
-def table(mark, count=30):
-    return "\n".join(["prompt,response", *(f"{mark} {n}?,{n}" for n in range(count))])
-
-
-def held_in(build):
-    text = build.decode()
-    return Recipe.loads(text), parse_origin(text), embedded_rows(code_of(text))
 
 
 # Among them are values that a goal or a method gives too, and invalid ones.
@@ -209,7 +146,7 @@ class Walk:
 
         own = {key: value for key, value in self.own.items() if key != skip}
         goals = dict(PRESETS[self.goal].changes) if method_of(self.goal) == method else {}
-        if (self.goal, method) == ("classifier", "sft"):  # As in the first release.
+        if (self.goal, method) == ("classifier", "sft"):  # Its other method, with that one's model.
             goals = {**PRESETS[self.goal].changes, "model.id": "Qwen/Qwen2.5-1.5B-Instruct"}
         shown = self.goal if goals or method_of(self.goal) == method else None
         if "data.source" in self.files or own.get("data.source", goals.get("data.source")) != goals.get(
@@ -234,64 +171,44 @@ def test_nothing_of_the_users_is_lost_in_silence_and_nothing_of_an_earlier_goal_
         walk.check()
 
 
-def released_values(goal):
-    values = {**PRESETS[goal].changes, **FORMER_VALUES.get(goal, {})}
-    return form_values({key: value for key, value in values.items() if key not in FORMER_DEFAULTS})
-
-
-@pytest.mark.parametrize("first", PRESETS)
-def test_a_link_of_the_first_release_opens_whole_with_its_goal_and_leaves_nothing_of_it(first, tmp_path):
-    values = released_values(first) | {"lora.lora_alpha": "7"}
-    for second in PRESETS:
-        page = Page(tmp_path).send(kind="link", text=quote(json.dumps(values)))
-        assert page.answer["goal"] == first
-        former = {key: value for key, value in FORMER_DEFAULTS.items() if suits(key, page.state.method)}
-        assert page.state.recipe() == parse_recipe(former | values)[0]
-        assert (
-            page.set({"goal": second}).form
-            == Page(tmp_path).set({"goal": second, "lora.lora_alpha": "7"}).form
-        )
-
-
-@pytest.mark.parametrize(
-    "goal", ["extraction", "tools", "text", "questions", "preferences", "maths", "classifier"]
-)
-def test_a_link_or_a_form_of_the_second_release_keeps_the_values_that_it_had(goal, page, other):
-    stored = {"goal": goal, "method": method_of(goal)}
-    had = {"quantization.mode": "4bit", "model.enable_thinking": "false", "data.needs_answers": False}
-    if goal == "classifier":
-        had = {"quantization.mode": "auto", "model.id": "sentence-transformers/all-MiniLM-L6-v2"}
-    page.send(kind="link", text=quote(json.dumps(stored)))
-    other.state = FormState(**stored)
-    assert had.items() <= page.form.items() and other.send(kind="upgrade").form == page.form
-    assert other.send(kind="link", text=page.answer["link"]).form == page.form
-    page.set({"goal": goal})
-    assert page.form["quantization.mode"] == "auto"
-    assert other.send(kind="link", text=page.answer["link"]).form == page.form
-
-
-def test_a_notebook_of_the_first_release_opens_whole_with_its_columns_and_rows(page):
-    stored = (VERSION_1 / "built.ipynb").read_bytes()
-    again = page.bring("built.ipynb", stored).download()
-    assert recipe_in(again) == Recipe.loads(stored.decode()).to_dict()
-    assert rows_in(again) == rows_in(stored)
-
-
-def test_a_saved_form_of_the_first_release_opens_whole(page):
-    values = released_values("classifier") | {"lora.r": "many", "data.eval_source": "test.csv"}
-    aside = {"dpo": {"values": {"preference.beta": "0.3", "optimizer.learning_rate": "1e-6"}, "goal": None}}
-    saved = {
-        "values": values,
-        "goal": "classifier",
-        "files": {"test.csv": "abc"},
-        "aside": aside,
-        "view": "expert",
+def test_a_goal_replaces_no_upload_and_no_typed_value(page):
+    page.bring("sample-preferences.jsonl", SAMPLES["sample-preferences.jsonl"].read_bytes(), "data.source")
+    mine = {
+        "model.id": "Qwen/Qwen3-1.7B",
+        "lora.r": "32",
+        "preference.beta": "0.3",
+        "data.prompt_column": "prompt",
     }
-    page.send(kind="saved", form=saved | {"pending": {"extra": "data_seed: 7"}})
-    assert values.items() <= page.form.items() and page.form["method"] == "sft"
-    assert page.state.values == {"lora.r": "many", "data.eval_source": "test.csv", "preference.beta": "0.3"}
-    assert page.state.files["data.eval_source"].token == "abc" and "extra" in page.state.pending
-    assert "For dpo you had Learning rate: 1e-6" in page.said
+    upload = page.set({"goal": "preferences"}).set(mine).state.files
+    for goal in ("text", "classifier", "preferences"):
+        page.set({"goal": goal})
+    assert mine.items() <= page.form.items() and page.state.files == upload
+    assert page.set({"data.source": "someone/else"}).answer["undo"] and not page.state.files
+
+
+def test_a_method_changes_only_what_was_not_typed_and_leaves_nothing_behind(page):
+    mine = {"optimizer.learning_rate": "7e-4", "model.id": "Qwen/Qwen3-1.7B", "lora.r": "4"}
+    supervised = page.set(mine).download()
+    assert page.set({"method": "grpo"}).answer["kept"] == ["optimizer.learning_rate", "model.id"]
+    rewards = {"rewards.use": ["final_number", "length"], "rewards.target_characters": "50"}
+    page.set(rewards).set({"method": "rloo"})
+    assert page.state.recipe() == Recipe(goal="none", method="rloo").override(mine | rewards)
+    assert page.set({"rewards.target_characters": "not yet"}).set({"method": "sft"}).download() == supervised
+    assert page.set({"method": "rloo"}).form["rewards.target_characters"] == "not yet"
+
+
+def test_rows_to_answer_are_checked_previewed_and_kept_by_a_reopened_notebook(page, other):
+    page.bring("notes.csv", table("Note"), "data.source")
+    assert (
+        "predict.source" in page.bring("new.csv", "id,other\n1,Late\n", "predict.source").preview()["fields"]
+    )
+    assert (
+        "New 2"
+        in page.bring("new.csv", table("New", 3), "predict.source").preview()["panels"]["data-new-rows"]
+    )
+    notebook = page.download()
+    assert len(rows_in(notebook)["predict"]) == 3
+    assert rows_in(other.bring("earlier.ipynb", notebook).download()) == rows_in(notebook)
 
 
 def test_a_written_recipe_is_the_users_even_where_it_looks_like_a_goal(page):
@@ -313,7 +230,7 @@ def test_a_reopened_notebook_keeps_its_template_for_the_users_own_file(page, oth
     assert held_in(other.download()) == held_in(notebook)
     other.set({"data.prompt_template": "Class: {Said}"})
     [stale] = other.state.stale_rows(other.state.recipe())
-    assert stale.key == "data.prompt_template" and "original file" in stale.message
+    assert (stale.key, stale.code) == ("data.prompt_template", "rows_already_read")
     again = other.bring("notes.csv", rows, "data.source").download()
     assert rows_in(again)["train"][0]["messages"][0]["content"] == "Class: Note 0"
 
@@ -412,17 +329,17 @@ def test_an_empty_or_cut_off_file_or_link_is_called_that(page):
         page.download("script"),
         page.set({"lora.r": "8"}).answer["link"],
     )
-    for name, content, words in [
-        ("a.ipynb", b"", "a.ipynb is empty"),
-        ("a.yaml", b"\n", "a.yaml is empty"),
-        ("a.ipynb", notebook[:9000], "notebook is cut off"),
-        ("a.py", script[:9000], "script is cut off"),
-        ("a.py", script[:-90], "script is cut off"),
+    for name, content, code in [
+        ("a.ipynb", b"", "empty_recipe"),
+        ("a.yaml", b"\n", "empty_recipe"),
+        ("a.ipynb", notebook[:9000], "cut_off_notebook"),
+        ("a.py", script[:9000], "cut_off_script"),
+        ("a.py", script[:-90], "cut_off_script"),
     ]:
-        with pytest.raises(RecipeError, match=words):
+        with refused(code):
             page.bring(name, content)
     for length in range(len(link)):
-        with pytest.raises(RecipeError, match="cut off" if length else "is empty"):
+        with refused("cut_off_link" if length else "empty_link"):
             page.send(kind="link", text=link[:length])
 
 
@@ -455,8 +372,3 @@ def test_a_bundles_recipe_builds_in_its_folder(page, tmp_path, monkeypatch):
         bundle.extractall()
     assert main(["build", "recipe.yaml", "-o", "again.ipynb"]) == 0
     assert rows_in(Path("again.ipynb").read_bytes()) == rows_in(page.download())
-
-
-def test_the_second_file_of_an_earlier_releases_notebook_is_known():
-    call = f'find_rows("data-1.json.gz", "{"a" * 64}", hosted_platform() == "colab")'
-    assert second_file(f"carried = {call}") == ("data-1.json.gz", "a" * 64)

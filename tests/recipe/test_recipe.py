@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from pydantic import ValidationError
 
@@ -8,7 +10,7 @@ from notebook_builder.recipe import OPTIONS, parse_recipe
 def errors_of(text, *overrides):
     with pytest.raises(RecipeError) as caught:
         Recipe.loads(text, overrides)
-    return {problem.key: problem.message for problem in caught.value.problems}
+    return {problem.key: problem for problem in caught.value.problems}
 
 
 @pytest.mark.parametrize("name", ["recipe.yaml", "recipe.json"])
@@ -73,7 +75,8 @@ def test_overrides_win_and_keep_text_as_typed():
     ],
 )
 def test_a_misspelt_key_names_the_nearest(text, key, nearest):
-    assert errors_of(text)[key].endswith(f"Did you mean {nearest}?")
+    problem = errors_of(text)[key]
+    assert problem.code == "unknown_option" and problem.message.endswith(f"Did you mean {nearest}?")
 
 
 @pytest.mark.parametrize(
@@ -93,9 +96,9 @@ def test_a_misspelt_key_names_the_nearest(text, key, nearest):
 )
 def test_a_bad_value_names_the_field_the_value_and_what_would_do(override, would_do):
     key, _, value = override.partition("=")
-    message = errors_of("", override)[key]
-    assert repr(value) in message
-    assert would_do in message
+    problem = errors_of("", override)[key]
+    assert problem.code == ("unknown_version" if key == "version" else "invalid_value")
+    assert repr(value) in problem.message and would_do in problem.message
 
 
 def test_all_problems_come_at_once():
@@ -103,19 +106,29 @@ def test_all_problems_come_at_once():
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("text", "code"),
     [
-        ("lora: {r: 1\nx", "not valid YAML at line 2"),
-        ("lora: {r: 1}\nlora: {r: 2}", "second time at line 2"),
-        ("- a", "A recipe is a mapping"),
-        ("a: &a [x, x]\nb: [*a, *a]", "alias"),
-        ("[" * 5000, "not valid YAML"),
-        ('{"nbformat": 4, "metadata": {}}', "holds no recipe"),
+        ("lora: {r: 1\nx", "invalid_yaml"),
+        ("lora: {r: 1}\nlora: {r: 2}", "duplicate_key"),
+        ("- a", "not_a_recipe"),
+        ("a: &a [x, x]\nb: [*a, *a]", "yaml_alias"),
+        ("[" * 5000, "invalid_yaml"),
+        ('{"nbformat": 4, "metadata": {}}', "foreign_notebook"),
     ],
     ids=range(6),
 )
-def test_a_broken_document_says_why(text, cause):
-    assert cause in errors_of(text)[""]
+def test_a_broken_document_says_why(text, code):
+    assert errors_of(text)[""].code == code
+
+
+@pytest.mark.parametrize("text", ["lora: {r: 1\nx", "lora: {r: 1}\nlora: {r: 2}"])
+def test_a_fault_in_yaml_names_its_line(text):
+    assert "at line 2" in errors_of(text)[""].message
+
+
+def test_a_mapping_nests_at_most_eight_deep():
+    assert Recipe(extra={"a": json.loads("[" * 7 + "]" * 7)}).extra
+    assert errors_of("extra: {a: " + "[" * 8 + "]" * 8 + "}")["extra"].code == "invalid_value"
 
 
 @pytest.mark.parametrize(
@@ -138,15 +151,15 @@ def test_an_old_name_is_translated_with_a_notice(old, key, value):
     recipe, notices = parse_recipe({}, old)
     assert recipe.changes() == {key: value}
     assert [(notice.level, notice.key) for notice in notices] == [("notice", name) for name in old]
+    assert {notice.code for notice in notices} <= {"renamed_option", "replaced_value"}
     with pytest.warns(UserWarning, match="was read as"):
         assert Recipe().override(old) == recipe
 
 
 def test_an_old_name_may_not_contradict_or_change_meaning():
-    assert (
-        "disagrees" in errors_of("training: {max_seq_length: 64, max_length: 128}")["training.max_seq_length"]
-    )
-    assert "below 1" in errors_of("training: {warmup_ratio: 1.0}")["training.warmup_ratio"]
+    both = errors_of("training: {max_seq_length: 64, max_length: 128}")
+    assert both["training.max_seq_length"].code == "renamed_option_conflict"
+    assert errors_of("training: {warmup_ratio: 1.0}")["training.warmup_ratio"].code == "invalid_value"
 
 
 def test_a_recipe_is_frozen():
@@ -197,8 +210,11 @@ def test_a_branch_in_a_models_address_is_its_revision(tail, revision):
 
 def test_a_branch_that_cannot_be_followed_is_refused():
     address = "hf.co/a/b/tree/dev"
-    assert "disagrees" in errors_of("", f"model.id={address}", "model.revision=v2")["model.revision"]
-    assert "only main" in errors_of("", f"model.adapter={address}")["model.adapter"]
+    assert (
+        errors_of("", f"model.id={address}", "model.revision=v2")["model.revision"].code
+        == "revision_conflict"
+    )
+    assert errors_of("", f"model.adapter={address}")["model.adapter"].code == "branch_not_supported"
 
 
 def test_a_goal_gives_what_the_recipe_leaves_out():
@@ -207,4 +223,4 @@ def test_a_goal_gives_what_the_recipe_leaves_out():
     assert "short steps" in recipe.data.system_prompt
     assert Recipe.loads("goal: maths\nmethod: sft").data.system_prompt == ""
     assert Recipe.loads("goal: classifier", ["data.source=mine.csv"]).data.prompt_column == ""
-    assert "one of chat, classifier" in errors_of("goal: poems")["goal"]
+    assert errors_of("goal: poems")["goal"].code == "unknown_goal"

@@ -1,10 +1,10 @@
 """Starting points for common jobs. The samples beside this file are model-written."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from ..inputs import MATHS, MEDIUM_MODEL, SMALL_MODEL
 from ..media import SPEECH_MODEL, VISION_MODEL
 
 SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.glob("sample-*"))}
@@ -14,7 +14,10 @@ SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.g
 class Preset:
     title: str
     summary: str
-    changes: Mapping[str, Any]  # From the defaults, by dotted key. A sample stands by its name.
+    changes: Mapping[str, object]  # From the defaults, by dotted key. A sample stands by its name.
+    other_methods: Mapping[str, str] = field(
+        default_factory=dict
+    )  # Those that suit it too, with their models.
 
 
 FIRST_GOAL = "chat"  # The page opens with it.
@@ -22,29 +25,6 @@ FIRST_GOAL = "chat"  # The page opens with it.
 GOAL_DEFAULTS: Mapping[str, object] = {"optimizer.learning_rate": "auto", "output.storage": "auto"}
 ANSWERS: Mapping[str, object] = {"data.needs_answers": True}
 UNQUANTIZED_IF_IT_FITS: Mapping[str, object] = {"quantization.mode": "auto"}
-# What both earlier releases gave where neither the user nor the goal set a value.
-FORMER_DEFAULTS: Mapping[str, object] = {
-    "model.enable_thinking": False,
-    "data.needs_answers": False,
-    "preference.desirable_weight": 1.0,
-    "preference.undesirable_weight": 1.0,
-    "output.storage": "runtime",
-}
-FOUR_BITS: Mapping[str, object] = {"quantization.mode": "4bit"}
-# What earlier releases' goals gave. The first one's links record no goal, and are recognised by these too.
-FORMER_VALUES: Mapping[str, Mapping[str, object]] = {
-    "classifier": {
-        "method": "sft",
-        "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
-        "optimizer.learning_rate": 5e-4,
-    },
-    "extraction": FOUR_BITS,
-    "tools": FOUR_BITS,
-    "text": {"optimizer.learning_rate": 1e-4, **FOUR_BITS},
-    "questions": FOUR_BITS,
-    "preferences": FOUR_BITS,
-    "maths": FOUR_BITS,
-}
 PRESETS = {
     "chat": Preset("Chat assistant", "Answer in your style", ANSWERS),
     "classifier": Preset(
@@ -56,12 +36,13 @@ PRESETS = {
             "data.prompt_column": "message",
             "data.response_column": "team",
         },
+        other_methods={"sft": SMALL_MODEL},
     ),
     "extraction": Preset(
         "JSON extraction",
         "Turn text into fields",
         {
-            "model.id": "Qwen/Qwen3-4B-Instruct-2507",
+            "model.id": MEDIUM_MODEL,
             "data.source": "sample-orders.jsonl",
             **ANSWERS,
             **UNQUANTIZED_IF_IT_FITS,
@@ -71,7 +52,7 @@ PRESETS = {
         "Tool calling",
         "Call your functions",
         {
-            "model.id": "Qwen/Qwen3-4B-Instruct-2507",
+            "model.id": MEDIUM_MODEL,
             "data.source": "sample-tool-calls.jsonl",
             **ANSWERS,
             **UNQUANTIZED_IF_IT_FITS,
@@ -91,7 +72,7 @@ PRESETS = {
         "Document Q&A",
         "Answer questions about my documents",
         {
-            "model.id": "Qwen/Qwen3-4B-Instruct-2507",
+            "model.id": MEDIUM_MODEL,
             "data.source": "sample-manual.md",
             "documents.learn": "questions",
             **UNQUANTIZED_IF_IT_FITS,
@@ -112,7 +93,7 @@ PRESETS = {
         "Favour the better of two answers",
         {
             "method": "dpo",
-            "model.id": "Qwen/Qwen2.5-1.5B-Instruct",
+            "model.id": SMALL_MODEL,
             "data.source": "sample-preferences.jsonl",
             **UNQUANTIZED_IF_IT_FITS,
         },
@@ -122,7 +103,7 @@ PRESETS = {
         "Reward the right final number",
         {
             "method": "grpo",
-            "data.source": "openai/gsm8k",
+            "data.source": MATHS,
             "data.system_prompt": "Work through the problem in short steps. End with: The answer is <number>.",
             "generation.max_completion_length": 384,
             **UNQUANTIZED_IF_IT_FITS,

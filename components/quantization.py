@@ -1,8 +1,0 @@
-"""How the base model's weights are stored."""
-
-from .form import Form
-
-
-def lay_out(form: Form) -> None:
-    with form.fold("quantization", "Quantization"):
-        form.add_rest("quantization")

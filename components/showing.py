@@ -1,0 +1,69 @@
+"""Which options are in view. The page's script only paints what this says."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Literal
+
+from notebook_builder.data.records import Source
+from notebook_builder.recipe import OPTIONS, HardwareOptions, RecipeError
+from notebook_builder.recipe.schema import defaults_for, read_value, switched_off_by
+
+from .values import FormValue, form_values
+
+# By key, the first view that shows the option. The expert's shows the beginner's too; None is neither.
+Views = dict[str, Literal["beginner", "expert"] | None]
+GPU_COUNTS = ("hardware.gpu", "hardware.num_gpus", "hardware.num_nodes")
+COLUMNS = tuple(key for key in OPTIONS if key.endswith("_column"))
+HUB_PARTS = ("data.config", "data.split")
+
+
+def options_in_effect(form: Mapping[str, FormValue]) -> list[str]:
+    """The form need not be valid: a half-typed value counts as its default."""
+
+    @cache
+    def value_of(key: str) -> object:
+        try:
+            return read_value(key, form[key])
+        except RecipeError:
+            return OPTIONS[key].default
+
+    hardware = HardwareOptions.model_validate({OPTIONS[key].name: value_of(key) for key in GPU_COUNTS})
+
+    def has_effect(key: str) -> bool:
+        if key == "output.hub_model_id" and value_of("output.storage") == "hub":
+            return True  # It names the checkpoints' repository too.
+        if key.startswith("hardware.") and key not in GPU_COUNTS and hardware.processes == 1:
+            return False
+        return switched_off_by(key, value_of) is None
+
+    return list(filter(has_effect, OPTIONS))
+
+
+def changed_values(form: Mapping[str, FormValue]) -> dict[str, FormValue]:
+    """Those that are not the method's default."""
+    defaults = form_values(defaults_for(str(form["method"])))
+    return {key: value for key, value in form.items() if value != defaults[key]}
+
+
+def form_views(form: Mapping[str, FormValue]) -> Views:
+    """Has only the options that have an effect."""
+    changed, views = changed_values(form), Views()
+    for key in options_in_effect(form):
+        if key in HUB_PARTS:
+            views[key] = "beginner" if key in changed else None
+        elif key in COLUMNS:
+            views[key] = "beginner" if key in changed else "expert"
+        else:
+            views[key] = "expert" if OPTIONS[key].expert else "beginner"
+    return views
+
+
+def source_views(source: Source) -> Views:
+    """What the data brings into view besides, once it has been read."""
+    on_hub, views = source.kind == "hub", Views()
+    if not (on_hub and source.mapping):
+        views.update(dict.fromkeys(COLUMNS, "beginner"))
+    if on_hub:
+        views["data.config"] = "beginner" if len(source.configs) > 1 else "expert"
+        views["data.split"] = "beginner" if len(source.splits) > 1 else "expert"
+    return views

@@ -1,0 +1,69 @@
+"""The page without a browser or a server."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from components.server import jobs
+from components.server.places import Places
+from components.state.documents import code_of, embedded_rows
+from components.state.events import Event, answer_event
+from components.state.form_state import FormState
+from notebook_builder import Recipe
+from notebook_builder.recipe.documents import parse_origin
+
+EVENTS = TypeAdapter(Event)
+
+
+class Page:
+    """As the script does it: each event goes with the state, and all of both passes through JSON."""
+
+    def __init__(self, folder):
+        self.folder, self.state = folder, FormState()
+        self.set({})
+
+    def send(self, path=None, **event):
+        self.answer = json.loads(json.dumps(answer_event(self.state, EVENTS.validate_python(event), path)))
+        self.state, self.form = FormState(**self.answer["state"]), self.answer["form"]
+        self.said = " ".join(self.answer["notes"])
+        return self
+
+    def set(self, values):
+        return self.send(kind="set", values=values)
+
+    def bring(self, name, content, key=None):
+        path = Path(tempfile.mkdtemp(dir=self.folder), name)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self.send(path, kind="file", key=key, name=name, token=path.parent.name)
+
+    def path_of(self, key):
+        return self.folder / self.state.files[key].token / self.state.files[key].name
+
+    def order(self):
+        recipe, places = (
+            self.state.recipe(),
+            Places({key: self.path_of(key) for key in self.state.files}, True),
+        )
+        return jobs.Order(recipe, places.locate(recipe), True, True, self.state)
+
+    def download(self, what="notebook"):
+        return jobs.build(self.order(), what)[1]
+
+    def preview(self):
+        return jobs.preview(self.order(), None, None)
+
+    def restore(self, saved):
+        """From what the browser kept."""
+        self.state = FormState(**saved.get("state", {}))
+        return self.send(kind="saved", form=saved)
+
+
+def table(mark, count=30):
+    return "\n".join(["prompt,response", *(f"{mark} {n}?,{n}" for n in range(count))])
+
+
+def held_in(build):
+    text = build.decode()
+    return Recipe.loads(text), parse_origin(text), embedded_rows(code_of(text))
