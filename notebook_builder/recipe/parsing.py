@@ -86,16 +86,11 @@ def _with_method_defaults(stored: dict[str, object], changes: dict[str, object])
         was_default = key not in changes and literal_of(str(value)) == option.default_for(before)
         if left_out or was_default:
             values[key] = option.default_for(after)
-    rate = OPTIONS["optimizer.learning_rate"]
-    was_default = literal_of(str(stored.get(rate.key))) == rate.default and not _needs_auto_learning_rate(
-        stored
-    )
-    if (
-        rate.key not in changes
-        and (rate.key not in stored or was_default)
-        and _needs_auto_learning_rate(values)
-    ):
-        values[rate.key] = "auto"
+    key = "optimizer.learning_rate"
+    at_default = literal_of(str(stored.get(key))) == OPTIONS[key].default
+    unchosen = key not in stored or (at_default and not _needs_auto_learning_rate(stored))
+    if key not in changes and unchosen and _needs_auto_learning_rate(values):
+        values[key] = "auto"
     return values
 
 

@@ -28,7 +28,7 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.key}: {self.message}" if self.key else self.message
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         fixes = [{"label": fix.label, "changes": dict(fix.changes)} for fix in self.fixes]
         return {
             "level": self.level,

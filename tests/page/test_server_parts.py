@@ -7,6 +7,7 @@ from components.page import is_hosted
 from components.server import jobs, uploads, workers
 from components.values import DEFAULTS, form_values
 from notebook_builder import Recipe
+from notebook_builder.page_loader import import_page
 from notebook_builder.recipe import parse_recipe
 from tests.recipe.refusals import refused
 
@@ -79,6 +80,11 @@ def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):
             busy.result()
     finally:
         pool.close()
+
+
+def test_the_page_is_that_of_the_running_checkout():
+    """An editable install may point at another."""
+    assert import_page().is_hosted is is_hosted
 
 
 def test_any_address_but_loopback_counts_as_hosted():
