@@ -46,7 +46,7 @@ def test_a_script_of_a_long_run_does_without_drive():
 
 
 def test_a_link_of_the_first_release_keeps_its_goal_and_its_disk():
-    state = state_of({"model.id": "Qwen/Qwen3-1.7B", "lora.r": 32}, by_page=True)
+    state = state_of({"model.id": "Qwen/Qwen3-1.7B", "lora.r": 32}, release=1)
     assert (state.goal, state.recipe().output.storage) == ("text", Recipe().output.storage)
 
 

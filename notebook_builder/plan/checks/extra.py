@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...catalog.trainer_fields import Field, config_classes, trainer_fields
 from ...recipe import OPTIONS, Fix, Problem
-from ...recipe.old_names import OLD_KEYS
+from ...recipe.migrate import OLD_KEYS
 from ...recipe.problems import quote
 from ...task import Task
 from ..plan import Plan
