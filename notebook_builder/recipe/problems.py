@@ -28,7 +28,7 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.key}: {self.message}" if self.key else self.message
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         fixes = [{"label": fix.label, "changes": dict(fix.changes)} for fix in self.fixes]
         return {
             "level": self.level,
@@ -49,6 +49,11 @@ class RecipeError(ValueError):
     @classmethod
     def about(cls, key: str, message: str, *, code: str = "") -> "RecipeError":
         return cls([Problem("error", key, message, code=code)])
+
+
+def raise_errors(problems: Iterable[Problem]) -> None:
+    if errors := [problem for problem in problems if problem.level == "error"]:
+        raise RecipeError(errors)
 
 
 def quote(value: object) -> str:
