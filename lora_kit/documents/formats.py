@@ -19,7 +19,8 @@ def read_document(content: bytes, name: str, encoding: str = "auto") -> tuple[st
         return read_pdf(content)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(
-            "It is an old or password-protected Office file. Save it as .docx, without a password."
+            "unsupported_format",
+            "It is an old or password-protected Office file. Save it as .docx, without a password.",
         )
     if ending == "docx" or content.startswith(b"PK\x03\x04"):
         return from_word(content)
@@ -28,17 +29,18 @@ def read_document(content: bytes, name: str, encoding: str = "auto") -> tuple[st
         and b"multipart/related" in content[:2000]
     ):
         raise FileError(
-            "It is a web archive, as Confluence exports for Word. Open it in Word, and save it as .docx."
+            "unsupported_format",
+            "It is a web archive, as Confluence exports for Word. Open it in Word, and save it as .docx.",
         )
     is_html = "htm" in ending or bool(HTML_OPENING.match(content))
     text = decode_text(content, encoding, table, markup=is_html)
     if not is_whole_text(text):
         text = text.encode(errors="surrogateescape").decode(errors="replace")
-        table.notes.append("Some characters are damaged, and stand as \ufffd.")
+        table.note("damaged_characters", "Some characters are damaged, and stand as \ufffd.")
     text, remarks = from_html(text) if is_html else (with_markdown_tables(text), [])
-    text, pictures = re.subn(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+", "", text)
-    remarks += ["The pictures that are written into it are left out."] if pictures else []
-    return text, table.warnings + table.notes + remarks
+    text, images = re.subn(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+", "", text)
+    remarks += ["The images that are written into it are left out."] if images else []
+    return text, [note.message for note in table.notes] + remarks
 
 
 def with_markdown_tables(text: str) -> str:
@@ -60,14 +62,14 @@ def from_word(content: bytes) -> tuple[str, list[str]]:
     except FileError:
         raise
     except Exception:  # mammoth passes on whatever its parts raise.
-        raise FileError("It is not a whole Word file. Save or copy it again.") from None
+        raise FileError("damaged_file", "It is not a whole Word file. Save or copy it again.") from None
     text, remarks = from_html(result.value)
     equations = any("oMath" in each.message for each in result.messages)
     return text, [*remarks, "Its equations are left out."] if equations else remarks
 
 
 def from_html(html: str) -> tuple[str, list[str]]:
-    """All that a reader sees, but for pictures and menus."""
+    """All that a reader sees, but for images and menus."""
     import html_to_markdown
 
     options = html_to_markdown.ConversionOptions(
@@ -81,5 +83,5 @@ def from_html(html: str) -> tuple[str, list[str]]:
     try:
         result = html_to_markdown.convert(html, options)
     except Exception as error:  # It raises nothing narrower.
-        raise FileError(f"It cannot be read as HTML ({error!s:.100}).") from None
+        raise FileError("damaged_file", f"It cannot be read as HTML ({error!s:.100}).") from None
     return result.content or "", [warning.message for warning in result.warnings[:3]]

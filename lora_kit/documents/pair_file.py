@@ -1,14 +1,7 @@
-"""Keeping questions.csv, and reading it, also after it was edited or brought back."""
+"""Keeping a questions.csv, with its edits, for each set of passages and settings."""
 
 import hashlib
 from pathlib import Path
-
-from ..io.files import read_records
-from ..io.rows import convert_each
-from ..io.shapes import from_columns
-from ..io.table import Table
-from ..io.types import Row
-from .pairs import with_sources
 
 
 def switch_questions(folder: Path, key: str) -> Path:
@@ -26,25 +19,3 @@ def switch_questions(folder: Path, key: str) -> Path:
     if not path.exists() and (waiting := path.with_stem(f"questions-{key}")).exists():
         waiting.replace(path)
     return path
-
-
-def is_written(table: Table) -> bool:
-    return {"question", "answer", "written_by"} <= {*table.columns}
-
-
-def written_rows(table: Table) -> list[Row]:
-    for reason, numbers in table.broken.items():
-        print(f"Left out the lines {numbers[:8]} of the questions: {reason}.")
-    return convert_each(
-        table.records, lambda record: with_sources(from_columns(record, "question", "answer"), record)
-    )
-
-
-def read_questions(path: Path) -> list[Row]:
-    """The rows of questions.csv, with any edits that were made to it."""
-    table = read_records(path)
-    if not {"question", "answer"} <= {*table.columns}:
-        raise RuntimeError(
-            f"{path} needs the columns question and answer. Mend it, or delete it to get it back."
-        )
-    return written_rows(table)

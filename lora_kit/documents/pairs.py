@@ -1,6 +1,5 @@
-"""Question and answer pairs: what they are written about, which are kept, and which are held out."""
+"""Question and answer pairs: what they are written about, and which are kept."""
 
-import random
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -19,7 +18,7 @@ COMMON_WORD = re.compile(
 ABOUT_THE_TEXT = re.compile(
     r"(?i)\b(th(e|is) (given |above )?(text|passage|sentence|paragraph|section)|mentioned)\b"
 )
-SHORTEST_STATEMENT = 30  # Characters. A shorter piece, such as "Dr.", joins the next.
+MIN_STATEMENT_LENGTH = 30  # Characters. A shorter piece, such as "Dr.", joins the next.
 PAIR_COLUMNS = ("source_sentence", "source_text", "document", "written_by")
 
 
@@ -45,7 +44,7 @@ def split_prose(passage: str) -> list[str]:
     text = re.sub(r"(?m)\A---\n[\s\S]*?\n---$|^(#{1,6} .*|```.*|[-|:= ]+)$", "", passage)
     statements = [""]
     for piece in re.split(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？।])|\n\s*\n|\n(?=\s*(?:[-*+|]|\d+[.)]))", text):
-        if len(statements[-1]) >= SHORTEST_STATEMENT:
+        if len(statements[-1]) >= MIN_STATEMENT_LENGTH:
             statements.append("")
         statements[-1] = " ".join(f"{statements[-1]} {piece}".split())
     return statements
@@ -144,21 +143,3 @@ def with_sources(row: Row, record: Record) -> Row:
     sources = {name: plain(cell_text(record[name])) for name in PAIR_COLUMNS if record.get(name)}
     turns = [turn | {"content": plain(turn["content"])} for turn in row["messages"]]
     return cast(Row, {**row, "messages": turns, **sources})
-
-
-def hold_out_wordings(rows: list[Row], seed: int) -> tuple[list[Row], list[Row]]:
-    """No model can know a fact that it never saw. So one question is set aside of a sentence that has several."""
-    rows = random.Random(seed).sample(rows, len(rows))
-    groups: dict[str, list[int]] = {}
-    for at, row in enumerate(rows):
-        groups.setdefault(row.get("source_sentence") or row["messages"][-1]["content"], []).append(at)
-    answers = [
-        key_words(row["messages"][-1]["content"]) - key_words(row["messages"][-2]["content"]) for row in rows
-    ]
-    chosen: list[int] = []
-    for group in sorted(groups.values(), key=lambda group: len(group) < 3):
-        taught = (at for at in group if any(answers[at] & answers[other] for other in group if other != at))
-        chosen += list(taught)[:1] if len(group) < 50 else group[:1]
-    if not (held_out := set(chosen[: min(200, len(rows) // 6)])):
-        print("No fact has several questions, so none are held out. There will be no before and after.")
-    return [row for at, row in enumerate(rows) if at not in held_out], [rows[at] for at in sorted(held_out)]

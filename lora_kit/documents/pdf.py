@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_PAGES = 20_000
 CELL_GAP = 0.7  # Of the letters' height. A space is about a quarter of it.
-LONGEST_STAMP = 50  # Characters.
+MAX_STAMP_LENGTH = 50  # Characters.
 PDFIUM_IN_USE = Lock()  # PDFium is not safe in threads.
 
 
@@ -28,27 +28,34 @@ def read_pdf(content: bytes) -> tuple[str, list[str]]:
     try:
         with PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(content)) as document:
             if len(document) > MAX_PAGES:
-                raise FileError(f"It has more than {MAX_PAGES:,} pages, the limit. Use a part of it.")
+                raise FileError(
+                    "too_many_pages", f"It has more than {MAX_PAGES:,} pages, the limit. Use a part of it."
+                )
             pages = [lines_of_page(document[at], at) for at in range(len(document))]
             empty = [
                 str(at + 1) for at, lines in enumerate(pages) if not lines or is_scan(document, at, lines)
             ]
     except pypdfium2.PdfiumError as error:
         if "password" in str(error).lower():
-            raise FileError("It is a password-protected PDF. Save a copy without the password.") from None
-        raise FileError("It is a damaged PDF. Save or copy it again.") from None
+            raise FileError(
+                "password_protected", "It is a password-protected PDF. Save a copy without the password."
+            ) from None
+        raise FileError("damaged_file", "It is a damaged PDF. Save or copy it again.") from None
     if len(empty) == len(pages):
-        raise FileError("It is a scanned PDF, with pictures of pages and no text. Run it through OCR first.")
+        raise FileError(
+            "scanned_pdf",
+            "It is a scanned PDF, with images of pages and no text. Run it through OCR first.",
+        )
     listed = ", ".join(empty[:10]) + (f" and {len(empty) - 10:,} more" if empty[10:] else "")
     remarks = [f"These pages are blank or scanned, and give no text: {listed}."] if empty else []
     return mend_hyphens(join_lines([line for lines in pages for line in lines])), remarks
 
 
 def is_scan(document: PdfDocument, at: int, lines: list[PdfLine]) -> bool:
-    """A picture fills the page, and its only text is a stamp or a number."""
+    """An image fills the page, and its only text is a stamp or a number."""
     from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
 
-    if sum(len(line.text) for line in lines) > LONGEST_STAMP:
+    if sum(len(line.text) for line in lines) > MAX_STAMP_LENGTH:
         return False
     with closing(document[at]) as page:
         bounds = (each.get_bounds() for each in page.get_objects([FPDF_PAGEOBJ_IMAGE]))

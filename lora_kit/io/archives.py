@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .table import MOST_FILE_BYTES, FileError, check_unpacked_size
+from .table import MAX_FILE_BYTES, FileError, check_file_size, check_unpacked_size
 
 MAX_FILES = 50_000
 LITTER = re.compile(r"(^|/)(\.(?!\./)[^/]+|__MACOSX|Thumbs\.db|desktop\.ini|~\$[^/]*)(/|$)", re.IGNORECASE)
@@ -44,16 +44,21 @@ class Archive:
         self.outside: list[str] = []
         sizes: dict[str, int] = {}
         try:
-            if path.is_file() and path.stat().st_size > MOST_FILE_BYTES:
-                raise FileError(f"It is over {MOST_FILE_BYTES / 1e6:,.0f} MB, the limit. Use a part of it.")
+            if path.is_file():
+                check_file_size(path.stat().st_size)
             if whole:
                 self.members[path.name], sizes[path.name] = path, path.stat().st_size
             for name, member, size in () if whole else self._walk() if path.is_dir() else self._list():
                 self.members[name], sizes[name] = member, size
                 if len(sizes) > MAX_FILES:
-                    raise FileError(f"It holds more than {MAX_FILES:,} files, the limit. Use a part of it.")
+                    raise FileError(
+                        "too_many_files",
+                        f"It holds more than {MAX_FILES:,} files, the limit. Use a part of it.",
+                    )
         except (OSError, zipfile.BadZipFile, UnicodeError, NotImplementedError) as error:
-            raise FileError(f"It cannot be opened ({error}). Save or copy it again.") from error
+            raise FileError(
+                "damaged_file", f"It cannot be opened ({error}). Save or copy it again."
+            ) from error
         check_unpacked_size(sum(sizes.values()))
         self.sizes = {
             name: sizes[name] for name in sorted(sizes, key=lambda name: (natural_order(name), name))
@@ -73,7 +78,9 @@ class Archive:
             if name.endswith(("/", "\\")) or LITTER.search(name := plain_path(name)):
                 continue
             if member.flag_bits & 1:
-                raise FileError("It is protected by a password. Zip the files again without one.")
+                raise FileError(
+                    "password_protected", "It is protected by a password. Zip the files again without one."
+                )
             if leads_outside(name):
                 self.outside.append(name)
             else:
@@ -108,10 +115,10 @@ class Archive:
             raise ValueError("is in several folders (name its folder too)")
         raise ValueError(OUTSIDE if leads_outside(own) else "is missing")
 
-    def read(self, name: str, most: int = MOST_FILE_BYTES) -> bytes:
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
         """Raises ValueError with what is wrong, as the rest of a sentence about the file."""
-        if self.sizes[name] > most:
-            raise ValueError(f"is over {most / 1e6:,.0f} MB, the limit")
+        if self.sizes[name] > limit:
+            raise ValueError(f"is over {limit / 1e6:,.0f} MB, the limit")
         try:
             if isinstance(member := self.members[name], Path):
                 return member.read_bytes()

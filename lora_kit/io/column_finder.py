@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from .notes import DataError, Noted
 from .paths import paths_inside
 from .types import Record
 
@@ -41,12 +42,8 @@ USUAL_COLUMNS = {
 GOOD_OR_BAD = r"true|false|-?1|0|[01]\.0|yes|no|good|bad|(un)?desirable"
 
 
-class ShapeError(ValueError):
-    """`option` is the one to set. `choices` maps each likely reading to the options that select it."""
-
-    def __init__(self, message: str, option: str, choices: dict[str, dict[str, str]] | None = None) -> None:
-        super().__init__(message)
-        self.option, self.choices = option, choices or {}
+class ShapeError(DataError):
+    """It is not clear which column plays which part."""
 
 
 def fold_name(name: str) -> str:
@@ -59,8 +56,11 @@ def list_columns(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:60]) for name in names[:30]) + more
 
 
-class ColumnFinder:
+class ColumnFinder(Noted):
+    """It notes each choice between two readings, and the columns that are not used."""
+
     def __init__(self, columns: Sequence[str], sample: Iterable[Record]) -> None:
+        super().__init__()
         self.columns, self.sample = list(columns), list(sample)
 
     def values(self, column: str) -> list[object]:
@@ -68,9 +68,8 @@ class ColumnFinder:
 
     def usual(self, *parts: str, besides: Sequence[str] = ()) -> list[str]:
         names = [fold_name(name) for part in parts for name in USUAL_COLUMNS[part].split()]
-        if "a" in names and "b" in map(
-            fold_name, self.columns
-        ):  # Beside B, A is an option and not the answer.
+        # Beside B, A is an option and not the answer.
+        if "a" in names and "b" in map(fold_name, self.columns):
             names.remove("a")
         found = [column for column in self.columns if fold_name(column) in names and column not in besides]
         found.sort(key=lambda column: names.index(fold_name(column)))
@@ -88,7 +87,7 @@ class ColumnFinder:
         message = (
             f"There is no column {name!r:.80}. Set data.{option} from these: {list_columns(self.columns)}."
         )
-        raise ShapeError(message + self.path_advice() + braces, option)
+        raise ShapeError("no_such_column", message + self.path_advice() + braces, option)
 
     def only(self, found: list[str], option: str) -> str:
         if len(found) == 1:
@@ -97,9 +96,13 @@ class ColumnFinder:
         choices = {f"Take the {part} from {column}": {option: column} for column in found}
         if found:
             raise ShapeError(
-                f"The {part} could be any of {list_columns(found)}. Set data.{option}.", option, choices
+                "ambiguous_column",
+                f"The {part} could be any of {list_columns(found)}. Set data.{option}.",
+                option,
+                choices,
             )
         raise ShapeError(
+            "column_not_found",
             f"No column has a usual name for the {part}. The columns are {list_columns(self.columns)}. Set "
             "data.prompt_column and data.response_column, or build the prompt with data.prompt_template."
             + self.path_advice(),
@@ -110,6 +113,9 @@ class ColumnFinder:
         cells = self.sample[0].items() if self.sample else ()
         paths = [path for column, cell in cells for path in paths_inside(cell, column) if path != column]
         return f" A path names a value inside a column: {list_columns(paths[:10])}." if paths else ""
+
+    def ignore_index(self, besides: Sequence[str]) -> None:
+        self.columns = [column for column in self.columns if column in besides or not self.is_index(column)]
 
     def is_index(self, column: str) -> bool:
         """The row numbers that pandas and R write, under no name or a made-up one."""

@@ -34,14 +34,15 @@ def decode_pieces(content: bytes, encoding: str, table: Table, markup: bool = Fa
     opening = content[:100].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     for mark, kind in FOREIGN_FORMATS.items():
         if opening.startswith(mark.lower()) and not (markup and mark.startswith(b"<")):
-            raise FileError(f"It is {kind}. {READABLE_FORMATS}")
+            raise FileError("unsupported_format", f"It is {kind}. {READABLE_FORMATS}")
     if encoding.lower() in ("auto", ""):
         encoding = detect_encoding(content, table)
         errors = "surrogateescape" if encoding == "utf-8" else "strict"
     else:
         errors = "strict"
         if not re.search("utf.?8", encoding, re.I) and not content.isascii() and is_mostly_utf8(content):
-            table.warnings.append(f"It looks like UTF-8, not {encoding:.60}. Set data.encoding to auto.")
+            message = f"It looks like UTF-8, not {encoding:.60}. Set data.encoding to auto."
+            table.note("looks_like_utf8", message, "encoding", "warning")
     stream, pieces = io.BytesIO(content), []
     try:
         while piece := stream.read(PIECE_BYTES if encoding == "utf-8" else -1) + stream.readline():
@@ -50,10 +51,12 @@ def decode_pieces(content: bytes, encoding: str, table: Table, markup: bool = Fa
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, stream.tell() - len(piece) + error.start) + 1
         message = f"Near line {line} it is not {encoding} text. Change data.encoding, or save it as UTF-8."
-        raise FileError(message, "encoding") from error
+        raise FileError("wrong_encoding", message, "encoding") from error
     except (LookupError, ValueError) as error:
         raise FileError(
-            f"{encoding!r:.60} is not an encoding. Use auto, or one such as cp1252.", "encoding"
+            "unknown_encoding",
+            f"{encoding!r:.60} is not an encoding. Use auto, or one such as cp1252.",
+            "encoding",
         ) from error
     pieces = pieces or [""]
     pieces[0] = pieces[0].lstrip("\ufeff")
@@ -68,9 +71,11 @@ def detect_encoding(content: bytes, table: Table) -> str:
     if not encoding.startswith("utf"):
         sample = non_ascii_lines(content)[:5000].decode(encoding, "ignore")
         words = re.findall(r"\w{0,12}[^\x00-\x7f]+\w{0,12}", sample)
-        table.notes.append(
+        table.note(
+            "encoding_guessed",
             f"It is not UTF-8, and was read as {encoding}, which gives {' '.join(words[:5])[:80]!r}. "
-            "If those letters are wrong, set data.encoding."
+            "If those letters are wrong, set data.encoding.",
+            "encoding",
         )
     return encoding
 
@@ -101,7 +106,7 @@ def guess_encoding(content: bytes) -> str:
     sample = content[start : start + 200_000].rstrip(b"\x1a")  # DOS ends a text file with this byte.
     guess = chardet.detect(sample, prefer_superset=True, include_encodings=LIKELY_ENCODINGS.split())
     if guess["encoding"] is None:
-        raise FileError(f"It is not a text file. {READABLE_FORMATS}")
+        raise FileError("not_text", f"It is not a text file. {READABLE_FORMATS}")
     return codecs.lookup(guess["encoding"]).name
 
 

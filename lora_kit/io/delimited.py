@@ -89,7 +89,8 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
             rescanned += offset + reader.line_num - done
             if rescanned > 20 * len(lines) + 250_000:
                 raise FileError(
-                    f"Quotes are left open all over it, as on line {done + 1}. Export it again."
+                    "open_quotes",
+                    f"Quotes are left open all over it, as on line {done + 1}. Export it again.",
                 ) from None
             start, (cells, is_open) = done, split_loosely(lines[done], delimiter)
             done += 1 + count_continued(lines, start, delimiter, is_row, is_open)
@@ -100,9 +101,11 @@ def split_lines(lines: Sequence[str], delimiter: str, table: Table) -> Iterator[
                 yield at + 1, BrokenLine(split_loosely(lines[at], delimiter)[0])
     if swallowing:
         more = f" and {len(swallowing) - 5:,} more places" if len(swallowing) > 5 else ""
-        table.warnings.append(
+        table.note(
+            "stray_quote",
             f"A quote joins lines that look like rows into one cell: lines {', '.join(swallowing[:5])}{more}. "
-            "If they are rows, remove the stray quote."
+            "If they are rows, remove the stray quote.",
+            level="warning",
         )
 
 

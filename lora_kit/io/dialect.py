@@ -11,6 +11,7 @@ class Dialect(NamedTuple):
 
     read: Callable[[Record], list[Record]]
     note: str = ""  # What it assumes, if anything.
+    option: str = "source"  # The one that overrules that.
     order: int = 0  # Those that uncover a record for the others come first.
     fits: Callable[[list[Record]], bool] | None = None  # Of a sample. Without it, one changed record decides.
 

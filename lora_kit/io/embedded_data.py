@@ -1,4 +1,4 @@
-"""Rows that travel inside a notebook, or in a file beside it."""
+"""Rows that travel inside a notebook or beside it, and files that Colab has to ask for."""
 
 import base64
 import gzip
@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ..runtime.hosts import hosted_platform
 from .types import NewRow, Record, Row
 
 
@@ -41,14 +42,13 @@ def unpack_rows(text: str) -> dict[str, list[Row]]:
     return json.loads(gzip.decompress(base64.b64decode(text)))
 
 
-def find_rows(name: str, checksum: str, on_colab: bool) -> dict[str, list[Row]]:
+def find_rows(name: str, checksum: str) -> dict[str, list[Row]]:
     """Read the data file that came with this notebook: beside it, on Drive, or by upload."""
-    for path in _places_of(name, on_colab):
+    for path in _places_of(name):
         try:
             content = path.read_bytes()
-            plain = (
-                gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-            )  # Browsers may unzip it.
+            is_zipped = content.startswith(b"\x1f\x8b")  # A browser may have unzipped it.
+            plain = gzip.decompress(content) if is_zipped else content
         except (OSError, EOFError, zlib.error):
             plain = b""
         if hashlib.sha256(plain).hexdigest() == checksum:
@@ -57,15 +57,31 @@ def find_rows(name: str, checksum: str, on_colab: bool) -> dict[str, list[Row]]:
     raise RuntimeError(f"Put {name}, the second download, in the working folder, and try again.")
 
 
-def _places_of(name: str, on_colab: bool) -> Iterator[Path]:
+def _places_of(name: str) -> Iterator[Path]:
     pattern = name.partition(".")[0] + "*"  # A second download is named "data (1).json.gz".
     drive = Path("/content/drive/MyDrive")
     for folder, depth in ((Path(), ""), (drive, ""), (drive, "*/"), (Path("/kaggle/input"), "**/")):
         yield from sorted(path for path in folder.glob(depth + pattern) if path.is_file())
-    if on_colab:
+    if hosted_platform() == "colab":
         from google.colab import files
 
         print(
             f"Choose {name}, the second download. (Or put it in My Drive, mount Drive, and run this again.)"
         )
         yield from map(Path, files.upload())
+
+
+def find_or_upload(place: str) -> Path:
+    """The file at `place`. If there is none, Colab asks for it."""
+    path = Path(place).expanduser()
+    if path.exists():
+        return path
+    if hosted_platform() == "colab":
+        from google.colab import files
+
+        if Path(path.name).exists():  # It was uploaded earlier.
+            return Path(path.name)
+        print(f"There is no file at {place}. Choose it.")
+        if uploaded := files.upload():
+            return Path(next(iter(uploaded)))
+    raise RuntimeError(f"There is no file at {place}. Put it there, or change its path in the settings.")

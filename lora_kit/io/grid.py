@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Literal
 
 from .header import count_filled, count_header_words, find_header, reads_like_names
 from .table import BrokenLine, FileError, Table
@@ -36,21 +37,27 @@ def guess_header(head: list[NumberedCells], table: Table) -> int:
     start, header = head[at]
     if at:
         title = " ".join(cell for cell in head[0][1] if cell.strip())
-        table.notes.append(
-            f"The header is {table.unit} {start}, under {title[:60]!r}. If it is not, set data.header_row."
+        table.note(
+            "header_below_title",
+            f"The header is {table.unit} {start}, under {title[:60]!r}. If it is not, set data.header_row.",
+            "header_row",
         )
     if count_header_words(header):
         return start
-    rivals = [
+    candidates = [
         number for number, cells in head[at:] if count_header_words(cells) > 1 and reads_like_names(cells)
     ]
-    if rivals:
-        table.notes.append(
-            f"The header is {table.unit} {start}. If it is {table.unit} {rivals[0]}, set data.header_row."
+    if candidates:
+        table.note(
+            "header_in_doubt",
+            f"The header is {table.unit} {start}. If it is {table.unit} {candidates[0]}, set data.header_row.",
+            "header_row",
         )
     elif any(len(name.split()) > 5 or name.strip().endswith((".", "?")) for name in header):
-        table.notes.append(
-            f"The header, {table.unit} {start}, reads like data. If it is, set data.header_row to 0."
+        table.note(
+            "header_like_data",
+            f"The header, {table.unit} {start}, reads like data. If it is, set data.header_row to 0.",
+            "header_row",
         )
     return start
 
@@ -61,8 +68,9 @@ def name_columns(header: list[str], table: Table) -> list[str]:
         seen[name] += 1
         names.append(f"column {place}" if not name else name if seen[name] == 1 else f"{name} ({seen[name]})")
         if name and seen[name] == 2:
-            table.notes.append(
-                f"Two columns are named {name!r:.60}. The second is called {names[-1]!r:.66} here."
+            table.note(
+                "repeated_column",
+                f"Two columns are named {name!r:.60}. The second is called {names[-1]!r:.66} here.",
             )
     return names
 
@@ -75,7 +83,9 @@ def take_header(rows: Iterator[NumberedCells], start: int, table: Table) -> list
         if number > start:
             break
         table.skip(number, "it stands above the header")
-    raise FileError(f"No header starts on {table.unit} {start}. Change data.header_row.", "header_row")
+    raise FileError(
+        "no_header", f"No header starts on {table.unit} {start}. Change data.header_row.", "header_row"
+    )
 
 
 def name_cells(names: list[str], cells: list[str]) -> Record:
@@ -84,14 +94,16 @@ def name_cells(names: list[str], cells: list[str]) -> Record:
     return dict(zip([*names, *further], cells, strict=False))
 
 
-def read_grid(grid: Iterable[NumberedCells], table: Table, header_row: int | None = None) -> None:
-    """`header_row` is the header's number: 0 if there is no header, and None to find it."""
+def read_grid(
+    grid: Iterable[NumberedCells], table: Table, header_row: int | Literal["auto"] = "auto"
+) -> None:
+    """`header_row` is the header's number, or 0 if there is no header."""
     filled = filled_rows(grid, table)
     head = list(islice(filled, 60))
     if not head:
         return
     readable = [(number, cells) for number, cells in head if not isinstance(cells, BrokenLine)]
-    start = guess_header(readable or head, table) if header_row is None else header_row
+    start = guess_header(readable or head, table) if header_row == "auto" else header_row
     table.header_number, rows = start, chain(head, filled)
     header = (
         take_header(rows, start, table) if start else [""] * max(len(cells) for _, cells in readable or head)

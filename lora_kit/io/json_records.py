@@ -62,7 +62,7 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if tables or (len(lists) == len(whole) == 1 and "messages" not in whole):
         key = "train" if "train" in tables else max(tables or lists, key=lambda key: len(lists[key]))
         if len(tables) > 1:
-            table.notes.append(f"Of the lists {str(tables)[1:-1]:.200}, only {key!r:.60} was read.")
+            table.note("list_chosen", f"Of the lists {str(tables)[1:-1]:.200}, only {key!r:.60} was read.")
         return lists[key]
     objects = {key: value for key, value in whole.items() if isinstance(value, dict)}
     if not objects or len(objects) < len(whole):

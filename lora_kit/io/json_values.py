@@ -69,12 +69,12 @@ def scan_json(text: str, table: Table) -> Iterator[tuple[int, object]]:
             number = line + piece.rstrip().count("\n", 0, where)
             if in_array and re.search(r"\}, *\{", piece[where:]) and "\n" not in text[at:].rstrip():
                 column = at + where - text.rfind("\n", 0, at + where)
-                message = f"At line {number}, column {column}, it is not valid JSON ({fault}). Mend it there."
-                raise FileError(message) from None
+                message = f"At line {number}, column {column}, it is not valid JSON ({fault}). Fix it there."
+                raise FileError("invalid_json", message) from None
             table.reject(number, f"it is not valid JSON ({fault})", salvage_json(piece))
         at = end or at + len(piece)
     if in_array and not table.broken:
-        table.notes.append("The closing ] is missing, so the file may have been cut short.")
+        table.note("json_cut_short", "The closing ] is missing, so the file may have been cut short.")
 
 
 def salvage_json(piece: str) -> Record:

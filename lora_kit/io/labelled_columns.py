@@ -1,7 +1,5 @@
 """The columns of texts to classify, and of their labels."""
 
-from collections.abc import Callable
-
 from .cells import LABEL_WORDS, cell_text
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
 from .unused_columns import holds_mostly, is_prose
@@ -48,11 +46,7 @@ def find_labels(find: ColumnFinder, taken: list[str]) -> list[str]:
 
 
 def match_labelled(
-    find: ColumnFinder,
-    prompt_column: str,
-    response_column: str,
-    templated: list[str],
-    note: Callable[[str], object],
+    find: ColumnFinder, prompt_column: str, response_column: str, templated: list[str]
 ) -> dict[str, object]:
     """The arguments of from_labelled_text. `templated` holds the columns that a prompt template names."""
     texts = templated or several_columns(find, prompt_column, "prompt_column")
@@ -61,17 +55,22 @@ def match_labelled(
         return {"chat": chats[0]}
     if len(texts) > 2 and not templated:
         raise ShapeError(
-            "A classifier reads one text or two. For more, use data.prompt_template.", "prompt_column"
+            "too_many_texts",
+            "A classifier reads one text or two. For more, use data.prompt_template.",
+            "prompt_column",
         )
     if both := [column for column in labels if column in texts]:
         raise ShapeError(
-            f"{both[0]!r} is both the text and the label. Change one of the two.", "response_column"
+            "same_column_twice",
+            f"{both[0]!r} is both the text and the label. Change one of the two.",
+            "response_column",
         )
     guessed = not (texts and labels)
     texts = texts or find_texts(find, labels)
     labels = labels or find_labels(find, texts)
     if guessed:
         advice = "If not, set data.prompt_column and data.response_column."
-        note(f"The model learns {list_columns(labels)} from {list_columns(texts)}. {advice}")
+        message = f"The model learns {list_columns(labels)} from {list_columns(texts)}. {advice}"
+        find.note("columns_guessed", message, "response_column")
     arguments: dict[str, object] = {} if templated else dict(zip(("prompt", "second"), texts, strict=False))
     return arguments | ({"flags": labels} if len(labels) > 1 else {"response": labels[0]})

@@ -1,24 +1,24 @@
 """A table with one message a row, as databases and help desks export chats."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
 from itertools import chain
 
 from .cells import cell_text
 from .column_finder import ColumnFinder
 from .messages import ROLE_NAMES
+from .options import ReadOptions
 from .table import ErrorCell, Table
 from .types import Record
 
 DESK_ROLES = {"customer": "user", "client": "user", "visitor": "user", "agent": "assistant"}
 
 
-def join_message_rows(table: Table, options: Mapping[str, object]) -> Table:
+def join_message_rows(table: Table, options: ReadOptions) -> Table:
     """A record for each conversation, where the table has columns for the conversation, the role and the text."""
     find = ColumnFinder(table.columns, table.records[:200])
     chat, role, text = find.first("chat_id"), find.first("role"), find.first("message")
-    chosen = any(options.get(name) for name in ("prompt_column", "response_column", "prompt_template"))
-    if chosen or options.get("format") == "text" or not (chat and role and text):
+    chosen = any(options.columns.values()) or options.format == "text"
+    if chosen or table.is_partial or not (chat and role and text):
         return table
     known = [speaker_of(record, role) in ROLE_NAMES for record in find.sample]
     alone = len(set(map(cell_text, find.values(chat)))) == len(find.sample)  # It numbers the rows.
@@ -42,9 +42,10 @@ def join_message_rows(table: Table, options: Mapping[str, object]) -> Table:
         turns = [row | {"role": speaker_of(row, role), "content": row.get(text)} for row in rows]
         joined.add(first, {column: rows[0].get(column) for column in joined.columns} | {"messages": turns})
     joined.columns = list(dict.fromkeys([*joined.columns, "messages"]))
-    joined.notes.append(
+    joined.note(
+        "messages_joined",
         f"Each row is one message. Those with the same {chat!r} were joined, "
-        f"{f'in the order of {order!r}' if order else 'from top to bottom'}."
+        f"{f'in the order of {order!r}' if order else 'from top to bottom'}.",
     )
     return joined
 

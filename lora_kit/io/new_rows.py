@@ -1,34 +1,34 @@
 """The file that the trained model is to answer: each of its rows, asked as the training rows were."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from .cells import cell_text, parse_nested
-from .column_finder import ShapeError
+from .column_finder import ColumnFinder, ShapeError
 from .grid import EMPTY_ROW, HEADER_AGAIN
 from .messages import to_tools
+from .options import ReadOptions
 from .paths import named_columns
 from .recognition import recognise_shape
 from .rewriting import with_paths
-from .shapes import from_prompts
+from .shapes import row_function
 from .stored_values import FormattedCell, stored_text, stored_value
 from .table import ErrorCell, Table, without_error_cells
-from .types import NewRow, Record, Row
+from .types import NewRow, Record, Row, RowMapping
 
 PROMPT_ARGUMENTS = ("prompt", "second", "instruction", "context", "template")
 ANSWER_STAND_IN = "\0answer"  # A column that no file has.
 Ask = Callable[[Record], Row]  # Gives a row with a prompt, or raises ValueError with why there is none.
 NumberedRow = tuple[int, NewRow]
-RowReader = tuple[Callable[..., Row], Mapping[str, object]]  # A from_... function, and its keyword arguments.
 
 
-def rows_to_answer(table: Table, trained: RowReader | None, options: Mapping[str, str]) -> list[NumberedRow]:
-    """`trained` read the training rows. Raises ValueError if no prompt can be made."""
-    options = {name: options.get(name, "") for name in ("prompt_column", "prompt_template")}
-    followed = with_paths(table, options)
+def rows_to_answer(table: Table, trained: RowMapping | None, options: ReadOptions) -> list[NumberedRow]:
+    """`trained` and `options` read the training rows. Raises ShapeError if no prompt can be made."""
+    options = ReadOptions(prompt_column=options.prompt_column, prompt_template=options.prompt_template)
+    followed = with_paths(table, options.columns)
     if trained and trained[1].keys() & {"response", "flags"}:
         ask = ask_like_training(trained, followed.columns)
     else:
-        ask = ask_by_usual_names(followed, options["prompt_column"], options["prompt_template"])
+        ask = ask_by_usual_names(followed, options)
     return in_file_order(table, [to_new_row(record, table, ask) for record in followed.records])
 
 
@@ -74,48 +74,46 @@ def in_file_order(table: Table, rows: list[NewRow]) -> list[NumberedRow]:
     return sorted(numbered, key=lambda pair: pair[0])
 
 
-def ask_like_training(trained: RowReader, columns: list[str]) -> Ask:
+def ask_like_training(trained: RowMapping, columns: list[str]) -> Ask:
     """The training rows' own reader, given a stand-in for the answer."""
     function, arguments = trained
     needed = named_columns({name: arguments.get(name) for name in PROMPT_ARGUMENTS})
     present = {column.strip().casefold(): column for column in columns}
     found = {name: name if name in columns else present.get(name.strip().casefold()) for name in needed}
     if missing := [repr(name) for name, column in found.items() if column is None]:
-        raise ValueError(
+        raise ShapeError(
+            "prompt_columns_missing",
             f"It lacks {' and '.join(missing)}, which the training rows' prompt is made from. "
-            f"Its columns are {', '.join(map(repr, columns[:20]))}. Name them as the training file does."
+            f"Its columns are {', '.join(map(repr, columns[:20]))}. Name them as the training file does.",
         )
-    answer = 0 if "classes" in arguments else "answer"
-    arguments = {**arguments, "response": ANSWER_STAND_IN}
+    convert = row_function((function, {**arguments, "response": ANSWER_STAND_IN}))
 
     def ask(record: Record) -> Row:
         named = {name: record.get(column or name) for name, column in found.items()}
         without_error_cells(named, list(named))
-        row = function({**record, **named, ANSWER_STAND_IN: answer}, **arguments)
+        row = convert({**record, **named, ANSWER_STAND_IN: "answer"})
         return row | {"prompt": row["messages"][:-1]}
 
     return ask
 
 
-def ask_by_usual_names(table: Table, prompt_column: str, prompt_template: str) -> Ask:
+def ask_by_usual_names(table: Table, options: ReadOptions) -> Ask:
     """After training on conversations, or on rows that the app has not seen: a column of prompts or of chats."""
     try:
-        _, arguments = recognise_shape(
-            table.columns,
-            table.records[:200],
-            wanted=("prompts",),
-            prompt_column=prompt_column,
-            prompt_template=prompt_template,
+        function, found = recognise_shape(
+            ColumnFinder(table.columns, table.records[:200]), options, ["prompts"]
         )
     except ShapeError:
         names = ", ".join(map(repr, table.columns[:20]))
-        wanted = repr(prompt_template or prompt_column or "prompt")
-        raise ValueError(f"Its columns, {names}, do not give the prompt. That needs {wanted}.") from None
+        wanted = repr(options.prompt_template or options.prompt_column or "prompt")
+        message = f"Its columns, {names}, do not give the prompt. That needs {wanted}."
+        raise ShapeError("prompt_columns_missing", message) from None
+    arguments = dict(found)
     tools_column = str(arguments.pop("tools_column", ""))
-    convert: Callable[..., Row] = from_prompts
+    convert = row_function((function, arguments))
 
     def ask(record: Record) -> Row:
         tools = parse_nested(record.get(tools_column), "the tools")
-        return convert(record, **arguments) | ({"tools": to_tools(tools)} if tools else {})
+        return convert(record) | ({"tools": to_tools(tools)} if tools else {})
 
     return ask

@@ -6,11 +6,11 @@ from itertools import accumulate
 
 from .types import Message, Row
 
-FEWEST_PROMPTS = 10  # Fewer are instructions such as "Write a poem", which many different rows share.
+MIN_PROMPTS = 10  # Fewer are instructions such as "Write a poem", which many different rows share.
 
 
 def turn_key(turn: Message) -> int:
-    """Case and spacing do not count, nor does the name of a picture or a clip."""
+    """Case and spacing do not count, nor does the name of an image or an audio clip."""
     text = "".join(turn["content"].casefold().split())
     files = tuple(each.get("key") for each in turn.get("media", ()))
     calls = repr([call.get("function") for call in turn.get("tool_calls", ())])
@@ -27,7 +27,7 @@ def content_key(row: Row) -> int:
 
 
 def prompt_keys(row: Row) -> list[int]:
-    """One for each answer, of all that comes before it. A row with a picture or a clip goes by that alone."""
+    """One for each answer, of all that comes before it. A row with an image or an audio clip goes by that alone."""
     if "text" in row:
         return [content_key(row)]
     turns = row.get("messages") or [*row["prompt"], {"role": "assistant", "content": ""}]
@@ -45,7 +45,7 @@ def find_overlap(train_rows: Sequence[Row], eval_rows: Sequence[Row]) -> set[int
     measured = {prompt_keys(row)[-1] for row in eval_rows}
     trained = list(map(prompt_keys, train_rows))
     same_prompt = {at for at, keys in enumerate(trained) if not measured.isdisjoint(keys)}
-    few_prompts = len({keys[-1] for keys in trained}) < FEWEST_PROMPTS
+    few_prompts = len({keys[-1] for keys in trained}) < MIN_PROMPTS
     if few_prompts or len(same_prompt - copies) > len(train_rows) / 2:
         return copies
     return copies | same_prompt

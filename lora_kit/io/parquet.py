@@ -34,4 +34,6 @@ def read_parquet(content: bytes, table: Table) -> None:
     except FileError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise FileError(f"It is a damaged Parquet file ({error!s:.200}). Save or copy it again.") from error
+        raise FileError(
+            "damaged_file", f"It is a damaged Parquet file ({error!s:.200}). Save or copy it again."
+        ) from error

@@ -13,7 +13,7 @@ def named_columns(options: Mapping[str, object]) -> list[str]:
     for option, value in options.items():
         if isinstance(value, str) and option.endswith("template"):
             names += re.findall(r"\{\{|\}\}|\{([^{}]+)\}", value)
-        elif isinstance(value, str) and option != "format":
+        elif isinstance(value, str):
             names.append(value)
     return [name for name in names if name]
 

@@ -18,4 +18,4 @@ def read_paragraphs(lines: Sequence[str], table: Table) -> None:
             table.add(start + 1, {"text": "".join(lines[start : number + 1]).removesuffix("\n")})
             start = None
     table.prose = piece = "paragraph" if by_paragraph else "line"
-    table.notes.append(f"It was read as plain text, with a row for each {piece}.")
+    table.note("read_as_text", f"It was read as plain text, with a row for each {piece}.")

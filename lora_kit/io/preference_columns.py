@@ -16,5 +16,10 @@ def match_judged(
         sides = {"response": response, "label": find.first("label", [prompt, response])}
         lack = f"Good and bad examples need a column named label, beside {list_columns(find.columns)}. Add it"
     if not all(sides.values()):
-        raise ShapeError(f"{lack}, or change data.format.", "format")
+        raise ShapeError("column_not_found", f"{lack}, or change data.format.", "format")
     return ({} if named else match_opening(find, prompt, list(sides.values()))) | sides
+
+
+def note_verdicts(find: ColumnFinder, label: str) -> None:
+    message = f"{label!r} seems to mark answers as good or bad. If not, set data.format to columns."
+    find.note("read_as_verdicts", message, "format")

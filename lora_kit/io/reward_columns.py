@@ -1,19 +1,15 @@
 """The columns of prompts to be rewarded for, and of what the rewards compare with."""
 
 import re
-from collections.abc import Callable
 
-from .column_finder import ColumnFinder, ShapeError, chat_columns, list_columns, match_opening
+from .column_finder import ColumnFinder, chat_columns, match_opening
+from .preference_columns import note_verdicts
 
 # TRL and the encoder give these names a meaning of their own.
 RESERVED_COLUMNS = (
     r"(prompt|completion|image|label|environment|conversation)s?|answer|chosen|rejected|text|messages|tools"
     r"|trainer_state|log_extra|log_metric|chat_template_kwargs|.*_ids"
 )
-
-
-class MissingAnswerError(ShapeError):
-    """The prompts can be read, but the rewards have nothing to compare with."""
 
 
 def match_prompts(
@@ -48,30 +44,17 @@ def match_prompts(
     return opening | {"answer": response, "label": label if judged else ""}
 
 
-def note_answer(
-    find: ColumnFinder,
-    arguments: dict[str, str],
-    named: str,
-    needs_answer: bool,
-    note: Callable[[str], object],
-) -> None:
-    answer = arguments.get("answer")
-    if needs_answer and not answer:
-        raise MissingAnswerError(
-            f"The rewards need each prompt's right answer, and none of {list_columns(find.columns)} has a "
-            "usual name for it. Set data.response_column, or choose other rewards.",
-            "response_column",
-        )
-    if needs_answer and not named and answer not in find.usual("truth", "response"):
+def note_answer(find: ColumnFinder, arguments: dict[str, str], named: str) -> None:
+    """For rewards that compare with a right answer. `named` is the user's response column."""
+    if not named and (answer := arguments["answer"]) not in find.usual("truth", "response"):
         whose = "The last message" if answer == arguments.get("prompt") else repr(answer)
-        note(f"{whose} is taken as the right answer. If it is not, set data.response_column.")
-    if needs_answer and "label" in arguments:
-        note(
-            f"{arguments['label']!r} seems to mark answers as good or bad. If not, set data.format to columns."
-        )
+        message = f"{whose} is taken as the right answer. If it is not, set data.response_column."
+        find.note("columns_guessed", message, "response_column")
+    if "label" in arguments:
+        note_verdicts(find, arguments["label"])
 
 
-def name_kept_columns(find: ColumnFinder, used: list[str], note: Callable[[str], object]) -> dict[str, str]:
+def name_kept_columns(find: ColumnFinder, used: list[str]) -> dict[str, str]:
     """The name under which a reward function gets each of the other columns."""
     kept: dict[str, str] = {}
     for column in (column for column in find.columns if column not in used):
@@ -80,5 +63,8 @@ def name_kept_columns(find: ColumnFinder, used: list[str], note: Callable[[str],
             name += "_column"
         kept[column] = name
         if name != column:
-            note(f"Your reward function gets the column {column!r} as {name!r}, since TRL uses that name.")
+            message = (
+                f"Your reward function gets the column {column!r} as {name!r}, since TRL uses that name."
+            )
+            find.note("column_renamed", message)
     return kept

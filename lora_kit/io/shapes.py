@@ -1,27 +1,27 @@
 """One function for each shape of data: a record in, a row in TRL's form out, ValueError for a bad one."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import cast
 
 from .cells import cell_text, fill_template, flagged_labels, is_good, parse_nested, without_nulls
 from .messages import make_exchange, to_messages, to_turns, with_tools
 from .openings import before_answer, earlier_turns, opening_turns, split_exchange
-from .types import Message, Record, Row
+from .types import Message, Record, Row, RowMapping, Shape
+
+SHAPES: dict[str, Shape] = {  # The other functions give messages.
+    "from_text": "text",
+    "from_preference": "preference",
+    "from_labels": "labels",
+    "from_prompts": "prompts",
+    "from_labelled_text": "classes",
+}
 
 
-def convert_records(
-    records: Iterable[Record], to_row: Callable[[Record], Row]
-) -> tuple[list[Row], dict[str, list[int]]]:
-    """The good rows, and for each reason the positions (from 1) of the records that were left out."""
-    converted = []
-    left_out: dict[str, list[int]] = {}
-    for position, record in enumerate(records, 1):
-        try:
-            converted.append(to_row(record))
-        except ValueError as reason:
-            left_out.setdefault(str(reason), []).append(position)
-    return converted, left_out
+def row_function(mapping: RowMapping) -> Callable[[Record], Row]:
+    name, arguments = mapping
+    return partial(globals()[name], **arguments)
 
 
 def from_columns(record: Record, prompt: str, response: str, system: str | None = None) -> Row:
@@ -44,16 +44,6 @@ def from_template(record: Record, template: str, response: str, system: str | No
     return make_exchange(prompt, cell_text(record.get(response)), cell_text(system and record.get(system)))
 
 
-def from_classes(
-    record: Record, template: str, response: str, classes: Sequence[str], system: str | None = None
-) -> Row:
-    """The Hub stores a class as its number. The model should learn its name."""
-    number = record.get(response)
-    if not isinstance(number, int) or not 0 <= number < len(classes):
-        raise ValueError("the row has no class")
-    return from_template({**record, response: classes[number]}, template, response, system)
-
-
 def from_text(record: Record, column: str) -> Row:
     """A row of plain text."""
     text = cell_text(record.get(column))
@@ -63,15 +53,9 @@ def from_text(record: Record, column: str) -> Row:
 
 
 def from_messages(
-    record: Record,
-    column: str,
-    tools_column: str | None = None,
-    system: str | None = None,
-    drop_nulls: bool = False,
+    record: Record, column: str, tools_column: str | None = None, system: str | None = None
 ) -> Row:
     """OpenAI and ShareGPT conversations."""
-    if drop_nulls:
-        record = {name: without_nulls(cell) for name, cell in record.items()}
     messages = to_messages(record.get(column), system and record.get(system))
     if not any(message["role"] == "assistant" for message in messages):
         raise ValueError("there is no assistant message")
@@ -140,7 +124,6 @@ def from_labels(
 def from_prompts(
     record: Record,
     answer: str | None = None,
-    classes: Sequence[str] = (),
     label: str | None = None,
     tools_column: str | None = None,
     needs_answer: bool = False,
@@ -149,8 +132,6 @@ def from_prompts(
 ) -> Row:
     """A prompt to be rewarded for, its right answer, and as text the columns to `keep`, under their new names."""
     truth = answer and record.get(answer)
-    if classes:
-        truth = classes[truth] if isinstance(truth, int) and 0 <= truth < len(classes) else ""
     if answer and answer == opening.get("prompt"):  # One conversation, which may end with its answer.
         turns = opening_turns(record, **opening)
         prompt, said = before_answer(turns), [turn for turn in turns[-1:] if turn["role"] == "assistant"]
@@ -178,18 +159,14 @@ def from_labelled_text(
     template: str | None = None,
     response: str | None = None,
     flags: Sequence[str] = (),
-    classes: Sequence[str] = (),
     chat: str | None = None,
 ) -> Row:
     """A text or a pair, with its label or number, a list of labels, or those of the `flags` columns that are 1."""
     if chat:
-        return from_messages(record, chat, drop_nulls=True)
+        return from_messages({chat: without_nulls(record.get(chat))}, chat)
     texts = [fill_template(record, template) if template else cell_text(record.get(prompt or ""))]
     texts += [cell_text(record.get(second))] if second else []
     label = record.get(response) if response else flagged_labels(record, flags)
-    if classes:  # The Hub stores a class as its number.
-        names: dict[object, str] = dict(enumerate(classes))
-        label = [names.get(number) for number in label] if isinstance(label, list) else names.get(label)
     if not all(text.strip() for text in texts):
         raise ValueError("the text is empty")
     if not (answer := cell_text(label).strip()):

@@ -3,11 +3,18 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from .answer_kinds import LABEL_CHARACTERS, find_answer_kind, last_answer, up_to_answer
 from .targets import SeveralLabels, TargetError, find_targets
 from .types import Row
+
+
+class Merged(NamedTuple):
+    rows: list[Row]
+    eval_rows: list[Row]
+    remark: str = ""  # Which spellings were merged, if any.
 
 
 def fold_label(label: str) -> str:
@@ -38,12 +45,10 @@ def describe_spellings(spellings: Mapping[str, str]) -> str:
     return f"Labels that differ only in case or spacing are read as one: {', '.join(pairs[:5])}{more}."
 
 
-def merge_answer_spellings(
-    rows: list[Row], eval_rows: list[Row], kind: str = "auto", note: Callable[[str], object] = print
-) -> tuple[list[Row], list[Row]]:
+def merge_answer_spellings(rows: list[Row], eval_rows: list[Row], kind: str = "auto") -> Merged:
     """For a model that writes its answers. They are changed only if they are labels."""
     if kind not in ("auto", "labels") or not all("messages" in row for row in [*rows, *eval_rows]):
-        return rows, eval_rows
+        return Merged(rows, eval_rows)
 
     def short_answers(part: list[Row]) -> list[str]:
         return [answer for answer in map(last_answer, part) if 0 < len(answer) <= LABEL_CHARACTERS]
@@ -54,26 +59,21 @@ def merge_answer_spellings(
 
     spellings = usual_spellings(short_answers(rows), short_answers(eval_rows))
     if not spellings:
-        return rows, eval_rows
+        return Merged(rows, eval_rows)
     merged = list(map(merge, rows))
     if kind == "auto" and find_answer_kind(merged) != "labels":
-        return rows, eval_rows
-    note(describe_spellings(spellings))
-    return merged, list(map(merge, eval_rows))
+        return Merged(rows, eval_rows)
+    return Merged(merged, list(map(merge, eval_rows)), describe_spellings(spellings))
 
 
 def merge_label_spellings(
-    rows: list[Row],
-    eval_rows: list[Row],
-    problem_type: str = "auto",
-    separator: str = "auto",
-    note: Callable[[str], object] = print,
-) -> tuple[list[Row], list[Row]]:
+    rows: list[Row], eval_rows: list[Row], problem_type: str = "auto", separator: str = "auto"
+) -> Merged:
     """For a classifier, whose rows may have several labels each."""
     try:
         targets = find_targets(rows, problem_type, separator)
     except TargetError:  # It is reported where the targets are needed.
-        return rows, eval_rows
+        return Merged(rows, eval_rows)
 
     def labels(part: list[Row]) -> list[str]:
         return [label for row in part for label in targets.labels_of(row) if label]
@@ -91,6 +91,5 @@ def merge_label_spellings(
 
     spellings = usual_spellings(labels(rows), labels(eval_rows))
     if not spellings:
-        return rows, eval_rows
-    note(describe_spellings(spellings))
-    return list(map(merge, rows)), list(map(merge, eval_rows))
+        return Merged(rows, eval_rows)
+    return Merged(list(map(merge, rows)), list(map(merge, eval_rows)), describe_spellings(spellings))

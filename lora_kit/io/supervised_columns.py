@@ -1,11 +1,10 @@
 """The columns of conversations, of prompts with responses, and of plain text."""
 
 import re
-from collections.abc import Callable
 
 from .answer_kinds import parse_json
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
-from .preference_columns import match_judged
+from .preference_columns import match_judged, note_verdicts
 
 # Such a column describes a text, and is not taken for its answer unasked.
 ABOUT_A_TEXT = re.compile(
@@ -15,7 +14,7 @@ ABOUT_A_TEXT = re.compile(
 MAX_CHOICES = 5
 
 
-def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[[str], object]) -> str:
+def likely_shape(find: ColumnFinder, prompt: str, response: str) -> str:
     if response and find.opens_with_prompt(response):
         return "messages"
     if prompt and not response and find.holds_chats(prompt) and not find.usual("response", "chosen"):
@@ -25,7 +24,10 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
         return "columns"
     if response:
         if len(find.columns) > 1:
-            note(f"{response!r} is read as plain text. If it answers another column, set data.prompt_column.")
+            message = (
+                f"{response!r} is read as plain text. If it answers another column, set data.prompt_column."
+            )
+            find.note("read_as_text", message, "prompt_column")
         return "text"
 
     pairs = find.usual("chosen") and find.usual("rejected")
@@ -33,7 +35,8 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
         return "preference" if pairs else "columns"
     if not prompt and chat_columns(find):
         if pairs:
-            note("The messages are used, not the chosen and rejected answers. See data.format.")
+            message = "The messages are used, not the chosen and rejected answers. See data.format."
+            find.note("pairs_not_used", message, "format")
         return "messages"
     if pairs:
         return "preference"
@@ -41,6 +44,7 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
     said = find.first("message")
     if said and find.usual("role") and not (prompt or find.usual("prompt", "response")):
         raise ShapeError(
+            "one_message_a_row",
             f"Each row seems to be one message ({list_columns(find.columns)}). To join them, give a file with "
             "a column conversation_id, the roles user and assistant, and no parent_id. To train on the words "
             f"alone, set data.format to text and data.response_column to {said!r}.",
@@ -54,6 +58,7 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
             f"Answer {texts[0]} with {o}": {"prompt_column": texts[0], "response_column": o} for o in outcomes
         }
         raise ShapeError(
+            "ambiguous_shape",
             f"The columns {list_columns(find.columns)} can be read in two ways. To learn {outcomes[0]!r} "
             f"from {texts[0]!r}, set data.prompt_column and data.response_column. To learn the text itself, "
             "set data.format to text.",
@@ -63,7 +68,7 @@ def likely_shape(find: ColumnFinder, prompt: str, response: str, note: Callable[
     return "text"
 
 
-def match_text_and_answer(find: ColumnFinder, named: str, note: Callable[[str], object]) -> tuple[str, str]:
+def match_text_and_answer(find: ColumnFinder, named: str) -> tuple[str, str]:
     """The prompt and the response of rows that look like plain text. `named` is the user's response column."""
     text = named or find.first("text")
     others = [column for column in find.columns if column != text and find.values(column)]
@@ -83,13 +88,17 @@ def match_text_and_answer(find: ColumnFinder, named: str, note: Callable[[str], 
 
     if len(found) == 1:
         prompt, response = pair(found[0])
-        note(f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.response_column.")
+        message = (
+            f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.response_column."
+        )
+        find.note("columns_guessed", message, "response_column")
         return prompt, response
     choices = {
         f"Answer {prompt} with {response}": {"prompt_column": prompt, "response_column": response}
         for prompt, response in map(pair, (likely or others)[:MAX_CHOICES])
     }
     raise ShapeError(
+        "needs_answer_column",
         f"This goal needs a prompt and an answer in each row, and the columns are {list_columns(find.columns)}. "
         "Set data.prompt_column and data.response_column. To learn the text itself, set data.format to text.",
         "response_column",
@@ -104,7 +113,7 @@ def open_chat(find: ColumnFinder) -> str:
 
 
 def match_columns(
-    find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool, note: Callable[[str], object]
+    find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool
 ) -> tuple[str, dict[str, str]]:
     if shape in ("messages", "text"):
         found = chat_columns(find) or find.usual("chat") if shape == "messages" else find.usual("text")[:1]
@@ -112,11 +121,11 @@ def match_columns(
         return f"from_{shape}", {"column": response or prompt or find.only(found, "response_column")}
     if shape == "preference":
         return "from_preference", match_judged(find, shape, prompt, response, [])
-    return match_exchange(find, shape, prompt, response, guessing, note)
+    return match_exchange(find, shape, prompt, response, guessing)
 
 
 def match_exchange(
-    find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool, note: Callable[[str], object]
+    find: ColumnFinder, shape: str, prompt: str, response: str, guessing: bool
 ) -> tuple[str, dict[str, str]]:
     named_prompt, named_response = bool(prompt), bool(response)
     prompt = prompt or open_chat(find)
@@ -126,11 +135,12 @@ def match_exchange(
     response = response or find_response(find, [prompt])
     loose_prompt = not named_prompt and prompt in find.usual("text")
     if loose_prompt or (not named_response and not find.usual("response")):
-        note(f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.prompt_column.")
+        message = f"{response!r} is taken as the answer to {prompt!r}. If it is not, set data.prompt_column."
+        find.note("columns_guessed", message, "prompt_column")
 
     label = find.first("label", [prompt, response])
     if guessing and not named_response and label and find.holds_verdicts(label):
-        note(f"{label!r} seems to mark answers as good or bad. If not, set data.format to columns.")
+        note_verdicts(find, label)
         return "from_labels", {"prompt": prompt, "response": response, "label": label}
     if find.holds_chats(prompt) or find.holds_chats(response):
         return "from_turns", {"prompt": prompt, "response": response}
@@ -138,7 +148,8 @@ def match_exchange(
     if shape == "alpaca" or (guessing and not named_prompt):
         context = find.first("context", [prompt, response])
         if context and guessing and fold_name(prompt) != "instruction":
-            note(f"The prompt is {prompt!r}, then {context!r}. data.prompt_template can change that.")
+            message = f"The prompt is {prompt!r}, then {context!r}. data.prompt_template can change that."
+            find.note("context_in_prompt", message, "prompt_template")
         arguments = {"instruction": prompt, "context": context, "response": response}
         if history := find.history([prompt, response]):
             return "from_history", {"history": history, **arguments}

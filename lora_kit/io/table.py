@@ -1,23 +1,23 @@
 """The records of a file, what was skipped in reading it, and the limits on its size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
+from .notes import DataError, Noted
 from .types import Record
 
-MOST_FILE_BYTES = 500_000_000
+MAX_FILE_BYTES = 500_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_RECORDS = 5_000_000
 MAX_COLUMNS = 20_000
+SAMPLE_RECORDS = 200  # Columns and dialects are recognised from about this many.
 READABLE_FORMATS = "Save the data as CSV, TSV, JSON, JSON Lines, .xlsx, Parquet or plain text."
+Progress = Callable[[int], object]  # Told the number of rows read so far.
 
 
-class FileError(ValueError):
-    """`option` is the one that could mend it, and `sheets` are those that it could name."""
-
-    def __init__(self, message: str, option: str = "source", sheets: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.option, self.sheets = option, sheets
+class FileError(DataError):
+    """The file cannot be read."""
 
 
 class BrokenLine(list[str]):
@@ -29,27 +29,36 @@ class ErrorCell(str):
 
 
 @dataclass
-class Table:
+class Table(Noted):
     columns: list[str] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # Where each record starts, as an editor counts.
     unit: str = "line"
-    notes: list[str] = field(default_factory=list)  # What was skipped or assumed.
     broken: dict[str, list[int]] = field(default_factory=dict)  # Numbers of unreadable lines, by reason.
-    sheets: list[str] = field(default_factory=list)  # Other sheets that hold data.
-    progress: Callable[[int], object] | None = field(default=None, repr=False, compare=False)
+    progress: Progress | None = field(default=None, repr=False, compare=False)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # Numbers of lines that hold no record.
     unread: dict[int, Record] = field(default_factory=dict)  # What broken and skipped lines hold, by number.
-    warnings: list[str] = field(default_factory=list)  # What was probably misread.
     header_number: int = 0
     is_workbook: bool = False
+    is_partial: bool = False  # Its records are only some of their source's.
+    dialects: tuple[str, ...] = ()  # Those that its records were rewritten from.
     prose: str = ""  # For plain text, what each record is: a "paragraph" or a "line".
+
+    @classmethod
+    def of(cls, records: list[Record]) -> "Table":
+        return cls(columns_of(records), records, list(range(1, len(records) + 1)), "row")
+
+    def sample(self) -> list[Record]:
+        """Evenly spread records."""
+        return self.records[:: len(self.records) // SAMPLE_RECORDS + 1]
 
     def add(self, number: int, record: Record) -> None:
         self.records.append(record)
         self.numbers.append(number)
         if len(self.records) > MAX_RECORDS:
-            raise FileError(f"It has more than {MAX_RECORDS:,} rows, the limit. Use a part of it.")
+            raise FileError(
+                "too_many_rows", f"It has more than {MAX_RECORDS:,} rows, the limit. Use a part of it."
+            )
         if self.progress and len(self.records) % 5000 == 0:
             self.progress(len(self.records))
 
@@ -67,6 +76,10 @@ class Table:
         return replace(self, records=[], numbers=[], notes=list(self.notes), broken=broken)
 
 
+def columns_of(records: list[Record]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
 def without_error_cells(record: Record, columns: list[str]) -> Record:
     """Raises ValueError for an error in one of these columns. In any other, it does no harm."""
     for column in columns:
@@ -75,8 +88,16 @@ def without_error_cells(record: Record, columns: list[str]) -> Record:
     return record
 
 
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise FileError(
+            "file_too_large", f"It is over {MAX_FILE_BYTES / 1e6:,.0f} MB, the limit. Use a part of it."
+        )
+
+
 def check_unpacked_size(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise FileError(
-            f"Unpacked, it is over {MAX_UNPACKED_BYTES / 1e6:,.0f} MB, the limit. Use a part of it."
+            "file_too_large",
+            f"Unpacked, it is over {MAX_UNPACKED_BYTES / 1e6:,.0f} MB, the limit. Use a part of it.",
         )

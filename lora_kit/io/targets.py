@@ -18,9 +18,9 @@ MAX_LABELS = 2000
 class TargetError(ValueError):
     """The labels cannot be learned. `answers` holds some that show why."""
 
-    def __init__(self, message: str, answers: Sequence[str] = ()) -> None:
+    def __init__(self, code: str, message: str, answers: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.answers = answers
+        self.code, self.answers = code, answers
 
 
 def split_labels(answer: str, separator: str) -> list[str]:
@@ -49,8 +49,9 @@ def read_quantity(answer: str, decimal_comma: bool = False) -> float | None:
 
 
 def has_decimal_commas(answers: Sequence[str]) -> bool:
-    unread = (sum(read_quantity(answer, comma) is None for answer in answers) for comma in (True, False))
-    return next(unread) < next(unread)
+    unread_with_commas = sum(read_quantity(answer, decimal_comma=True) is None for answer in answers)
+    unread_with_points = sum(read_quantity(answer) is None for answer in answers)
+    return unread_with_commas < unread_with_points
 
 
 def find_separator(answers: Sequence[str]) -> str:
@@ -74,13 +75,17 @@ def are_quantities(answers: Sequence[str]) -> bool:
     if comma and all(re.fullmatch(r"\d+(,\d+)?", answer) for answer in numbers):
         advice = "Set the problem type to regression or to multi_label_classification."
         message = f"Its commas could be decimal commas, or part several labels. {advice}"
-        raise TargetError(message, [answer for answer in numbers if "," in answer])
+        raise TargetError("ambiguous_commas", message, [answer for answer in numbers if "," in answer])
     values = [read_quantity(answer, comma) or 0 for answer in numbers]
     if any(value % 1 for value in values):
         return True
     if len(values) == numbers.total() == max(values) - min(values) + 1 > 12:
         advice = "Name the column of labels, or set the problem type to regression."
-        raise TargetError(f"Every value is different, and they count up as row numbers do. {advice}", answers)
+        raise TargetError(
+            "labels_are_row_numbers",
+            f"Every value is different, and they count up as row numbers do. {advice}",
+            answers,
+        )
     return len(numbers) > numbers.total() / 2 or (len(numbers) > 12 and not are_class_numbers(numbers))
 
 
@@ -109,14 +114,14 @@ class OneLabel:
             message = (
                 f"It has only the label {''.join(self.labels)!r:.60}, and a classifier needs two or more."
             )
-            raise TargetError(message, [last_answer(row) for row in rows[:1]])
+            raise TargetError("one_label", message, [last_answer(row) for row in rows[:1]])
         once = [label for label, count in self.counts.items() if count == 1]
         if len(self.labels) > MAX_LABELS or len(once) > max(3, 0.7 * self.counts.total()):
             message = (
                 f"It has {len(self.labels):,} different values in {len(rows):,} rows, so they are not labels. "
                 "Name the column of labels, or use the method sft to have a model write such answers."
             )
-            raise TargetError(message, once)
+            raise TargetError("too_many_labels", message, once)
 
     def labels_of(self, row: Row) -> list[str]:
         return [self.expected(row)]
@@ -165,9 +170,13 @@ class Quantity:
         numbers = [number for number in map(self.number_of, rows) if number is not None]
         if 2 * len(numbers) < len(rows):
             texts = [last_answer(row) for row in rows if self.number_of(row) is None]
-            raise TargetError("Most of its values are text, and regression needs numbers.", texts)
+            raise TargetError(
+                "not_numbers", "Most of its values are text, and regression needs numbers.", texts
+            )
         if len({*numbers}) < 2:
-            raise TargetError("It has only one number, so there is nothing to learn.", [last_answer(rows[0])])
+            raise TargetError(
+                "one_number", "It has only one number, so there is nothing to learn.", [last_answer(rows[0])]
+            )
         self.mean, self.spread = fmean(numbers), pstdev(numbers)
 
     def labels_of(self, row: Row) -> list[str]:

@@ -1,8 +1,14 @@
 """The shapes of data, as a file holds it and as TRL takes it."""
 
+from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
 Record = dict[str, object]  # One line of a file or a data set, by column.
+# What a row holds. "labels" marks answers as good or bad, and "classes" is a classifier's text with its label.
+Shape = Literal[
+    "messages", "text", "preference", "labels", "prompts", "classes", "image", "audio", "passages"
+]
+RowMapping = tuple[str, Mapping[str, object]]  # The name of a from_... function, and its keyword arguments.
 
 
 class Function(TypedDict):
@@ -17,7 +23,7 @@ class ToolCall(TypedDict, total=False):
 
 
 class Media(TypedDict, total=False):
-    """A picture or a clip. Its bytes are in a MediaStore, under `key`."""
+    """An image or an audio clip. Its bytes are in a MediaStore, under `key`."""
 
     name: str
     key: str
@@ -67,7 +73,5 @@ class NewRow(TypedDict):
     cells: dict[str, str]
     messages: list[Message]
     tools: NotRequired[list[Record]]
-    stored: NotRequired[
-        dict[str, StoredValue]
-    ]  # Only a workbook's rows have it, for the cells that are not text.
+    stored: NotRequired[dict[str, StoredValue]]  # A workbook's cells that are not text.
     note: str  # Why it cannot be asked, if so.

@@ -4,18 +4,29 @@ import gzip
 import io
 import re
 import zipfile
+import zlib
 from pathlib import Path
 
-from .table import MOST_FILE_BYTES, READABLE_FORMATS, FileError, check_unpacked_size
+from .table import READABLE_FORMATS, FileError, check_file_size, check_unpacked_size
 
 
 def unpack_file(path: Path) -> tuple[bytes, str]:
+    """The content, and the name that it had before it was packed. Raises FileError."""
+    try:
+        return _unpack(path)
+    except FileError:
+        raise
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        raise FileError("damaged_file", f"It cannot be opened ({error}). Save or copy it again.") from error
+
+
+def _unpack(path: Path) -> tuple[bytes, str]:
     if not path.is_file():
         raise FileError(
-            "It is a folder. Name a file in it." if path.is_dir() else f"There is no file at {path}."
+            "no_such_file",
+            "It is a folder. Name a file in it." if path.is_dir() else f"There is no file at {path}.",
         )
-    if path.stat().st_size > MOST_FILE_BYTES:
-        raise FileError(f"It is over {MOST_FILE_BYTES / 1e6:,.0f} MB, the limit. Use a part of it.")
+    check_file_size(path.stat().st_size)
     content, name = path.read_bytes(), path.name
     if content.startswith(b"\x1f\x8b"):
         with gzip.open(io.BytesIO(content)) as stream:
@@ -31,5 +42,7 @@ def unpack_file(path: Path) -> tuple[bytes, str]:
             if len(names) == 1 and not names[0].lower().endswith((".xlsx", ".zip", ".gz")):
                 return archive.read(names[0]), names[0]
             if "xl/workbook.xml" not in names:
-                raise FileError(f"It is an archive or a document, not one table. {READABLE_FORMATS}")
+                raise FileError(
+                    "not_one_table", f"It is an archive or a document, not one table. {READABLE_FORMATS}"
+                )
     return content, name

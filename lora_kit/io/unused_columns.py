@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 
 from .cells import is_good
-from .column_finder import GOOD_OR_BAD, ColumnFinder, ShapeError, fold_name, list_columns
+from .column_finder import GOOD_OR_BAD, ColumnFinder, fold_name, list_columns
 from .paths import path_root
 
 TELLING_PARTS = "chat prompt context response text system tools history chosen rejected label extra"
 OPTION_LIST = r"choices|options|candidates|alternatives|endings|answerchoices|answeroptions|选项"
 ONE_OPTION = r"(option|choice|alternative|opt?|answer|ans|ending|sol|distractor|选项)([a-j]|\d)|[a-j]"
-MEDIA_COLUMN = r"(image|img|picture|photo|video|audio)s?((path|url|file|name|filename)s?)?"
+MEDIA_COLUMN = r"(image|img|image|photo|video|audio)s?((path|url|file|name|filename)s?)?"
 MEDIA_FILE = r"\.(jpe?g|png|gif|webp|mp4|mov|avi|webm|mkv|wav|mp3|flac|ogg)['\"\]}]*$"
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 UNSPACED_LETTER = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
@@ -42,9 +42,7 @@ def template_choice(
     return {"Put it in the prompt" if len(columns) == 1 else "Put them in the prompt": changes}
 
 
-def warn_of_unused(
-    find: ColumnFinder, used: list[str], arguments: Mapping[str, object], warn: Callable[[ShapeError], object]
-) -> list[str]:
+def warn_of_unused(find: ColumnFinder, used: list[str], arguments: Mapping[str, object]) -> list[str]:
     """Warns of the columns without which training goes wrong, and returns them."""
     roots = [*used, *map(path_root, used)]
     spare = [column for column in find.columns if column not in roots and find.values(column)]
@@ -58,7 +56,7 @@ def warn_of_unused(
             "data.prompt_template can put them in the prompt." if choice else "Write them into the prompt."
         )
         message = f"The model will not see the options to choose from, in {list_columns(options)}. {advice}"
-        warn(ShapeError(message, "prompt_template", choice))
+        find.note("options_not_in_prompt", message, "prompt_template", "warning", choice)
     media = [
         column
         for column in spare
@@ -68,9 +66,9 @@ def warn_of_unused(
     if media:
         message = (
             f"The model will not see {list_columns(media)}: only text is trained. If the answers depend on "
-            "pictures, video or sound, describe those in the prompt, or remove those rows."
+            "images, video or audio, describe those in the prompt, or remove those rows."
         )
-        warn(ShapeError(message, "source"))
+        find.note("media_not_used", message, level="warning")
     verdicts = [
         column for column in find.usual("label", "verdict") if column in spare and has_bad(find, column)
     ]
@@ -80,7 +78,7 @@ def warn_of_unused(
             f"{verdicts[0]!r} seems to label some answers as bad, and they are used like the good ones. "
             f"Remove those rows, or {fix}."
         )
-        warn(ShapeError(message, "source"))
+        find.note("bad_answers_trained", message, level="warning")
     return options + media + verdicts
 
 
@@ -89,13 +87,7 @@ def has_bad(find: ColumnFinder, column: str) -> bool:
     return find.holds_verdicts(column) and not all(map(is_good, verdicts))
 
 
-def note_unused(
-    find: ColumnFinder,
-    function: str,
-    used: list[str],
-    note: Callable[[str], object],
-    arguments: Mapping[str, object] | None = None,
-) -> None:
+def note_unused(find: ColumnFinder, function: str, used: list[str], arguments: Mapping[str, object]) -> None:
     telling = find.usual(*TELLING_PARTS.split())
     used = [*used, *map(path_root, used)]
     if function == "from_messages" and not find.usual("response"):
@@ -110,6 +102,7 @@ def note_unused(
     ]
     if unused:
         advice = ""
-        for changes in template_choice(find, arguments or {}, unused[:1]).values():
+        for changes in template_choice(find, arguments, unused[:1]).values():
             advice = f" data.prompt_template can put a column in the prompt: {changes['prompt_template']!r}."
-        note(f"The model will not see {list_columns(unused)}.{advice}")
+        message = f"The model will not see {list_columns(unused)}.{advice}"
+        find.note("unused_columns", message, "prompt_template" if advice else "source")

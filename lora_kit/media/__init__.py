@@ -1,1 +1,1 @@
-"""Pictures and clips: decoding them, and finding the rows that they belong to."""
+"""Images and audio: decoding them, and finding the rows that they belong to."""

@@ -1,21 +1,21 @@
-"""Which columns of a table hold its pictures or clips, and which the text that goes with them."""
+"""Which columns of a table hold its images or audio, and which the text that goes with them."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from typing import Literal
 
 from ..io.answer_kinds import parse_json
 from ..io.cells import cell_text
 from ..io.column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
+from ..io.options import ReadOptions
 from ..io.recognition import spell_template
-from ..io.types import Record
+from ..io.table import Table
 
-MediaKind = Literal["pictures", "clips"]
+MediaKind = Literal["image", "audio"]
 
-PICTURE_NAME = re.compile(r"(?i)\.(jpe?g|jfif|png|webp|hei[cf]|avif|gif|bmp|tiff?)(\?\S*)?\s*$|^data:image/")
-CLIP_NAME = re.compile(r"(?i)\.(wav|flac|mp3|og[ga]|opus|aiff?|m4a|aac|wma|amr)(\?\S*)?\s*$|^data:audio/")
-CLIP_OPENING = re.compile(rb"RIFF....WAVE|FORM|fLaC|OggS|ID3|\xff[\xe0-\xff]", re.DOTALL)
+IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|jfif|png|webp|hei[cf]|avif|gif|bmp|tiff?)(\?\S*)?\s*$|^data:image/")
+AUDIO_NAME = re.compile(r"(?i)\.(wav|flac|mp3|og[ga]|opus|aiff?|m4a|aac|wma|amr)(\?\S*)?\s*$|^data:audio/")
+AUDIO_OPENING = re.compile(rb"RIFF....WAVE|FORM|fLaC|OggS|ID3|\xff[\xe0-\xff]", re.DOTALL)
 IMAGE_PARTS = ("image", "image_url", "input_image")
 ANSWER_NAMES = "transcription transcript sentence caption ground_truth description"
 PROMPTS = {
@@ -34,11 +34,11 @@ def listed_files(cell: object) -> list[object]:
 
 def kind_of_file(file: object) -> MediaKind | None:
     if isinstance(file, dict) and isinstance(content := file.get("bytes"), bytes):
-        clip = CLIP_OPENING.match(content) or CLIP_NAME.search(str(file.get("path")))
-        return "clips" if clip else "pictures"
+        clip = AUDIO_OPENING.match(content) or AUDIO_NAME.search(str(file.get("path")))
+        return "audio" if clip else "image"
     name = file.get("path") or file.get("url") if isinstance(file, dict) else file
     name = name[:30] + name[30:][-2000:] if isinstance(name, str) else ""
-    return "pictures" if PICTURE_NAME.search(name) else "clips" if CLIP_NAME.search(name) else None
+    return "image" if IMAGE_NAME.search(name) else "audio" if AUDIO_NAME.search(name) else None
 
 
 def is_embedded(file: object) -> bool:
@@ -63,17 +63,15 @@ def files_in_chat(turns: object) -> list[object]:
 
 
 def find_media(
-    columns: Sequence[str], sample: Sequence[Record], media_column: str = "auto", embedded: bool = False
+    table: Table, media_column: str = "auto", embedded: bool = False
 ) -> tuple[MediaKind | None, list[str]]:
     """The kind, and the columns that hold it. With `embedded`, a file that is only named does not count."""
-    find = ColumnFinder(columns, sample)
+    find, columns = ColumnFinder(table.columns, table.sample()), table.columns
     if media_column == "none":
         return None, []
     if media_column != "auto":
-        columns, embedded = (
-            [find.spelled(name.strip(), "media_column") for name in media_column.split(",")],
-            False,
-        )
+        columns = [find.spelled(name.strip(), "media_column") for name in media_column.split(",")]
+        embedded = False
     found: dict[str, tuple[int, MediaKind]] = {}
     for column in columns:
         files = [file for cell in find.values(column) for file in listed_files(cell)]
@@ -87,30 +85,26 @@ def find_media(
     if best and not (embedded and best[0]):
         return best[1], [column for column in found if found[column] == best]
     if media_column != "auto" and not set(columns) & set(chat_columns(find)):
-        raise ShapeError(f"{list_columns(columns)} holds no pictures or clips.", "media_column")
+        raise ShapeError(
+            "no_media_in_column", f"{list_columns(columns)} holds no images or audio.", "media_column"
+        )
     inline = [
         file for column in find.usual("chat") for cell in find.values(column) for file in files_in_chat(cell)
     ]
-    return "pictures" if any(map(is_embedded, inline)) or (inline and not embedded) else None, []
+    return "image" if any(map(is_embedded, inline)) or (inline and not embedded) else None, []
 
 
 def recognise_media(
-    columns: Sequence[str],
-    sample: Sequence[Record],
-    kind: MediaKind,
-    media: list[str],
-    prompt_column: str = "",
-    response_column: str = "",
-    prompt_template: str = "",
-    **_: object,
+    table: Table, kind: MediaKind, media: list[str], options: ReadOptions
 ) -> dict[str, object]:
-    """The keyword arguments of from_media. Raises ShapeError, which names the option to set."""
-    find = ColumnFinder([column for column in columns if column not in media], sample)
-    response = response_column and find.spelled(response_column, "response_column")
-    if kind == "pictures" and (chats := [c for c in chat_columns(find) if response in ("", c)]):
+    """The keyword arguments of from_media. `media` holds the columns of the files. Raises ShapeError."""
+    find = ColumnFinder([column for column in table.columns if column not in media], table.sample())
+    prompt_template = options.prompt_template
+    response = options.response_column and find.spelled(options.response_column, "response_column")
+    if kind == "image" and (chats := [c for c in chat_columns(find) if response in ("", c)]):
         return {"media": media, "chat": chats[0]}
-    prompt = prompt_column and find.spelled(prompt_column, "prompt_column")
-    prompt = "" if kind == "clips" else prompt or find.first("prompt", [response])
+    prompt = options.prompt_column and find.spelled(options.prompt_column, "prompt_column")
+    prompt = "" if kind == "audio" else prompt or find.first("prompt", [response])
     if not response:
         texts = [
             c
@@ -123,15 +117,15 @@ def recognise_media(
             own,
             find.usual("text", "outcome", besides=[prompt]),
         ]
-        usual = [own, *usual] if kind == "clips" else usual
+        usual = [own, *usual] if kind == "audio" else usual
         if not (found := next(filter(None, [*(names[:1] for names in usual), texts]), [])):
             raise ShapeError(
+                "media_without_answers",
                 "Nothing says what to answer. Add a metadata.csv with the columns file_name and "
                 f"{'transcription' if kind == 'clips' else 'answer'}, or put the files in a folder for each label.",
-                "source",
             )
         response = find.only(found, "response_column")
-    if kind == "clips":
+    if kind == "audio":
         return {"media": media[:1], "response": response}
     if re.search(r"\{[^{}]+\}", re.sub(r"\{\{|\}\}", "", prompt_template)):
         prompt_template = spell_template(find, prompt_template, response)[0]

@@ -1,61 +1,23 @@
-"""The pictures or clips that the trained model is to answer, each asked as the training rows were."""
+"""The images or audio that the trained model is to answer, each asked as the training rows were."""
 
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from ..io.archives import Archive
 from ..io.column_finder import ColumnFinder, ShapeError, chat_columns
-from ..io.files import read_records
 from ..io.new_rows import ANSWER_STAND_IN, NumberedRow, in_file_order, to_new_row
-from ..io.private_rows import report_new_rows
 from ..io.recognition import spell_template
 from ..io.rows import first_prompt
 from ..io.table import FileError, Table
-from ..io.types import NewRow, Record, Row
-from .columns import MediaKind, find_media, is_embedded, kind_of_file, listed_files
+from ..io.types import Record, Row
+from .columns import MediaKind, find_media, is_embedded, listed_files
 from .rows import from_media
 from .store import MEDIA_MARK, MediaStore, take_media
-from .tables import read_media_table
 
 INLINE_FILE = re.compile(r"data:[\w/+.-]+;base64,(?:[\w+/=]|\\[/nr])*")  # Also as JSON escapes it.
-
-
-def open_new_media(
-    path: Path,
-    sheet: str = "",
-    encoding: str = "auto",
-    delimiter: str = "auto",
-    header_row: int | None = None,
-) -> tuple[Table, Archive | None]:
-    """A zip, a folder, one picture or clip, or a table that holds them."""
-    several = path.is_dir() or zipfile.is_zipfile(path)
-    if several or kind_of_file(path.name):
-        archive = Archive(path, whole=not several)
-        return read_media_table(archive, True, sheet, encoding, delimiter, header_row), archive
-    return read_records(
-        path, sheet=sheet, encoding=encoding, delimiter=delimiter, header_row=header_row
-    ), None
-
-
-def read_new_media(
-    opened: tuple[Table, Archive | None],
-    kind: MediaKind,
-    store: MediaStore,
-    trained: Mapping[str, object],
-    train_rows: Sequence[Row],
-) -> list[NewRow]:
-    """For the notebook. `trained` holds the arguments with which the training rows were read."""
-    table, archive = opened
-    try:
-        template = str(trained.get("template", ""))
-        return report_new_rows(table, media_to_answer(table, archive, kind, store, template, train_rows))
-    except ValueError as error:
-        raise RuntimeError(f"The file to answer: {error}") from None
 
 
 def media_to_answer(
@@ -66,13 +28,14 @@ def media_to_answer(
     template: str,
     train_rows: Sequence[Row],
 ) -> list[NumberedRow]:
-    """`template` made the training rows' prompt, if one did. Raises ValueError with what is wrong with the file."""
-    sample = table.records[:: len(table.records) // 200 + 1]
-    found, columns = find_media(table.columns, sample)
+    """`template` made the training rows' prompt, if one did. Raises DataError."""
+    found, columns = find_media(table)
     if found != kind:
-        raise FileError(f"It holds no {kind}. Give a zip or a folder of them, or a Parquet file.")
-    find = ColumnFinder([column for column in table.columns if column not in columns], sample)
-    asking = picture_prompt(find, template, train_rows) if kind == "pictures" else {}
+        raise FileError(
+            "no_media", f"It holds no {kind} files. Give a zip or a folder of them, or a Parquet file."
+        )
+    find = ColumnFinder([column for column in table.columns if column not in columns], table.sample())
+    asking = image_prompt(find, template, train_rows) if kind == "image" else {}
     take = partial(take_media, store, archive)
 
     def ask(record: Record) -> Row:
@@ -103,7 +66,7 @@ def without_embedded(cell: object) -> object:
     return "embedded file" if isinstance(cell, bytes) else cell
 
 
-def picture_prompt(find: ColumnFinder, template: str, train_rows: Sequence[Row]) -> Mapping[str, str]:
+def image_prompt(find: ColumnFinder, template: str, train_rows: Sequence[Row]) -> Mapping[str, str]:
     """The `chat` or the `template` that from_media takes."""
     if chats := chat_columns(find):
         return {"chat": chats[0]}
@@ -111,14 +74,20 @@ def picture_prompt(find: ColumnFinder, template: str, train_rows: Sequence[Row])
         try:
             return {"template": spell_template(find, template, "")[0]}
         except ShapeError:
-            raise FileError(f"It lacks a column of {template!r:.200}, the training rows' prompt.") from None
+            raise FileError(
+                "prompt_columns_missing",
+                f"It lacks a column of {template!r:.200}, the training rows' prompt.",
+            ) from None
     if template:
         return {"template": template}
     if column := find.first("prompt"):
         return {"template": "{" + column + "}"}
     asked = Counter(first_prompt(row).replace(MEDIA_MARK, "") for row in train_rows)
     if not asked:
-        raise FileError("It needs a column prompt, since the training rows' prompt cannot be seen from here.")
+        raise FileError(
+            "prompt_columns_missing",
+            "It needs a column prompt, since the training rows' prompt cannot be seen from here.",
+        )
     return {"template": asked.most_common(1)[0][0].replace("{", "{{").replace("}", "}}") or "<image>"}
 
 

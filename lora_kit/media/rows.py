@@ -1,16 +1,14 @@
-"""From a record with pictures or a clip to a row: a conversation whose messages carry them."""
+"""From a record with images or audio to a row: a conversation whose messages carry them."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 
 from ..io.cells import cell_text, fill_template, parse_nested, without_nulls
 from ..io.messages import to_messages
-from ..io.rows import hold_out_chats
 from ..io.table import without_error_cells
 from ..io.types import Media, Record, Row
 from .columns import file_of_part, listed_files
-from .store import MEDIA_MARK, media_of
+from .store import MEDIA_MARK
 
 FOLDER = "\0folder"  # In a record from an archive: where the table is that names its files.
 Take = Callable[[object, str], Media]
@@ -37,12 +35,12 @@ def from_media(
     if len(files) > (marks := sum(message["content"].count(MEDIA_MARK) for message in messages)):
         first = next((message for message in messages if message["role"] == "user"), None)
         if marks or not first:
-            raise ValueError("it has more pictures than places for them")
+            raise ValueError("it has more images than places for them")
         first["content"] = MEDIA_MARK * len(files) + first["content"]
     for message in messages:
         if count := message["content"].count(MEDIA_MARK):
             if message["role"] != "user":
-                raise ValueError("a picture is in a message that is not the user's")
+                raise ValueError("an image is in a message that is not the user's")
             message["media"] = [take(next(waiting), str(record.get(FOLDER, ""))) for _ in range(count)]
     return {"messages": messages}
 
@@ -54,7 +52,7 @@ def mark_files(turns: list[object], listed: list[object]) -> tuple[list[object],
 
     def mark(file: object = "") -> str:
         if not (file or waiting):
-            raise ValueError("it has more places for pictures than pictures")
+            raise ValueError("it has more places for images than images")
         files.append(file or waiting.pop(0))
         if file in waiting:  # It is named in both places.
             waiting.remove(file)
@@ -79,14 +77,3 @@ def mark_files(turns: list[object], listed: list[object]) -> tuple[list[object],
             }
         marked.append(turn)
     return marked, files + waiting
-
-
-def hold_out_media(rows: list[Row], seed: int, by_label: bool = False) -> tuple[list[Row], list[Row]]:
-    """Shuffle, and set 10% aside (200 at most). The rows of one file stay on one side, whatever they ask."""
-    stand_ins: list[Row] = []
-    for at, row in enumerate(rows):
-        *asked, answer = row["messages"]
-        key = "".join(each["key"] for each in media_of(asked)[:1]) or json.dumps(asked)
-        stand_ins.append({"messages": [{"content": key}, answer], "answer": str(at)})
-    training, held_out = hold_out_chats(stand_ins, seed, by_label)
-    return [rows[int(row["answer"])] for row in training], [rows[int(row["answer"])] for row in held_out]

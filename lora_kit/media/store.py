@@ -1,4 +1,4 @@
-"""The bytes of the pictures or clips that rows refer to."""
+"""The bytes of the images or audio that rows refer to."""
 
 import base64
 import hashlib
@@ -11,10 +11,11 @@ from ..io.types import Media, Message, Row
 
 MEDIA_MARK = "\ufffc"  # Unicode's stand-in for an object. It marks the place of each in a message's text.
 MAX_MEDIA_BYTES = 50_000_000
+Check = Callable[[bytes], tuple[bytes, Media]]  # Gives the bytes to keep, or raises ValueError.
 
 
 def media_of(messages: Iterable[Message]) -> list[Media]:
-    """The pictures or clips of the messages, in order."""
+    """The images or audio of the messages, in order."""
     return [each for message in messages for each in message.get("media", ())]
 
 
@@ -25,11 +26,12 @@ def with_names(text: str, row: Row) -> str:
 
 
 class MediaStore:
-    """`check` decodes a file's bytes, and raises ValueError if they will not do."""
+    """The images or audio files that rows refer to. `files` holds their bytes, by key.
 
-    def __init__(
-        self, check: Callable[[bytes], tuple[bytes, Media]], packed: Iterable[Mapping[str, str]] = ()
-    ) -> None:
+    `check` is check_image or check_audio, and `packed` holds the files that travel in the notebook.
+    """
+
+    def __init__(self, check: Check, packed: Iterable[Mapping[str, str]] = ()) -> None:
         self.check, self.checked = check, dict[bytes, Media]()
         self.files = {each["key"]: base64.b64decode(each["base64"]) for each in packed}
 

@@ -1,13 +1,13 @@
-"""A table of the pictures or clips in a zip or a folder: from its metadata, or from how they are filed."""
+"""A table of the images or audio in a zip or a folder: from its metadata, or from how they are filed."""
 
 import posixpath
 import re
 from collections.abc import Iterable
-from functools import partial
 
 from ..io.archives import OUTSIDE, Archive
 from ..io.decoding import decode_pieces
 from ..io.files import read_content
+from ..io.options import FileOptions
 from ..io.table import FileError, Table
 from ..io.types import Record
 from .columns import find_media, kind_of_file
@@ -41,37 +41,28 @@ def of_split(names: Iterable[str], evaluation: bool) -> list[str]:
     return sides[evaluation]
 
 
-def read_media_table(
-    archive: Archive,
-    evaluation: bool = False,
-    sheet: str = "",
-    encoding: str = "auto",
-    delimiter: str = "auto",
-    header_row: int | None = None,
-) -> Table:
+def read_media_table(archive: Archive, options: FileOptions, evaluation: bool = False) -> Table:
     table = Table(unit="row")
     if archive.outside:
-        table.warnings.append(f"What {OUTSIDE} is not read: {some_names(archive.outside)}.")
+        message = f"What {OUTSIDE} is not read: {some_names(archive.outside)}."
+        table.note("file_outside_archive", message, level="warning")
     tables = list(filter(TABLE_NAME.search, archive.sizes))
     named = [name for name in tables if posixpath.basename(name).lower().startswith("metadata.")]
     files = list(filter(kind_of_file, archive.sizes))
     stems = {name.rpartition(".")[0].casefold() for name in files}
-    # 7.json beside 7.png is that picture's answer, and no table.
+    # 7.json beside 7.png is that image's answer, and no table.
     others = [name for name in tables if name.casefold().removesuffix(".json") not in stems]
     parts = {}
     for name in of_split(named or others, evaluation):
-        try:
-            unpack = partial(lambda name: (archive.read(name), name), name)
-            part = read_content(unpack, Table(), sheet, encoding, delimiter, header_row)
-        except FileError as error:
-            raise FileError(f"{name}: {error}", error.option, error.sheets) from None
-        if named or find_media(part.columns, part.records[:: len(part.records) // 200 + 1])[0]:
+        part = _read_member(archive, name, options)
+        if named or find_media(part)[0]:
             parts[name] = part
         else:
-            table.notes.append(f"{name!r:.80} names none of its files, and is not used.")
+            table.note("table_not_used", f"{name!r:.80} names none of its files, and is not used.")
     if len({posixpath.dirname(name) for name in parts}) < len(parts):
         raise FileError(
-            f"It holds several tables: {some_names([*parts])}. Keep one, or call it metadata.csv."
+            "several_tables",
+            f"It holds several tables: {some_names([*parts])}. Keep one, or call it metadata.csv.",
         )
     for name, part in parts.items():
         _join(table, part, name)
@@ -80,13 +71,23 @@ def read_media_table(
     return table
 
 
+def _read_member(archive: Archive, name: str, options: FileOptions) -> Table:
+    try:
+        return read_content(lambda: (archive.read(name), name), options)
+    except FileError as error:
+        raise FileError(error.note.code, f"{name}: {error}", error.note.option, error.note.choices) from None
+    except ValueError as fault:
+        raise FileError("damaged_file", f"{name} {fault}. Save or copy it again.") from None
+
+
 def _join(table: Table, part: Table, name: str) -> None:
     """The rows of a later table are numbered on from the earlier one's."""
     start = max([*table.numbers, *(number for each in table.broken.values() for number in each)], default=0)
     table.columns += [column for column in part.columns if column not in table.columns]
     table.unit = "row" if start else part.unit
-    table.notes += [*part.notes, *([f"The rows of {name} are counted from {start + 1:,}."] if start else [])]
-    table.warnings += part.warnings
+    table.notes += part.notes
+    if start:
+        table.note("tables_joined", f"The rows of {name} are counted from {start + 1:,}.")
     for number, record in zip(part.numbers, part.records, strict=True):
         table.add(start + number, record | {FOLDER: posixpath.dirname(name)})
     for reason, numbers in part.broken.items():
@@ -130,8 +131,9 @@ def _labels_of(names: list[str], table: Table) -> dict[str, str]:
         labels = {name: parts[-min(level, len(parts))] for name, parts in folders.items()}
         if len({*labels.values()}) > 1:
             if len({parts[0] for parts in folders.values() if len(parts) > level}) > 1:
-                table.notes.append(
-                    f"Its labels are the inner folders: {some_names(sorted({*labels.values()}))}."
+                table.note(
+                    "labels_from_folders",
+                    f"Its labels are the inner folders: {some_names(sorted({*labels.values()}))}.",
                 )
             return labels
     return {}

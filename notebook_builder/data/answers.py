@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from lora_kit.io.answer_kinds import AnswerKind, find_answer_kind, last_answer
 from lora_kit.train.schedule import steps_needed
 
 from ..catalog.datasets import find_dataset
+from .cache import remembered
 from .selection import Selection
 
 
@@ -19,16 +19,16 @@ class AnswerFacts:
     labels: Mapping[str, int] = field(default_factory=dict)  # The rows of each, commonest first.
 
 
-@lru_cache(maxsize=16)
+@remembered(16)
 def inspect_answers(selection: Selection, chosen: AnswerKind | None) -> AnswerFacts:
     """`chosen` is the kind that the user named."""
     train, rows = selection.train, selection.rows
     if train.shape == "text":
         return AnswerFacts("plain_text")
-    if train.shape not in ("messages", "pictures"):
+    if train.shape not in ("messages", "image"):
         return AnswerFacts(chosen)
     kind = chosen
-    if not kind and train.mapping and "classes" in train.mapping[1]:
+    if not kind and train.has_classes and train.shape == "messages":
         kind = "labels"
     elif not kind and not rows and find_dataset(train.name):  # The catalog's data sets hold prose.
         kind = "long_text"

@@ -15,7 +15,7 @@ from .tokenizer import LightTokenizer
 
 
 class MediaEncoding(NamedTuple):
-    """What decides the tokens of a picture or a clip. `choices` holds each auto's key, value and reason."""
+    """What decides the tokens of an image or an audio clip. `choices` holds each auto's key, value and reason."""
 
     layout: ImageLayout | None = None
     template: str = ""  # The processor's chat template, where that is not the tokenizer's.

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from lora_kit.io.targets import TargetError, Targets, find_targets
 
-from .report import Selection
+from .cache import remembered
+from .selection import Selection
 
 USUAL_OUTPUTS = 10
 
@@ -27,14 +27,14 @@ class HeadFacts:
         return len(self.targets.labels) if self.targets else USUAL_OUTPUTS
 
 
-@lru_cache(maxsize=16)
+@remembered(16)
 def inspect_head(selection: Selection, problem_type: str, separator: str) -> HeadFacts:
     """A Hub data set may be sorted by its label, so its first rows settle nothing."""
     train, named = selection.train, None if problem_type == "auto" else problem_type
     if train.shape != "classes" or not selection.rows:
         return HeadFacts(named)
-    if train.mapping and "classes" in train.mapping[1] and not named:
-        listed = selection.rows[0]["messages"][-1]["content"].startswith("[")  # The Hub has declared classes.
+    if train.has_classes and not named:
+        listed = selection.rows[0]["messages"][-1]["content"].startswith("[")
         named = problem_type = "multi_label_classification" if listed else "single_label_classification"
     try:
         targets = find_targets(selection.rows, problem_type, separator)

@@ -14,7 +14,8 @@ class LabelledTextEncoder:
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         """Every token bears on the answer, so none is marked as ignored."""
-        ids = self.tokenizer.backend.encode(*texts_to_classify(row)).ids
+        first, *second = texts_to_classify(row)
+        ids = self.tokenizer.backend.encode(first, second[0] if second else None).ids
         return [{"input_ids": ids, "labels": ids}]
 
     def preview(self, row: Row, max_length: int | None) -> list[list[tuple[str, str]]]:

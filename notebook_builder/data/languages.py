@@ -15,7 +15,7 @@ ENGLISH_WORD = re.compile(
     r"should|what|how|why|when|where|which|who|there|they|she|his|our|but|about|after|please|very|just)\b"
 )
 MAX_FOREIGN = 0.3
-FEWEST_ENGLISH = 0.4
+MIN_ENGLISH = 0.4
 
 
 def sample_texts(rows: Sequence[Row]) -> list[str]:
@@ -34,6 +34,6 @@ def choose_encoder(source: Source) -> tuple[str, str]:
         return MULTILINGUAL_ENCODER, "only the notebook sees the rows, and this model reads 50 languages"
     if has_foreign_letters(texts):
         return MULTILINGUAL_ENCODER, "many rows have letters that English lacks"
-    if sum(bool(ENGLISH_WORD.search(text)) for text in texts) < FEWEST_ENGLISH * len(texts):
+    if sum(bool(ENGLISH_WORD.search(text)) for text in texts) < MIN_ENGLISH * len(texts):
         return MULTILINGUAL_ENCODER, "few rows have common English words, and this model reads 50 languages"
     return ENCODER, "a small, fast encoder for English"

@@ -6,15 +6,13 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
-from lora_kit.io.rows import add_system_prompt
-from lora_kit.io.types import Message, Row
+from lora_kit.io.notes import count_of, list_numbers
+from lora_kit.io.rows import add_system_prompt, messages_of
+from lora_kit.io.types import Row
 from lora_kit.tokens.encoders import ANSWERS, IGNORED, Encoder, LostMessageError, Tokens, answer_positions
 from lora_kit.tokens.sharing import measure_sharing
-
-from .records import Source, count_of, list_numbers
 
 SAMPLE_ROWS = 3000
 SAMPLE_CHARACTERS = 1_500_000
@@ -56,7 +54,7 @@ class Lengths:
     besides: set[int] = field(default_factory=set)  # Numbers of the rows that were tried besides the sample.
     thinned: bool = False  # Some answers of long conversations stand for the others.
     sharing: dict[str, int] = field(default_factory=dict)  # See measure_sharing.
-    has_turns: bool = False  # Some conversation is several sequences, which open alike.
+    has_turns: bool = False  # Some conversation is several sequences, which share a prefix.
 
     @property
     def estimated(self) -> bool:
@@ -93,27 +91,6 @@ class Lengths:
         for sequence in self.sequences:
             counts[(sequence.length - 1) // width] += 1
         return width, counts
-
-
-def messages_of(row: Row) -> list[Message]:
-    """Every message of a row, whatever its shape."""
-    return row.get("messages") or [
-        *row.get("prompt", ()),
-        *(each for part in ANSWERS for each in row.get(part, ())),
-    ]
-
-
-@lru_cache(maxsize=4)
-def unusual_rows(source: Source) -> list[tuple[int, Row]]:
-    """With their numbers, the rows that hold a mark or a field which some check looks for. Most hold none."""
-    found = []
-    for number, row in zip(source.numbers, source.rows, strict=True):
-        for turn in messages_of(row) or [{"content": row["text"]}]:
-            text = turn["content"]
-            if len(turn) > 2 or "<" in text or "{{" in text or "INST]" in text or text.startswith("#"):
-                found.append((number, row))
-                break
-    return found
 
 
 def count_characters(row: Row) -> int:

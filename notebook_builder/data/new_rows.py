@@ -1,120 +1,86 @@
-"""The app's reading of the file that the trained model is to answer, and what it has to say of it."""
+"""The file that the trained model is to answer, as the app sees it."""
 
 import os
 import re
-from collections.abc import Hashable
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
-from lora_kit.io import shapes
-from lora_kit.io.new_rows import NumberedRow, rows_to_answer
-from lora_kit.io.table import FileError, Table
-from lora_kit.media.columns import MediaKind
+from lora_kit.io.notes import Note
+from lora_kit.io.options import FileOptions
+from lora_kit.io.table import FileError
+from lora_kit.kinds.answering import NewRows, read_new_rows
+from lora_kit.kinds.media import MEDIA_KINDS
+from lora_kit.media.store import MediaStore
 
 from ..recipe import DataOptions, PredictOptions, Problem
-from .carried_rows import carried_new_rows
-from .collections import version_of_folder
-from .new_media import read_media_to_answer
-from .packed import holds_packed_rows
-from .records import count_of, list_numbers
-from .report import DataFacts, Selection
-from .source import read_table
+from .cache import content_key, remembered
+from .media import new_store
+from .packed import carried_new_rows, carried_table, holds_packed_rows, read_parts
+from .records import FILE_OPTIONS
+from .report import DataFacts
+from .selection import Selection
+from .source import local_path, read_table_once
 
 KEY = "predict.source"
-Selected = tuple[Selection, list[Problem]]
 
 
-class _ReadTable:
-    """Hashed by the table's identity, so that it can key a cache."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-
-    def __hash__(self) -> int:
-        return id(self.table)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ReadTable) and other.table is self.table
-
-
-def with_new_rows(data: DataFacts, options: PredictOptions, columns: DataOptions) -> DataFacts:
-    if data.is_text:
-        return _refused(data, "A model that is trained on plain text continues it, and answers no rows.")
-    path = Path(os.path.expanduser(options.source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
-    data = replace(data, paths=(*data.paths, (KEY, path.absolute())))
-    if columns.read_in_notebook:
-        return _with_private_file(data, options.source)
-    try:
-        selection, problems = _select(data, path, options, columns)
-    except OSError:
-        return _refused(data, f"{path.name}: There is no such file. Check the path.")
-    except ValueError as error:
-        option = error.option if isinstance(error, FileError) else ""
-        key = f"predict.{option}" if option in PredictOptions.options() else KEY
-        return _refused(data, f"{path.name}: {_for_this_file(str(error))}", key)
-    return replace(data, selection=selection, problems=(*data.problems, *problems))
-
-
-def _with_private_file(data: DataFacts, place: str) -> DataFacts:
-    """A name without rows: the notebook reads them."""
-    if "://" in place:
-        return _refused(data, "This is not a file's path. Give one such as /content/drive/MyDrive/new.csv.")
-    notice = Problem(
-        "notice", KEY, f"{place}: Only the notebook opens this file, so its rows were not checked."
-    )
-    selection = replace(data.selection, new_rows_name=place)
-    return replace(data, selection=selection, problems=(*data.problems, notice))
-
-
-def _refused(data: DataFacts, message: str, key: str = KEY) -> DataFacts:
-    return replace(data, problems=(*data.problems, Problem("error", key, message)))
-
-
-def _for_this_file(message: str) -> str:
-    return re.sub(r"\bdata\.(?=sheet|encoding|delimiter|header_row)", "predict.", message)
-
-
-def _select(data: DataFacts, path: Path, options: PredictOptions, columns: DataOptions) -> Selected:
-    if data.media:
-        version = version_of_folder(path) if path.is_dir() else path.stat().st_mtime_ns
-        return _select_media(
-            data.selection, "pictures" if data.media.layout else "clips", path, options, version
+def with_new_rows(facts: DataFacts, predict: PredictOptions, data: DataOptions) -> DataFacts:
+    if facts.is_text:
+        message = "A model that is trained on plain text continues it, and answers no rows."
+        return replace(
+            facts, problems=(*facts.problems, Problem("error", KEY, message, code="text_answers_no_rows"))
         )
-    if holds_packed_rows(path):
-        return replace(data.selection, new_rows=carried_new_rows(path), new_rows_name=path.name), []
-    _, table = read_table(options)
-    if isinstance(table, FileError):
-        raise FileError(str(table), table.option)  # A copy: the cached one must gather no traceback.
-    return _select_text(
-        data.selection, _ReadTable(table), path.name, columns.prompt_column, columns.prompt_template
+    path, options = (
+        local_path(predict.source),
+        FileOptions(**{name: getattr(predict, name) for name in FILE_OPTIONS}),
+    )
+    selection, name = facts.selection, predict.source if data.read_in_notebook else path.name
+    if data.read_in_notebook and "://" in name:
+        message = "This is not a file's path. Give one such as /content/drive/MyDrive/new.csv."
+        notes = [Note("not_a_path", message, level="error")]
+    elif data.read_in_notebook:  # A name without rows: the notebook reads them.
+        selection = replace(selection, new_rows_name=name, new_rows_arguments=options.changes())
+        notes = [Note("private_file", "Only the notebook opens this file, so its rows were not checked.")]
+    elif os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a very long name)
+        selection, notes = _select(selection, path, options)
+    else:
+        notes = [Note("no_such_file", "There is no such file. Check the path.", level="error")]
+    problems = (*facts.problems, *(_as_problem(note, name) for note in notes))
+    return replace(
+        facts, selection=selection, problems=problems, paths=(*facts.paths, (KEY, path.absolute()))
     )
 
 
-@lru_cache(maxsize=4)
-def _select_text(
-    selection: Selection, read: _ReadTable, name: str, prompt_column: str, prompt_template: str
-) -> Selected:
-    mapping = selection.train.mapping
-    trained = (getattr(shapes, mapping[0]), mapping[1]) if mapping else None
-    options = {"prompt_column": prompt_column, "prompt_template": prompt_template}
-    return _selected(selection, read.table, rows_to_answer(read.table, trained, options), name)
+def _as_problem(note: Note, name: str) -> Problem:
+    key = f"predict.{note.option}" if note.level == "error" and note.option in FILE_OPTIONS else KEY
+    message = re.sub(rf"\bdata\.(?={'|'.join(FILE_OPTIONS)})", "predict.", note.message)
+    return Problem(note.level, key, f"{name}: {message}", code=note.code)
 
 
-@lru_cache(maxsize=2)
-def _select_media(
-    selection: Selection, kind: MediaKind, path: Path, options: PredictOptions, _version: Hashable
-) -> Selected:
-    table, rows, files = read_media_to_answer(selection, kind, path, options)
-    return _selected(replace(selection, new_media=files), table, rows, path.name)
+@remembered(4, key=lambda selection, path, options: (selection, content_key(path), options))
+def _select(selection: Selection, path: Path, options: FileOptions) -> tuple[Selection, list[Note]]:
+    kind = MEDIA_KINDS.get(selection.train.options.kind)
+    store = new_store(kind.name) if kind else None
+    try:
+        rows, notes = _read(selection, path, options, store)
+    except FileError as error:
+        return selection, [error.note]
+    name = path.name if rows else ""
+    return replace(
+        selection, new_rows=rows, new_rows_name=name, new_media=store.files if store else {}
+    ), notes
 
 
-def _selected(selection: Selection, table: Table, rows: list[NumberedRow], name: str) -> Selected:
-    problems = [Problem("notice", KEY, f"{name}: {_for_this_file(note)}") for note in table.notes]
-    problems += [Problem("warning", KEY, f"{name}: {_for_this_file(note)}") for note in table.warnings]
-    if skipped := [(number, row["note"]) for number, row in rows if row["note"]]:
-        count = count_of(len(skipped), table.unit)
-        where = list_numbers([number for number, _ in skipped], table.unit)
-        message = f"{name}: {count} will get a note and no answer: {where}. {skipped[0][1]}"
-        problems.append(Problem("error" if len(skipped) == len(rows) else "warning", KEY, message))
-    return replace(selection, new_rows=[row for _, row in rows], new_rows_name=name), problems
+def _read(selection: Selection, path: Path, options: FileOptions, store: MediaStore | None) -> NewRows:
+    like = replace(selection.train, rows=selection.rows)
+    if not holds_packed_rows(path):
+        return read_new_rows(path, like, options, store, read_table_once)
+    parts = read_parts(path)
+    carried = carried_new_rows(parts)
+    if not store:
+        return NewRows(carried, [])
+    checked, notes = read_new_rows(carried_table(parts, "predict"), like, options, store)
+    pairs = zip(carried, checked, strict=False)  # None are checked where the notes hold an error.
+    return NewRows(
+        [old | {"messages": new["messages"], "note": old["note"] or new["note"]} for old, new in pairs], notes
+    )

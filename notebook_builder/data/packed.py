@@ -1,16 +1,30 @@
-"""Rows that travelled in or beside a notebook, as a data file. They are normalised already."""
+"""Rows that travelled in or beside a notebook, as a data file. A visitor may bring one, so it is checked anew."""
 
+import base64
 import gzip
 import json
 import re
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
+from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
+
+from lora_kit.documents.folders import Document
+from lora_kit.io.options import ReadOptions
 from lora_kit.io.table import MAX_UNPACKED_BYTES, FileError, Table
-from lora_kit.io.types import Record
+from lora_kit.io.types import NewRow, Record, Row, StoredValue
+from lora_kit.kinds.dataset import Dataset
+from lora_kit.kinds.documents import add_documents
+from lora_kit.kinds.loading import load_rows
+from lora_kit.kinds.split_folders import settle_test
+from lora_kit.media.store import MEDIA_MARK
 
 from ..recipe.file_options import FILE_OPTIONS
-from .media import carried_records
+from .media import new_store
+from .records import COLUMN_OPTIONS
 
 PARTS = [option.part for option in FILE_OPTIONS.values()]
 TEST_PART = "test"  # Evaluation rows that came from the training data's own file.
@@ -18,13 +32,34 @@ TEST_PART = "test"  # Evaluation rows that came from the training data's own fil
 OPENING = re.compile(
     rf'\{{"(?:{"|".join(PARTS)})":\[\{{"(?:(?:messages|prompt)":\[\{{"role"|cells":\{{|text":"(?:[^"\\]|\\.)*+(?:"\}}|","document":|\\?\Z))'.encode()
 )
+DAMAGED = "damaged_notebook_rows", "These rows of a notebook are cut off or damaged. Download them again."
+Parts = Mapping[str, list[Record]]
 
 
-def read_unzipped(path: Path, most: int = MAX_UNPACKED_BYTES) -> bytes:
+class CarriedFile(BaseModel):
+    name: str
+    key: str
+    seconds: float | None = None
+
+
+class CarriedMessage(BaseModel, extra="allow"):
+    content: str
+    media: list[CarriedFile] = []
+
+
+class CarriedNewRow(BaseModel):
+    cells: dict[str, str]
+    messages: list[dict[str, JsonValue]]
+    note: str
+    stored: dict[str, StoredValue] = {}
+    tools: list[dict[str, JsonValue]] = []
+
+
+def read_unzipped(path: Path, limit: int = MAX_UNPACKED_BYTES) -> bytes:
     """A browser may have unzipped the download."""
     with path.open("rb") as file:
         zipped = file.peek(2).startswith(b"\x1f\x8b")
-        return (gzip.GzipFile(fileobj=file) if zipped else file).read(most)
+        return (gzip.GzipFile(fileobj=file) if zipped else file).read(limit)
 
 
 def holds_packed_rows(path: Path) -> bool:
@@ -42,25 +77,79 @@ def read_parts(path: Path) -> dict[str, list[Record]]:
             part: [dict(row) for row in parts[part]] for part in (*PARTS, TEST_PART, "media") if part in parts
         }
     except (EOFError, OSError, RecursionError, TypeError, ValueError, zlib.error):
-        raise FileError("These rows of a notebook are cut off or damaged. Download them again.") from None
+        raise FileError(*DAMAGED) from None
 
 
-def holds_test_rows(path: Path) -> bool:
-    return TEST_PART in read_parts(path)
-
-
-def read_packed(path: Path, key: str) -> Table | FileError:
-    """The rows that the file holds for this option."""
+def load_packed(path: Path, options: ReadOptions) -> Dataset:
+    """The recipe's columns and template have been applied to these rows already."""
+    options = replace(options, inherited=(), **{name: getattr(ReadOptions, name) for name in COLUMN_OPTIONS})
     try:
         parts = read_parts(path)
-        rows = parts.get(FILE_OPTIONS[key].part)
-        if key == "data.eval_source":
-            rows = rows or parts.get(TEST_PART)
-        if rows and "media" in parts:
-            rows = carried_records(rows, parts["media"])
+        if options.evaluation:
+            return _load_part(parts, "evaluation" if parts.get("evaluation") else TEST_PART, options)
+        dataset = _load_part(parts, "train", options)
+        if parts.get(TEST_PART) and options.max_test_rows != 0:
+            dataset.test = _load_part(parts, TEST_PART, replace(options, evaluation=True))
+            settle_test(dataset)
     except FileError as error:
-        return FileError(str(error))
-    if not rows:
-        return FileError(f"It holds a notebook's rows, but none for {key}.")
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    return Table(columns, rows, list(range(1, len(rows) + 1)), "row")
+        return Dataset(path.name, options, notes=[error.note])
+    return dataset
+
+
+def _load_part(parts: Parts, part: str, options: ReadOptions) -> Dataset:
+    if not (rows := parts.get(part)):
+        key = "data.eval_source" if options.evaluation else "data.source"
+        raise FileError("notebook_lacks_rows", f"It holds a notebook's rows, but none for {key}.")
+    if documents := _documents_of(rows):
+        add_documents(dataset := Dataset(part, options), documents)
+        return dataset
+    return load_rows(carried_table(parts, part), media=new_store, quiet=True, **vars(options))
+
+
+def _documents_of(records: Sequence[Record]) -> list[Document]:
+    """Empty unless the records are passages."""
+    documents: dict[str, list[Row]] = {}
+    for record in records:
+        text, name, section = (record.get(part) for part in ("text", "document", "section"))
+        if not (isinstance(text, str) and isinstance(name, str) and isinstance(section, str)):
+            return []
+        documents.setdefault(name, []).append({"text": text, "document": name, "section": section})
+    return [Document(*each) for each in documents.items()]
+
+
+def carried_table(parts: Parts, part: str) -> Table:
+    """With any images or audio embedded in the records. Raises FileError."""
+    if "media" not in parts:
+        return Table.of(parts.get(part, []))
+    try:
+        contents = {each["key"]: base64.b64decode(str(each["base64"])) for each in parts["media"]}
+        chats = TypeAdapter(list[list[CarriedMessage]]).validate_python(
+            [row["messages"] for row in parts[part]]
+        )
+        return Table.of([_with_files(chat, contents) for chat in chats])
+    except (KeyError, TypeError, ValidationError, ValueError):
+        raise FileError(*DAMAGED) from None
+
+
+def _with_files(chat: list[CarriedMessage], contents: Mapping[object, bytes]) -> Record:
+    listed = [each for turn in chat for each in turn.media]
+    files = [{"path": each.name, "bytes": contents[each.key]} for each in listed]
+    if listed and listed[0].seconds is not None:
+        return {"audio": files[0], "transcription": chat[-1].content}
+    turns = [turn.model_dump(exclude={"media"}) for turn in chat]
+    for turn in turns:
+        first, *rest = turn["content"].split(MEDIA_MARK)
+        pieces = [part for text in rest for part in ({"type": "image", "image": files.pop(0)}, text)]
+        turn["content"] = [first, *pieces]
+    return {"messages": turns}
+
+
+def carried_new_rows(parts: Parts) -> list[NewRow]:
+    """The rows to answer, whose prompts are made already. Raises FileError."""
+    try:
+        rows = TypeAdapter(list[CarriedNewRow]).validate_python(parts.get("predict"))
+    except ValidationError:
+        raise FileError(
+            "notebook_lacks_rows", "It holds a notebook's rows, but no whole ones to answer."
+        ) from None
+    return [cast(NewRow, row.model_dump(exclude_unset=True)) for row in rows]

@@ -1,14 +1,12 @@
 """Everything that the app can learn about a recipe's data before a GPU is spent."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
-from lora_kit.io.rows import add_system_prompt, sample_rows
+from lora_kit.io.rows import add_system_prompt
+from lora_kit.kinds.known import kind_of
 from lora_kit.tokens.chat_templates import without_defaults
-from lora_kit.tokens.classifying import texts_to_classify
 from lora_kit.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from lora_kit.tokens.image_encoder import ImageEncoder
 from lora_kit.tokens.sequences import cut_sequence, split_by_role
@@ -16,20 +14,16 @@ from lora_kit.tokens.sequences import cut_sequence, split_by_role
 from ..catalog.adapters import unzipped_folder
 from ..recipe import DataOptions, ModelOptions, Problem
 from ..recipe.classifying import ClassifyOptions
-from .cleaning import with_labels_merged, with_overlap_counted
+from .cache import remembered
 from .encoding import Encoded, Encoding, MediaEncoding, TaskEncoder
 from .labelled_texts import LabelledTextEncoder
 from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
-from .own_test import with_own_test
-from .records import EVALUATION_ROWS, DataNeeds, Progress
-from .row_checks import check_rows
-from .selection import EMBED_BYTES, Selection
-from .source import Source, load_source, without_collector
+from .records import DataNeeds, Progress, Source
+from .selection import Selection, select_rows, with_labels_merged, with_overlap_counted
+from .source import load_source, local_path, without_collector
 from .template_checks import check_vocabulary, choose_thinking
 from .text_checks import check_control_tokens
 from .tokenizer import LightTokenizer, load_tokenizer
-
-__all__ = ["EMBED_BYTES", "EVALUATION_ROWS", "DataFacts", "Selection", "inspect_data"]
 
 HUB_ROWS = 500  # What max_rows: auto takes of a Hub data set.
 Chosen = tuple[str, int | str, str]  # An option's key, the value that its auto became, and the reason.
@@ -42,7 +36,6 @@ class DataFacts:
     encoder: Encoder | None  # None when the tokenizer could not be had.
     lengths: Lengths | None
     problems: tuple[Problem, ...]
-    pair_headings: tuple[str, str] = ("Chosen", "Rejected")
     completion_length: int = 0  # The part of max_length that a prompt must leave free.
     paths: tuple[tuple[str, Path], ...] = ()  # Where each option that may name a file here points.
     media: MediaEncoding | None = None
@@ -100,14 +93,7 @@ class DataFacts:
 
     def preview_headings(self, index: int) -> list[str]:
         """A name for each sequence of the preview, where they need one."""
-        row = self.selection.rows[index]
-        if self.selection.train.shape == "classes":
-            return [*["Text", "Second text"][: len(texts_to_classify(row))], "To learn"]
-        if "chosen" in row:
-            return list(self.pair_headings)
-        if "completion" in row:
-            return ["Good" if row["label"] else "Bad"]
-        return ["Prompt"] if "prompt" in row else []
+        return kind_of(self.selection.train).headings(self.selection.rows[index])
 
 
 @without_collector()
@@ -123,14 +109,13 @@ def inspect_data(
 ) -> DataFacts:
     """Reads files and asks the Hub. Each step is cached, so an edit repeats only the steps that it affects."""
     train = load_source(data, needs, progress=progress)
-    evaluation: Source | None
-    if data.eval_source:
-        evaluation = load_source(data, needs, evaluation=True, progress=progress)
-    else:
-        train, evaluation = with_own_test(train, data, needs, progress)
-    selection = _select(train, evaluation, _row_limit(data, train), data.seed, needs.evaluation_rows)
+    evaluation = (
+        load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else train.test
+    )
+    selection = select_rows(train, evaluation, _row_limit(data, train), data.seed, needs.evaluation_rows)
     if data.merge_labels:
-        selection = with_labels_merged(selection, data.answer_kind, classify)
+        answers = classify.problem_type if train.shape == "classes" else data.answer_kind
+        selection = with_labels_merged(selection, answers, classify.label_separator)
     selection = with_overlap_counted(selection)
     tokenizer = _find_tokenizer(model_id, model) if model_id and selection.rows else None
     arguments = tuple(
@@ -153,17 +138,28 @@ def inspect_data(
             "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
             "unchecked. The notebook checks them, and settles length and batch."
         )
-        notice = Problem("notice", "model.tokenizer" if model.tokenizer else "model.id", message)
+        notice = Problem(
+            "notice",
+            "model.tokenizer" if model.tokenizer else "model.id",
+            message,
+            code="tokenizer_unavailable",
+        )
         report = replace(report, problems=(*report.problems, notice))
     if data.eval_sheet and not data.eval_source:
         message = "It is not used until data.eval_source names the workbook, which may be the training file."
-        report = replace(report, problems=(*report.problems, Problem("warning", "data.eval_sheet", message)))
+        report = replace(
+            report,
+            problems=(
+                *report.problems,
+                Problem("warning", "data.eval_sheet", message, code="eval_sheet_not_used"),
+            ),
+        )
     places = {
         "data.source": data.source,
         "data.eval_source": data.eval_source,
         "model.tokenizer": model.tokenizer,
     }
-    paths = tuple((key, _full_path(place)) for key, place in places.items() if place)
+    paths = tuple((key, local_path(place).absolute()) for key, place in places.items() if place)
     return replace(report, media=media, paths=paths, choices=tuple(choices))
 
 
@@ -176,10 +172,6 @@ def _template_in_use(
     if named := (media and media.template) or model.tokenizer_kwargs.get("chat_template"):
         return str(named)
     return (tokenizer.chat_template or "") if tokenizer else None
-
-
-def _full_path(place: str) -> Path:
-    return Path(os.path.expanduser(place)).absolute()  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
 def _find_tokenizer(model_id: str, model: ModelOptions) -> LightTokenizer | None:
@@ -200,30 +192,7 @@ def _row_limit(data: DataOptions, train: Source) -> int | None:
     return HUB_ROWS if data.max_rows == "auto" and train.kind == "hub" else None
 
 
-@lru_cache(maxsize=8)
-def _select(
-    train: Source, evaluation: Source | None, limit: int | None, seed: int, evaluation_limit: int
-) -> Selection:
-    kept = sample_rows(list(range(len(train.rows))), limit, seed)
-    problems = list(train.problems)
-    # Choosing the training file's columns also settles an evaluation file that has the same.
-    if evaluation and (train.mapping or not train.columns or train.columns != evaluation.columns):
-        problems += evaluation.problems
-    problems += check_rows(train, evaluation)
-    return Selection(
-        train,
-        evaluation,
-        limit,
-        [train.rows[index] for index in kept],
-        [train.numbers[index] for index in kept],
-        sample_rows(list(evaluation.rows), evaluation_limit, seed) if evaluation else [],
-        tuple(problems),
-        evaluation_limit=evaluation_limit,
-        seed=seed,
-    )
-
-
-@lru_cache(maxsize=8)
+@remembered(8)
 def _tokenize(
     selection: Selection, tokenizer: LightTokenizer | None, task_encoder: TaskEncoder, encoding: Encoding
 ) -> DataFacts:
@@ -241,7 +210,7 @@ def _tokenize(
     except ValueError as error:
         advice = "" if encoding.media else " Choose chatml."
         message = f"A plain question and answer will not render: {error}.{advice}"
-        problems.append(Problem("error", "model.chat_template", message))
+        problems.append(Problem("error", "model.chat_template", message, code="template_does_not_render"))
         encoder = None
     if not encoder:
         return DataFacts(selection, system_prompt, None, None, tuple(problems))

@@ -5,17 +5,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from lora_kit.documents.sections import choose_sections
 from lora_kit.io.embedded_data import pack_rows
-from lora_kit.io.rows import count_held_out
+from lora_kit.io.options import MAX_EVAL_ROWS
+from lora_kit.io.overlap import find_overlap
+from lora_kit.io.rows import sample_rows
 from lora_kit.io.types import NewRow, Record, Row
+from lora_kit.kinds.holding_out import choose_sections, count_held_out
+from lora_kit.kinds.known import kind_of
 from lora_kit.media.store import media_of
 
-from ..recipe import Problem
+from ..recipe import Fix, Problem
+from .cache import remembered
 from .packed import TEST_PART
-from .records import EVALUATION_ROWS, Source
+from .records import Source, about_rows
 
 EMBED_BYTES = 2_000_000  # Compressed rows up to this size travel inside the notebook.
+HARMLESS_IN_EVALUATION = (
+    "garbled_text",
+    "weight_ignored",
+    "identical_pair",
+    "contradicting_rows",
+    "turn_inside_answer",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +43,8 @@ class Selection:
     embeds: bool = True  # False: the rows go into the second file, however few they are.
     new_rows: list[NewRow] = field(default_factory=list)  # For the trained model to answer.
     new_rows_name: str = ""
-    evaluation_limit: int = EVALUATION_ROWS
+    new_rows_arguments: Mapping[str, object] = field(default_factory=dict)  # Where the notebook reads them.
+    evaluation_limit: int = MAX_EVAL_ROWS
     new_media: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # Those of `new_rows`, by key.
     seed: int = 0
     overlap: int = 0  # Those of `rows` that the notebook leaves out, since the evaluation data has them.
@@ -62,6 +74,11 @@ class Selection:
         if self.count is None:
             return None
         return self.count - (self.overlap if self.evaluation else self.held_out or 0)
+
+    @property
+    def may_hold_documents(self) -> bool:
+        """Whether the notebook needs the packages that read documents."""
+        return any(source.may_hold_documents for source in (self.train, self.evaluation) if source)
 
     @property
     def evaluation_part(self) -> str:
@@ -98,3 +115,72 @@ class Selection:
         apart = replace(self, embeds=False)
         vars(apart)["packed"] = self.packed  # Compressed once.
         return apart
+
+
+@remembered(8)
+def select_rows(
+    train: Source, evaluation: Source | None, limit: int | None, seed: int, evaluation_limit: int
+) -> Selection:
+    problems = list(train.problems)
+    # Choosing the training file's columns also settles an evaluation file that has the same.
+    if evaluation and (train.mapping or not train.columns or train.columns != evaluation.columns):
+        problems += evaluation.problems
+    problems += train.faults
+    problems += (
+        fault
+        for fault in (evaluation.faults if evaluation else ())
+        if fault.code not in HARMLESS_IN_EVALUATION
+    )
+    rows, numbers = sample_rows(train.rows, limit, seed), sample_rows(train.numbers, limit, seed)
+    measured = sample_rows(evaluation.rows, evaluation_limit, seed) if evaluation else []
+    return Selection(
+        train,
+        evaluation,
+        limit,
+        rows,
+        numbers,
+        measured,
+        tuple(problems),
+        evaluation_limit=evaluation_limit,
+        seed=seed,
+    )
+
+
+@remembered(8)
+def with_labels_merged(selection: Selection, answers: str, separator: str) -> Selection:
+    train, evaluation = selection.train, selection.evaluation
+    is_alike = not evaluation or evaluation.shape in (None, train.shape)
+    if not (selection.rows and is_alike and kind_of(train).may_have_labels):
+        return selection
+    rows, measured, remark = kind_of(train).merge_labels(
+        selection.rows, selection.evaluation_rows, answers, separator
+    )
+    if not remark:
+        return selection
+    fix = Fix("Keep them apart", {"data.merge_labels": False})
+    notice = Problem("notice", "data.merge_labels", remark, (fix,), code="labels_merged")
+    return replace(selection, rows=rows, evaluation_rows=measured, problems=(*selection.problems, notice))
+
+
+@remembered(8)
+def with_overlap_counted(selection: Selection) -> Selection:
+    """The notebook takes these rows out, since only it has every row of a Hub data set."""
+    train, evaluation = selection.train, selection.evaluation
+    if not evaluation or not selection.evaluation_rows:
+        return selection
+    if not (overlap := find_overlap(selection.rows, selection.evaluation_rows)):
+        return selection
+    if len(overlap) == selection.count:
+        message = f"Every row of {train.name} is in the evaluation data too, so none is left to train on."
+        fix = Fix("Hold out rows", {"data.eval_source": ""})
+        error = Problem("error", "data.eval_source", message, (fix,), code="all_rows_overlap")
+        return replace(selection, problems=(*selection.problems, error))
+    numbers = [selection.numbers[at] for at in sorted(overlap)]
+    message = about_rows(train, numbers, f"the content or the prompt of a row of {evaluation.name}")
+    notice = Problem(
+        "notice",
+        "data.eval_source",
+        f"{message} They are measured on, and not trained on.",
+        code="rows_overlap",
+    )
+    return replace(selection, overlap=len(overlap), problems=(*selection.problems, notice))

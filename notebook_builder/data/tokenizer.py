@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import jinja2
 from jinja2.ext import Extension, loopcontrols
@@ -17,6 +16,10 @@ from lora_kit.tokens.encoders import TRAINING_DAY
 
 from ..catalog.hub_models import hub_file
 from ..catalog.patience import gave_up_waiting
+from .cache import remembered
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 
 class _GenerationTag(Extension):
@@ -33,16 +36,14 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
-@lru_cache(maxsize=16)
+@remembered(16)
 def _compile(template: str) -> jinja2.Template:
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
     )
-    sandbox.filters["tojson"] = _to_json
+    sandbox.filters["tojson"] = lambda value, ensure_ascii=False, **options: json.dumps(
+        value, ensure_ascii=ensure_ascii, **options
+    )
     sandbox.globals.update(raise_exception=_refuse, strftime_now=TRAINING_DAY.strftime)
     return sandbox.from_string(template)
 
@@ -51,7 +52,7 @@ def _compile(template: str) -> jinja2.Template:
 class LightTokenizer:
     """The part of transformers' tokenizer interface that lora_kit.tokens.encoders uses."""
 
-    backend: Any
+    backend: "Tokenizer"
     special_tokens: dict[str, str]
     chat_template: str | None
     model_stop_ids: list[int]  # Where the model's own generation settings end an answer.
@@ -64,21 +65,23 @@ class LightTokenizer:
     def bos_token(self) -> str | None:
         return self.special_tokens.get("bos_token")
 
-    def __call__(self, text: str, add_special_tokens: bool = True, **_: Any) -> dict[str, Any]:
+    def __call__(self, text: str, add_special_tokens: bool = True, **_: object) -> dict[str, object]:
         encoding = self.backend.encode(text, add_special_tokens=add_special_tokens)
         return {"input_ids": encoding.ids, "offset_mapping": encoding.offsets}
 
     def decode(self, ids: list[int]) -> str:
         return self.backend.decode(ids, skip_special_tokens=False)
 
-    def convert_tokens_to_ids(self, token: str) -> int:
+    def convert_tokens_to_ids(self, token: str) -> int | None:
         return self.backend.token_to_id(token)
 
     def get_added_vocab(self) -> dict[str, int]:
         return {token.content: index for index, token in self.backend.get_added_tokens_decoder().items()}
 
-    def apply_chat_template(self, messages: list[dict[str, Any]], tokenize: bool, **variables: Any) -> str:
-        template = _compile(self.chat_template)
+    def apply_chat_template(
+        self, messages: list[dict[str, object]], tokenize: bool, **variables: object
+    ) -> str:
+        template = _compile(self.chat_template or "")
         return template.render(messages=messages, documents=None, **self.special_tokens, **variables)
 
     def unknown_characters(self, text: str) -> str:
@@ -123,7 +126,7 @@ def load_tokenizer(model_id: str, revision: str, elsewhere: str = "") -> LightTo
     return _read_tokenizer(files, tuple(file.stat().st_mtime_ns for file in files if file))
 
 
-@lru_cache(maxsize=4)
+@remembered(4)
 def _read_tokenizer(files: tuple[Path | None, ...], _modified: tuple[int, ...]) -> LightTokenizer | None:
     from tokenizers import Tokenizer
 

@@ -6,11 +6,11 @@ import ssl
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from threading import Lock
-from typing import Any
 from urllib.parse import urlencode
 
-from cachetools import TLRUCache, cached
+from cachetools import TLRUCache
+
+from .cache import remembered
 
 PUBLIC_HUB = "https://huggingface.co"
 PUBLIC_VIEWER = "https://datasets-server.huggingface.co"
@@ -23,7 +23,7 @@ RETRY_SECONDS = 30
 @dataclass(frozen=True)
 class Answer:
     status: int = 0  # 0 when no usable answer came.
-    body: dict[str, Any] = field(default_factory=dict)
+    body: dict[str, object] = field(default_factory=dict)
     error_code: str = ""
 
     @property
@@ -60,7 +60,7 @@ def tls_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-@cached(_answers, lock=Lock())
+@remembered(_answers)
 def _request(url: str) -> Answer:
     import httpx2
 

@@ -1,7 +1,14 @@
 import pytest
 
+from notebook_builder.data.cache import forget_all
 from notebook_builder.data.source import load_source
 from notebook_builder.recipe import DataOptions
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered():
+    """Tests lower limits and reuse ports, and the same content would bring back an earlier result."""
+    forget_all()
 
 
 @pytest.fixture

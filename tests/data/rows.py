@@ -2,6 +2,8 @@
 
 import json
 
+from lora_kit import load_rows, split
+
 
 def chat(*turns):
     """chat("user: Hi", "assistant: Hello")"""
@@ -18,3 +20,12 @@ def pairs(source):
 
 def said(source, level=None):
     return "\n".join(str(problem) for problem in source.problems if level in (None, problem.level))
+
+
+def codes(found, level=None):
+    """Of a source's or a report's problems."""
+    return [problem.code for problem in found.problems if level in (None, problem.level)]
+
+
+def as_split(rows, kind="auto", **options):
+    return tuple(split(load_rows(rows, kind), **options))

@@ -10,7 +10,7 @@ from lora_kit.io.known_dialects import DIALECTS
 from notebook_builder.data.source import load_source
 from notebook_builder.plan.facts import data_needs
 from notebook_builder.tasks import find_task
-from tests.data.rows import chat, jsonl, pairs, said
+from tests.data.rows import chat, codes, jsonl, pairs, said
 from tests.support.samples import ROOT, recipe_of
 
 SCHEMA = {"type": "object", "properties": {"item": {"type": "string"}}}
@@ -281,7 +281,7 @@ def test_layouts_of_a_pair(read, record):
 
 def test_a_rejected_answer_beside_messages_is_not_trained_on(read):
     source = read({"messages": EXCHANGE, "rejected_response": "No idea."})
-    assert source.rows == [{"messages": EXCHANGE}] and "not the chosen and rejected" in said(source)
+    assert source.rows == [{"messages": EXCHANGE}] and "pairs_not_used" in codes(source)
 
 
 def test_a_pair_keeps_its_tools(read):
@@ -376,7 +376,7 @@ def test_messages_without_their_conversation_are_refused_with_advice_that_works(
     content = "role,message\nuser,a\nassistant,b\n"
     (problem,) = load(content).problems
     options = {key.removeprefix("data."): value for key, value in problem.fixes[0].changes.items()}
-    assert "one message" in problem.message
+    assert problem.code == "one_message_a_row"
     assert load(content, **options).rows == [{"text": "a"}, {"text": "b"}]
 
 

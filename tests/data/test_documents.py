@@ -11,12 +11,11 @@ from fpdf import FPDF
 
 from lora_kit.documents import pdf
 from lora_kit.documents.passages import estimate_tokens, split_document
-from lora_kit.documents.sections import hold_out_sections
 from lora_kit.io import archives
 from notebook_builder import build, check
 from notebook_builder.data.source import load_source
 from notebook_builder.recipe import DataOptions
-from tests.data.rows import said
+from tests.data.rows import as_split, codes, said
 from tests.support.documents import FORMATS, as_html, as_markdown, as_pdf, as_text, sections
 from tests.support.samples import recipe_of
 from tests.support.tiny_media import picture, write_zip
@@ -170,7 +169,7 @@ def test_what_cannot_be_read_is_named_and_the_others_are_read(tmp_path):
 
 
 def test_a_lone_scan_is_an_error(load):
-    assert "scanned PDF" in said(load(scanned_pdf(), "scan.pdf"), "error")
+    assert "scanned_pdf" in codes(load(scanned_pdf(), "scan.pdf"), "error")
 
 
 def test_a_folder_is_read_again_once_it_changes_and_no_link_leaves_it(tmp_path):
@@ -180,7 +179,7 @@ def test_a_folder_is_read_again_once_it_changes_and_no_link_leaves_it(tmp_path):
     for text in ("First.", "Then this."):
         (folder / "page.md").write_text(text)
         source = load_source(DataOptions(source=str(folder.parent)))
-        assert words_of(source.rows) == text and "outside" in said(source, "warning")
+        assert words_of(source.rows) == text and "file_outside_archive" in codes(source, "warning")
 
 
 def test_the_limits_are_stated(tmp_path, monkeypatch):
@@ -200,14 +199,14 @@ def test_whole_documents_or_sections_are_held_out(documents, per_document, unit)
         for s in range(per_document)
         for n in range(3)
     ]
-    training, held_out = hold_out_sections(rows, 1)
+    training, held_out = as_split(rows, seed=1)
     assert len(held_out) == 12 and len(training) == 108
     assert not {row[unit] for row in training} & {row[unit] for row in held_out}
 
 
 def test_of_one_text_without_headings_the_end_is_held_out():
     rows = [{"text": str(n), "document": "a.txt", "section": ""} for n in range(40)]
-    assert hold_out_sections(rows, 1)[1] == rows[-4:]
+    assert as_split(rows, seed=1)[1] == rows[-4:]
 
 
 @pytest.mark.usefixtures("offline")
@@ -237,9 +236,9 @@ def test_a_long_code_block_keeps_its_fence():
 def test_a_power_stays_one_and_what_is_not_text_is_named(load):
     assert words_of(load(b"<p>10<sup>3</sup> litres", "a.html").rows) == "10^3^ litres"
     exported = load(b"See ![][a].\n\n[a]: <data:image/png;base64," + b"QUJD" * 9999 + b">", "a.md")
-    assert len(exported.rows) == 1 and "pictures" in said(exported, "notice")
+    assert len(exported.rows) == 1 and "document_remark" in codes(exported, "notice")
     archive = b"Date: Mon\nMIME-Version: 1.0\nContent-Type: multipart/related\n\n<html>"
-    assert "web archive" in said(load(archive, "a.doc"), "error")
+    assert "unsupported_format" in codes(load(archive, "a.doc"), "error")
     document = docx.Document()
     document.add_paragraph("Formula:")._p.append(docx.oxml.OxmlElement("m:oMath"))
     document.save(file := io.BytesIO())
@@ -252,4 +251,4 @@ def test_a_scan_with_a_stamp_is_still_a_scan(load):
     document.image(io.BytesIO(picture()), 0, 0, 210, 280)
     document.set_font("helvetica")
     document.cell(text="Scanned with a phone")
-    assert "scanned PDF" in said(load(bytes(document.output()), "scan.pdf"), "error")
+    assert "scanned_pdf" in codes(load(bytes(document.output()), "scan.pdf"), "error")

@@ -7,7 +7,7 @@ import pytest
 from notebook_builder import check
 from notebook_builder.plan.facts import read_data
 from notebook_builder.tasks import find_task
-from tests.data.rows import chat, jsonl, said
+from tests.data.rows import chat, codes, jsonl, said
 from tests.data.test_workbooks_and_parquet import workbook
 from tests.support.samples import recipe_of, write_rows
 from tests.support.tiny_models import make_tiny_tokenizer
@@ -69,29 +69,36 @@ def test_a_context_in_any_language_is_missed(inspect, column):
 
 
 @pytest.mark.parametrize(
-    ("records", "changes", "words"),
+    ("records", "changes", "code", "quoted"),
     [
-        ([{"messages": EXCHANGE, "videos": ["a"]}], {}, "will not see 'videos'"),
-        ([{"messages": EXCHANGE, "scan": "pages/1.PNG"}], {}, "will not see 'scan'"),
-        ([{"messages": EXCHANGE, "kto_tag": False}], {}, "'kto_tag' seems to label some answers as bad"),
-        ([{"prompt": "a", "response": "b", "is_correct": "no"}], {}, "name it label for kto"),
-        ([{"prompt": "a", "response": "I am {{ bot_name }}."}], {}, "placeholder, such as '{{ bot_name }}'"),
-        ([{"prompt": "a", "response": "#VALUE!"}], {}, "spreadsheet's error, such as '#VALUE!'"),
-        ([{"prompt": "a", "response": "b</s>"}], {}, "control token, such as '</s>'"),
-        ([{"prompt": "[INST] a [/INST]", "response": "b"}], {}, "chat template already applied"),
-        ([{"messages": [EXCHANGE[0], EXCHANGE[1] | {"weight": 0.5}]}], {}, "neither 0 nor 1"),
-        ([{"prompt": "a", "answer": "Es sind 1.234,5 kg"}], {"method": "grpo"}, "comma, such as '1.234,5'"),
-        ([{"prompt": "a", "answer": "0,125"}], {"method": "grpo"}, "decimal comma"),
+        ([{"messages": EXCHANGE, "videos": ["a"]}], {}, "media_not_used", "'videos'"),
+        ([{"messages": EXCHANGE, "scan": "pages/1.PNG"}], {}, "media_not_used", "'scan'"),
+        ([{"messages": EXCHANGE, "kto_tag": False}], {}, "bad_answers_trained", "'kto_tag'"),
+        ([{"prompt": "a", "response": "b", "is_correct": "no"}], {}, "bad_answers_trained", "'is_correct'"),
+        (
+            [{"prompt": "a", "response": "I am {{ bot_name }}."}],
+            {},
+            "unfilled_placeholder",
+            "'{{ bot_name }}'",
+        ),
+        ([{"prompt": "a", "response": "#VALUE!"}], {}, "spreadsheet_error", "'#VALUE!'"),
+        ([{"prompt": "a", "response": "b</s>"}], {}, "control_token", "'</s>'"),
+        ([{"prompt": "[INST] a [/INST]", "response": "b"}], {}, "already_templated", "'[INST]'"),
+        ([{"messages": [EXCHANGE[0], EXCHANGE[1] | {"weight": 0.5}]}], {}, "weight_ignored", "line 1"),
+        ([{"prompt": "a", "answer": "Es sind 1.234,5 kg"}], {"method": "grpo"}, "decimal_comma", "'1.234,5'"),
+        ([{"prompt": "a", "answer": "0,125"}], {"method": "grpo"}, "decimal_comma", "'0,125'"),
         (
             [{"prompt": "a", "chosen": chat("assistant: b", "user: c", "assistant: d"), "rejected": "e"}],
             {"method": "dpo"},
-            "turn inside an answer",
+            "turn_inside_answer",
+            "line 1",
         ),
     ],
     ids=range(12),
 )
-def test_a_doubt_is_a_warning(inspect, records, changes, words):
-    assert words in said(inspect(records, changes), "warning")
+def test_a_doubt_is_a_warning(inspect, records, changes, code, quoted):
+    report = inspect(records, changes)
+    assert code in codes(report, "warning") and quoted in said(report, "warning")
 
 
 @pytest.mark.parametrize(
@@ -112,8 +119,8 @@ def test_sound_rows_raise_no_doubt(inspect, record, changes):
 
 
 def test_token_ids_are_not_text(inspect):
-    assert "token ids already" in said(inspect([{"input_ids": [1, 2], "labels": [-100, 2]}]), "error")
-    assert "If they are token ids" in said(inspect([{"prompt": [1, 2], "completion": [3]}]))
+    assert "already_tokenized" in codes(inspect([{"input_ids": [1, 2], "labels": [-100, 2]}]), "error")
+    assert "token_ids_as_text" in codes(inspect([{"prompt": [1, 2], "completion": [3]}]))
     assert inspect([{"input_ids": [1, 2], "text": "a"}]).selection.rows == [{"text": "a"}]
 
 
@@ -134,16 +141,14 @@ def test_another_models_tokens_are_named(inspect, record):
 
 
 def test_reasoning_that_is_not_trained_is_reported(inspect):
-    assert "leaves out that reasoning" in said(
-        inspect([{"messages": REASONED}], family="llama3_2"), "warning"
-    )
+    assert "reasoning_not_trained" in codes(inspect([{"messages": REASONED}], family="llama3_2"), "warning")
     records, changes = (
         [{"messages": REASONED + chat("user: c", "assistant: d")}],
         {"model.enable_thinking": True},
     )
     assert warnings(inspect(records, changes, "qwen3")) == []
     report = inspect(records, changes | {"data.train_on": "everything"}, "qwen3")
-    assert "reasoning of earlier answers" in said(report, "warning")
+    assert "earlier_reasoning_dropped" in codes(report, "warning")
 
 
 def test_a_rare_lost_call_is_found_outside_the_sample(inspect, monkeypatch):
@@ -171,7 +176,7 @@ def test_another_sheet_of_the_workbook_is_one_click_away(inspect, tmp_path):
         2,
         [{"messages": chat("user: e", "assistant: f")}],
     )
-    assert "data.eval_source names the workbook" in said(inspect([], changes | {"data.eval_source": ""}))
+    assert "eval_sheet_not_used" in codes(inspect([], changes | {"data.eval_source": ""}))
 
 
 def test_the_page_lists_every_row_that_is_left_out_as_text(tmp_path, offline):
@@ -199,10 +204,10 @@ def test_an_evaluation_file_with_usual_names_needs_no_option(inspect, tmp_path):
         "data.eval_source": str(tmp_path / "test.csv"),
     }
     report = inspect([{"x": "c", "y": "d"}], changes)
-    assert report.selection.evaluation_rows == [{"messages": EXCHANGE}] and "a usual name is taken" in said(
-        report
-    )
-    assert "no column 'x'" in said(
+    assert report.selection.evaluation_rows == [
+        {"messages": EXCHANGE}
+    ] and "inherited_column_absent" in codes(report)
+    assert "no_such_column" in codes(
         inspect([{"x": "c", "y": "d"}], changes | {"data.eval_prompt_column": "x"}), "error"
     )
 

@@ -5,14 +5,13 @@ import time
 import pyarrow as pa
 import pytest
 
-from lora_kit.io.shapes import convert_records
+from lora_kit import load_rows
 from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.data import viewer
 from notebook_builder.data.hub import _sources
-from notebook_builder.data.records import row_function
 from notebook_builder.data.source import load_source
 from notebook_builder.recipe import DataOptions
-from tests.data.rows import chat, pairs, said
+from tests.data.rows import chat, codes, pairs, said
 from tests.support.hub import StandInHub
 
 ROWS = [{"question": f"q{n}", "answer": f"a{n}"} for n in range(150)]
@@ -20,9 +19,6 @@ ROWS = [{"question": f"q{n}", "answer": f"a{n}"} for n in range(150)]
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    # A port can come round again, so each test starts with nothing remembered.
-    viewer._answers.clear()
-    _sources.clear()
     with StandInHub() as hub:
         for name, value in hub.environment(tmp_path).items():
             monkeypatch.setenv(name, value)
@@ -68,22 +64,22 @@ def test_configs_are_offered(hub):
 
 def test_splits_are_chosen_aloud_or_offered(hub):
     hub.add_dataset("org/set", {"train_sft": ROWS[:3], "test_sft": ROWS[:2]})
-    assert load().split == "train_sft" and "'train_sft' is used" in said(load(), "notice")
+    assert load().split == "train_sft" and "split_chosen" in codes(load(), "notice")
     assert load(evaluation=True, eval_source="org/set").split == "test_sft"
     wrong = load(split="train")
-    assert "no split 'train'" in said(wrong, "error")
+    assert "no_such_split" in codes(wrong, "error")
     assert changes(wrong) == [{"data.split": "train_sft"}, {"data.split": "test_sft"}]
 
 
 def test_the_training_split_is_not_taken_for_evaluation(hub):
     hub.add_dataset("org/set", {"train": ROWS})
-    assert "no split to measure on" in said(load(evaluation=True, eval_source="org/set"), "error")
+    assert "no_eval_split" in codes(load(evaluation=True, eval_source="org/set"), "error")
     assert load("org/other", True, eval_source="org/set").split == "train"
 
 
 def test_a_script_is_explained(hub):
     hub.add_script_dataset("org/set")
-    assert "built by a script" in said(load(), "error")
+    assert "dataset_script" in codes(load(), "error")
 
 
 def test_cells_that_the_viewer_cuts_are_fetched_whole(hub):
@@ -103,13 +99,13 @@ def test_a_closed_data_set_is_left_to_the_notebook(hub, access):
     hub.add_dataset("org/set", {"train": ROWS}, **access)
     source = load()
     assert (source.mapping, source.split, source.total, said(source, "error")) == (None, None, None, "")
-    assert "private, gated or misspelt" in said(source, "warning")
+    assert "dataset_not_shown" in codes(source, "warning")
 
 
 def test_a_failure_is_remembered_only_briefly(hub):
     hub.add_dataset("org/set", {"train": ROWS})
     hub.fail(500, times=1)
-    assert "out of reach" in said(load(), "notice") and load() is load()
+    assert "viewer_unreachable" in codes(load(), "notice") and load() is load()
     later = time.monotonic() + viewer.RETRY_SECONDS + 1
     viewer._answers.expire(later)
     _sources.expire(later)
@@ -128,7 +124,7 @@ def test_what_was_learned_is_kept_when_only_the_rows_fail(hub):
 def test_the_catalog_stands_in_for_a_hub_out_of_reach(hub, entry):
     hub.stop()
     source = load(entry.id)
-    assert source.mapping and source.split.startswith("train") and "not checked" in said(source)
+    assert source.mapping and source.split.startswith("train") and "viewer_unreachable" in codes(source)
     assert {problem.level for problem in source.problems} == {"notice"}
     assert source.shape == "messages" or entry.use in ("preference", "kto")
 
@@ -195,14 +191,11 @@ SHAPES = {
 @pytest.mark.model
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_notebook_gets_the_rows_that_the_app_shows(hub, monkeypatch, tmp_path, shape):
-    import datasets
-
     records, options, expected = SHAPES[shape]
     hub.connect(monkeypatch, tmp_path)
     hub.add_dataset(f"org/{shape}", {"train": records})
     source = load(f"org/{shape}", **options)
-    loaded = datasets.load_dataset(source.name, source.config, split=source.split)
-    rows, left_out = convert_records(loaded, row_function(source.mapping))
-    assert rows == source.rows and pairs(source) == expected
-    assert sum(map(len, left_out.values())) == source.dropped
-    assert shape != "tools" or rows == records
+    loaded = load_rows(source.address, quiet=True, **source.column_arguments, **source.other_arguments)
+    assert loaded.rows == source.rows and pairs(source) == expected
+    assert loaded.left_out == source.left_out
+    assert shape != "tools" or loaded.rows == records

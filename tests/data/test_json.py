@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.data.rows import chat, jsonl, pairs, said
+from tests.data.rows import chat, codes, jsonl, pairs, said
 
 RECORDS = [{"prompt": "a", "response": "b"}, {"prompt": "c", "response": "d"}]
 PAIRS = [("a", "b"), ("c", "d")]
@@ -89,7 +89,7 @@ def test_a_fault_in_a_one_line_array_is_an_error_with_its_column(load):
 
 
 def test_an_array_that_was_cut_short_says_so(load):
-    assert "cut short" in said(load(json.dumps(RECORDS)[:-1], "a.json"))
+    assert "json_cut_short" in codes(load(json.dumps(RECORDS)[:-1], "a.json"))
 
 
 def test_rows_of_a_one_line_array_are_numbered_by_place(load):

@@ -11,16 +11,15 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from lora_kit.media import pictures
-from lora_kit.media.clips import open_clip
-from lora_kit.media.pictures import check_picture, open_picture
-from lora_kit.media.rows import hold_out_media
+from lora_kit.kinds.media import AUDIO, IMAGES
+from lora_kit.media import images
+from lora_kit.media.audio import open_audio
+from lora_kit.media.images import check_image, open_image
 from lora_kit.media.store import with_names
 from notebook_builder import Recipe, check
-from notebook_builder.data.media import as_trl_row
 from notebook_builder.data.source import load_source
 from notebook_builder.recipe import DataOptions
-from tests.data.rows import said
+from tests.data.rows import as_split, codes, said
 from tests.support.samples import ROOT
 from tests.support.tiny_media import as_csv, clip, colour_folders, picture, write_zip
 
@@ -89,7 +88,7 @@ TABLES = {
 def test_each_way_to_name_the_files_gives_the_same_rows(load_zip, name):
     litter = {"__MACOSX/._a.png": "x", ".DS_Store": "x", "README.md": "About."}
     source = load_zip({name: TABLES[name], "a.png": RED, "b.png": BLUE} | litter)
-    assert (source.shape, exchanges(source), said(source, "warning")) == ("pictures", ASKED, "")
+    assert (source.shape, exchanges(source), said(source, "warning")) == ("image", ASKED, "")
     assert list(source.media.values()) == [RED, BLUE]
 
 
@@ -110,7 +109,7 @@ def test_embedded_pictures_in_parquet_and_in_messages(load):
     ]
     source = load(as_lines(chat(parts[0], WHICH, parts[1], answer="Both.")), "rows.jsonl")
     assert list(source.media.values()) == [RED, BLUE]
-    shown = as_trl_row(source.rows[0], "pictures")
+    shown = IMAGES.as_record(source.rows[0])
     assert [part["type"] for part in shown["messages"][0]["content"]] == ["image", "text", "image"] and len(
         shown["images"]
     ) == 2
@@ -145,24 +144,24 @@ def test_train_and_test_folders_are_kept_apart(load_zip):
 
 def test_a_file_that_the_table_forgets_is_named(load_zip):
     table = {"metadata.csv": as_csv(("file_name", "answer"), ("a.png", "red")), "a.png": RED}
-    assert "No row uses" not in said(load_zip(table), "notice")
+    assert "files_not_used" not in codes(load_zip(table), "notice")
     assert "No row uses 1 of its files: 'b.png'." in said(load_zip(table | {"b.png": BLUE}), "notice")
 
 
 def test_a_text_file_beside_each_clip_is_its_transcript(load_zip):
     source = load_zip({"a.wav": clip(), "a.txt": "Hello there.\n", "b.wav": clip(500), "b.txt": "007"})
-    assert [as_trl_row(row, "clips") for row in source.rows] == [
+    assert [AUDIO.as_record(row) for row in source.rows] == [
         {"audio": "a.wav", "text": "Hello there."},
         {"audio": "b.wav", "text": "007"},
     ]
 
 
 def test_files_with_no_answers_are_told_what_they_lack(load_zip):
-    assert "Add a metadata.csv" in said(load_zip({"a.png": RED, "b.png": BLUE}), "error")
+    assert "media_without_answers" in codes(load_zip({"a.png": RED, "b.png": BLUE}), "error")
 
 
 def test_each_bad_file_is_named_with_its_row_and_the_rest_are_used(load_zip, monkeypatch, tmp_path):
-    monkeypatch.setattr(pictures, "MAX_PIXELS", 1_000_000)
+    monkeypatch.setattr(images, "MAX_PIXELS", 1_000_000)
     monkeypatch.setattr(socket, "socket", None)  # Nothing may be fetched.
     (tmp_path / "outside.png").write_bytes(RED)
     faults = {
@@ -198,7 +197,7 @@ def test_a_long_clip_is_reported_and_not_cut(load_zip):
     source = load_zip(
         files | {"metadata.csv": as_csv(("file_name", "sentence"), *((name, "Hi.") for name in files))}
     )
-    assert (source.shape, len(source.rows)) == ("clips", 1)
+    assert (source.shape, len(source.rows)) == ("audio", 1)
     assert "'b.flac' lasts 30.5 seconds" in said(
         source, "warning"
     ) and "'c.m4a' is broken, or is not WAV" in said(source, "warning")
@@ -207,7 +206,7 @@ def test_a_long_clip_is_reported_and_not_cut(load_zip):
 @pytest.mark.parametrize("format", ["WAV", "FLAC", "MP3", "OGG"])
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (44_100, 2)])
 def test_a_tone_keeps_its_pitch_and_length(format, rate, channels):
-    sound = open_clip(clip(440, 1, rate, channels, format))
+    sound = open_audio(clip(440, 1, rate, channels, format))
     assert sound.shape == pytest.approx((16_000,), abs=5) and sound.dtype == "float32"
     assert numpy.abs(numpy.fft.rfft(sound, 16_000)).argmax() == 440 and 0.45 < numpy.abs(sound).max() < 0.65
 
@@ -221,8 +220,8 @@ def test_a_photo_is_turned_upright_also_where_it_is_shrunk():
     lying = Image.new("RGB", (3000, 1500), "blue")
     lying.paste("red", (0, 0, 1500, 1500))
     (exif := Image.Exif())[0x0112] = 6
-    kept, size = check_picture(saved(lying, "JPEG", exif=exif))
-    upright = open_picture(kept)
+    kept, size = check_image(saved(lying, "JPEG", exif=exif))
+    upright = open_image(kept)
     assert size == {"width": 1024, "height": 2048} and upright.size == (1024, 2048)
     assert upright.getpixel((500, 100)) == pytest.approx((255, 0, 0), abs=5)
 
@@ -240,12 +239,12 @@ def test_a_photo_is_turned_upright_also_where_it_is_shrunk():
     ids=range(6),
 )
 def test_a_picture_has_the_colour_that_a_viewer_shows(content, colour):
-    assert open_picture(content).getpixel((4, 4)) == pytest.approx(colour, abs=2)
+    assert open_image(content).getpixel((4, 4)) == pytest.approx(colour, abs=2)
 
 
 def test_a_phones_heic_is_read_and_turned_once():
     """The file holds 64 by 32 pixels, red on the left, and says to turn them clockwise."""
-    upright = open_picture((ROOT / "tests/data/turned.heic").read_bytes())
+    upright = open_image((ROOT / "tests/data/turned.heic").read_bytes())
     assert upright.size == (32, 64) and upright.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=10)
 
 
@@ -254,7 +253,7 @@ def test_the_questions_about_one_picture_stay_on_one_side(load_zip):
     lines = [(name, f"Question {n}?", f"Answer {n}.") for name in files for n in range(3)]
     rows = load_zip(files | {"metadata.csv": as_csv(("file_name", "question", "answer"), *lines)}).rows
     training, held_out = (
-        {row["messages"][0]["media"][0]["key"] for row in side} for side in hold_out_media(list(rows), 0)
+        {row["messages"][0]["media"][0]["key"] for row in side} for side in as_split(rows, "image")
     )
     assert (len(training), len(held_out)) == (18, 2)
 
@@ -307,7 +306,7 @@ def test_zips_as_people_make_them(load_zip, files, expected):
 @pytest.mark.parametrize(
     ("files", "changes", "shape"),
     [
-        (colour_folders(6) | {"DESCRIPTION.md": "Colours."}, {"goal": "images"}, "pictures"),
+        (colour_folders(6) | {"DESCRIPTION.md": "Colours."}, {"goal": "images"}, "image"),
         ({"README.md": "The pump is oiled.", "logo.png": RED}, {"goal": "questions"}, "passages"),
         ({"pump.md": "The pump is oiled.", "pump.png": RED}, {"goal": "text"}, "text"),
         ({"README.md": "About.", "train.csv": "prompt,response\nHi,Ho"}, {}, None),

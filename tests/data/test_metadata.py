@@ -12,8 +12,8 @@ import pytest
 import soundfile
 from PIL import Image, PngImagePlugin
 
-from lora_kit.media.clips import open_clip
-from lora_kit.media.pictures import open_picture
+from lora_kit.media.audio import open_audio
+from lora_kit.media.images import open_image
 from notebook_builder import check
 from notebook_builder.data.media import new_store
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
@@ -73,19 +73,19 @@ PICTURES = {
 @pytest.mark.parametrize("name", PICTURES)
 def test_a_picture_loses_its_metadata_and_keeps_its_pixels(name):
     content, tolerance = PICTURES[name]
-    before, after = (open_picture(each) for each in (content, assert_stripped("pictures", content)))
+    before, after = (open_image(each) for each in (content, assert_stripped("image", content)))
     assert numpy.abs(numpy.asarray(before, int) - numpy.asarray(after, int)).mean() <= tolerance
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_a_turned_photo_stays_upright(format):
-    upright = Image.open(io.BytesIO(assert_stripped("pictures", photo(format, orientation=6))))
+    upright = Image.open(io.BytesIO(assert_stripped("image", photo(format, orientation=6))))
     assert upright.size == (32, 64) and not upright.getexif()
     assert upright.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=10)
 
 
 def test_a_picture_that_a_notebook_shows_has_no_metadata():
-    assert SECRET not in open_picture(photo("JPEG"))._repr_jpeg_()
+    assert SECRET not in open_image(photo("JPEG"))._repr_jpeg_()
 
 
 CLIPS = {
@@ -102,14 +102,14 @@ CLIPS = {
 
 @pytest.mark.parametrize("name", CLIPS)
 def test_a_clip_loses_its_tags_and_keeps_its_sound(name):
-    kept = assert_stripped("clips", CLIPS[name])
-    assert open_clip(kept) == pytest.approx(open_clip(CLIPS[name]), abs=1e-6)
+    kept = assert_stripped("audio", CLIPS[name])
+    assert open_audio(kept) == pytest.approx(open_audio(CLIPS[name]), abs=1e-6)
     assert len(kept) <= len(CLIPS[name])
 
 
 def test_the_sample_clips_do_not_grow():
     with zipfile.ZipFile(ROOT / "notebook_builder/recipe/presets/sample-dictation.zip") as sample:
-        assert len(stored("clips", sample.read("01.ogg"))) == len(sample.read("01.ogg"))
+        assert len(stored("audio", sample.read("01.ogg"))) == len(sample.read("01.ogg"))
 
 
 def travelling_bytes(recipe):
@@ -122,11 +122,11 @@ def travelling_bytes(recipe):
     return rows + b"".join(base64.b64decode(each + b"==") for each in encoded)
 
 
-@pytest.mark.parametrize("kind", ["pictures", "clips"])
+@pytest.mark.parametrize("kind", ["image", "audio"])
 def test_nothing_that_travels_holds_metadata(kind, tmp_path, offline):
-    changes = {"model.id": VISION_MODEL if kind == "pictures" else SPEECH_MODEL}
+    changes = {"model.id": VISION_MODEL if kind == "image" else SPEECH_MODEL}
     for at, key in enumerate(["data.source", "data.eval_source", "predict.source"]):
-        if kind == "pictures":
+        if kind == "image":
             files = {"a.jpg": picture(format="JPEG", seed=at, comment=SECRET)}
         else:
             files = {"a.wav": recording("WAV", rate=8000 + at)}

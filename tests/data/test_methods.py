@@ -2,10 +2,9 @@
 
 import pytest
 
-from lora_kit.io.recognition import recognise_shape
+from lora_kit import load_rows
 from notebook_builder import Recipe
-from notebook_builder.data.records import recognition_arguments, row_function
-from notebook_builder.plan.facts import data_needs, read_data
+from notebook_builder.plan.facts import read_data
 from notebook_builder.tasks import find_task, seq2seq
 from tests.data.rows import chat, jsonl, said
 from tests.support.tiny_models import make_tiny_tokenizer
@@ -23,15 +22,9 @@ def read(tmp_path):
         recipe = Recipe().override({"method": method, "data.source": str(path), **dict(changes)})
         model = family and str(make_tiny_tokenizer(tmp_path / family, family))
         task = seq2seq.TASK if "t5" in (family or "") else find_task(method)
-        report, arguments = (
-            read_data(task, recipe, model),
-            recognition_arguments(recipe.data, data_needs(task, recipe)),
-        )
-        if mapping := report.selection.train.mapping:  # A notebook that reads the file itself must agree.
-            try:
-                assert recognise_shape(list(records[0]), records, **arguments) == mapping
-            except ValueError as error:
-                assert "right answer" in str(error) and "answer" not in row_function(mapping)(records[0])
+        report = read_data(task, recipe, model)
+        train = report.selection.train  # A notebook that is told its columns must agree.
+        assert load_rows(path, quiet=True, **vars(train.settled_options)).rows == train.rows
         return report
 
     return read

@@ -1,13 +1,13 @@
 import pytest
 
-from notebook_builder.data.row_checks import check_rows, list_numbers
+from lora_kit.io.notes import list_numbers
 from tests.data.rows import chat, jsonl
 
 HEADER = "question,answer\n"
 
 
-def messages(*sources):
-    return [problem.message for problem in check_rows(*sources)]
+def faults(*sources):
+    return [(problem.code, problem.message) for source in sources for problem in source.faults]
 
 
 @pytest.mark.parametrize(
@@ -21,18 +21,18 @@ def test_numbers_are_listed_briefly(numbers, expected):
 def test_sound_rows_raise_nothing(load):
     call = {"role": "assistant", "content": "", "tool_calls": [{"name": "f"}]}
     turns = [*chat("system: s", "user: NÃO"), call, *chat("tool: 1", "tool: 2", "assistant: b")]
-    assert messages(load(jsonl({"messages": turns})), load(HEADER + "c,d\n")) == []
+    assert faults(load(jsonl({"messages": turns})), load(HEADER + "c,d\n")) == []
 
 
-def test_duplicates_and_rival_answers(load):
-    repeats, rivals = messages(load(HEADER + "a,b\nc,d\n\na,b\na,e\nc,d\n"))
-    assert "lines 5 and 7. Compare lines 2 and 5" in repeats
-    assert "another answer: line 6. Compare lines 2 and 6" in rivals
+def test_duplicates_and_conflicting_answers(load):
+    found = dict(faults(load(HEADER + "a,b\nc,d\n\na,b\na,e\nc,d\n")))
+    assert "lines 5 and 7. Compare lines 2 and 5" in found["duplicate_rows"]
+    assert "line 6. Compare lines 2 and 6" in found["conflicting_answers"]
 
 
-def test_different_texts_are_no_rivals(load):
-    (repeats,) = messages(load("one\ntwo\none\n", "a.txt"), load("three\n", "b.txt"))
-    assert "line 3" in repeats
+def test_different_texts_do_not_conflict(load):
+    [(code, message)] = faults(load("one\ntwo\none\n", "a.txt"), load("three\n", "b.txt"))
+    assert code == "duplicate_rows" and "line 3" in message
 
 
 @pytest.mark.parametrize(
@@ -48,10 +48,10 @@ def test_different_texts_are_no_rivals(load):
 )
 def test_broken_turn_order(load, roles, words):
     rows = [chat("user: a", "assistant: b"), chat(*(f"{role}: x" for role in roles.split()))]
-    (message,) = messages(load(jsonl(*({"messages": row} for row in rows))))
-    assert words in message and "line 2" in message
+    [(code, message)] = faults(load(jsonl(*({"messages": row} for row in rows))))
+    assert code == "turn_order" and words in message and "line 2" in message
 
 
 def test_garbled_text(load):
-    (message,) = messages(load(HEADER + "a,cafÃ©\nb,café\nc,\x1b[32mgreen\n"))
-    assert "cafÃ©" in message and "lines 2 and 4" in message
+    [(code, message)] = faults(load(HEADER + "a,cafÃ©\nb,café\nc,\x1b[32mgreen\n"))
+    assert code == "garbled_text" and "cafÃ©" in message and "lines 2 and 4" in message

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from lora_kit.io.splits import choose_split
-from tests.data.rows import chat, jsonl, pairs, said
+from tests.data.rows import chat, codes, jsonl, pairs, said
 
 EXCHANGE = chat("user: a", "assistant: b")
 
@@ -158,7 +158,7 @@ def test_preference_pairs(read, record):
 
 def test_messages_win_over_pairs_with_a_notice(read):
     source = read({"messages": EXCHANGE, "chosen": EXCHANGE, "rejected": EXCHANGE})
-    assert source.shape == "messages" and "not the chosen and rejected" in said(source, "notice")
+    assert source.shape == "messages" and "pairs_not_used" in codes(source, "notice")
 
 
 def test_good_and_bad_labels(read):
@@ -214,23 +214,23 @@ def test_a_template_fills_in_columns_and_nothing_else(read):
 
 
 @pytest.mark.parametrize(
-    ("options", "key", "words"),
+    ("options", "key", "code"),
     [
-        ({"prompt_column": "z"}, "data.prompt_column", "'x', 'y'"),
-        ({"prompt_column": "x"}, "data.response_column", "'x', 'y'"),
-        ({"prompt_column": "x", "response_column": "X"}, "data.response_column", "both"),
-        ({"prompt_template": '{"n": 1} {x}'}, "data.prompt_template", "{{ and }}"),
-        ({"prompt_template": "{x.__class__}"}, "data.prompt_template", "no column"),
-        ({"prompt_template": "Hello"}, "data.prompt_template", "names no column"),
-        ({"prompt_template": "{y}", "response_column": "y"}, "data.prompt_template", "also the answer"),
-        ({"prompt_template": "{x}", "format": "text"}, "data.prompt_template", "does not apply"),
-        ({"format": "preference"}, "data.format", "chosen and rejected"),
-        ({"format": "messages"}, "data.response_column", "'x', 'y'"),
+        ({"prompt_column": "z"}, "data.prompt_column", "no_such_column"),
+        ({"prompt_column": "x"}, "data.response_column", "column_not_found"),
+        ({"prompt_column": "x", "response_column": "X"}, "data.response_column", "same_column_twice"),
+        ({"prompt_template": '{"n": 1} {x}'}, "data.prompt_template", "no_such_column"),
+        ({"prompt_template": "{x.__class__}"}, "data.prompt_template", "no_such_column"),
+        ({"prompt_template": "Hello"}, "data.prompt_template", "template_without_column"),
+        ({"prompt_template": "{y}", "response_column": "y"}, "data.prompt_template", "answer_in_template"),
+        ({"prompt_template": "{x}", "format": "text"}, "data.prompt_template", "template_does_not_apply"),
+        ({"format": "preference"}, "data.format", "column_not_found"),
+        ({"format": "messages"}, "data.response_column", "ambiguous_column"),
     ],
 )
-def test_options_that_do_not_fit_the_columns_are_errors(read, options, key, words):
+def test_options_that_do_not_fit_the_columns_are_errors(read, options, key, code):
     (problem,) = read({"x": "a", "y": "b"}, **options).problems
-    assert (problem.level, problem.key) == ("error", key) and words in problem.message
+    assert (problem.level, problem.key, problem.code) == ("error", key, code)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from notebook_builder.data.source import load_source
 from notebook_builder.recipe import DataOptions
-from tests.data.rows import pairs, said
+from tests.data.rows import codes, pairs
 
 
 @pytest.fixture(autouse=True)
@@ -13,20 +13,20 @@ def offline(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("place", "words"),
+    ("place", "code"),
     [
-        ("rows.csv", "no such file"),
-        ("data/rows.jsonl", "no such file"),
-        ("~nobody-of-this-name/rows", "no such file"),
-        ("C:\\data\\rows", "no such file"),
-        ("x" * 900, "neither a file nor a Hub id"),
-        ("imdb", "owner/name"),
-        ("https://example.org/rows.csv", "Download the file"),
+        ("rows.csv", "no_such_file"),
+        ("data/rows.jsonl", "no_such_file"),
+        ("~nobody-of-this-name/rows", "no_such_file"),
+        ("C:\\data\\rows", "no_such_file"),
+        ("x" * 900, "unknown_source"),
+        ("imdb", "unknown_source"),
+        ("https://example.org/rows.csv", "web_address"),
     ],
     ids=range(7),
 )
-def test_a_place_without_data_is_an_error(place, words):
-    assert words in said(load_source(DataOptions(source=place)), "error")
+def test_a_place_without_data_is_an_error(place, code):
+    assert codes(load_source(DataOptions(source=place)), "error") == [code]
 
 
 @pytest.mark.parametrize(
@@ -46,11 +46,11 @@ def test_a_hub_id_or_page(place, config, split):
 def test_a_private_file_is_not_opened(load):
     source = load("question,answer\na,b\n", read_in_notebook=True)
     assert (source.kind, source.columns, source.mapping, source.total) == ("private", (), None, None)
-    assert "not checked" in said(source, "notice")
+    assert "private_file" in codes(source, "notice")
 
 
 def test_a_hub_id_cannot_be_a_private_file():
-    assert "not a file's path" in said(load_source(DataOptions(read_in_notebook=True)), "error")
+    assert "not_a_path" in codes(load_source(DataOptions(read_in_notebook=True)), "error")
 
 
 def test_the_evaluation_file_is_read_with_the_same_options_under_its_own_key(tmp_path):

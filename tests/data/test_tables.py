@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.data.rows import pairs, said
+from tests.data.rows import codes, pairs, said
 
 PLAIN = 'question,answer\nOù ?,"Ici, à 9 h"\nCode?,007\n'
 PAIRS = [("Où ?", "Ici, à 9 h"), ("Code?", "007")]
@@ -120,7 +120,7 @@ def test_rows_are_numbered_as_in_an_editor(load):
 def test_a_line_with_too_many_cells_is_never_cut_to_fit(load):
     source = load("question,answer\na,b\nc,yes, of course\nd,e,\n")
     assert (pairs(source), source.dropped) == ([("a", "b"), ("d", "e")], 1)
-    assert "more cells than the header" in said(source) and "line 3" in said(source)
+    assert "rows_left_out" in codes(source) and "line 3" in said(source)
 
 
 @pytest.mark.parametrize("later", ["e,f", 'e,"f"'])
@@ -258,8 +258,8 @@ def test_cells_whose_lines_open_with_numbers_stay_whole(load):
 
 
 def test_settings_that_do_not_suit_the_file_are_warned_of(load):
-    assert "looks like UTF-8" in said(load(PLAIN, encoding="cp1252"), "warning")
-    assert "Set data.delimiter to auto" in said(load(PLAIN, delimiter=";"), "warning")
+    assert "looks_like_utf8" in codes(load(PLAIN, encoding="cp1252"), "warning")
+    assert "delimiter_not_found" in codes(load(PLAIN, delimiter=";"), "warning")
 
 
 def test_a_file_of_several_pieces_keeps_its_rows_and_numbers(load, monkeypatch):
@@ -271,12 +271,12 @@ def test_a_file_of_several_pieces_keeps_its_rows_and_numbers(load, monkeypatch):
 
 def test_two_columns_of_one_name_are_both_kept(load):
     content = "question,answer,answer\na,b,c\n"
-    assert "Two columns are named 'answer'" in said(load(content))
+    assert "repeated_column" in codes(load(content))
     assert pairs(load(content, response_column="answer (2)")) == [("a", "c")]
 
 
 def test_a_missing_header_is_pointed_out(load):
-    assert "reads like data" in said(load("Open on Sunday?,No.\nMonday?,From nine.\n"))
+    assert "header_like_data" in codes(load("Open on Sunday?,No.\nMonday?,From nine.\n"))
 
 
 def test_a_single_column_keeps_its_commas(load):
@@ -294,37 +294,37 @@ def test_a_single_column_keeps_its_commas(load):
 def test_plain_text_without_blank_lines_gives_a_row_for_each_line(load, content, texts, numbers):
     source = load(content, "book.txt")
     assert (source.rows, source.numbers) == ([{"text": text} for text in texts], numbers)
-    assert source.shape == "text" and "plain text" in said(source, "notice")
+    assert source.shape == "text" and "read_as_text" in codes(source, "notice")
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
+    ("content", "code"),
     [
-        (b"", "no rows"),
-        (b"\n \n", "no rows"),
-        (b"question,answer\n", "only the header"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old or password-protected"),
-        (b"%PDF-1.7", "PDF"),
-        (b"<!DOCTYPE html><html>", "web page"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
-        (bytes(range(256)) * 4, "not a text file"),
-        (gzip.compress(PLAIN.encode())[:-12], "cannot be opened"),
-        (zipped(one="a", two="b"), "archive"),
-        (zipped(one="a")[:-20], "cannot be opened"),
-        (b"PAR1 and no more", "damaged Parquet"),
-        (zipped(**{"xl/workbook.xml": "<", "other": ""}), "damaged workbook"),
+        (b"", "no_rows"),
+        (b"\n \n", "no_rows"),
+        (b"question,answer\n", "no_rows"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "unsupported_format"),
+        (b"%PDF-1.7", "damaged_file"),
+        (b"<!DOCTYPE html><html>", "unsupported_format"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "unsupported_format"),
+        (bytes(range(256)) * 4, "not_text"),
+        (gzip.compress(PLAIN.encode())[:-12], "damaged_file"),
+        (zipped(one="a", two="b"), "nothing_to_read"),
+        (zipped(one="a")[:-20], "damaged_file"),
+        (b"PAR1 and no more", "damaged_file"),
+        (zipped(**{"xl/workbook.xml": "<", "other": ""}), "damaged_file"),
     ],
     ids=range(13),
 )
-def test_what_cannot_be_read_is_named(load, content, words):
+def test_what_cannot_be_read_is_named(load, content, code):
     source = load(content)
-    assert words in said(source, "error") and not source.rows
+    assert codes(source, "error") == [code] and not source.rows
 
 
 @pytest.mark.parametrize(
     ("limit", "content"),
     [
-        ("unpacking.MOST_FILE_BYTES", PLAIN),
+        ("table.MAX_FILE_BYTES", PLAIN),
         ("table.MAX_UNPACKED_BYTES", gzip.compress(PLAIN.encode())),
         ("table.MAX_UNPACKED_BYTES", zipped(table=PLAIN)),
         ("table.MAX_RECORDS", PLAIN),

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.data.rows import chat, pairs, said
+from tests.data.rows import chat, codes, pairs, said
 
 HEADER = ["Question", "Answer"]
 DAY = datetime.datetime(2024, 1, 2, 15, 4, 5)
@@ -85,7 +85,7 @@ def test_of_several_sheets_the_likeliest_is_read_and_the_others_are_offered(load
 
 def test_formulas_without_a_result_are_pointed_out(load):
     source = load(workbook(FAQ=[HEADER, ["a", "=1+1"], ["b", "c"]]), "a.xlsx")
-    assert "no saved result" in said(source) and source.dropped == 1
+    assert "unsaved_formulas" in codes(source) and source.dropped == 1
 
 
 def test_an_error_cell_costs_its_row_only_in_a_column_that_is_used(load):

@@ -5,7 +5,6 @@ import pytest
 from lora_kit.documents.pairs import (
     Pair,
     at_its_sentence,
-    hold_out_wordings,
     is_supported,
     parse_pairs,
     split_statements,
@@ -13,6 +12,7 @@ from lora_kit.documents.pairs import (
 )
 from lora_kit.evaluate.facts import judge_facts, recall_of_facts
 from lora_kit.evaluate.metric import Outcome
+from tests.data.rows import as_split
 from tests.support.samples import chat
 
 SENTENCE = "It must be oiled every 19 days."
@@ -74,7 +74,7 @@ def test_a_held_out_question_asks_for_a_fact_that_stays_in_training():
         for fact in range(20)
         for n in range(1 + fact % 4)
     ]
-    training, held_out = hold_out_wordings(rows, 0)
+    training, held_out = as_split(rows, "documents")
     assert len(held_out) == 8 and len(training) == 42
     assert all(
         sum(other["source_sentence"] == row["source_sentence"] for other in training) >= 2 for row in held_out

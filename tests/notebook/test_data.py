@@ -1,7 +1,6 @@
 """Each way that rows get into the notebook, and that the preview shows what is trained."""
 
 import random
-import re
 
 import openpyxl
 import pytest
@@ -76,7 +75,7 @@ def test_a_private_path_is_read_by_the_notebook_alone(notebook, kernel, tmp_path
     for line in [["Ask", "owed"], ["Hall?", -1234.5678]]:
         new.append(line)
     book.save(tmp_path / "secret.xlsx")
-    assert "Left out 1 of 9 rows: the answer is empty" in kernel.run_all(path)
+    assert "the answer is empty: row 10" in kernel.run_all(path)
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Room {n}?", "007") for n in range(8))
     assert kernel.value("carried['predict'][0]['messages']") == [{"role": "user", "content": "Hall?"}]
     _, answered = openpyxl.load_workbook(tmp_path / "out/answers.xlsx").active.values
@@ -109,7 +108,7 @@ def test_a_private_workbook_with_a_sheet_to_measure_on(notebook, kernel, tmp_pat
     assert kernel.value("eval_rows") == [chat("Hall?", "008")]
 
 
-def test_a_hub_set_carries_its_own_dialect_and_paths_alone(notebook, kernel, hub):
+def test_a_hub_set_is_read_in_its_own_dialect_and_by_its_paths(notebook, kernel, hub):
     spans = [{"question": f"Q{n}", "answers": {"text": [f"A{n}", "other"]}} for n in range(6)]
     hub.add_dataset("test/spans", {"train": spans})
     hub.add_dataset("test/nested", {"test": [{"question": "Q", "gold": {"all": ["x", "y"]}}]})
@@ -118,7 +117,6 @@ def test_a_hub_set_carries_its_own_dialect_and_paths_alone(notebook, kernel, hub
     kernel.run_all(path, until="tokens")
     assert unordered(kernel.value("train_rows")) == unordered(chat(f"Q{n}", f"A{n}") for n in range(6))
     assert kernel.value("eval_rows") == [chat("Q", "y")]
-    assert re.findall(r'DIALECTS\["(\w+)', kernel.cells["data"]) == ["SQUAD"]
 
 
 def test_reasoning_is_trained_and_an_answer_with_weight_0_is_not(notebook, kernel):

@@ -17,4 +17,5 @@ def read_squad(record: Record) -> list[Record]:
 SQUAD = Dialect(
     read_squad,
     "Each question gets the first of its 'answers'. For another, set data.response_column to a path into them.",
+    option="response_column",
 )

@@ -45,5 +45,6 @@ TRANSCRIPTS = Dialect(
     read_transcripts,
     "Texts in which Human: and Assistant: take turns were read as conversations. "
     "To train on such a text as it is, set data.format to text.",
+    option="format",
     fits=mostly_transcripts,
 )

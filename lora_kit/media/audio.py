@@ -31,11 +31,11 @@ def read_samples(content: bytes) -> tuple[NDArray[numpy.float32], int]:
     return samples, rate
 
 
-def open_clip(content: bytes) -> NDArray[numpy.float32]:
+def open_audio(content: bytes) -> NDArray[numpy.float32]:
     """A clip's samples, in one channel at 16 kHz."""
     return soxr.resample(*read_samples(content), SAMPLE_RATE)
 
 
-def check_clip(content: bytes) -> tuple[bytes, Media]:
+def check_audio(content: bytes) -> tuple[bytes, Media]:
     """The bytes to keep, and the clip's length."""
-    return content, {"seconds": round(len(open_clip(content)) / SAMPLE_RATE, 2)}
+    return content, {"seconds": round(len(open_audio(content)) / SAMPLE_RATE, 2)}

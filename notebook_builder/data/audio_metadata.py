@@ -1,4 +1,4 @@
-"""A clip without its tags: the speaker, the place, the recorder and any cover picture."""
+"""A clip without its tags: the speaker, the place, the recorder and any cover image."""
 
 import io
 import zlib
@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from lora_kit.io.types import Media
-from lora_kit.media.clips import SAMPLE_RATE, check_clip, open_clip, read_samples
+from lora_kit.media.audio import SAMPLE_RATE, check_audio, open_audio, read_samples
 
 # By the version in a frame's header: 3 is MPEG-1, 2 is MPEG-2 and 0 is MPEG-2.5.
 MP3_RATES = {3: (44_100, 48_000, 32_000), 2: (22_050, 24_000, 16_000), 0: (11_025, 12_000, 8000)}
@@ -21,9 +21,9 @@ NO_OGG_TAGS = bytes(8) + b"\x01"  # No vendor, no tags, and the bit that ends th
 REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
-def strip_clip(content: bytes) -> tuple[bytes, Media]:
-    """As check_clip. MP3 and Ogg keep their compressed sound, which as FLAC would be several times as large."""
-    content, length = check_clip(content)
+def strip_audio(content: bytes) -> tuple[bytes, Media]:
+    """As check_audio. MP3 and Ogg keep their compressed sound, which as FLAC would be several times as large."""
+    content, length = check_audio(content)
     stripped = _strip_ogg(content) if content.startswith(b"OggS") else _strip_mp3(content)
     if stripped == content or (stripped and _sound_alike(stripped, content)):
         return stripped, length
@@ -32,7 +32,7 @@ def strip_clip(content: bytes) -> tuple[bytes, Media]:
 
 def _sound_alike(stripped: bytes, content: bytes) -> bool:
     try:
-        return numpy.array_equal(open_clip(stripped), open_clip(content))
+        return numpy.array_equal(open_audio(stripped), open_audio(content))
     except ValueError:
         return False
 

@@ -1,10 +1,10 @@
-"""A picture without what its file says of it: the place, the owner, the camera, comments and thumbnails."""
+"""An image without what its file says of it: the place, the owner, the camera, comments and thumbnails."""
 
 import io
 import re
 
 from lora_kit.io.types import Media
-from lora_kit.media.pictures import check_picture, open_picture
+from lora_kit.media.images import check_image, open_image
 
 JPEG_START, JPEG_END, PNG_START = b"\xff\xd8", b"\xff\xd9", b"\x89PNG\r\n\x1a\n"
 JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # The others occur within the pixels.
@@ -13,9 +13,9 @@ COLOUR_SEGMENTS = (b"\xff\xe0\x00\x10JFIF\0", b"\xff\xee\x00\x0eAdobe")  # At th
 PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 
-def strip_picture(content: bytes) -> tuple[bytes, Media]:
-    """As check_picture. JPEG and PNG keep their compressed pixels, unless those must be turned upright."""
-    content, size = check_picture(content)
+def strip_image(content: bytes) -> tuple[bytes, Media]:
+    """As check_image. JPEG and PNG keep their compressed pixels, unless those must be turned upright."""
+    content, size = check_image(content)
     is_jpeg = content.startswith(JPEG_START)
     if is_jpeg or content.startswith(PNG_START):
         stripped = _strip_jpeg(content) if is_jpeg else _strip_png(content)
@@ -23,19 +23,19 @@ def strip_picture(content: bytes) -> tuple[bytes, Media]:
             return stripped, size
     is_lossy = is_jpeg or content[4:8] == b"ftyp" or (content[8:12] == b"WEBP" and b"VP8L" not in content)
     file = io.BytesIO()
-    open_picture(content).save(file, "JPEG" if is_lossy else "PNG", quality=95, subsampling=0)
+    open_image(content).save(file, "JPEG" if is_lossy else "PNG", quality=95, subsampling=0)
     return file.getvalue(), size
 
 
 def _look_alike(stripped: bytes, content: bytes) -> bool:
     try:
-        return open_picture(stripped) == open_picture(content)
+        return open_image(stripped) == open_image(content)
     except ValueError:
         return False
 
 
 def _strip_jpeg(content: bytes) -> bytes:
-    """Also drops what follows the end, where phones put more pictures or a video."""
+    """Also drops what follows the end, where phones put more images or a video."""
     kept, at = [JPEG_START], len(JPEG_START)
     while marker := JPEG_MARKER.search(content, at):
         kept.append(content[at : marker.start()])

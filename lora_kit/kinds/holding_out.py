@@ -1,0 +1,92 @@
+"""Choosing the rows to measure on, so that no training row gives one of them away."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+from ..documents.pairs import key_words
+from ..io.types import Row
+
+MAX_HELD_OUT = 200
+MIN_ROWS_TO_SPLIT = 20
+MIN_PASSAGES_TO_SPLIT = 5
+NO_COMPARISON = "There will be no before and after."
+Parts = tuple[list[Row], list[Row]]  # The training rows, and the held-out rows.
+
+
+def shuffled(rows: list[Row], seed: int) -> list[Row]:
+    return random.Random(seed).sample(rows, len(rows))
+
+
+def count_held_out(rows: int) -> int:
+    return min(rows // 10, MAX_HELD_OUT) if rows >= MIN_ROWS_TO_SPLIT else 0
+
+
+def hold_out_groups(
+    rows: list[Row],
+    keys: Sequence[str],
+    *,
+    by_label: bool = False,
+    small_first: bool = True,
+    keep_copies: bool = False,
+) -> Parts:
+    """Sets a tenth of these shuffled rows aside. Rows with the same key stay on one side.
+
+    A held-out row's copies are dropped, unless `keep_copies`. So the groups that lose fewest go first: the
+    smallest, or without `small_first` those with the fewest copies.
+    """
+    groups: dict[str, dict[object, Row]] = {}
+    for at, (key, row) in enumerate(zip(keys, rows, strict=True)):
+        groups.setdefault(key, {}).setdefault(at if keep_copies else json.dumps(row, sort_keys=True), row)
+    sizes, strata = Counter(keys), dict[str, list[str]]()
+    for key in sorted(groups, key=lambda key: sizes[key] - (0 if small_first else len(groups[key]))):
+        first = next(iter(groups[key].values()))
+        strata.setdefault(first["messages"][-1]["content"] if by_label else "", []).append(key)
+    # Each label gives its share, and keeps at least half of its groups.
+    places = {
+        key: (at + 0.5) / len(own) for own in strata.values() for at, key in enumerate(own[: len(own) // 2])
+    }
+    held_out: list[Row] = []
+    for key in sorted(places, key=places.__getitem__):
+        if len(held_out) < count_held_out(len(rows)):
+            held_out += groups.pop(key).values()
+    training = [row for row, key in zip(rows, keys, strict=True) if key in groups]
+    if not held_out:
+        print(f"No rows are held out: that takes {MIN_ROWS_TO_SPLIT} rows, not all alike. {NO_COMPARISON}")
+    if repeats := len(rows) - len(training) - len(held_out):
+        print(f"Left out {repeats:,} copies of held-out rows.")
+    return training, held_out
+
+
+def choose_sections(rows: list[Row], seed: int) -> set[int]:
+    """The places of the passages to hold out: whole documents, else whole sections, else the end of the text."""
+    if len(rows) < MIN_PASSAGES_TO_SPLIT:
+        return set()
+    wanted = max(1, min(len(rows) // 10, MAX_HELD_OUT))
+    for by_section in (False, True):
+        groups: dict[tuple[str, str], list[int]] = {}
+        for at, row in enumerate(rows):
+            groups.setdefault((row["document"], row["section"] if by_section else ""), []).append(at)
+        chosen: list[int] = []
+        for group in random.Random(seed).sample(list(groups.values()), len(groups)):
+            if len(chosen) < wanted and len(chosen) + len(group) <= 2 * wanted:
+                chosen += group
+        if 2 * len(chosen) >= wanted:
+            return set(chosen)
+    return set(range(len(rows) - wanted, len(rows)))
+
+
+def choose_wordings(rows: list[Row]) -> set[int]:
+    """The places of the questions to hold out: one of each sentence that has several."""
+    groups: dict[str, list[int]] = {}
+    for at, row in enumerate(rows):
+        groups.setdefault(row.get("source_sentence") or row["messages"][-1]["content"], []).append(at)
+    answers = [
+        key_words(row["messages"][-1]["content"]) - key_words(row["messages"][-2]["content"]) for row in rows
+    ]
+    chosen: list[int] = []
+    for group in sorted(groups.values(), key=lambda group: len(group) < 3):
+        taught = (at for at in group if any(answers[at] & answers[other] for other in group if other != at))
+        chosen += list(taught)[:1] if len(group) < 50 else group[:1]
+    return set(chosen[: min(MAX_HELD_OUT, len(rows) // 6)])
