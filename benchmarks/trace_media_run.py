@@ -12,8 +12,8 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers.initialization import no_init_weights
 
-from lora_kit.media.clips import check_clip
-from lora_kit.media.pictures import check_picture
+from lora_kit.media.audio import check_audio
+from lora_kit.media.images import check_image
 from lora_kit.media.store import MediaStore
 from lora_kit.tokens.encoders import IGNORED, Tokens
 from lora_kit.tokens.image_layouts import Gemma3Layout, Gemma4Layout, ImageLayout, QwenLayout
@@ -47,7 +47,7 @@ def trace_media(facts: ModelFacts, run: RunShape, layout: ImageLayout | None, si
         settings = trainer_settings(run, folder) | {"remove_unused_columns": False}
         arguments = {"args": transformers.TrainingArguments(**settings), "callbacks": [AsAfterTheFirstStep()]}
         if layout:
-            store = MediaStore(check_picture)
+            store = MediaStore(check_image)
             tower = vision.Tower(image_processor_for(layout), layout, store)
             ids = [1, *[IMAGE_ID] * layout.count_tokens(*size)]
             ids += [1] * (run.length - len(ids))
@@ -56,7 +56,7 @@ def trace_media(facts: ModelFacts, run: RunShape, layout: ImageLayout | None, si
                 model, train_dataset=media_dataset(rows), tower=tower, **arguments
             )
         else:
-            store = MediaStore(check_clip)
+            store = MediaStore(check_audio)
             listener = Listener(transformers.WhisperFeatureExtractor(model.config.num_mel_bins), store)
             rows = _rows(MediaIds([1] * (run.answer_length + 1), [store.add("a.wav", clip())]), run)
             trainer = transformers.Trainer(

@@ -7,19 +7,18 @@ import os
 import shlex
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from lora_kit.io.rows import add_system_prompt, sample_rows
+from lora_kit.io.rows import add_system_prompt
+from lora_kit.kinds.known import kind_of
 
 from .api import build, build_bundle, build_script, check
 from .data.left_out import left_out_in_encoding, left_out_in_reading
-from .data.media import as_trl_row
 from .data.records import Progress, Source
-from .data.source import OUT_OF_MEMORY, load_source
-from .data.text_checks import check_control_tokens, check_texts
+from .data.source import OUT_OF_MEMORY
 from .page_loader import import_page
-from .plan.facts import data_needs
+from .plan.facts import read_facts
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import Origin, read_text
 from .recipe.opening import open_recipe
@@ -29,7 +28,7 @@ from .render.literals import one_line
 from .render.notebook import Notebook
 from .render.script import Script
 from .render.terminal import describe_plan
-from .tasks import TASKS, find_task
+from .tasks import TASKS
 
 BUILDERS: dict[str, Callable[[Recipe, Progress, Origin | None], Notebook | Script | Bundle]] = {
     ".ipynb": build,
@@ -211,25 +210,16 @@ def _data(options: argparse.Namespace) -> int:
     if not options.words:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
-    data = recipe.data
-    task = next(
-        (task for task in TASKS if task.chosen_by and task.chosen_by(recipe)), find_task(recipe.method)
-    )
-    source = load_source(data, data_needs(task, recipe), progress=_show_progress)
-    doubts = [*check_texts(source), *check_control_tokens(source, None, recipe.model.chat_template)]
-    status = _tell([*notices, *source.problems, *doubts, *_listing_advice(source, options)])
+    data = read_facts(recipe, TASKS, _show_progress, tokenize=False).data
+    source = data.selection.train
+    problems = [problem for problem in data.problems if problem.code != "tokenizer_unavailable"]
+    status = _tell([*notices, *problems, *_listing_advice(source, options)])
     if options.left_out:
         _list_left_out(source)
     if status or options.left_out:
         return status
-    rows = sample_rows(
-        list(source.rows), data.max_rows if isinstance(data.max_rows, int) else None, data.seed
-    )
-    for row in add_system_prompt(rows, data.system_prompt):
-        shown: Mapping[str, object] = {"text": row["text"]} if source.passage_tokens else row
-        if source.shape in ("pictures", "clips"):
-            shown = as_trl_row(row, source.shape)
-        print(json.dumps(shown, ensure_ascii=False))
+    for row in add_system_prompt(data.selection.rows, data.system_prompt):
+        print(json.dumps(kind_of(source).as_record(row), ensure_ascii=False))
     return 0
 
 

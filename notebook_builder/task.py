@@ -88,5 +88,4 @@ class Task:
 
     # The page.
     dataset_uses: tuple[str, ...] = ()  # The catalog's data sets with such a `use` are suggested.
-    pair_headings: tuple[str, str] = ("Chosen", "Rejected")
     preview_note: str = ""  # What the model learns from the row that is shown.

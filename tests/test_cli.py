@@ -150,7 +150,7 @@ def test_advice_can_be_pasted_into_a_shell(tmp_path, capsys):
     assert (json.loads(shown.out), shown.err) == (chat("Which? A: x B: y", "B"), "")
 
 
-@pytest.mark.parametrize("step", ["data.source.read_records", "data.report.check_rows"])
+@pytest.mark.parametrize("step", ["data.source.load_rows", "data.report.select_rows"])
 def test_too_little_memory_is_one_line(step, tmp_path, capsys, monkeypatch):
     def exhausted(*_, **__):
         raise MemoryError

@@ -9,8 +9,8 @@ import soundfile
 from markupsafe import Markup
 
 from lora_kit.io.types import Media, Row
-from lora_kit.media.clips import SAMPLE_RATE, open_clip
-from lora_kit.media.pictures import open_picture
+from lora_kit.media.audio import SAMPLE_RATE, open_audio
+from lora_kit.media.images import open_image
 from lora_kit.media.store import media_of
 from notebook_builder.data.viewer import viewer_endpoint
 
@@ -44,9 +44,9 @@ def _as_address(content: bytes, is_picture: bool) -> str:
     """Written anew, so that the browser never gets a visitor's own bytes."""
     small = io.BytesIO()
     if is_picture:
-        picture = open_picture(content)
+        picture = open_image(content)
         picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
         picture.save(small, "JPEG", quality=85)
     else:
-        soundfile.write(small, open_clip(content), SAMPLE_RATE, format="MP3")
+        soundfile.write(small, open_audio(content), SAMPLE_RATE, format="MP3")
     return f"data:{'image/jpeg' if is_picture else 'audio/mpeg'};base64,{base64.b64encode(small.getvalue()).decode()}"

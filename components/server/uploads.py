@@ -13,11 +13,11 @@ from pathlib import Path, PureWindowsPath
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from lora_kit.io.table import MOST_FILE_BYTES
+from lora_kit.io.table import MAX_FILE_BYTES
 from notebook_builder.recipe import RecipeError
 
 KEEP_SECONDS = 3600
-MAX_UPLOAD_BYTES = MOST_FILE_BYTES
+MAX_UPLOAD_BYTES = MAX_FILE_BYTES
 MAX_STORED_BYTES = 10_000_000_000
 MAX_STORED_FILES = 2000
 MAX_FILES_AT_ONCE = 1000

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, WhisperFeatureExtractor
 
 from ..evaluate.passes import in_batches
 from ..io.types import Media, Row
-from ..media.clips import SAMPLE_RATE, open_clip
+from ..media.audio import SAMPLE_RATE, open_audio
 from ..media.store import MediaStore, media_of
 from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.media_ids import media_in
@@ -28,7 +28,7 @@ class Listener:
         self.extractor, self.store = extractor, store
 
     def features(self, clips: Sequence[Media]) -> torch.Tensor:
-        sounds = [open_clip(self.store.files[clip["key"]]) for clip in clips]
+        sounds = [open_audio(self.store.files[clip["key"]]) for clip in clips]
         with torch.autocast("cpu", enabled=False):  # It goes through numpy, which has no bfloat16.
             return self.extractor(sounds, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
 

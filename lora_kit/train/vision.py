@@ -18,7 +18,7 @@ from transformers.vision_utils import get_vision_window_index
 from ..evaluate.answers import GREEDY
 from ..evaluate.passes import in_batches, padded
 from ..io.types import Media
-from ..media.pictures import open_picture
+from ..media.images import open_image
 from ..media.store import MediaStore
 from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.image_layouts import Gemma3Layout, Gemma4Layout, ImageLayout, QwenLayout
@@ -45,7 +45,7 @@ class Tower:
         self, body: PreTrainedModel, projectors: list[torch.nn.Module], picture: Media
     ) -> list[torch.Tensor]:
         """Passes a picture through the tower, and returns what each projector is given."""
-        inputs = self.processor(images=[open_picture(self.store.files[picture["key"]])], return_tensors="pt")
+        inputs = self.processor(images=[open_image(self.store.files[picture["key"]])], return_tensors="pt")
         wanted = {"pixel_values", "image_position_ids", "image_grid_thw"}
         seen: dict[torch.nn.Module, torch.Tensor] = {}
         dtype = ready_tower(body)

@@ -14,7 +14,6 @@ from ..catalog.model_facts import ModelFacts
 from ..catalog.models import look_up_model
 from ..catalog.reward_models import RewardModelFacts, look_up_reward_model
 from ..catalog.vocabulary import check_tokenizer_options
-from ..data.documents import takes_documents
 from ..data.new_rows import with_new_rows
 from ..data.records import PASSAGE_TOKENS, DataNeeds, Progress
 from ..data.report import DataFacts, inspect_data
@@ -37,7 +36,9 @@ class Facts(NamedTuple):
     writer: ModelFacts | None = None  # Of the questions, where the recipe names one.
 
 
-def read_facts(recipe: Recipe, tasks: Sequence[Task], progress: Progress | None = None) -> Facts:
+def read_facts(
+    recipe: Recipe, tasks: Sequence[Task], progress: Progress | None = None, tokenize: bool = True
+) -> Facts:
     chosen = _choose_model(choose_task(tasks, recipe.method), recipe, progress)
     model = look_up_model(chosen[1] if chosen else recipe.model.id, recipe.model.revision)
     task = choose_task(tasks, recipe.method, model)
@@ -48,7 +49,7 @@ def read_facts(recipe: Recipe, tasks: Sequence[Task], progress: Progress | None 
     if not task.claims and not task.model_kind:
         task = _task_for_run(tasks, task, recipe, model, progress)
     model = task.as_trained(model, recipe) if task.as_trained else model
-    data = read_data(task, recipe, model.id if usable else None, progress, model)
+    data = read_data(task, recipe, model.id if usable and tokenize else None, progress, model)
     return Facts(
         task,
         model,
@@ -111,7 +112,7 @@ def read_data(
     )
     if recipe.applies("predict.source") and recipe.predict.source:
         data = with_new_rows(data, recipe.predict, options)
-    return replace(data, pair_headings=task.pair_headings, completion_length=task.step(recipe).answer_length)
+    return replace(data, completion_length=task.step(recipe).answer_length)
 
 
 def data_needs(task: Task, recipe: Recipe, model: ModelFacts | None = None) -> DataNeeds:
@@ -119,7 +120,7 @@ def data_needs(task: Task, recipe: Recipe, model: ModelFacts | None = None) -> D
     needs = DataNeeds(task.shapes, task.split_word, **columns, evaluation_rows=task.evaluation_rows)
     if "text" in task.shapes and recipe.data.needs_answers and recipe.data.format != "text":
         needs = needs._replace(needs_answer=True)
-    if not takes_documents(needs):
+    if not needs.kind.takes_documents:
         return needs
     length, limit = recipe.documents.passage_length, recipe.training.max_length
     if isinstance(length, int):

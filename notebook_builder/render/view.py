@@ -5,16 +5,12 @@ from functools import partial
 
 from lora_kit.evaluate.classifier_metrics import METRICS_BY_PROBLEM
 from lora_kit.evaluate.grading import METRICS_BY_KIND, OVERLAP
-from lora_kit.io.paths import named_columns, path_root
 from lora_kit.train.schedule import TRIAL_FACTORS
 
 from ..catalog.stack import pinned_packages
-from ..data.evaluation import evaluation_options
-from ..data.media import media_arguments
-from ..data.records import Source, file_arguments, recognition_arguments
+from ..data.records import Source
 from ..data.text_checks import has_inline_reasoning
 from ..plan.auto_values import BATCHING
-from ..plan.facts import data_needs
 from ..plan.plan import Plan
 from ..plan.storage import export_route
 from ..plan.waiting import minutes_by_stage, whole_minutes
@@ -25,7 +21,7 @@ from .literals import Written, base64_lines
 from .settings import Setting, reason_for, setting_groups
 
 # These give every row one prompt with one answer.
-SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
+SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template")
 
 
 def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, object]:
@@ -37,10 +33,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
     attention, fresh = plan.value("model.attn_implementation"), not settings.model.adapter
     groups, private = setting_groups(plan, quantized), [s for s in sources.values() if s.kind == "private"]
-    answers, private_documents = (
-        plan.workload.answers,
-        [source for source in private if source.passage_tokens],
-    )
+    answers = plan.workload.answers
     private_new_rows = "" if selection.new_rows else selection.new_rows_name
     writes_workbook = any("stored" in row for row in selection.new_rows[:1])
     needs, kinds = plan.workload.needs, [answers.kind] if answers else []
@@ -50,7 +43,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         **dict.fromkeys(plan.task.extras, True),
         "gguf": settings.output.ollama,
         "private_file": bool(private or plan.workload.writing or writes_workbook),
-        "documents": bool(private_documents),
+        "documents": selection.may_hold_documents,
         "launch": launches,
         "vllm": settings.applies("generation.vllm_mode"),
     }
@@ -115,9 +108,6 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
         "reason": partial(reason_for, plan),
         "duration": describe_minutes(plan.minutes),
-        "private_documents": private_documents,
-        "private_new_rows": private_new_rows,
-        "predict_file_options": file_arguments(settings.predict),
         "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
         "whole_duration": describe_minutes(whole_minutes(plan)),
     }
@@ -144,8 +134,6 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
     selection = plan.data.selection
     inside = selection.packed if with_data and not selection.second_file else None
     functions = [source.mapping[0] if source.mapping else None for source in sources.values()]
-    options, needs = plan.recipe.data, data_needs(plan.task, plan.recipe, plan.model)
-    column_options = media_arguments if plan.data.media else partial(recognition_arguments, needs=needs)
     return {
         "selection": selection,
         "sources": sources,
@@ -153,21 +141,8 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
         "chat": selection.train.shape != "text" and plan.task.chats,
         "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
         and not any(map(has_inline_reasoning, sources.values())),
-        "unrecognised": None in functions,
         "embedded": base64_lines(inside[0]) if inside else [],
-        "evaluation_rows": selection.evaluation_limit,
-        "hub_arguments": _hub_arguments,
-        "split_word": plan.task.split_word,
-        "follows_paths": _follows_paths,
-        "column_options": column_options(options),
-        "eval_column_options": column_options(evaluation_options(options)),
-        "file_options": file_arguments(options),
-        "eval_file_options": file_arguments(evaluation_options(options)),
     }
-
-
-def _follows_paths(source: Source) -> bool:
-    return any(name != path_root(name) for name in named_columns(source.mapping[1] if source.mapping else {}))
 
 
 def describe_minutes(minutes: tuple[float, float]) -> str:
@@ -182,12 +157,3 @@ def describe_minutes(minutes: tuple[float, float]) -> str:
 def _changed(plan: Plan, group: str, names: str) -> dict[str, object]:
     changes = {key: value for key, value in plan.recipe.changes().items() if plan.recipe.applies(key)}
     return {name: changes[key] for name in names.split() if (key := f"{group}.{name}") in changes}
-
-
-def _hub_arguments(source: Source) -> dict[str, str]:
-    config = "" if source.config == "default" else source.config
-    return {
-        name: value
-        for name, value in (("path", source.name), ("name", config), ("split", source.split))
-        if value
-    }

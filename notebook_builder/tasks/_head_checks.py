@@ -26,7 +26,8 @@ SKEWED = 10  # The commonest label's rows, to those of the rarest.
 
 def _column(source: Source) -> str:
     arguments = source.mapping[1] if source.mapping else {}
-    names = arguments.get("flags") or [arguments.get("response") or arguments.get("chat", "")]
+    flags = arguments.get("flags")
+    names = flags if isinstance(flags, list) else [arguments.get("response") or arguments.get("chat", "")]
     return f"{source.name}, column {', '.join(map(quote, names[:5]))}"
 
 
@@ -39,7 +40,7 @@ def _check_targets(plan: Plan) -> Iterator[Problem]:
     head, train = plan.workload.head, plan.data.selection.train
     if head and head.error:
         message = f"{_column(train)}: {head.error} See {_rows_with(train, {*head.error.answers})}."
-        commas = "commas" in str(head.error)
+        commas = head.error.code == "ambiguous_commas"
         fixes = (AS_TYPE[Quantity], AS_TYPE[SeveralLabels]) if commas else ()
         yield Problem("error", PROBLEM_TYPE if commas else "data.response_column", message, fixes)
     elif head and head.targets:

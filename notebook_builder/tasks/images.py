@@ -148,7 +148,7 @@ def _processor_template(model_id: str, revision: str) -> str:
 
 
 def _make_encoder(tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | None) -> ImageEncoder | None:
-    if shape != "pictures" or not (encoding.media and encoding.media.layout):
+    if shape != "image" or not (encoding.media and encoding.media.layout):
         return None
     tokenizer = replace(tokenizer, chat_template=encoding.media.template or tokenizer.chat_template)
     if not tokenizer.chat_template:
@@ -227,7 +227,7 @@ TASK = Task(
     metrics=(LOSS, EXACT_MATCH, STOP_RATE),
     extras=("images",),
     own_options=(RESOLUTION, TRAIN),
-    shapes=("pictures",),
+    shapes=("image",),
     encoder=TaskEncoder(_make_encoder, _check_rows, _settle),
     cost=TaskCost(vision_peaks, vision_sample_bytes, loads_towers=True, media_operations=tower_operations),
     workload=_workload,

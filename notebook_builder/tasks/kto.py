@@ -93,6 +93,5 @@ TASK = Task(
         "split_batches": no_split("KTO"),
     },
     dataset_uses=("kto", "preference"),
-    pair_headings=("Good", "Bad"),
     preview_note="A good answer becomes likelier, and a bad one less so.",
 )

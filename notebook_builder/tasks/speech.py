@@ -43,7 +43,7 @@ def _named_language(recipe: Recipe) -> str | None:
 
 
 def _transcripts(selection: Selection) -> list[str]:
-    rows = selection.rows if selection.train.shape == "clips" else []
+    rows = selection.rows if selection.train.shape == "audio" else []
     return [row["messages"][-1]["content"] for row in rows]
 
 
@@ -58,7 +58,7 @@ def _settle(recipe: Recipe, model: ModelFacts, selection: Selection) -> MediaEnc
 def _make_encoder(
     tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | None
 ) -> TranscriptEncoder | None:
-    if shape != "clips" or not encoding.media:
+    if shape != "audio" or not encoding.media:
         return None
     language = encoding.media.language
     try:  # Only the notebook has the model that detects the language.
@@ -133,7 +133,7 @@ TASK = Task(
     metrics=(LOSS,),
     extras=("speech",),
     own_options=(LANGUAGE,),
-    shapes=("clips",),
+    shapes=("audio",),
     encoder=TaskEncoder(_make_encoder, _check_rows, _settle),
     chats=False,
     cost=TaskCost(whisper_peaks, whisper_sample_bytes, media_operations=encoder_operations),

@@ -10,7 +10,7 @@ import transformers
 from lora_kit.evaluate.error_rates import TranscriptEvaluator, error_rates
 from lora_kit.evaluate.metric import Answer
 from lora_kit.evaluate.normalising import normalise_transcript
-from lora_kit.media.clips import check_clip
+from lora_kit.media.audio import check_audio
 from lora_kit.media.store import MEDIA_MARK, MediaStore
 from lora_kit.tokens.transcripts import TranscriptEncoder
 from lora_kit.train.speech import Listener, detect_language
@@ -72,7 +72,7 @@ def test_the_language_is_the_one_heard_in_most_clips():
     settings = SimpleNamespace(is_multilingual=True, lang_to_id={"<|da|>": 0, "<|en|>": 1})
     model = SimpleNamespace(generation_config=settings, device="cpu", dtype=torch.float32)
     model.detect_language = lambda features: (features[:, :, 10].argmax(dim=1) > 30).long()
-    store = MediaStore(check_clip)
+    store = MediaStore(check_audio)
     listener = Listener(transformers.WhisperFeatureExtractor(), store)
     low, high = (row_of("Metformin", store.add("a.wav", clip(pitch))) for pitch in (200, 4000))
     assert detect_language(model, listener, [low, high, high]) == "en"

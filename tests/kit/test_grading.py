@@ -17,7 +17,7 @@ from lora_kit.evaluate.metric import Outcome
 from lora_kit.evaluate.report import likely_range
 from lora_kit.export.spreadsheets import as_text_cell
 from lora_kit.io.answer_kinds import find_answer_kind, last_answer
-from lora_kit.io.rows import hold_out_chats
+from tests.data.rows import as_split
 from tests.support.samples import chat
 
 
@@ -110,19 +110,21 @@ def test_the_range_of_a_share_is_wilsons(right):
 def test_each_label_gives_its_share_and_none_gives_its_only_row():
     rows = rows_answering(["a"] * 140 + ["b"] * 40 + ["c"] * 19 + ["d"])
     for seed in range(5):
-        _, held_out = hold_out_chats(rows, seed, by_label=True)
+        _, held_out = as_split(rows, seed=seed, answers="labels")
         assert Counter(map(last_answer, held_out)) == {"a": 14, "b": 4, "c": 2}
 
 
 def test_rows_that_share_a_prompt_stay_on_one_side():
     rows = [chat(prompt, f"Answer {n}") for n in range(30) for prompt in (f"Why {n}?", f"why  {n}? ")]
-    training, held_out = hold_out_chats(rows, 0)
+    training, held_out = as_split(rows, answers="short_text")
     assert (len(training), len(held_out)) == (54, 6)
     assert not set(map(last_answer, training)) & set(map(last_answer, held_out))
 
 
 def test_one_prompt_with_many_answers_still_has_rows_held_out():
-    assert len(hold_out_chats([chat("Write a poem.", f"Poem {n}") for n in range(40)], 0)[1]) == 4
+    assert (
+        len(as_split([chat("Write a poem.", f"Poem {n}") for n in range(40)], answers="short_text")[1]) == 4
+    )
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():

@@ -10,7 +10,7 @@ import torch
 import transformers
 from peft import LoraConfig, get_peft_model
 
-from lora_kit.media.pictures import check_picture, open_picture
+from lora_kit.media.images import check_image, open_image
 from lora_kit.media.store import MEDIA_MARK, MediaStore
 from lora_kit.tokens.encoders import IGNORED
 from lora_kit.tokens.image_encoder import ImageEncoder, in_parts
@@ -48,7 +48,7 @@ def set_up(folder, family, resolution):
     more = {"image_seq_len": 16} if family.startswith("smolvlm") else {}
     with patch.object(kind, "check_argument_for_proper_class"):
         processor = kind(**parts, chat_template=tokenizer.chat_template, **more)
-    store = MediaStore(check_picture)
+    store = MediaStore(check_image)
     return ImageEncoder(tokenizer, layout, enable_thinking=False), Tower(images, layout, store), processor
 
 
@@ -65,7 +65,7 @@ def as_processed(processor, store, messages, **options):
     text = processor.tokenizer.apply_chat_template(
         list(map(in_parts, messages)), tokenize=False, enable_thinking=False, **options
     )
-    images = [open_picture(store.files[each["key"]]) for each in messages[0]["media"]]
+    images = [open_image(store.files[each["key"]]) for each in messages[0]["media"]]
     return processor(text=[text], images=[images], add_special_tokens=False, return_tensors="pt")
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from lora_kit.evaluate.metric import Outcome
 from lora_kit.evaluate.verdict import judge_losses
-from lora_kit.io.rows import hold_out, hold_out_rows
 from lora_kit.runtime.runtime import prepare_runtime
 from lora_kit.train.identity import identify_run
 from lora_kit.train.output_folder import check_output_folder
 from lora_kit.train.runs import Run
+from tests.data.rows import as_split
 from tests.support.tiny_models import make_tiny_model
 
 
@@ -16,23 +16,22 @@ def texts(values):
     return [{"text": str(value)} for value in values]
 
 
-@pytest.fixture(params=[hold_out, hold_out_rows])
-def split(request):
-    return request.param
+def split(rows, seed):
+    return as_split(rows, seed=seed)
 
 
 @pytest.mark.parametrize(("rows", "held"), [(19, 0), (20, 2), (995, 99), (5000, 200)])
-def test_a_tenth_is_held_out(split, rows, held):
+def test_a_tenth_is_held_out(rows, held):
     training, held_out = split(texts(range(rows)), seed=1)
     assert len(held_out) == held
     assert sorted(int(row["text"]) for row in training + held_out) == list(range(rows))
 
 
-def test_the_seed_decides_which(split):
+def test_the_seed_decides_which():
     assert split(texts(range(50)), 1) == split(texts(range(50)), 1) != split(texts(range(50)), 2)
 
 
-def test_no_held_out_row_occurs_in_training(split, capsys):
+def test_no_held_out_row_occurs_in_training(capsys):
     training, held_out = split(texts([*range(20)] * 3), 0)
     assert (len(training), len(held_out)) == (42, 6)
     assert not any(row in training for row in held_out)

@@ -187,7 +187,7 @@ def test_whisper_detects_the_language_trains_in_4_bits_and_works_merged_in_a_pip
     assert merged == pytest.approx(adapted, abs=0.05)
     answers = read_csv(tmp_path / "out/answers.csv")
     assert answers[0]["answer"].endswith("one is") and "31.0 seconds" in answers[1]["note"]
-    kernel.execute("from transformers import pipeline\nsound = kit.open_clip(media.files[clip['key']])")
+    kernel.execute("from transformers import pipeline\nsound = kit.open_audio(media.files[clip['key']])")
     assert kernel.value("pipeline('automatic-speech-recognition', 'out/merged')(sound)['text']").endswith(
         "one is"
     )

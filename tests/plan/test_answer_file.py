@@ -14,9 +14,9 @@ import pytest
 
 from lora_kit.evaluate.metric import Answer
 from lora_kit.export.answer_file import answer_file
+from lora_kit.io.embedded_data import find_or_upload
 from lora_kit.io.files import read_content
-from lora_kit.io.private_rows import find_or_upload
-from lora_kit.io.table import Table
+from lora_kit.io.options import FileOptions
 from lora_kit.media.new_rows import media_to_answer
 from notebook_builder import build, check
 from notebook_builder.data.media import new_store
@@ -195,8 +195,8 @@ def test_a_picture_that_is_written_into_a_row_stays_out_of_its_cells():
     line = json.dumps(
         {"id": 7, "messages": [{"role": "user", "content": [{"type": "image", "image": address}]}]}
     )
-    table = read_content(lambda: (f"{line}\n{line[:-5]}\n".encode(), "new.jsonl"), Table())
-    rows = [row for _, row in media_to_answer(table, None, "pictures", new_store("pictures"), "", [])]
+    table = read_content(lambda: (f"{line}\n{line[:-5]}\n".encode(), "new.jsonl"), FileOptions())
+    rows = [row for _, row in media_to_answer(table, None, "image", new_store("image"), "", [])]
     assert [(row["cells"]["id"], bool(row["note"])) for row in rows] == [("7", False), ("7", True)]
     assert address[30:60] not in str(rows)
 
@@ -205,7 +205,7 @@ def test_on_colab_a_missing_private_file_is_asked_for_once(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     uploads = iter(["new.csv"])
     files = SimpleNamespace(upload=lambda: {(name := next(uploads)): (tmp_path / name).touch()})
-    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(files=files))
     with pytest.raises(RuntimeError, match=r"no file at gone/new\.csv"):
-        find_or_upload("gone/new.csv", on_colab=False)
-    assert [str(find_or_upload("gone/new.csv", on_colab=True)) for _ in range(2)] == ["new.csv"] * 2
+        find_or_upload("gone/new.csv")
+    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(files=files))
+    assert [str(find_or_upload("gone/new.csv")) for _ in range(2)] == ["new.csv"] * 2

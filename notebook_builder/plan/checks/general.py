@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from lora_kit.documents.sections import FEWEST_TO_HOLD_OUT
+from lora_kit.kinds.holding_out import MIN_PASSAGES_TO_SPLIT
 from lora_kit.tokens.sequences import survives_cutting
 
-from ...data.row_checks import list_numbers
+from ...data.records import list_numbers
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
 from ..storage import is_long
@@ -77,7 +77,7 @@ def _rows(plan: Plan) -> Iterator[Problem]:
         message = f"{evaluation.name}: a random {most:,} of its {evaluation.total:,} rows are measured."
         yield Problem("notice", "data.eval_source", message)
     if selection.held_out == 0 and selection.count:
-        fewest = f"{FEWEST_TO_HOLD_OUT} passages" if train.passage_tokens else "20 rows"
+        fewest = f"{MIN_PASSAGES_TO_SPLIT} passages" if train.passage_tokens else "20 rows"
         message = (
             f"With under {fewest} none are held out, so there is no before and after. Add rows, or name some."
         )
@@ -91,7 +91,7 @@ def _rows(plan: Plan) -> Iterator[Problem]:
 
 
 def _has_answers(plan: Plan) -> bool:
-    return plan.data.selection.train.shape not in ("text", "prompts", "classes", "clips", "passages")
+    return plan.data.selection.train.shape not in ("text", "prompts", "classes", "audio", "passages")
 
 
 def _cuts(plan: Plan) -> Iterator[Problem]:

@@ -15,8 +15,8 @@ HOLDS = {
     "labels": "answers labelled good or bad",
     "prompts": "prompts to be rewarded",
     "classes": "texts with their labels",
-    "pictures": "pictures with their answers",
-    "clips": "clips with their transcripts",
+    "image": "pictures with their answers",
+    "audio": "clips with their transcripts",
     "passages": "documents",
 }
 
