@@ -14,7 +14,7 @@ from ..infer.assistant import Assistant, texts_of
 from ..io.answer_kinds import AnswerKind
 from ..io.rows import first_prompt
 from ..io.types import Media, Row
-from ..media.pictures import open_picture
+from ..media.images import open_image
 from ..media.store import MEDIA_MARK, media_of
 from ..runtime.preflight import Environment
 from ..runtime.process import is_script
@@ -59,7 +59,7 @@ class ImageTask(MediaTask):
             from IPython.display import display
 
             for image in media_in(item["input_ids"]):
-                shown = open_picture(self.tower.store.files[image["key"]])
+                shown = open_image(self.tower.store.files[image["key"]])
                 shown.thumbnail((400, 400))
                 display(shown)
         print(self.encoder.abridge(colour_sequence(item, self.encoder)))

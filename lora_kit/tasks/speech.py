@@ -20,7 +20,7 @@ from ..export.card_code import CardCode
 from ..export.decoding import decoding_for
 from ..infer.assistant import Assistant
 from ..io.types import Media, Row
-from ..media.clips import SAMPLE_RATE, open_clip
+from ..media.audio import SAMPLE_RATE, open_audio
 from ..media.store import MEDIA_MARK, media_of
 from ..runtime.preflight import Environment
 from ..runtime.process import is_script
@@ -65,7 +65,7 @@ class SpeechTask(MediaTask):
             from IPython.display import Audio, display
 
             clip = self.listener.store.files[media_in(item["input_ids"])[0]["key"]]
-            display(Audio(open_clip(clip), rate=SAMPLE_RATE))
+            display(Audio(open_audio(clip), rate=SAMPLE_RATE))
         super().show(item)
 
     def prepare_model(self, model: PreTrainedModel) -> None:

@@ -101,9 +101,7 @@ def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp
     kernel.run_all(
         notebook(changes | {"rewards.model_id": str(tmp_path / "judge/adapter.zip")}, rows=sums(40))
     )
-    asked = (
-        f"next(iter(task.rewards))(prompts={[row['prompt']] * 2}, completions={[row['chosen'], row['rejected']]})"
-    )
+    asked = f"next(iter(task.rewards))(prompts={[row['prompt']] * 2}, completions={[row['chosen'], row['rejected']]})"
     assert kernel.value(asked) == pytest.approx(expected, abs=1e-3)
     assert report()["after"]["reward"] != report()["before"]["reward"]
 
