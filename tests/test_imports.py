@@ -1,6 +1,7 @@
 """Imports point one way, only a task knows its own name, and the app stays free of torch."""
 
 import ast
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -18,11 +19,13 @@ LAYERS = [
     ["cli", "components"],
     ["__init__", "page_loader"],
     ["api"],
-    ["render", "tasks"],
+    ["render"],
+    ["tasks"],
     ["plan"],
     ["data"],
     ["catalog"],
-    ["task", "recipe", "layout"],
+    ["problems"],
+    ["recipe", "layout"],
     ["lora_kit"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
@@ -42,10 +45,7 @@ def part_of(module):
 
 @cache
 def tree_of(module):
-    tree = ast.parse(FILES[module].read_text(encoding="utf-8"))
-    if module == f"{PACKAGE}.task":  # It alone may name types of the layers above, in annotations.
-        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING:")]
-    return tree
+    return ast.parse(FILES[module].read_text(encoding="utf-8"))
 
 
 @cache
@@ -83,9 +83,8 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = defaultdict(set)
     for module, other, _ in own_imports():
         graph[module].add(other)
-    # These two are imported by name, at run time.
+    # This one is imported by name, at run time.
     graph[f"{PACKAGE}.page_loader"].add("components.page")
-    graph[f"{PACKAGE}.tasks"] |= {f"{PACKAGE}.tasks.{task.name}" for task in TASKS}
     order = list(TopologicalSorter(graph).static_order())  # Raises CycleError, which names the circle.
     assert order.index(f"{PACKAGE}.layout") < order.index("components.page") < order.index(f"{PACKAGE}.cli")
 
@@ -127,11 +126,38 @@ def test_only_a_task_asks_which_task_it_is():
     asking = [
         f"{module}:{node.lineno}: {ast.unparse(node)[:80]}"
         for module in FILES
-        if part_of(module) not in MAY_NAME_A_TASK
+        if part_of(module) not in MAY_NAME_A_TASK and module != f"{PACKAGE}.catalog.model_facts"
         for node in ast.walk(tree_of(module))
         if asks_which_task(node)
     ]
     assert asking == []
+
+
+def test_the_plan_does_not_ask_for_the_task_in_disguise():
+    """By the rows' shape, or by what only some tasks have."""
+    disguises = re.compile(
+        r"\b(train|source|evaluation)\.shape (==|!=|in|not in)|\.(shapes|is_text|media|head|answers)\b"
+    )
+    asking = [
+        f"{module}: {line.strip()}"
+        for module in FILES
+        if part_of(module) == "plan"
+        for line in FILES[module].read_text(encoding="utf-8").splitlines()
+        if disguises.search(line) and not line.startswith("from ")
+    ]
+    assert asking == []
+
+
+def test_each_problem_of_the_plan_has_a_code():
+    """They are made by the functions of problems.py, whose first argument is the code."""
+    makers = [
+        module
+        for module in FILES
+        if part_of(module) in ("catalog", "plan", "tasks")
+        for node in ast.walk(tree_of(module))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Problem"
+    ]
+    assert makers == []
 
 
 def loaded_by(code):

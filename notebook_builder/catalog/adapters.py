@@ -1,31 +1,25 @@
 """Finds out about an earlier adapter, from its folder, its zip file or the Hub."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from lora_kit.train.adapter_zip import names_a_zip, unzip_adapter
-
+from ..problems import error
 from ..recipe import Fix, LoraOptions, Problem
 from ..recipe.problems import quote
-from .hub_models import Repository, fetch_file, fetch_repository, hub_file, is_folder
-from .model_problems import HUB_ID
+from .hub_models import Repository, fetch_repository, hub_file, read_json
+from .places import Place, locate
 
 KEY = "model.adapter"
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
-PLAIN_STARTS = (True, False, "gaussian", "orthogonal", "eva")  # They leave the base weights alone.
-MAX_CONFIG_BYTES = 2**20
-_HUB_ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+).*", re.I)
+PLAIN_INITIALISATIONS = (True, False, "gaussian", "orthogonal", "eva")  # They leave the base weights alone.
 _SCORE_HEADS = ("classifier", "score", "pre_classifier")
 # How PEFT stores the targets of a mixture's experts, and what a recipe calls them.
 _EXPERT_NAMES = {"gate_up_proj": ("gate_proj", "up_proj")}
-START_AFRESH = Fix("Start a new adapter", {KEY: ""})
+NEW_ADAPTER = Fix("Start a new adapter", {KEY: ""})
 
 
 @dataclass(frozen=True)
@@ -39,122 +33,59 @@ class AdapterFacts:
     problems: tuple[Problem, ...] = ()
 
 
-def look_up_adapter(place: str) -> AdapterFacts:
+def look_up_adapter(named: str) -> AdapterFacts:
     """Never raises: what is wrong, or could not be checked, is in `problems`."""
-    text = place.strip()
-    if is_folder(text):
-        folder = Path(text).expanduser().resolve()
-        try:
-            return replace(_from_folder(folder), is_folder=True)
-        except OSError as error:
-            return _refused(str(folder), f"The folder {quote(str(folder))} cannot be read: {error.strerror}.")
-    if names_a_zip(text) and "://" not in text:
-        return _from_zip(text)
-    if address := _HUB_ADDRESS.fullmatch(text):
-        text = address[1]
-    if "/" in text and HUB_ID.fullmatch(text) and "--" not in text and ".." not in text:
-        return _from_hub(text)
-    if "://" in text:
-        return _refused(text, f"{quote(text)} is an address. Give a Hub id such as owner/name, or a folder.")
-    if text.endswith((*WEIGHTS, CONFIG)):
-        message = f"{quote(text)} is one of an adapter's files. Name the folder that holds it, or its zip."
-        return _refused(text, message)
-    cause = f"There is no folder {quote(text)} here, so it must be there where the notebook runs."
-    return replace(_unseen(text, "notice", cause), is_folder=True)
+    place = locate(named, CONFIG, needs_owner=True)
+    if not place.problem:
+        return replace(_read(place), is_folder=place.is_folder)
+    if place.is_folder and place.id.endswith((*WEIGHTS, CONFIG)):
+        cause = "is one of an adapter's files. Name the folder that holds it, or its zip."
+        return _refused("adapter_file_named", place, cause)
+    problem = place.problem_for(KEY, "Its size is a guess here; the notebook checks that it fits the model.")
+    problem = replace(problem, fixes=(NEW_ADAPTER,) if problem.level == "error" else ())
+    return AdapterFacts(place.id, is_folder=place.is_folder, problems=(problem,))
 
 
-def unzipped_folder(place: str) -> Path | None:
-    """Where a zipped adapter of this machine is unpacked. Raises RuntimeError for a zip that will not do."""
-    named = Path(place.strip())
-    # Asking for its folder first keeps a stranger's text from the disk.
-    if not (names_a_zip(place) and is_folder(str(named.parent))):
-        return None
+def _read(place: Place) -> AdapterFacts:
+    file = place.folder / CONFIG if place.folder else hub_file(place.id, "main", CONFIG)
+    if not (file and file.exists()):
+        return _not_an_adapter(place)
+    config, names = read_json(file) or {}, _file_names(place)
     try:
-        if not (file := named.expanduser().resolve()).is_file():
-            return None
-        folder = _unzip_once(file, file.stat().st_size, file.stat().st_mtime_ns)
-        return folder if folder.is_dir() else Path(unzip_adapter(file))
-    except OSError as error:
-        raise RuntimeError(f"{quote(place)} cannot be unpacked: {error.strerror}.") from None
-
-
-@lru_cache(maxsize=8)
-def _unzip_once(file: Path, _size: int, _modified: int) -> Path:
-    return Path(unzip_adapter(file))
-
-
-def _from_zip(text: str) -> AdapterFacts:
-    try:
-        folder = unzipped_folder(text)
-    except RuntimeError as error:
-        return _refused(text, str(error))
-    if folder is None:
-        cause = f"There is no file {quote(text)} here. Upload it to where the notebook runs, before Run all."
-        return replace(_unseen(text, "notice", cause), is_folder=True)
-    file, names = Path(text).expanduser().resolve(), {path.name for path in folder.iterdir()}
-    return replace(_read(str(file), folder / CONFIG, names), is_folder=True)
-
-
-def _from_folder(folder: Path) -> AdapterFacts:
-    names = {path.name for path in folder.iterdir()}
-    if CONFIG not in names and (folder / "adapter" / CONFIG).is_file():
-        message = f"{quote(str(folder))} is a run's output folder. Its adapter is in the folder adapter."
-        return _refused(str(folder), message, Fix("Use that adapter", {KEY: str(folder / "adapter")}))
-    if CONFIG not in names:
-        return _no_adapter(str(folder), "config.json" in names)
-    return _read(str(folder), folder / CONFIG, names)
-
-
-def _from_hub(repo_id: str) -> AdapterFacts:
-    config, shown = fetch_file(repo_id, "main", CONFIG), quote(repo_id)
-    if isinstance(config, Path):
-        listing = fetch_repository(repo_id, "main")
-        if isinstance(listing, Repository) and listing.sizes:
-            return _read(repo_id, config, set(listing.sizes))
-        # Some mirrors serve files and no listing.
-        return _read(repo_id, config, {*WEIGHTS, *(n for n in TOKENIZER if hub_file(repo_id, "main", n))})
-    if config in ("no file", "no revision", "too large"):
-        return _no_adapter(repo_id, hub_file(repo_id, "main", "config.json") is not None)
-    if config == "gated":
-        return _unseen(repo_id, "notice", f"{shown} is gated, so the notebook reads it with your token.")
-    if config == "unreachable":
-        return _unseen(repo_id, "warning", f"The Hub could not be asked about {shown}.")
-    # The Hub answers alike for a private adapter and for none, and adapters are pushed as private.
-    cause = (
-        f"There is no public adapter or folder {shown}: check the spelling. If it is private, the notebook "
-        "reads it with your token."
-    )
-    return _unseen(repo_id, "warning", cause)
-
-
-def _read(place: str, file: Path, names: set[str]) -> AdapterFacts:
-    shown = quote(place)
-    try:
-        config = dict(json.loads(file.read_bytes() if file.stat().st_size <= MAX_CONFIG_BYTES else b""))
         kind, start = config["peft_type"], config.get("init_lora_weights", True)
         lora = _lora_options(config) if kind == "LORA" else None
-    except (ArithmeticError, AttributeError, KeyError, OSError, RecursionError, TypeError, ValueError):
-        return _refused(place, f"The {CONFIG} of {shown} is not an adapter's config, so it cannot load.")
+    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
+        cause = f"cannot load: its {CONFIG} is not an adapter's config."
+        return _refused("bad_adapter_config", place, cause)
     if lora is None:
-        return _refused(
-            place, f"{shown} is an adapter of the type {quote(kind)}. Only LoRA can be continued."
-        )
-    if start not in PLAIN_STARTS:
-        message = (
-            f"{shown} was started with {quote(start)}, and does not fit the model's own weights. "
+        cause = f"is an adapter of the type {quote(kind)}. Only LoRA can be continued."
+        return _refused("adapter_not_lora", place, cause)
+    if start not in PLAIN_INITIALISATIONS:
+        cause = (
+            f"was started with {quote(start)}, and does not fit the model's own weights. "
             "Name the finished run's adapter folder, not a checkpoint."
         )
-        return _refused(place, message)
+        return _refused("adapter_rewrote_base", place, cause)
     if names.isdisjoint(WEIGHTS):
-        return _refused(place, f"{shown} has no weights ({WEIGHTS[0]}). Copy or upload it again.")
+        return _refused("no_weights", place, f"has no weights ({WEIGHTS[0]}). Copy or upload it again.")
     base, task = (config.get(name) for name in ("base_model_name_or_path", "task_type"))
     return AdapterFacts(
-        place,
+        place.id,
         lora,
         base_model=base if isinstance(base, str) and base.isprintable() and 0 < len(base) <= 1000 else None,
         task_type=task[:40] if isinstance(task, str) else None,
         has_tokenizer=names.issuperset(TOKENIZER),
     )
+
+
+def _file_names(place: Place) -> set[str]:
+    if place.folder:
+        return {path.name for path in place.folder.iterdir()}
+    listing = fetch_repository(place.id, "main")
+    if isinstance(listing, Repository) and listing.sizes:
+        return set(listing.sizes)
+    # Some mirrors serve files and no listing.
+    return {*WEIGHTS, *(name for name in TOKENIZER if hub_file(place.id, "main", name))}
 
 
 def _lora_options(config: Mapping[str, Any]) -> LoraOptions:
@@ -181,17 +112,16 @@ def _lora_options(config: Mapping[str, Any]) -> LoraOptions:
     )
 
 
-def _no_adapter(place: str, is_model: bool) -> AdapterFacts:
-    if not is_model:
-        return _refused(place, f"{quote(place)} has no {CONFIG}, so it is not an adapter.")
-    fix = Fix("Train it as the model", {"model.id": place, "model.revision": "main", KEY: ""})
-    return _refused(place, f"{quote(place)} is a whole model, not an adapter.", fix)
+def _not_an_adapter(place: Place) -> AdapterFacts:
+    if place.folder and hub_file(place.id, "main", f"adapter/{CONFIG}"):
+        cause = "is a run's output folder. Its adapter is in the folder adapter."
+        fix = Fix("Use that adapter", {KEY: str(place.folder / "adapter")})
+        return _refused("output_folder_named", place, cause, fix)
+    if hub_file(place.id, "main", "config.json"):
+        fix = Fix("Train it as the model", {"model.id": place.id, "model.revision": "main", KEY: ""})
+        return _refused("adapter_is_a_model", place, "is a whole model, not an adapter.", fix)
+    return _refused("not_an_adapter", place, f"has no {CONFIG}, so it is not an adapter.")
 
 
-def _refused(place: str, message: str, fix: Fix = START_AFRESH) -> AdapterFacts:
-    return AdapterFacts(place, problems=(Problem("error", KEY, message, (fix,)),))
-
-
-def _unseen(place: str, level: Literal["warning", "notice"], cause: str) -> AdapterFacts:
-    message = f"{cause} Its size is a guess here; the notebook checks that it fits the model."
-    return AdapterFacts(place, problems=(Problem(level, KEY, message),))
+def _refused(code: str, place: Place, cause: str, fix: Fix = NEW_ADAPTER) -> AdapterFacts:
+    return AdapterFacts(place.id, problems=(error(code, KEY, f"{quote(place.id)} {cause}", fix),))

@@ -6,6 +6,14 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 Kind = Literal["linear", "norm", "embedding", "head", "experts", "router", "other"]
+MAX_LAYERS = 1024
+
+
+def checked_depth(layers: int) -> int:
+    """A stranger's config must not make a reader build millions of layers."""
+    if layers not in range(1, MAX_LAYERS + 1):
+        raise ValueError("the config does not give the number of layers")
+    return layers
 
 
 class Module(NamedTuple):
@@ -78,7 +86,7 @@ class Architecture:
     encoder_depth: int = 0  # how many of `layers`, from the first, are an encoder's
     stack: str = ""  # the path of the layers, in a model that is only an encoder; or of both stacks, with {}
     outputs: int = 1  # of a head that scores or classifies
-    # Where it is trained on pictures:
+    # Where it is trained on images:
     tower: TowerShape | None = None
     adapted_part: Literal["language", "projector", "tower"] = "language"
     adapted_towers: frozenset[str] = frozenset()  # the paths in `towers` that are adapted, or trained whole

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .architecture import Architecture, Layer, Module
+from .architecture import Architecture, Layer, Module, checked_depth
 
 _T5 = {"d_kv": 64, "relative_attention_num_buckets": 32, "feed_forward_proj": "relu"}
 _MULTILINGUAL = _T5 | {"feed_forward_proj": "gated-gelu"}
@@ -11,12 +11,13 @@ _MULTILINGUAL = _T5 | {"feed_forward_proj": "gated-gelu"}
 SEQ2SEQ_FAMILIES: dict[str, Mapping[str, Any]] = {"t5": _T5, "mt5": _MULTILINGUAL, "umt5": _MULTILINGUAL}
 
 
-def read_encoder_decoder(given: Mapping[str, Any], max_layers: int) -> Architecture:
+def read_encoder_decoder(given: Mapping[str, Any]) -> Architecture:
     config = {**SEQ2SEQ_FAMILIES[given["model_type"]], **given}
     hidden, vocab = config["d_model"], config["vocab_size"]
-    depths = config["num_layers"], config.get("num_decoder_layers") or config["num_layers"]
-    if not all(depth in range(1, max_layers + 1) for depth in depths):
-        raise ValueError("the config does not give the number of layers")
+    depths = [
+        checked_depth(config.get(name) or config["num_layers"])
+        for name in ("num_layers", "num_decoder_layers")
+    ]
     outer = [Module("shared", "embedding", vocab, hidden)]
     for stack in ("encoder", "decoder"):
         outer.append(Module(f"{stack}.embed_tokens", "embedding", vocab, hidden, borrowed=True))

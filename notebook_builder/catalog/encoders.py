@@ -3,15 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
-from .architecture import Architecture, Layer, Module
+from .architecture import Architecture, Layer, Module, checked_depth
 
-COUNT_FROM_PADDING = (
-    "camembert",
-    "mpnet",
-    "roberta",
-    "xlm-roberta",
-    "xlm-roberta-xl",
-)  # They lose two positions.
+# Their positions start after the padding index, so they lose two.
+COUNT_FROM_PADDING = ("camembert", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl")
 
 
 class Names(NamedTuple):
@@ -61,13 +56,11 @@ ENCODER_FAMILIES = {
 }
 
 
-def read_encoder(config: Mapping[str, object], max_layers: int) -> Architecture:
+def read_encoder(config: Mapping[str, object]) -> Architecture:
     """BERT stands in for a family that is not listed. The caller checks that the sizes are numbers."""
     model_type, sizes = str(config["model_type"]), cast(Mapping[str, int], config)
     names, modern = ENCODER_FAMILIES.get(model_type, ENCODER_FAMILIES["bert"]), model_type == "modernbert"
     hidden, vocab, prefix = sizes["hidden_size"], sizes["vocab_size"], names.prefix
-    if sizes["num_hidden_layers"] not in range(1, max_layers + 1):
-        raise ValueError("the config does not give the number of layers")
     tables = {"tok_embeddings" if modern else "word_embeddings": vocab}
     if not modern and config.get("position_biased_input", True):
         tables["position_embeddings"] = sizes["max_position_embeddings"] or 512
@@ -100,7 +93,7 @@ def read_encoder(config: Mapping[str, object], max_layers: int) -> Architecture:
         vocab_size=vocab,
         tied=False,
         prefix=prefix,
-        layers=(layer,) * sizes["num_hidden_layers"],
+        layers=(layer,) * checked_depth(sizes["num_hidden_layers"]),
         outer=(*outer, Module(names.head[1], "head", hidden, 1, bias=True)),
         stack=f"{prefix}.{names.stack}",
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .architecture import Architecture, Layer, Module
+from .architecture import Architecture, Layer, Module, checked_depth
 from .encoder_decoders import SEQ2SEQ_FAMILIES, read_encoder_decoder
 from .encoders import read_encoder
 from .towers import towers_of
@@ -76,7 +76,6 @@ _LAYER_NORMS = {
 # The vision models whose language layers are those of another family.
 _LANGUAGE_MODELS = {"idefics3": "llama", "smolvlm": "llama", "qwen2_5_vl": "qwen2", "qwen3_vl": "qwen3"}
 ATTENTION_LAYERS = ("attention", "full_attention", "sliding_attention")
-MAX_LAYERS = 1024
 
 
 def family_of(model_type: str) -> str:
@@ -97,20 +96,18 @@ def read_architecture(config: Config, encoder: bool = False) -> Architecture:
     """Raises ValueError when the config does not give the model's dimensions."""
     try:
         if encoder:
-            return _checked(read_encoder(text_config(config), MAX_LAYERS))
+            return _checked(read_encoder(text_config(config)))
         if config["model_type"] == "whisper":
-            return _checked(read_whisper(config, MAX_LAYERS))
+            return _checked(read_whisper(config))
         seq2seq = config["model_type"] in SEQ2SEQ_FAMILIES
-        return _checked(read_encoder_decoder(config, MAX_LAYERS) if seq2seq else _decoder(config))
+        return _checked(read_encoder_decoder(config) if seq2seq else _decoder(config))
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise ValueError("the config does not give the model's dimensions") from error
 
 
 def _decoder(config: Config) -> Architecture:
     text, family = text_config(config), family_of(config["model_type"])
-    hidden, vocab, depth = text["hidden_size"], text["vocab_size"], text["num_hidden_layers"]
-    if depth not in range(1, MAX_LAYERS + 1):
-        raise ValueError("the config does not give the number of layers")
+    hidden, vocab, depth = text["hidden_size"], text["vocab_size"], checked_depth(text["num_hidden_layers"])
     unusual_layers = family == "granitemoehybrid" and set(text["layer_types"]) - set(ATTENTION_LAYERS)
     unusual_experts = family in ("granitemoehybrid", "gemma4") and text["num_local_experts"]
     modelled = family in FAMILIES and not (unusual_layers or unusual_experts)

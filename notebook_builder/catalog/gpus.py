@@ -24,6 +24,10 @@ class Gpu:
     def is_cpu(self) -> bool:
         return self.name == "cpu"
 
+    def holds(self, gib: float, margin: float = 1) -> bool:
+        """A CPU's memory is unknown, so it is taken to hold any run."""
+        return self.is_cpu or gib <= margin * self.capacity_gib
+
 
 @cache
 def catalog_gpus() -> tuple[Gpu, ...]:

@@ -1,6 +1,8 @@
 """Asks the Hub about models: as a stranger would, briefly, and without raising."""
 
+import json
 import os
+import re
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -17,6 +19,8 @@ from .patience import Downloads
 
 TIMEOUT_SECONDS = 5
 MAX_FILE_BYTES = 64 * 2**20  # about twice Gemma's tokenizer.json, the largest in common use
+MAX_CONFIG_BYTES = 4 * 2**20
+HUB_ID = re.compile(r"(?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 RETRY_SECONDS = 30
 REFRESH_SECONDS = 3600
 
@@ -60,6 +64,21 @@ def hub_file(id_or_folder: str, revision: str, filename: str) -> Path | None:
         return path if os.access(path, os.R_OK) and path.stat().st_size <= MAX_FILE_BYTES else None
     found = fetch_file(id_or_folder, revision, filename)
     return found if isinstance(found, Path) and found.is_file() else None
+
+
+def read_json(path: Path | Failure | None) -> dict[str, object] | None:
+    """None for a file that is missing, too large or no JSON object."""
+    try:
+        if isinstance(path, Path) and path.stat().st_size <= MAX_CONFIG_BYTES:
+            document = json.loads(path.read_bytes())
+            return document if isinstance(document, dict) else None
+    except (OSError, RecursionError, ValueError):
+        pass
+    return None
+
+
+def is_hub_id(text: str) -> bool:
+    return bool(HUB_ID.fullmatch(text)) and "--" not in text and ".." not in text
 
 
 @contextmanager

@@ -55,7 +55,12 @@ class ModelFacts:
     mxfp4: bool = False  # trains only when loaded with Mxfp4Config(dequantize=True)
     base_model: str | None = None  # the 16-bit original of a pre-quantized model
     problems: tuple[Problem, ...] = ()
-    vision: Vision | None = None  # of a model that can be trained on pictures
+    vision: Vision | None = None  # of a model that can be trained on images
+
+    @property
+    def usable(self) -> bool:
+        """Whether it can be trained at all, as far as could be seen."""
+        return not any(problem.level == "error" for problem in self.problems)
 
     @property
     def modelled(self) -> bool:
@@ -66,6 +71,11 @@ class ModelFacts:
     def encoder(self) -> bool:
         """Whether it is only an encoder, such as BERT, and so writes no text."""
         return self.model_type in model_types("encoders")
+
+    @property
+    def has_dropout(self) -> bool:
+        """Of its own, besides the adapter's."""
+        return self.encoder or self.seq2seq
 
     @property
     def text_alone(self) -> bool:

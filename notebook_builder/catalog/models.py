@@ -8,39 +8,31 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal
+from typing import Any
 
 from cachetools import cached
 
 from lora_kit.runtime.weight_files import loaded_weight_files
 
+from ..problems import error, notice, use_model, warning
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from .hub_models import (
+    HUB_ID,
     Failure,
     Repository,
     answer_cache,
     fetch_file,
     fetch_repository,
-    hub_file,
     hub_key,
     is_folder,
+    is_hub_id,
+    read_json,
 )
 from .model_facts import ModelFacts, facts_from_config, guess_facts, size_from_name
-from .model_problems import (
-    HUB_ID,
-    KEY,
-    adapter_only,
-    config_refusal,
-    is_gguf,
-    other_format,
-    refusal,
-    use_model,
-)
+from .model_problems import KEY, adapter_only, config_refusal, is_gguf, other_format
+from .places import unreadable_folder
 
-__all__ = ["ModelFacts", "catalog_configs", "catalog_encoders", "catalog_models", "hub_file", "look_up_model"]
-
-MAX_CONFIG_BYTES = 4 * 2**20
 _HUB_ADDRESS = re.compile(
     r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+(?:/[^/?#]+)?).*", re.I
 )
@@ -75,7 +67,7 @@ def catalog_encoders() -> list[ModelFacts]:
 
 
 def catalog_media_models() -> list[ModelFacts]:
-    """Those that are trained only on pictures, or on speech."""
+    """Those that are trained only on images, or on speech."""
     return [_catalog_facts(row["id"].lower()) for row in _rows_of("media_models")]
 
 
@@ -98,24 +90,23 @@ def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:
         text = address[1]
         if (section := text.partition("/")[0]) in ("datasets", "spaces", "collections", "models"):
             message = f"{quote(id_or_folder)} is a page under /{section}. Paste the address of one model."
-            return _unread(text, refusal(message))
+            return _unread(text, error("not_a_model_page", KEY, message))
     if text.lower() in _catalog():
         return _catalog_facts(text.lower())
-    if not HUB_ID.fullmatch(text) or "--" in text or ".." in text or text.endswith((".gguf", ".safetensors")):
+    if not is_hub_id(text) or text.endswith((".gguf", ".safetensors")):
         message = (
             f"{quote(text)} is neither a folder on this machine nor a Hub id. Give the folder that holds "
             "config.json, or an id such as Qwen/Qwen3-8B."
         )
-        return _unread(text, Problem("error", KEY, message, models_meant(text)))
+        return _unread(text, error("not_a_hub_id", KEY, message, *models_meant(text)))
     return _ask_hub(text, revision)
 
 
 def _folder_facts(folder: Path) -> ModelFacts:
     try:
         files = [(path.name, path.stat()) for path in folder.iterdir() if path.is_file()]
-    except OSError as error:
-        message = f"The folder {quote(str(folder))} cannot be read: {error.strerror}."
-        return replace(_unread(str(folder), refusal(message)), is_folder=True)
+    except OSError as failure:
+        return replace(_unread(str(folder), unreadable_folder(folder, failure)), is_folder=True)
     return _read_folder(folder, tuple((name, stat.st_size, stat.st_mtime_ns) for name, stat in files))
 
 
@@ -148,14 +139,13 @@ def _read(model_id: str, repository: Repository, find: Callable[[str], Path | Fa
     if not weights and (path == "no file" or "adapter_config.json" in repository.sizes):
         adapter = find("adapter_config.json")
         if isinstance(adapter, Path) or "adapter_config.json" in repository.sizes:
-            named = (_read_json(adapter) or {}).get("base_model_name_or_path")
+            named = (read_json(adapter) or {}).get("base_model_name_or_path")
             return _unread(model_id, adapter_only(model_id, _base_model(model_id, named) or base))
     if isinstance(path, str) and path != "too large":
         return _without_config(model_id, repository, path)
-    if (config := _read_json(path)) is None:
-        return _unread(
-            model_id, refusal(f"The config.json of {shown} is not a JSON config, so it cannot load.")
-        )
+    if (config := read_json(path)) is None:
+        message = f"The config.json of {shown} is not a JSON config, so it cannot load."
+        return _unread(model_id, error("bad_config", KEY, message))
     base = base or _base_model(model_id, config.get("_name_or_path"))
     if problem := config_refusal(model_id, config, base):
         return _unread(model_id, problem)
@@ -163,76 +153,59 @@ def _read(model_id: str, repository: Repository, find: Callable[[str], Path | Fa
         stored_bytes = sum(repository.sizes[name] for name in weights)
         facts = facts_from_config(model_id, config, repository.stored_parameters, stored_bytes)
     except ValueError:
-        known = replace(repository, model_type=config["model_type"])
-        return _guess(model_id, known, "warning", f"The config.json of {shown} does not give its dimensions.")
+        known = replace(repository, model_type=str(config["model_type"]))
+        message = f"The config.json of {shown} does not give its dimensions."
+        return _guess(model_id, known, warning("no_dimensions", KEY, message))
     if repository.sizes and not any(name.endswith((".safetensors", ".bin")) for name in repository.sizes):
         message = f"{shown} has a config but no weights (model.safetensors), so the notebook cannot load it."
-        facts = replace(facts, problems=(Problem("warning", KEY, message, use_model(base)),))
+        facts = replace(facts, problems=(warning("no_weights", KEY, message, *use_model(base)),))
     return replace(facts, base_model=base if facts.prequantized else None)
 
 
 def _without_config(model_id: str, repository: Repository, failure: Failure) -> ModelFacts:
-    shown = quote(model_id)
+    shown, base = quote(model_id), _base_model(model_id, repository.base_model)
     if failure == "no revision":
         message = f"{shown} has no such branch, tag or commit."
         fix = Fix("Use main", {KEY: model_id, "model.revision": "main"})  # An address may name the branch.
-        return _unread(model_id, Problem("error", "model.revision", message, (fix,)))
+        return _unread(model_id, error("no_such_revision", "model.revision", message, fix))
     if marked := re.search(r"[-_.](gguf|gptq|awq)\b", model_id, re.I):
-        base = _base_model(model_id, repository.base_model)
         return _unread(model_id, other_format(model_id, marked[1].upper(), base))
     if failure == "no file":
         message = f"{shown} has no config.json, so it is not a model that transformers can load."
-        return _unread(model_id, refusal(message, _base_model(model_id, repository.base_model)))
+        return _unread(model_id, error("no_config", KEY, message, *use_model(base)))
     if failure == "gated":
-        facts = _guess(
-            model_id, repository, "notice", f"{shown} is gated, so its config cannot be read here."
-        )
-        return replace(facts, gated=True)
+        message = f"{shown} is gated, so its config cannot be read here."
+        return replace(_guess(model_id, repository, notice("gated_config", KEY, message)), gated=True)
     nearest = _nearest_in_catalog(model_id)
     if failure == "unreachable":
-        cause = f"The Hub could not be asked about {shown}."
-        return _guess(model_id, repository, "warning", cause, use_model(None if "/" in model_id else nearest))
+        message = f"The Hub could not be asked about {shown}."
+        fixes = use_model(None if "/" in model_id else nearest)
+        return _guess(model_id, repository, warning("hub_unreachable", KEY, message, *fixes))
     if "/" not in model_id:
         message = f"There is no folder or model {shown}. A Hub id names its owner too, as in Qwen/Qwen3-8B."
-        return _unread(model_id, Problem("error", KEY, message, models_meant(model_id)))
+        return _unread(model_id, error("no_owner_in_id", KEY, message, *models_meant(model_id)))
     # The Hub answers alike for a private model and for none, and a private one must stay usable.
     cause = (
         f"There is no public model or folder {shown}: check the spelling. If the model is private, "
         "the notebook reads it with your token."
     )
-    return _guess(model_id, repository, "warning", cause, use_model(nearest))
+    return _guess(model_id, repository, warning("not_on_hub", KEY, cause, *use_model(nearest)))
 
 
-def _guess(
-    model_id: str,
-    repository: Repository,
-    level: Literal["warning", "notice"],
-    cause: str,
-    fixes: tuple[Fix, ...] = (),
-) -> ModelFacts:
+def _guess(model_id: str, repository: Repository, cause: Problem) -> ModelFacts:
     facts = guess_facts(model_id, repository.model_type, repository.stored_parameters)
     sized = repository.stored_parameters or size_from_name(Path(model_id).name)
     size = f"{facts.total_parameters / 1e9:.3g}B parameters" + ("" if sized else ", for want of a size")
-    message = f"{cause} Memory is a cautious guess for {size}; the notebook checks the fit when it runs."
+    message = f"Memory is a cautious guess for {size}; the notebook checks the fit when it runs."
     return replace(
         facts,
         base_model=_base_model(model_id, repository.base_model) if facts.prequantized else None,
-        problems=(Problem(level, KEY, message, fixes),),
+        problems=(replace(cause, message=f"{cause.message} {message}"),),
     )
 
 
 def _unread(model_id: str, problem: Problem) -> ModelFacts:
     return replace(guess_facts(model_id), problems=(problem,))
-
-
-def _read_json(path: Path | Failure) -> dict[str, Any] | None:
-    try:
-        if isinstance(path, Path) and path.stat().st_size <= MAX_CONFIG_BYTES:
-            document = json.loads(path.read_bytes())
-            return document if isinstance(document, dict) else None
-    except (OSError, RecursionError, ValueError):
-        pass
-    return None
 
 
 def _base_model(model_id: str, named: object) -> str | None:

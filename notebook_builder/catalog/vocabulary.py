@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from ..problems import error, warning
 from ..recipe import Fix, ModelOptions, Problem
 from ..recipe.problems import quote
-from .hub_models import hub_file, is_folder
+from .hub_models import HUB_ID, hub_file, is_folder
 from .model_facts import ModelFacts
-from .model_problems import HUB_ID
 
 KEY, ARGUMENTS = "model.tokenizer", "model.tokenizer_kwargs"
-OWN = (Fix("Use the model's own", {KEY: ""}),)
+OWN = Fix("Use the model's own", {KEY: ""})
 
 
 def check_tokenizer_options(options: ModelOptions, model: ModelFacts) -> tuple[Problem, ...]:
@@ -26,7 +26,7 @@ def check_tokenizer_options(options: ModelOptions, model: ModelFacts) -> tuple[P
         message = (
             f"No tokenizer.json could be read in {quote(place)}, so it is not checked against the model."
         )
-        return (Problem("warning", KEY, message, OWN),) if place else ()
+        return (warning("tokenizer_unchecked", KEY, message, OWN),) if place else ()
     return (*(_against_model(place, used, own, model) if place else ()), *_named_tokens(options, used))
 
 
@@ -36,33 +36,28 @@ def _against_model(
     size, rows = max(used.values(), default=0) + 1, model.architecture.vocab_size
     if model.known and size > rows:
         message = f"{quote(place)} has {size:,} tokens, and the model has embeddings for {rows:,}."
-        yield Problem("error", KEY, message, OWN)
+        yield error("tokenizer_too_large", KEY, message, OWN)
     # A chat model's tokenizer may rename a few of its base's reserved tokens, and nothing more.
     elif own and (other := sum(own.get(token) != index for token, index in used.items())) > len(used) / 20:
         message = (
             f"{other:,} of the {len(used):,} tokens of {quote(place)} are not the model's, so it would read "
             "your rows as nonsense. Choose a tokenizer of the same family."
         )
-        yield Problem("error", KEY, message, OWN)
+        yield error("tokenizer_mismatch", KEY, message, OWN)
 
 
 def _named_tokens(options: ModelOptions, vocabulary: dict[str, int]) -> Iterator[Problem]:
     arguments = options.tokenizer_kwargs
     for name, value in arguments.items():
         if name.endswith(("_token", "special_tokens")) and name != "use_auth_token":
-            tokens = (
-                list(value.values())
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list)
-                else [value]
-            )
+            listed = list(value.values()) if isinstance(value, dict) else value
+            tokens = listed if isinstance(listed, list) else [listed]
             if new := [token for token in tokens if isinstance(token, str) and token not in vocabulary]:
                 message = (
                     f"{quote(new[0])} is not one of the tokenizer's tokens, so the model never learnt it."
                 )
                 rest = {other: kept for other, kept in arguments.items() if other != name}
-                yield Problem("error", ARGUMENTS, message, (Fix(f"Remove {name}", {ARGUMENTS: rest}),))
+                yield error("unknown_token", ARGUMENTS, message, Fix(f"Remove {name}", {ARGUMENTS: rest}))
 
 
 def _vocabulary(place: str, revision: str) -> dict[str, int] | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from .architecture import Architecture, Layer, Module
+from .architecture import Architecture, Layer, Module, checked_depth
 
 ENGLISH_VOCABULARY = 51_864  # That of the models whose names end in .en.
 FRAMES = 1500  # What the encoder makes of any clip, which is padded to 30 seconds.
@@ -24,11 +24,9 @@ def language_codes() -> dict[str, str]:
     return codes | {code: code for code in codes.values()}
 
 
-def read_whisper(config: Mapping[str, int], max_layers: int) -> Architecture:
+def read_whisper(config: Mapping[str, int]) -> Architecture:
     hidden, vocab = config["d_model"], config["vocab_size"]
-    depths = config["encoder_layers"], config["decoder_layers"]
-    if not all(depth in range(1, max_layers + 1) for depth in depths):
-        raise ValueError("the config does not give the number of layers")
+    depths = checked_depth(config["encoder_layers"]), checked_depth(config["decoder_layers"])
     return Architecture(
         model_type="whisper",
         modelled=True,

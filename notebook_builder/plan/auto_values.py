@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from typing import Any, cast
 
 from lora_kit.tokens.batching import CUT_TO_FIT, choose_batching
 from lora_kit.tokens.sharing import SharedBatching, tree_size
@@ -11,10 +11,11 @@ from lora_kit.tokens.sharing import SharedBatching, tree_size
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import ModelFacts
 from ..recipe import Recipe
-from ..task import Task
-from .memory.estimate import MemoryEstimate, estimate_memory
-from .memory.run_shape import Dtype, RunShape
+from .decision import Choice, Decision
+from .memory.estimate import estimate_memory
+from .memory.run_shape import Dtype, RunShape, native_dtype
 from .speedups import FEWEST_KEPT, reasons_against
+from .task import Task
 from .workload import Step, Workload
 
 MARGIN = 0.95  # The share of a GPU that an automatic choice may plan to fill.
@@ -31,54 +32,29 @@ BATCHING = (
 )
 
 
-class Choice(NamedTuple):
-    value: Any
-    reason: str
-    provisional: bool = False  # The notebook chooses again, once it has seen the rows.
-
-
-@dataclass(frozen=True)
-class Decision:
-    task: Task
-    choices: dict[str, Choice]  # By dotted key, for each value that was `auto`.
-    token_budget: dict[str, int]  # Tokens that fit in a batch; see choose_batching.
-    run: RunShape
-    memory: MemoryEstimate
-    ruled_out: dict[str, str] = field(
-        default_factory=dict
-    )  # The chosen speed-ups that it goes without, and why.
-
-
 def choose_values(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
     decision = _best_candidate(task, recipe, model, gpu, workload)
     if "selective_recompute" not in decision.run.speedups:
         return decision
     # Only now, since it fills whatever room there is.
-    limits = (decision.token_budget[name] * task.cost.sequences_per_row for name in ("plain", "checkpointed"))
-    run = replace(decision.run, recompute_limits=(next(limits), next(limits)))
+    budget, sides = decision.token_budget, task.cost.sequences_per_row
+    run = replace(decision.run, recompute_limits=(sides * budget["plain"], sides * budget["checkpointed"]))
     return replace(decision, run=run, memory=estimate_memory(model, gpu, run))
 
 
 def _best_candidate(task: Task, recipe: Recipe, model: ModelFacts, gpu: Gpu, workload: Workload) -> Decision:
     """Of the candidates that fit: whole rows first, then no recomputation, then the candidates' own order."""
-    decisions = []
+    decisions, fitting = [], []
     for candidate in _candidates(recipe, model, gpu):
         decision = _decide_batching(task, recipe, model, gpu, workload, candidate)
         decisions.append(decision)
-        if (
-            _has_margin(decision.memory, gpu)
-            and not _shortened(decision)
-            and not decision.run.activation_checkpointing
-        ):
-            return decision
-    fitting = [decision for decision in decisions if _has_margin(decision.memory, gpu)]
+        if gpu.holds(decision.memory.peak_gib, MARGIN):
+            if not (_shortened(decision) or decision.run.activation_checkpointing):
+                return decision
+            fitting.append(decision)
     if not fitting:
         return min(decisions, key=lambda decision: decision.memory.peak_gib)
     return max(fitting, key=lambda decision: decision.run.length if _shortened(decision) else math.inf)
-
-
-def _has_margin(memory: MemoryEstimate, gpu: Gpu) -> bool:
-    return gpu.is_cpu or memory.peak_gib <= MARGIN * memory.capacity_gib
 
 
 def _shortened(decision: Decision) -> bool:
@@ -90,10 +66,9 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
     """Ways to settle quantization, optimizer and attention, fastest first."""
     fixed = {}
     if recipe.model.attn_implementation == "auto":
+        sdpa = Choice("sdpa", "runs on every GPU")
         eager = Choice("eager", "this model's attention has no sdpa form")
-        fixed["model.attn_implementation"] = (
-            eager if model.needs_eager else Choice("sdpa", "runs on every GPU")
-        )
+        fixed["model.attn_implementation"] = eager if model.needs_eager else sdpa
     if recipe.processes > 1 and recipe.hardware.ddp_find_unused_parameters == "auto":
         unused = Choice(True, "a batch may reach only some experts")
         fixed["hardware.ddp_find_unused_parameters"] = (
@@ -122,13 +97,6 @@ def _candidates(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Iterator[dict[st
             yield fixed | mode | optimizer
 
 
-def _precision(recipe: Recipe, model: ModelFacts, gpu: Gpu) -> Dtype:
-    """What lora_kit.runtime.hardware.choose_precision will pick on this GPU."""
-    if recipe.precision != "auto":
-        return cast(Dtype, recipe.precision)
-    return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
-
-
 def _why_not_packed(task: Task, recipe: Recipe, model: ModelFacts) -> str | None:
     """None leaves packing to the user's value, or to the rows' lengths."""
     if recipe.applies("training.packing") and recipe.training.packing != "auto":
@@ -150,15 +118,14 @@ def _decide_batching(
     def value(key: str) -> Any:
         return choices[key].value if key in choices else recipe.get(key)
 
-    dtype = _precision(recipe, model, gpu)
+    dtype = native_dtype(model, gpu) if recipe.precision == "auto" else cast(Dtype, recipe.precision)
     against = reasons_against(task, recipe, model, workload, dtype, value("model.attn_implementation"))
     shares = against.get("shared_prefixes") == ""
     if reason := _why_not_packed(task, recipe, model):
         choices["training.packing"] = Choice(False, reason)
     elif shares and recipe.training.packing == "auto":
-        choices["training.packing"] = Choice(False, "rows that share their opening need no padding")
-    step = task.step(recipe)
-    rollouts = step.rollouts
+        choices["training.packing"] = Choice(False, "rows that share a prefix need no padding")
+    step, rollouts = workload.step, workload.step.rollouts
     run = RunShape(
         quantization=value("quantization.mode"),
         double_quant=recipe.quantization.bnb_4bit_use_double_quant,
@@ -218,7 +185,7 @@ def _decide_batching(
     tree = run.cost.sequences_per_row * tree_size(budget, batch, run.length) if shares else 0
     ruled_out = {name: reason for name, reason in against.items() if reason}
     run = replace(run, speedups=run.speedups - {*ruled_out}, tree_tokens=tree)
-    return Decision(task, choices, budget, run, estimate_memory(model, gpu, run), ruled_out)
+    return Decision(choices, budget, run, estimate_memory(model, gpu, run), ruled_out)
 
 
 def _speed_budget(
@@ -238,16 +205,18 @@ def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: 
     """As choose_batching takes it. As many tokens in several sequences take less memory than in one."""
     run = replace(run, answer_length=0) if run.images else run  # One sequence stands for several answers.
     checkpointed = replace(run, activation_checkpointing=True)
-    budget = {
-        "plain": 64 * _most_that_fit(model, gpu, lambda count: replace(run, length=64 * count)),
-        "checkpointed": 64
-        * _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=64 * count)),
-        "context": model.max_position_embeddings or MAX_BATCH_TOKENS,
-    }
+
+    def max_tokens(run: RunShape) -> int:
+        return 64 * _largest_that_fits(model, gpu, lambda count: replace(run, length=64 * count))
+
+    context = model.max_position_embeddings or MAX_BATCH_TOKENS
+    budget = {"plain": max_tokens(run), "checkpointed": max_tokens(checkpointed), "context": context}
     if gpu.is_cpu:
         budget["batch"] = CPU_BATCH_TOKENS
     if step.rollouts:
-        answers = _most_that_fit(model, gpu, lambda count: replace(checkpointed, length=512, rollouts=count))
+        answers = _largest_that_fits(
+            model, gpu, lambda count: replace(checkpointed, length=512, rollouts=count)
+        )
         budget["rollout"] = 512 * answers
     if step.shuffled:
         budget["shuffled"] = True
@@ -260,11 +229,11 @@ def _token_budget(step: Step, recipe: Recipe, model: ModelFacts, gpu: Gpu, run: 
     return budget
 
 
-def _most_that_fit(model: ModelFacts, gpu: Gpu, run_with: Callable[[int], RunShape]) -> int:
+def _largest_that_fits(model: ModelFacts, gpu: Gpu, run_with: Callable[[int], RunShape]) -> int:
     low, high = 0, MAX_BATCH_TOKENS // 64
     while low < high:
         middle = (low + high + 1) // 2
-        if _has_margin(estimate_memory(model, gpu, run_with(middle)), gpu):
+        if gpu.holds(estimate_memory(model, gpu, run_with(middle)).peak_gib, MARGIN):
             low = middle
         else:
             high = middle - 1

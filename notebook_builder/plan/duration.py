@@ -1,4 +1,4 @@
-"""A rough range for the time that training takes. docs/memory.md says what it rests on."""
+"""A rough range for the time that training takes. docs/plan.md says what it rests on."""
 
 from lora_kit.speed.limits import share_kept
 
@@ -43,7 +43,7 @@ def estimate_minutes(
         layer.heads * layer.head_dim * length for layer in shape.layers if layer.mixer == "attention"
     )
     # The chunked loss computes its logits twice; attention's backward pass costs twice its forward pass.
-    head = run.cost.head_weights(shape)
+    head = shape.hidden_size * shape.vocab_size * run.cost.predicts_tokens
     operations = 2 * (passes * shape.active_weights + (3 + plain) * head) + 4 * (passes + backward) * attended
     if shape.encoder_depth:  # A token passes through one of the two stacks.
         operations /= 2

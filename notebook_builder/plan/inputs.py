@@ -20,7 +20,7 @@ def refuse_overwriting(plan: Plan, targets: Iterable[Path]) -> None:
         for key, path in _inputs(plan):
             if any(_is_same(place, path) for place in places):
                 message = f"Writing {quote(str(target))} would overwrite this. Save under another path."
-                raise RecipeError.about(key, message)
+                raise RecipeError.about(key, message, code="would_overwrite")
 
 
 def _inputs(plan: Plan) -> Iterator[tuple[str, Path]]:

@@ -4,8 +4,8 @@ from statistics import fmean
 
 from ..catalog.model_facts import ModelFacts
 from ..recipe import Recipe
-from ..task import Task
 from .memory.run_shape import Dtype
+from .task import Task
 from .workload import Workload
 
 SHARING_PAYS = 0.85  # The share of the tokens that may be left to compute.
@@ -13,7 +13,7 @@ SHORTEST_ROWS = 96  # A call of attention for each shorter row costs more than i
 FEWEST_KEPT = 256  # With room for fewer tokens than this, keeping layers gains next to nothing.
 
 GAINS = {
-    "shared_prefixes": "what the rows open with is computed once for a batch",
+    "shared_prefixes": "the rows' shared prefix is computed once for a batch",
     "selective_recompute": "a batch recomputes only the layers that it has no room to keep",
     "row_attention": "each packed row attends only to itself",
     "fused_norm": "each norm is one kernel",
@@ -73,7 +73,7 @@ def _against_layouts(
                 "rows outgrow this model's sliding window",
             ),
             (packing is True, "you turned packing on"),
-            (not sharing and not workload.may_share, "the rows are not known to open alike"),
+            (not sharing and not workload.may_share, "the rows are not known to share a prefix"),
             (bool(sharing) and sharing["usual"] > SHARING_PAYS * mean, "the rows have too little in common"),
         ],
         "row_attention": [

@@ -3,19 +3,19 @@
 from pathlib import PurePosixPath
 from typing import Literal
 
-from .auto_values import Choice
-from .plan import Plan
+from .decision import Choice
+from .draft import Draft
 from .waiting import whole_minutes
 
 LONG_RUN_MINUTES = 30
 DOWNLOAD_GIGABYTES = 1  # Colab does not download files of several GB.
 
 
-def is_long(plan: Plan) -> bool:
+def is_long(plan: Draft) -> bool:
     return whole_minutes(plan)[1] > LONG_RUN_MINUTES
 
 
-def choose_storage(plan: Plan) -> Choice:
+def choose_storage(plan: Draft) -> Choice:
     """What `auto` stands for."""
     folder = PurePosixPath(plan.recipe.output.output_dir)
     if not plan.on_colab:
@@ -29,10 +29,10 @@ def choose_storage(plan: Plan) -> Choice:
     return Choice("runtime", "the run takes under half an hour, and ends with a download")
 
 
-def export_route(plan: Plan) -> Literal["download", "drive", "hub"] | None:
+def export_route(plan: Draft) -> Literal["download", "drive", "hub"] | None:
     """How the merged model and the Ollama folder leave Colab. Other machines keep their disks."""
     output = plan.recipe.output
-    if not (plan.on_colab and (output.merge or output.ollama)):
+    if not (plan.on_colab and plan.merging):
         return None
     if (output.merge + output.ollama) * plan.merged_gigabytes <= DOWNLOAD_GIGABYTES:
         return "download"

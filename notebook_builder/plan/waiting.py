@@ -1,13 +1,12 @@
-"""A rough range for the whole wait, from installing to the results. docs/memory.md says what it rests on."""
+"""A rough range for the whole wait, from installing to the results. docs/plan.md says what it rests on."""
 
 import math
 from dataclasses import replace
 from statistics import fmean
 
 from ..catalog.model_facts import GIB
+from .draft import Draft
 from .duration import estimate_minutes
-from .plan import Plan
-from .writer import writing_minutes
 
 Range = tuple[float, float]  # The least and the most.
 
@@ -15,11 +14,11 @@ INSTALL_SECONDS = (40, 70)
 DOWNLOAD_BYTES_A_SECOND = (113e6, 55e6)
 LOADED_BYTES_A_SECOND = (270e6, 160e6)  # Read from the disk, and quantized or merged.
 ROUNDS_OF_ANSWERS = (2, 4)  # Before and after; also with a hint, and held to the labels.
-WRITTEN_TOKENS = 192  # Of a long answer, only the opening is written.
+MAX_NEW_TOKENS = 192  # Of a long answer, only the start is generated.
 ANSWERS_AT_ONCE = 32
 
 
-def minutes_by_stage(plan: Plan) -> dict[str, Range]:
+def minutes_by_stage(plan: Draft) -> dict[str, Range]:
     size, merges = plan.model.download_gib * GIB, bool(plan.merged_gigabytes)
     download = 0 if plan.model.is_folder else size
 
@@ -33,40 +32,34 @@ def minutes_by_stage(plan: Plan) -> dict[str, Range]:
         "train": plan.minutes,
         "measure": _measuring(plan, extra_rounds=merges),
     }
-    if plan.writer and plan.writer_run and plan.workload.writing:
-        own = plan.writer.download_gib * GIB
-        parts = (
-            at_rates(own * (plan.writer.id != plan.model.id), DOWNLOAD_BYTES_A_SECOND),
-            at_rates(own, LOADED_BYTES_A_SECOND),
-            writing_minutes(plan.writer, plan.gpu, plan.writer_run, plan.workload.writing),
-        )
+    if writer := plan.writing:
+        own = writer.model.download_gib * GIB
+        downloading = at_rates(own * (writer.model.id != plan.model.id), DOWNLOAD_BYTES_A_SECOND)
+        parts = downloading, at_rates(own, LOADED_BYTES_A_SECOND), writer.minutes
         stages["write"] = sum(least for least, _ in parts), sum(most for _, most in parts)
     # Merging reads the weights once, comparing loads the result, and “Use it” loads the base again.
     return stages | {"export": at_rates(3 * size, LOADED_BYTES_A_SECOND)} if merges else stages
 
 
-def whole_minutes(plan: Plan) -> Range:
+def whole_minutes(plan: Draft) -> Range:
     least, most = zip(*minutes_by_stage(plan).values(), strict=True)
     return sum(least), sum(most)
 
 
-def _loads_again(plan: Plan) -> bool:
+def _loads_again(plan: Draft) -> bool:
     """For “Use it”, where the base that was trained on has changed or is in other processes."""
-    lora, has_head = plan.lora, plan.task.adapter_type == "SEQ_CLS"
-    changed = has_head or bool(lora.modules_to_save) or lora.bias != "none" or lora.rewrites_base
+    lora, new_head = plan.lora, not plan.decision.run.cost.predicts_tokens
+    changed = new_head or bool(lora.modules_to_save) or lora.bias != "none" or lora.rewrites_base
     return changed or plan.recipe.processes > 1
 
 
-def _measuring(plan: Plan, extra_rounds: int) -> Range:
+def _measuring(plan: Draft, extra_rounds: int) -> Range:
     selection, measured = plan.data.selection, plan.data.lengths
     rows = 100 if selection.held_out is None else selection.held_out
     length = min(fmean(plan.workload.lengths), plan.value("training.max_length"))
-    answers = (
-        [each.length - each.first_trained for each in measured.sequences if each.last_stop >= 0]
-        if measured
-        else []
-    )
-    written = plan.step.answer_length or min(WRITTEN_TOKENS, max(answers, default=WRITTEN_TOKENS))
+    sequences = measured.sequences if measured else ()
+    answers = [each.length - each.first_trained for each in sequences if each.last_stop >= 0]
+    written = plan.step.answer_length or min(MAX_NEW_TOKENS, max(answers, default=MAX_NEW_TOKENS))
     written *= plan.step.sample_batch > 0 and not plan.workload.split
     losses = 2 + extra_rounds + (plan.evaluations.value if plan.eval_strategy != "no" else 0)
     run = replace(plan.decision.run, activation_checkpointing=False, length=math.ceil(length), processes=1)

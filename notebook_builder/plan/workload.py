@@ -1,54 +1,21 @@
-"""What a task trains on, and what one of its steps does, as far as length and batch depend on it."""
+"""What a task makes of the rows and the recipe, as far as the plan depends on it."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from statistics import NormalDist
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..data.answers import AnswerFacts
 from ..data.heads import HeadFacts
-from ..data.lengths import messages_of
-from ..data.report import DataFacts
+from .decision import Choice
 from .memory.run_shape import ImageLoad
 
 
 class Writing(NamedTuple):
-    """What a model writes before training, to make the rows."""
+    """What a model generates before training, to make the rows."""
 
     sentences: int
     prompt_tokens: int
     answer_tokens: int
-
-
-@dataclass(frozen=True)
-class Workload:
-    """The sequences to train on: a sample of their lengths, and how many there are."""
-
-    lengths: list[int]
-    count: int
-    split: bool
-    final: bool
-    reward_model_parameters: int = 0
-    answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
-    head: HeadFacts | None = None  # Where it learns them with a classification head.
-    sharing: Mapping[str, int] = field(default_factory=dict)  # Where it was measured; see measure_sharing.
-    has_turns: bool = False  # Some conversation is several sequences.
-    may_share: bool = False  # Rows that were not measured are likely to open alike.
-    writing: Writing | None = None
-    images: ImageLoad | None = None
-    answer_length: int = 0  # The most tokens that a row trains, where that is far fewer than it has.
-    choices: tuple[tuple[str, int | str, str], ...] = ()  # Made with the tokens: each key, value and reason.
-
-    @property
-    def needs(self) -> Mapping[str, int]:
-        """How long these rows should train. See steps_needed."""
-        return known.needs if (known := self.answers or self.head) else {}
-
-    @property
-    def labels(self) -> Mapping[str, int]:
-        """The rows of each, commonest first."""
-        return known.labels if (known := self.answers or self.head) else {}
 
 
 class Rollouts(NamedTuple):
@@ -74,31 +41,31 @@ class Step(NamedTuple):
         return self.rollouts.length if self.rollouts else 0
 
 
-def workload_of_rows(data: DataFacts) -> Workload:
-    """Measured where the rows and the tokenizer were seen, and guessed elsewhere. A pair counts once."""
-    workload, measured = _lengths_of_rows(data), data.lengths
-    if data.is_text:
-        return workload
-    if measured and measured.sequences:
-        return replace(workload, sharing=measured.sharing, has_turns=measured.has_turns)
-    opened = (
-        "chosen" in row or "tools" in row or messages_of(row)[0]["role"] == "system"
-        for row in data.selection.rows[:1]
-        if messages_of(row)
-    )
-    return replace(workload, may_share=bool(data.system_prompt) or any(opened))
+@dataclass(frozen=True)
+class Workload:
+    lengths: list[int]  # Of a sample of the sequences.
+    count: int
+    split: bool  # A row over the max length is split into several, and not cut.
+    final: bool  # False: the notebook measures the lengths again.
+    step: Step = field(default_factory=Step)
+    needs: Mapping[str, int] = field(default_factory=dict)  # How long to train; see steps_needed.
+    # From the steps and the plan's rate_scale. None: the method's default suits any rows.
+    learning_rate: Callable[[int, float], Choice] | None = None
+    rate_scale: float = 1  # The learning rate that it needs, against a decoder's of the same width.
+    sharing: Mapping[str, int] = field(default_factory=dict)  # Where it was measured; see measure_sharing.
+    may_share: bool = False  # Rows that were not measured are likely to share a prefix.
+    answer_length: int = 0  # The most tokens that a row trains, where that is far fewer than it has.
+    images: ImageLoad | None = None
+    writing: Writing | None = None
+    reward_model_parameters: int = 0
+    choices: tuple[tuple[str, int | str, str], ...] = ()  # Made with the tokens: each key, value and reason.
+    extras: tuple[str, ...] = ()  # What its notebook installs, by the names in catalog/extras.json.
 
-
-def _lengths_of_rows(data: DataFacts) -> Workload:
-    selection, measured = data.selection, data.lengths
-    count = selection.training_count or 1000
-    if measured and measured.sequences:
-        if not measured.paired:
-            count = max(1, round(count * len(measured.sequences) / measured.rows))
-        return Workload(measured.for_planning(), count, data.is_text, data.lengths_are_final)
-    if selection.rows and selection.train.shape:
-        return Workload(data.guess_lengths(), count, data.is_text, final=False)
-    # Lengths of instruction data are close to log-normal.
-    mean, normal = selection.train.mean_tokens or 300, NormalDist(-0.32, 0.8)
-    lengths = [round(mean * math.exp(normal.inv_cdf((index + 0.5) / 100))) for index in range(100)]
-    return Workload(lengths, count, data.is_text, final=False)
+    # The plan only passes these on, to the task's checks, its template and the page.
+    chats: bool = True  # Whether the model reads conversations through its chat template.
+    has_turns: bool = False  # Some conversation is several sequences.
+    answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
+    head: HeadFacts | None = None  # Where it learns them with a classification head.
+    labels: Mapping[str, int] = field(default_factory=dict)  # The rows of each, commonest first.
+    answer_kind: str | None = None
+    problem_type: str | None = None

@@ -1,27 +1,112 @@
-"""A file for each task, which declares it as TASK. Files that start with _ hold what tasks share."""
+"""Chooses the task. Each is declared as TASK in a file of its name; files that start with _ are shared."""
 
-from importlib import import_module
-from pkgutil import iter_modules
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
+from ..catalog.datasets import CatalogDataset, catalog_datasets
 from ..catalog.model_facts import ModelFacts
-from ..plan.task_lookup import choose_task
-from ..recipe import OPTIONS
-from ..task import Task
-from ._reward_checks import try_rewards
+from ..catalog.models import catalog_encoders, catalog_media_models, catalog_models, look_up_model
+from ..data.languages import choose_encoder
+from ..data.records import Progress, Shape
+from ..data.source import load_source
+from ..plan.draft import Draft
+from ..plan.facts import data_needs
+from ..plan.task import Task
+from ..problems import error, use_model
+from ..recipe import OPTIONS, Fix, Problem, Recipe
+from . import (
+    classify,
+    classify_encoder,
+    dpo,
+    grpo,
+    images,
+    kto,
+    questions,
+    reward,
+    rloo,
+    seq2seq,
+    sft,
+    speech,
+)
+from ._reward_checks import try_rewards as try_rewards
+from ._shape_checks import check_shape
 
-__all__ = ["TASKS", "find_task", "try_rewards"]
+GENERAL = {file.TASK.method: file.TASK for file in (sft, dpo, kto, grpo, rloo, reward, classify)}
+TASKS = (*GENERAL.values(), *(file.TASK for file in (seq2seq, classify_encoder, images, speech, questions)))
+# What the catalog of data sets calls each shape.
+DATASET_USES = {"messages": "sft", "preference": "preference", "labels": "kto", "prompts": "grpo"}
 
 
-def _list_tasks() -> tuple[Task, ...]:
-    """The general task of each method in the recipe's order, then those that claim a kind of model."""
-    files = [file.name for file in iter_modules(__path__) if not file.name.startswith("_")]
-    tasks = [import_module(f"{__name__}.{name}").TASK for name in files]
-    methods = OPTIONS["method"].words
-    return tuple(sorted(tasks, key=lambda task: (task.claims is not None, methods.index(task.method))))
+def find_task(method: str, model: ModelFacts | None = None, shape: Shape | None = None) -> Task:
+    """The first line that holds decides. A model that only one task can train comes before the data."""
+    if model and model.model_type == "whisper":
+        return _only(speech.TASK, "a speech model", method)
+    if model and model.seq2seq:
+        return _only(seq2seq.TASK, "an encoder-decoder model", method)
+    if model and model.encoder:
+        return _only(classify_encoder.TASK, "an encoder", method)
+    if model and not model.text_alone:
+        return _only(images.TASK, "a vision model", method)
+    if method == "sft" and shape == "passages":
+        return questions.TASK
+    if method == "sft" and shape == "pictures" and model and model.vision:
+        return images.TASK
+    return GENERAL[method]
 
 
-TASKS = _list_tasks()
+@cache  # The memory estimate's caches know a TaskCost by its identity.
+def _only(task: Task, model_kind: str, method: str) -> Task:
+    """`task` alone trains this kind of model. By another method, the plan says so and still describes it."""
+    if method == task.method:
+        return task
+
+    def wrong_method(plan: Draft) -> Iterator[Problem]:
+        message = f"{plan.model.id} is {model_kind}, which {method} cannot train. Only {task.method} can."
+        switch = Fix(f"Use {task.method}", {"method": task.method, "model.id": plan.recipe.model.id})
+        default = use_model(OPTIONS["model.id"].default_for(method))
+        yield error("wrong_method", "method", message, switch, *default)
+
+    asked = GENERAL[method]
+    return replace(
+        asked,
+        checks=(check_shape, wrong_method),
+        encoder=task.encoder,
+        as_trained=task.as_trained,
+        cost=replace(asked.cost, peaks=task.cost.peaks, sample_bytes=task.cost.sample_bytes),
+    )
 
 
-def find_task(method: str, model: ModelFacts | None = None) -> Task:
-    return choose_task(TASKS, method, model)
+def choose_task(recipe: Recipe, model: ModelFacts | None = None, progress: Progress | None = None) -> Task:
+    """As `find_task`. It reads the data only for a model such as Gemma, which takes text alone or with images."""
+    task = find_task(recipe.method, model, "passages" if recipe.documents.learn == "questions" else None)
+    if task is not sft.TASK or not (model and model.vision):
+        return task
+    shape = load_source(recipe.data, data_needs(task, recipe, model), progress=progress).shape
+    if not shape and recipe.data.media_column not in ("auto", "none"):  # Only the notebook sees the rows.
+        shape = "pictures"
+    return find_task(recipe.method, model, shape)
+
+
+def choose_model(recipe: Recipe, progress: Progress | None = None) -> tuple[ModelFacts, str]:
+    """With the reason, where it was auto."""
+    name, reason = recipe.model.id, ""
+    if name == "auto" and recipe.method == "classify":
+        needs = data_needs(classify.TASK, recipe)
+        name, reason = choose_encoder(load_source(recipe.data, needs, progress=progress))
+    elif name == "auto":
+        name, reason = OPTIONS["model.id"].default_for(recipe.method), "the usual model for this method"
+    return look_up_model(name, recipe.model.revision), reason
+
+
+def models_for(task: Task, recipe: Recipe) -> Iterator[ModelFacts]:
+    """The catalog's models that the same task would train."""
+    shape = data_needs(task, recipe).shapes[0]
+    for model in (*catalog_models(), *catalog_encoders(), *catalog_media_models()):
+        if find_task(task.method, model, shape) is task:
+            yield model
+
+
+def datasets_for(method: str) -> list[CatalogDataset]:
+    uses = [DATASET_USES.get(shape) for shape in data_needs(GENERAL[method], Recipe()).shapes]
+    return [entry for entry in catalog_datasets() if entry.use in uses]

@@ -1,4 +1,4 @@
-"""What can be said of a classifier's labels, rows and options before it starts."""
+"""What can be said of a classifier's labels and rows before it starts."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -6,11 +6,10 @@ from functools import lru_cache
 from lora_kit.io.answer_kinds import last_answer
 from lora_kit.io.targets import OneLabel, Quantity, SeveralLabels, read_quantity
 
-from ..catalog.adapters import START_AFRESH
 from ..data.heads import HeadFacts
 from ..data.records import Source, count_of, list_numbers
-from ..plan.checks.fixes import set_to_default
-from ..plan.plan import Plan
+from ..plan.draft import Draft
+from ..problems import error, notice, warning
 from ..recipe import Fix, Problem
 from ..recipe.problems import quote
 from ._answer_checks import check_rare_labels, check_unseen_labels
@@ -35,13 +34,13 @@ def _rows_with(source: Source, answers: Collection[str]) -> str:
     return list_numbers([number for number, answer in found if answer in answers], source.unit)
 
 
-def _check_targets(plan: Plan) -> Iterator[Problem]:
+def check_targets(plan: Draft) -> Iterator[Problem]:
     head, train = plan.workload.head, plan.data.selection.train
     if head and head.error:
         message = f"{_column(train)}: {head.error} See {_rows_with(train, {*head.error.answers})}."
         commas = "commas" in str(head.error)
         fixes = (AS_TYPE[Quantity], AS_TYPE[SeveralLabels]) if commas else ()
-        yield Problem("error", PROBLEM_TYPE if commas else "data.response_column", message, fixes)
+        yield error("bad_targets", PROBLEM_TYPE if commas else "data.response_column", message, *fixes)
     elif head and head.targets:
         if plan.recipe.classify.problem_type == "auto":
             yield from _say_reading(head, train)
@@ -58,18 +57,18 @@ def _say_reading(head: HeadFacts, train: Source) -> Iterator[Problem]:
             message = (
                 f"{column}: a cell is read as several labels, with {quote(targets.separator)} between them."
             )
-            yield Problem("notice", PROBLEM_TYPE, message, (AS_TYPE[OneLabel],))
+            yield notice("read_as_several_labels", PROBLEM_TYPE, message, AS_TYPE[OneLabel])
     elif isinstance(targets, Quantity):
         message = f"{column}: its values are learned as numbers, so an answer may fall between them."
-        yield Problem("notice", PROBLEM_TYPE, message, (AS_TYPE[OneLabel],))
+        yield notice("read_as_numbers", PROBLEM_TYPE, message, AS_TYPE[OneLabel])
     elif len(head.labels) > 2 and all(read_quantity(label) is not None for label in head.labels):
         message = (
             f"{column}: its numbers are taken as labels with no order. For a rating, numbers may do better."
         )
-        yield Problem("notice", PROBLEM_TYPE, message, (AS_TYPE[Quantity],))
+        yield notice("numbers_as_labels", PROBLEM_TYPE, message, AS_TYPE[Quantity])
 
 
-def _text_among_numbers(plan: Plan, head: HeadFacts) -> Iterator[Problem]:
+def _text_among_numbers(plan: Draft, head: HeadFacts) -> Iterator[Problem]:
     selection, targets = plan.data.selection, head.targets
     if isinstance(targets, SeveralLabels):
         return
@@ -91,38 +90,26 @@ def _find_text_among_numbers(source: Source, numeric: bool, decimal_comma: bool)
         f"{_column(source)}: {count_of(len(texts), 'row')} with text among the numbers, such as "
         f"{quote(texts[0])}: {_rows_with(source, {*texts})}. {fate}"
     )
-    return Problem("error" if len(texts) == len(answers) else "warning", source.key, message)
+    return (error if len(texts) == len(answers) else warning)("text_among_numbers", source.key, message)
 
 
-def _check_labels(plan: Plan, targets: OneLabel) -> Iterator[Problem]:
+def _check_labels(plan: Draft, targets: OneLabel) -> Iterator[Problem]:
     selection, counts = plan.data.selection, dict(targets.counts.most_common())
     if selection.train.kind != "file":  # Only its first rows are known.
         return
     yield from check_rare_labels(counts)
     measured = (row for row in selection.evaluation_rows if "messages" in row)
     yield from check_unseen_labels(counts, [label for row in measured for label in targets.labels_of(row)])
-    most, least = max(counts.values()), min(counts.values())
-    if most >= SKEWED * least and not plan.recipe.classify.class_weights:
-        message = f"The labels are skewed: the commonest has {most:,} rows, and the rarest {least:,}."
+    commonest, rarest = max(counts.values()), min(counts.values())
+    if commonest >= SKEWED * rarest and not plan.recipe.classify.class_weights:
+        message = f"The labels are skewed: the commonest has {commonest:,} rows, and the rarest {rarest:,}."
         fix = Fix("Give rare labels more weight", {"classify.class_weights": True})
-        yield Problem("notice", "classify.class_weights", message, (fix,))
+        yield notice("skewed_labels", "classify.class_weights", message, fix)
 
 
-def _check_cuts(plan: Plan) -> Iterator[Problem]:
+def check_cut_texts(plan: Draft) -> Iterator[Problem]:
     lengths, limit = plan.data.lengths, plan.value("training.max_length")
     if lengths and (cut := lengths.cuts(limit).cut):
         rows = lengths.name_rows(cut, plan.data.selection.train.unit)
         message = f"Only the first {limit:,} tokens are read of {rows}. The longest has {lengths.longest:,}."
-        yield Problem("warning", "training.max_length", message)
-
-
-def _check_options(plan: Plan) -> Iterator[Problem]:
-    if plan.recipe.model.adapter:
-        message = "A classifier starts from the model itself, since a head is made for its own labels."
-        yield Problem("error", "model.adapter", message, (START_AFRESH,))
-    if plan.recipe.model.padding_side == "left":
-        message = "A classifier's texts must be padded on the right, so that each starts at the same place."
-        yield Problem("error", "model.padding_side", message, (set_to_default("model.padding_side"),))
-
-
-HEAD_CHECKS = (_check_targets, _check_cuts, _check_options)
+        yield warning("rows_cut", "training.max_length", message)

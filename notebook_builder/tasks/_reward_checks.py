@@ -10,17 +10,18 @@ from lora_kit.train import rewards
 
 from ..catalog.reward_models import RewardModelFacts
 from ..data.records import Source, count_of, list_numbers
-from ..plan.plan import Plan
+from ..plan.draft import Draft
+from ..problems import LOCAL_FOLDER, error, notice, warning
 from ..recipe import Fix, Problem, Recipe, RecipeError, RewardOptions
 from ._reward_code import check_reward_code
 
 ANSWER_REWARDS = ("exact_match", "final_number")  # They compare with the row's own answer.
-CHARACTERS_A_TOKEN = 4
-CHECKED_ANSWERS = 2000
+CHARACTERS_PER_TOKEN = 4
+MAX_CHECKED_ANSWERS = 2000
 MAX_FIXES = 6
 
 
-def check_rewards(plan: Plan) -> Iterator[Problem]:
+def check_rewards(plan: Draft) -> Iterator[Problem]:
     recipe, chosen = plan.recipe, plan.recipe.rewards
     yield from _check_weights(chosen)
     selection = plan.data.selection
@@ -51,18 +52,16 @@ def _without(chosen: RewardOptions, *names: str) -> tuple[Fix, ...]:
 
 def _check_weights(chosen: RewardOptions) -> Iterator[Problem]:
     if not chosen.use:
-        yield Problem(
-            "error", "rewards.use", "Choose at least one reward: the model learns from nothing else."
-        )
+        message = "Choose at least one reward: the model learns from nothing else."
+        yield error("no_rewards", "rewards.use", message)
     idle = [name for name in chosen.use if not _weight(chosen, name)]
     if idle and len(idle) == len(chosen.use):
         fix = Fix("Set the weights to 1", {f"rewards.{name}_weight": 1.0 for name in idle})
         message = "Every weight is 0, so all answers score the same and nothing is learned."
-        yield Problem("error", f"rewards.{idle[0]}_weight", message, (fix,))
+        yield error("all_weights_zero", f"rewards.{idle[0]}_weight", message, fix)
     elif idle:
-        yield Problem(
-            "notice", f"rewards.{idle[0]}_weight", "With weight 0 it is reported, but teaches nothing."
-        )
+        message = "With weight 0 it is reported, but teaches nothing."
+        yield notice("weight_zero", f"rewards.{idle[0]}_weight", message)
 
 
 def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
@@ -75,7 +74,7 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
             f"{' and '.join(needing)} must compare with each prompt's right answer, and {source.name} has none "
             f"among {list_columns(source.columns)}. Set data.response_column, or choose other rewards."
         )
-        yield Problem("error", "rewards.use", message, (*fixes, *_without(chosen, *needing)))
+        yield error("reward_needs_answers", "rewards.use", message, *fixes, *_without(chosen, *needing))
     elif needing and source.rows:
         checked, numberless, long = _survey_answers(source)
         if "final_number" in needing and numberless:
@@ -87,19 +86,21 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
             most = 2 * len(numberless) > checked
             fixes = [Fix("Use exact match", {"rewards.use": swapped})] if most else []
             useless = len(numberless) == checked or (most and len(chosen.use) == 1)
-            yield Problem("error" if useless else "warning", "rewards.use", message, (*fixes,))
+            yield (error if useless else warning)("answers_without_number", "rewards.use", message, *fixes)
         if "exact_match" in needing and 2 * long > checked:
             message = (
                 f"{source.name}: most answers have over 20 words, which the model will hardly ever write "
                 "word for word, so exact_match will give it nothing to learn from."
             )
-            yield Problem("warning", "rewards.use", message, _without(chosen, "exact_match"))
+            yield warning(
+                "answers_too_long_to_match", "rewards.use", message, *_without(chosen, "exact_match")
+            )
 
 
 @lru_cache(maxsize=4)
 def _survey_answers(source: Source) -> tuple[int, list[int], int]:
     """How many were looked at, the rows whose answer has no number, and how many answers are long."""
-    step = len(source.rows) // CHECKED_ANSWERS + 1
+    step = len(source.rows) // MAX_CHECKED_ANSWERS + 1
     answers = [rewards.judged_text(row["answer"]) for row in source.rows[::step]]
     numbered = zip(source.numbers[::step], answers, strict=True)
     numberless = [number for number, answer in numbered if not rewards.final_number(answer)]
@@ -108,51 +109,49 @@ def _survey_answers(source: Source) -> tuple[int, list[int], int]:
 
 def _check_pattern(pattern: str) -> Iterator[Problem]:
     if not pattern.strip():
-        yield Problem("error", "rewards.pattern", r"Give a pattern, such as ^Answer: \d+$.")
+        yield error("no_pattern", "rewards.pattern", r"Give a pattern, such as ^Answer: \d+$.")
         return
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
-    except (re.error, RecursionError, OverflowError, ValueError) as error:
-        yield Problem("error", "rewards.pattern", f"This is not a regular expression: {error}.")
+    except (re.error, RecursionError, OverflowError, ValueError) as failure:
+        yield error("bad_pattern", "rewards.pattern", f"This is not a regular expression: {failure}.")
         return
     if "<think>" in pattern or "</think>" in pattern:
         message = "Rewards judge what follows </think>, so a pattern never sees the thinking or its tags."
-        yield Problem("warning", "rewards.pattern", message)
+        yield warning("pattern_sees_no_thinking", "rewards.pattern", message)
 
 
 def _check_length(target: int, completion_length: int) -> Iterator[Problem]:
-    if target > (most := CHARACTERS_A_TOKEN * completion_length):
+    if target > (most := CHARACTERS_PER_TOKEN * completion_length):
         message = (
             f"Answers are cut at {completion_length:,} tokens, about {most:,} characters, so they cannot reach "
             f"{target:,}. The model would learn never to stop."
         )
-        needed = -(-target // (CHARACTERS_A_TOKEN - 1))
+        needed = -(-target // (CHARACTERS_PER_TOKEN - 1))
         fixes = [Fix(f"Aim at {most * 3 // 4:,}", {"rewards.target_characters": most * 3 // 4})]
         if needed <= 131_072:
             fixes.append(Fix(f"Allow {needed:,} tokens", {"generation.max_completion_length": needed}))
-        yield Problem("warning", "rewards.target_characters", message, tuple(fixes))
+        yield warning("target_length_unreachable", "rewards.target_characters", message, *fixes)
 
 
 def _check_model(chosen: RewardOptions, judge: RewardModelFacts | None) -> Iterator[Problem]:
     if not judge:
         message = "Name the model that judges answers: a Hub id or a folder."
-        yield Problem("error", "rewards.model_id", message, _without(chosen, "model"))
+        yield error("no_reward_model", "rewards.model_id", message, *_without(chosen, "model"))
         return
     yield from judge.problems
     label, key = chosen.model_label, "rewards.model_label"
     if len(judge.labels) == 1 and label:
-        yield Problem(
-            "notice", key, "This model gives one score, so no label is used.", (Fix("Clear it", {key: ""}),)
-        )
+        message = "This model gives one score, so no label is used."
+        yield notice("no_effect", key, message, Fix("Clear it", {key: ""}))
     elif len(judge.labels) > 1 and label.casefold() not in [name.casefold() for name in judge.labels]:
         fault = f"It has no label {label!r:.60}." if label else "This classifier has several labels."
         fixes = tuple(Fix(f"Reward {name:.60}", {key: name}) for name in judge.labels[:MAX_FIXES])
-        yield Problem("error", key, f"{fault} Name the one to reward: {list_columns(judge.labels)}.", fixes)
+        message = f"{fault} Name the one to reward: {list_columns(judge.labels)}."
+        yield error("reward_label_needed", key, message, *fixes)
     if judge.is_folder and not judge.problems:
-        yield Problem(
-            "notice", "rewards.model_id", "This is on your disk, so the notebook runs only where it is."
-        )
+        yield notice("local_folder", "rewards.model_id", LOCAL_FOLDER)
 
 
 def try_rewards(recipe: Recipe, completion: str, answer: str) -> list[tuple[str, float, float | None]]:
@@ -171,11 +170,5 @@ def try_rewards(recipe: Recipe, completion: str, answer: str) -> list[tuple[str,
         if errors := [problem for problem in _check_pattern(chosen.pattern) if problem.level == "error"]:
             raise RecipeError(errors)
         rules["regex"] = rewards.regex_reward(chosen.pattern)
-    return [
-        (
-            name,
-            _weight(chosen, name),
-            rules[name]([completion], answer=[answer])[0] if name in rules else None,
-        )
-        for name in chosen.use
-    ]
+    scores = {name: rules[name]([completion], answer=[answer])[0] for name in chosen.use if name in rules}
+    return [(name, _weight(chosen, name), scores.get(name)) for name in chosen.use]

@@ -7,7 +7,13 @@ from functools import cache
 
 from ..layout import TEMPLATES
 
-TEMPLATE_FILES = ("sections/*.jinja", "tasks/base.jinja", "tasks/_prompted.jinja", "tasks/_rewarded.jinja")
+TEMPLATE_FILES = (
+    "sections/*",
+    "parts/*",
+    "tasks/base.jinja",
+    "tasks/_prompted.jinja",
+    "tasks/_rewarded.jinja",
+)
 _NEVER_WITH_REWARDS = re.compile("media|documents")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 

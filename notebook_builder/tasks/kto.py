@@ -3,45 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
-from lora_kit.evaluate.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
 from lora_kit.io.rows import balance_labels
 
+from ..data.records import DataNeeds
 from ..data.report import DataFacts
-from ..plan.checks.fixes import set_to_default
-from ..plan.memory.decoder import decoder_sample_bytes
+from ..plan.draft import Draft
+from ..plan.memory.decoder import decoder_sample_bytes, peaks_with_reference
 from ..plan.memory.run_shape import TaskCost
-from ..plan.plan import Plan
-from ..plan.workload import Step, Workload, workload_of_rows
+from ..plan.task import Task
+from ..plan.workload import Step, Workload
+from ..problems import error, notice, reset, warning
 from ..recipe import Fix, Problem, Recipe
-from ..task import Task
-from ._preference import peaks_with_reference
-from ._text import CHAT_ENCODER, LAYER_SPEEDUPS, NO_ADAPTER_ON_HEAD, NO_DISPATCH, no_split
+from ._refusals import NO_SPLIT
+from ._workloads import workload_of_rows
+from .dpo import PREFERENCE_CHECKS
+from .sft import CHAT_ENCODER, LAYER_SPEEDUPS
 
-LEAST_BATCH = 2
+MIN_BATCH = 2
 GOOD_WEIGHT, BAD_WEIGHT = "preference.desirable_weight", "preference.undesirable_weight"
 
 
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     """A pair becomes a good answer and a bad one."""
-    workload = workload_of_rows(data)
-    if data.selection.train.shape == "preference":
-        return replace(workload, count=2 * workload.count)
-    return workload
+    workload, step = workload_of_rows(data), Step(reference=True, least_batch=MIN_BATCH, shuffled=True)
+    answers = 2 if data.selection.train.shape == "preference" else 1
+    return replace(workload, count=answers * workload.count, step=step)
 
 
-def _step(recipe: Recipe) -> Step:
-    return Step(reference=True, least_batch=LEAST_BATCH, shuffled=True)
-
-
-def _check_batch(plan: Plan) -> Iterator[Problem]:
+def _check_batch(plan: Draft) -> Iterator[Problem]:
     key = "training.per_device_train_batch_size"
-    if plan.value(key) < LEAST_BATCH:
+    if plan.value(key) < MIN_BATCH:
         message = "KTO compares each answer with another in its batch, so it needs a batch of 2 or more."
-        yield Problem("error", key, message, (set_to_default(key),))
+        yield error("batch_too_small", key, message, reset(key))
 
 
-def _check_balance(plan: Plan) -> Iterator[Problem]:
+def _check_balance(plan: Draft) -> Iterator[Problem]:
     selection, options = plan.data.selection, plan.recipe.preference
     if selection.train.shape != "labels" or selection.train.kind != "file" or not selection.rows:
         return
@@ -51,11 +47,11 @@ def _check_balance(plan: Plan) -> Iterator[Problem]:
         message = (
             f"Every answer is labelled {'good' if good else 'bad'}. KTO learns little without both kinds."
         )
-        yield Problem("warning", "data.source", message)
+        yield warning("one_kind_of_answer", "data.source", message)
     elif options.desirable_weight == options.undesirable_weight == "auto":
         notes: list[str] = []
         balance_labels(selection.rows, notes.append)
-        yield from (Problem("notice", GOOD_WEIGHT, note) for note in notes)
+        yield from (notice("answers_balanced", GOOD_WEIGHT, note) for note in notes)
     elif (
         not 0.5 <= good * _weight(options.desirable_weight) / (bad * _weight(options.undesirable_weight)) <= 2
     ):
@@ -63,7 +59,7 @@ def _check_balance(plan: Plan) -> Iterator[Problem]:
             f"With {good:,} good and {bad:,} bad answers at these weights, one kind drowns out the other."
         )
         fix = Fix("Balance them", {GOOD_WEIGHT: "auto", BAD_WEIGHT: "auto"})
-        yield Problem("warning", GOOD_WEIGHT, message, (fix,))
+        yield warning("answers_unbalanced", GOOD_WEIGHT, message, fix)
 
 
 def _weight(value: float | str) -> float:
@@ -73,26 +69,13 @@ def _weight(value: float | str) -> float:
 TASK = Task(
     name="kto",
     method="kto",
-    trainer="KTOTrainer",
     config="KTOConfig",
-    template="tasks/kto.jinja",
-    metrics=(LOSS, PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS, EXACT_MATCH, STOP_RATE),
-    shapes=("labels", "preference"),
-    mixes_shapes=True,
-    split_word="prefs",
+    needs=DataNeeds(("labels", "preference"), split_word="prefs"),
     encoder=CHAT_ENCODER,
+    workload=_workload,
     # Mismatched answers also pass through the model and its reference.
     cost=TaskCost(peaks_with_reference, decoder_sample_bytes, passes_without_gradients=2),
-    workload=_workload,
-    step=_step,
+    checks=(*PREFERENCE_CHECKS, NO_SPLIT, _check_batch, _check_balance),
     speedups=LAYER_SPEEDUPS,
-    checks=(_check_batch, _check_balance),
-    unsupported={
-        "adapter_on_head": NO_ADAPTER_ON_HEAD,
-        "dispatch_batches": NO_DISPATCH,
-        "split_batches": no_split("KTO"),
-    },
-    dataset_uses=("kto", "preference"),
-    pair_headings=("Good", "Bad"),
-    preview_note="A good answer becomes likelier, and a bad one less so.",
+    preview_note="A good or chosen answer becomes likelier, and a bad or rejected one less so.",
 )

@@ -8,34 +8,40 @@ from statistics import fmean
 from lora_kit.documents.pairs import split_statements
 from lora_kit.documents.passages import estimate_tokens
 from lora_kit.documents.prompts import PAIR_TOKENS, writing_prompt
-from lora_kit.evaluate.metric import LOSS, STOP_RATE
 from lora_kit.io.types import Row
 from lora_kit.tokens.encoders import IGNORED, Encoder, TextEncoder, Tokens
 from lora_kit.train.schedule import steps_for_facts
 
+from ..catalog.model_facts import ModelFacts
 from ..data.answers import AnswerFacts
 from ..data.encoding import Encoded, Encoding, TaskEncoder
-from ..data.records import Shape
+from ..data.records import DataNeeds, Shape
 from ..data.report import DataFacts, Selection
 from ..data.tokenizer import LightTokenizer
-from ..plan.checks.fixes import set_to_default
-from ..plan.plan import Plan
-from ..plan.workload import Workload, Writing, workload_of_rows
-from ..plan.writer import writer_memory
+from ..plan.draft import Draft
+from ..plan.workload import Workload, Writing
+from ..problems import error, notice, reset, warning
 from ..recipe import Fix, Problem, Recipe
 from . import sft
-from ._answer_checks import check_rate, check_rate_trials
-from ._text import CHAT_ENCODER
+from ._answer_checks import LEARNING_RATE_CHECKS
+from ._length_checks import check_cuts
+from ._refusals import CAUSAL_ADAPTERS, refuse
+from ._shape_checks import check_shape
+from ._workloads import with_answers, workload_of_rows
+from .sft import CHAT_ENCODER
 
 WRITER = "documents.writer"
 KEPT_SHARE = 0.75  # Of the pairs that are asked for.
 PAIR_LENGTHS = (40, 48, 56, 64, 96)  # With the chat template.
 UNSEEN_SENTENCES, UNSEEN_PROMPT = 300, 450
 SMALL_WRITER = 1_000_000_000
+PASSAGE_TOKENS = 256  # Short, since the writer reads the passage again for each of its sentences.
 
 
-def _is_chosen(recipe: Recipe) -> bool:
-    return recipe.documents.learn == "questions"
+def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+    length = recipe.documents.passage_length
+    tokens = length if isinstance(length, int) else PASSAGE_TOKENS
+    return DataNeeds(("passages", "messages"), passage_tokens=tokens, wants_passages=True)
 
 
 class _PassageEncoder(TextEncoder):
@@ -71,69 +77,67 @@ def _writing(selection: Selection, count: int) -> Writing:
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     if data.selection.train.shape != "passages":
         workload = workload_of_rows(data)
-        return replace(workload, answers=AnswerFacts("facts", steps_for_facts(workload.count)))
-    writing = _writing(data.selection, recipe.documents.questions)
-    count = max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
-    answers = AnswerFacts("facts", steps_for_facts(count))
-    return Workload(list(PAIR_LENGTHS), count, False, False, answers=answers, may_share=True, writing=writing)
+    else:
+        writing = _writing(data.selection, recipe.documents.questions)
+        count = max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
+        workload = Workload(list(PAIR_LENGTHS), count, split=False, final=False, may_share=True)
+        workload = replace(workload, writing=writing, extras=("private_file",))  # To read questions.csv.
+    return with_answers(workload, AnswerFacts("facts", steps_for_facts(workload.count)))
 
 
-def _check_data(plan: Plan) -> Iterator[Problem]:
+def _check_data(plan: Draft) -> Iterator[Problem]:
     selection, writing = plan.data.selection, plan.workload.writing
     if selection.evaluation and selection.evaluation.shape == "passages":
         message = "Measuring needs questions with their answers, such as a CSV file, and these are documents."
-        yield Problem("error", "data.eval_source", message, (set_to_default("data.eval_source"),))
+        yield error("evaluation_needs_questions", "data.eval_source", message, reset("data.eval_source"))
     if writing and not writing.sentences:
-        yield Problem("error", "data.source", "The documents hold no sentence to ask about.")
-    if plan.recipe.data.answer_kind != "auto":
-        message = "These answers are graded by their facts."
-        yield Problem("error", "data.answer_kind", message, (set_to_default("data.answer_kind"),))
+        yield error("no_sentences", "data.source", "The documents hold no sentence to ask about.")
 
 
-def _check_writer(plan: Plan) -> Iterator[Problem]:
-    if not (plan.writer_run and (writer := plan.writer)):
+def _check_writer(plan: Draft) -> Iterator[Problem]:
+    if not plan.writing:
         return
-    reset = (set_to_default(WRITER),)
+    writer, memory, default = plan.writing.model, plan.writing.memory, reset(WRITER)
     if plan.recipe.documents.writer:
-        for problem in writer.problems:
-            yield Problem(problem.level, WRITER, problem.message, reset)
+        yield from (replace(problem, key=WRITER, fixes=(default,)) for problem in writer.problems)
         if writer.encoder or writer.architecture.encoder_depth or not writer.text_alone:
-            yield Problem("error", WRITER, f"{writer.id} is not a chat model for text.", reset)
-        elif not (memory := writer_memory(writer, plan.gpu, plan.writer_run)).fits:
+            message = f"{writer.id} is not a chat model for text."
+            yield error("writer_not_a_chat_model", WRITER, message, default)
+        elif not memory.fits:
             message = f"{writer.id} needs about {memory.peak_gib:.1f} GiB to write, too much for the {plan.gpu.name}."
-            yield Problem("warning", WRITER, message, reset)
+            yield warning("writer_too_large", WRITER, message, default)
         if writer.gated:
-            yield Problem(
-                "notice", WRITER, f"{writer.id} is gated: accept its terms, and add HF_TOKEN to the secrets."
-            )
+            message = f"{writer.id} is gated: accept its terms, and add HF_TOKEN to the secrets."
+            yield notice("gated", WRITER, message)
     if writer.total_parameters < SMALL_WRITER:
-        yield Problem(
-            "notice", WRITER, f"{writer.id} is small for a writer. Read its pairs, or name a larger one."
-        )
+        message = f"{writer.id} is small for a writer. Read its pairs, or name a larger one."
+        yield notice("writer_small", WRITER, message)
     if plan.recipe.processes > 1:
         fix = Fix("Use one GPU", {"hardware.num_gpus": 1, "hardware.num_nodes": 1})
         message = (
             "Questions are written on one GPU. To train on several, bring questions.csv back as the data."
         )
-        yield Problem("error", "hardware.num_gpus", message, (fix,))
+        yield error("writer_needs_one_gpu", "hardware.num_gpus", message, fix)
     if plan.recipe.output.storage == "hub":
         message = "The Hub keeps the checkpoints but not the questions, so a new runtime writes those again."
-        yield Problem("warning", "output.storage", message, (Fix("Use Drive", {"output.storage": "drive"}),))
+        fix = Fix("Use Drive", {"output.storage": "drive"})
+        yield warning("questions_not_kept", "output.storage", message, fix)
 
 
 TASK = replace(
     sft.TASK,
     name="questions",
-    claims=lambda model: False,
-    chosen_by=_is_chosen,
-    template="tasks/questions.jinja",
-    metrics=(LOSS, STOP_RATE),
-    own_options=("documents.learn",),
-    shapes=("passages", "messages"),
-    mixes_shapes=True,
+    needs=_needs,
     encoder=TaskEncoder(_make_encoder, _check_rows),
+    fixed={"data.merge_labels": False},
     workload=_workload,
-    checks=(_check_data, _check_writer),
-    last_checks=(check_rate, check_rate_trials),
-    dataset_uses=(),
+    checks=(
+        check_shape,
+        _check_data,
+        refuse("data.answer_kind", "These answers are graded by their facts."),
+        _check_writer,
+        check_cuts,
+        *CAUSAL_ADAPTERS,
+        *LEARNING_RATE_CHECKS,
+    ),
 )

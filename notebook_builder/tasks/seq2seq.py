@@ -1,33 +1,31 @@
 """Supervised fine-tuning of an encoder-decoder model of the T5 family."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
 from lora_kit.tokens.encoders import Seq2SeqEncoder
 
 from ..catalog.architecture import Architecture
-from ..catalog.model_facts import ModelFacts
 from ..data.encoding import Encoded, Encoding, TaskEncoder
-from ..data.records import Shape, about_rows, list_numbers
+from ..data.records import DataNeeds, Shape, about_rows, list_numbers
+from ..data.report import DataFacts
 from ..data.template_checks import rows_with_reasoning
 from ..data.tokenizer import LightTokenizer
-from ..plan.checks.fixes import set_to_default
-from ..plan.checks.options import NO_RNG_STATE
 from ..plan.memory.activations import FP32
 from ..plan.memory.decoder import decoder_peaks, decoder_sample_bytes
 from ..plan.memory.encoder_decoder import encoder_decoder_generation_bytes, encoder_decoder_peaks
 from ..plan.memory.run_shape import Peaks, RunShape, TaskCost
-from ..plan.plan import Plan
-from ..recipe import Problem
-from ..task import Task
-from ._text import ANSWER_CHECKS, rows_with_answers, supervised_step
+from ..plan.task import Task
+from ..plan.workload import Workload
+from ..problems import warning
+from ..recipe import Problem, Recipe
+from ._answer_checks import ANSWER_CHECKS
+from ._length_checks import check_cuts, check_left_out
+from ._refusals import continues_adapters, lacks_modules, no_flash_attention, no_fsdp, refuse
+from ._shape_checks import check_shape
+from ._workloads import rows_with_answers
 
-MODEL_KIND = "an encoder-decoder model"
 T5_WORDS = 32128
-
-
-def _claims(model: ModelFacts) -> bool:
-    return model.seq2seq
 
 
 def _make_encoder(
@@ -38,21 +36,18 @@ def _make_encoder(
 
 def _check_rows(encoded: Encoded) -> Iterator[Problem]:
     lengths, unit = encoded.lengths, encoded.source.unit
-    for reason, numbers in (lengths.lost | lengths.refused).items():
-        message = f"Left out of training, because {reason}: {lengths.name_rows(numbers, unit)}."
-        yield Problem("warning" if lengths.sequences else "error", "data.source", message)
+    yield from check_left_out(encoded)
     if reasoned := rows_with_reasoning(encoded.source)[0]:
         message = about_rows(encoded.source, reasoned, "reasoning")
-        yield Problem(
-            "warning", "data.source", f"{message} This model has no place for it, so it is not trained."
-        )
+        message = f"{message} This model has no place for it, so it is not trained."
+        yield warning("reasoning_not_trained", "data.source", message)
     if lengths.unknown:
         characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])
         message = (
             f"This model's vocabulary lacks {characters}, as in {list_numbers(list(lengths.unknown), unit)}. "
             "It reads them as <unk> and can never write them. Replace them, or choose another model."
         )
-        yield Problem("warning", "data.source", message)
+        yield warning("characters_not_in_vocabulary", "data.source", message)
 
 
 def _peaks(shape: Architecture, run: RunShape) -> Peaks:
@@ -70,43 +65,31 @@ def _sample_bytes(shape: Architecture, run: RunShape) -> float:
     return decoder_sample_bytes(shape, run)
 
 
-def _check_options(plan: Plan) -> Iterator[Problem]:
-    for key, refused, cause in (
-        ("training.packing", True, "its encoder would let packed rows see each other"),
-        ("data.train_on", "everything", "only what its decoder writes can be trained"),
-        ("model.chat_template", "chatml", "it has no tokens for a chat template"),
-        ("model.padding_side", "left", "its answers must be padded on the right"),
-    ):
-        if plan.recipe.get(key) == refused:
-            yield Problem("error", key, f"{plan.model.id} is {MODEL_KIND}: {cause}.", (set_to_default(key),))
+def _workload(data: DataFacts, recipe: Recipe) -> Workload:
+    return replace(rows_with_answers(data, recipe), rate_scale=2)
 
 
 TASK = Task(
     name="seq2seq",
     method="sft",
-    claims=_claims,
-    model_kind=MODEL_KIND,
-    loader="AutoModelForSeq2SeqLM",
-    adapter_type="SEQ_2_SEQ_LM",
-    trainer="Seq2SeqTrainer",
     config="Seq2SeqTrainingArguments",
-    template="tasks/seq2seq.jinja",
-    metrics=(LOSS, EXACT_MATCH, STOP_RATE),
-    shapes=("messages",),
+    needs=DataNeeds(("messages",)),
     encoder=TaskEncoder(_make_encoder, _check_rows),
+    fixed={"model.enable_thinking": False},
+    workload=_workload,
     cost=TaskCost(_peaks, _sample_bytes),
-    thinks=False,
-    workload=rows_with_answers,
-    step=supervised_step,
-    rate_scale=2,
-    checks=(_check_options,),
-    last_checks=ANSWER_CHECKS,
-    unsupported={
-        "checkpointing_without_rng_state": NO_RNG_STATE,  # T5 has dropout of its own.
-        "flash_attention_2": "FlashAttention cannot add T5's position bias to its scores; auto takes sdpa.",
-        "fsdp": "FSDP is offered for decoder-only models, and this is an encoder-decoder.",
-    },
-    refused_shapes={"text": "it needs a prompt and an answer, not plain text"},
-    absent_modules={"shared": "T5 never calls shared, so training it would do nothing. Name embed_tokens."},
+    checks=(
+        check_shape,
+        check_cuts,
+        refuse("training.packing", "T5's encoder would let packed rows see each other.", True),
+        refuse("data.train_on", "Only what T5's decoder writes can be trained.", "everything"),
+        refuse("model.chat_template", "T5 has no tokens for a chat template.", "chatml"),
+        refuse("model.padding_side", "T5's answers must be padded on the right.", "left"),
+        no_flash_attention("FlashAttention cannot add T5's position bias to its scores"),
+        no_fsdp("FSDP is offered for decoder-only models, and this is an encoder-decoder"),
+        lacks_modules("T5 never calls {}, so training it would do nothing. Name embed_tokens.", "shared"),
+        continues_adapters("SEQ_2_SEQ_LM"),
+        *ANSWER_CHECKS,
+    ),
     preview_note="The encoder reads the context, and the decoder writes the rest.",
 )

@@ -7,7 +7,8 @@ import pytest
 from cachetools import cached
 
 from notebook_builder.catalog import hub_models, models
-from notebook_builder.catalog.models import catalog_configs, hub_file, look_up_model
+from notebook_builder.catalog.hub_models import hub_file
+from notebook_builder.catalog.models import catalog_configs, look_up_model
 from tests.support.hub import StandInHub
 
 QWEN = "Qwen/Qwen3-0.6B"
@@ -83,11 +84,11 @@ def test_pasted_forms_of_an_id(typed):
 def test_what_is_no_id_and_no_folder_is_an_error_without_a_request(hub, typed):
     problem = only_problem(look_up_model(typed))
     assert (problem.level, problem.key, hub.requests) == ("error", "model.id", [])
-    assert "neither a folder" in problem.message
+    assert problem.code == "not_a_hub_id"
 
 
 def test_a_data_set_address_is_not_a_model(hub):
-    assert "/datasets" in only_problem(look_up_model("https://huggingface.co/datasets/org/rows")).message
+    assert only_problem(look_up_model("https://huggingface.co/datasets/org/rows")).code == "not_a_model_page"
 
 
 def test_a_folder_is_read_again_when_it_changes(tmp_path, monkeypatch):
@@ -105,44 +106,44 @@ def test_a_folder_is_read_again_when_it_changes(tmp_path, monkeypatch):
 def test_no_folder_is_read_while_that_is_switched_off(tmp_path):
     folder = str(write(tmp_path / "mine", {"config.json": CONFIG} | WEIGHTS))
     with hub_models.reading_folders(False):
-        assert "neither a folder" in only_problem(look_up_model(folder)).message
+        assert only_problem(look_up_model(folder)).code == "not_a_hub_id"
     assert look_up_model(folder).is_folder
 
 
 @pytest.mark.parametrize(
-    ("files", "words", "instead"),
+    ("files", "code", "instead"),
     [
-        ({"notes.txt": ""}, "no config.json", None),
-        ({"config.json": "{not json"}, "not a JSON config", None),
-        ({"config.json": {"hidden_size": 8}}, "no model_type", None),
+        ({"notes.txt": ""}, "no_config", None),
+        ({"config.json": "{not json"}, "bad_config", None),
+        ({"config.json": {"hidden_size": 8}}, "no_model_type", None),
         (
             {"config.json": {"model_type": "bart", "is_encoder_decoder": True}},
-            "only Whisper, T5",
+            "unsupported_encoder_decoder",
             "google/flan-t5-base",
         ),
         (
             {"config.json": {"model_type": "t5", "architectures": ["T5EncoderModel"]}},
-            "only the encoder",
+            "t5_encoder_only",
             None,
         ),
-        ({"config.json": {"model_type": "own", "auto_map": {"AutoModel": "x.Y"}}}, "trust_remote_code", None),
-        ({"config.json": {"model_type": "llava_next"}}, "AutoModelForCausalLM", None),
-        ({"q4.gguf": "", "config.json": CONFIG} | CARD, "GGUF", "maker/original"),
-        ({"adapter_config.json": {"base_model_name_or_path": QWEN}}, "only an adapter", QWEN),
-        (quantized(quant_method="gptq") | CARD, "GPTQ", "maker/original"),
-        (quantized(quant_method="awq") | CARD, "AWQ", "maker/original"),
-        (quantized(quant_method="fp8"), "FP8", None),
-        ({"config.json": CONFIG | {"quantization": {"group_size": 64, "bits": 4}}}, "MLX", None),
+        ({"config.json": {"model_type": "own", "auto_map": {"AutoModel": "x.Y"}}}, "remote_code", None),
+        ({"config.json": {"model_type": "llava_next"}}, "unsupported_model_type", None),
+        ({"q4.gguf": "", "config.json": CONFIG} | CARD, "inference_format", "maker/original"),
+        ({"adapter_config.json": {"base_model_name_or_path": QWEN}}, "model_is_an_adapter", QWEN),
+        (quantized(quant_method="gptq") | CARD, "inference_format", "maker/original"),
+        (quantized(quant_method="awq") | CARD, "inference_format", "maker/original"),
+        (quantized(quant_method="fp8"), "inference_format", None),
+        ({"config.json": CONFIG | {"quantization": {"group_size": 64, "bits": 4}}}, "inference_format", None),
     ],
 )
-def test_what_cannot_be_trained_is_explained(hub, tmp_path, files, words, instead):
+def test_what_cannot_be_trained_is_explained(hub, tmp_path, files, code, instead):
     write(tmp_path / "folder", files)
-    assert words in only_problem(look_up_model(str(tmp_path / "folder"))).message
+    assert only_problem(look_up_model(str(tmp_path / "folder"))).code == code
     if files.get("config.json") != "{not json":  # the stand-in Hub cannot list that one
         hub.put("org/model", files)
         problem = only_problem(look_up_model("org/model"))
         assert problem.level == "error"
-        assert words in problem.message
+        assert problem.code == code
         assert [fix.changes["model.id"] for fix in problem.fixes] == ([instead] if instead else [])
 
 
@@ -165,7 +166,7 @@ def test_what_cannot_be_trained_is_explained(hub, tmp_path, files, words, instea
 def test_an_odd_config_never_raises(tmp_path, changes):
     model = look_up_model(str(write(tmp_path, {"config.json": CONFIG | changes} | WEIGHTS)))
     assert model.total_parameters > 0
-    assert model.known or "does not give its dimensions" in only_problem(model).message
+    assert model.known or only_problem(model).code == "no_dimensions"
 
 
 def test_a_hub_model_is_read_once_and_without_the_hosts_token(hub, monkeypatch):
@@ -199,7 +200,7 @@ def test_a_hub_that_serves_files_but_no_api(hub):
     hub.fail(404, "^/api/")
     model = look_up_model("org/tuned")
     assert (model.known, model.problems, model.download_gib) == (True, (), pytest.approx(1.11, abs=0.01))
-    assert "only an adapter" in only_problem(look_up_model("org/adapter")).message
+    assert only_problem(look_up_model("org/adapter")).code == "model_is_an_adapter"
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def test_offline_makes_no_request_and_guesses_from_the_name(hub, monkeypatch, na
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     model = look_up_model(f"org/{name}")
     assert (model.known, model.total_parameters, hub.requests) == (False, parameters, [])
-    assert "could not be asked" in only_problem(model).message
+    assert only_problem(model).code == "hub_unreachable"
 
 
 def test_a_failure_is_remembered_briefly(hub):

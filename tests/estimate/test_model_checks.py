@@ -2,14 +2,17 @@ from dataclasses import replace
 
 import pytest
 
-from notebook_builder.catalog.gpus import look_up_gpu
+from notebook_builder.api import make_plan
 from notebook_builder.catalog.model_facts import facts_from_config, guess_facts
 from notebook_builder.catalog.models import catalog_models, look_up_model
 from notebook_builder.plan.checks.model import check_model_options
+from notebook_builder.plan.facts import read_facts
 from notebook_builder.recipe import Recipe
 from notebook_builder.tasks import find_task
 from tests.estimate.real_training import train_one_step
 from tests.support.tiny_models import make_tiny_model
+
+pytestmark = pytest.mark.usefixtures("offline")
 
 QWEN, GEMMA = "Qwen/Qwen3-8B", "google/gemma-4-E2B-it"
 TARGETS, SAVED, MODE = "lora.target_modules", "lora.modules_to_save", "quantization.mode"
@@ -18,10 +21,14 @@ T5, TOP, MIXED = "google/flan-t5-small", "lora.top_layers", "training.mixed_prec
 
 
 def problems(model, changes, levels=("error", "warning")):
+    """Those of the model and of the task. `model` may be facts that no look-up gives."""
     model = look_up_model(model) if isinstance(model, str) else model
     recipe = Recipe().override(changes)
-    task, gpu = find_task(recipe.method, model), look_up_gpu(recipe.hardware.gpu)
-    return [p for p in check_model_options(task, recipe, model, gpu) if p.level in levels]
+    facts = read_facts(find_task(recipe.method, model), recipe, model, "", None)
+    plan = make_plan(recipe, facts)
+    own = [*check_model_options(plan), *(each for check in plan.task.checks for each in check(plan))]
+    codes = {problem.code for problem in own if problem.level in levels}
+    return [problem for problem in plan.problems if problem.code in codes]
 
 
 @pytest.mark.parametrize("model", catalog_models(), ids=lambda model: model.id)
@@ -30,53 +37,85 @@ def test_the_defaults_suit_every_catalog_model(model):
 
 
 @pytest.mark.parametrize(
-    ("model", "changes", "key", "words"),
+    ("model", "changes", "key", "code", "named"),
     [
-        (QWEN, {ATTENTION: "flash_attention_2"}, ATTENTION, "T4"),
+        (QWEN, {ATTENTION: "flash_attention_2"}, ATTENTION, "attention_unavailable", "T4"),
         (
             QWEN,
             {ATTENTION: "flash_attention_2", "hardware.gpu": "L4", DTYPE: "float32"},
             ATTENTION,
+            "attention_unavailable",
             "float32",
         ),
-        (GEMMA, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "512"),
-        (QWEN, {DTYPE: "bfloat16"}, DTYPE, "no bfloat16"),
-        (GEMMA, {DTYPE: "float16"}, DTYPE, "overflow"),
-        (QWEN, {MIXED: "bf16"}, MIXED, "no bfloat16"),
-        (GEMMA, {MIXED: "fp16", DTYPE: "float16"}, MIXED, "overflow"),
-        (T5, {MIXED: "fp16", MODE: "none"}, MIXED, "overflow"),
-        (T5, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "position bias"),
-        (T5, {TARGETS: ["q_proj"]}, TARGETS, "q, k, v, o, wi_0, wi_1, wo"),
-        (T5, {SAVED: ["shared"]}, SAVED, "never calls"),
-        (T5, {SAVED: ["decoder"], MODE: "none"}, SAVED, "all the layers"),
-        (T5, {TOP: 9}, TOP, "only 8 layers"),
-        (QWEN, {TOP: 99}, TOP, "only"),
-        (QWEN, {TOP: 2, TARGETS: ["q_proj", "layers.0.mlp.up_proj"]}, TOP, "layers.0.mlp.up_proj"),
-        (QWEN, {"method": "reward", SAVED: ["lm_head"]}, SAVED, "has no lm_head"),
-        (QWEN, {"method": "reward", TARGETS: ["q_proj", "lm_head"]}, TARGETS, "has no lm_head"),
-        (QWEN, {"training.max_length": 50_000}, "training.max_length", "40,960"),
-        (QWEN, {TARGETS: []}, TARGETS, "No layer"),
-        (QWEN, {TARGETS: ["q_proj", "gate_prj"]}, TARGETS, "gate_prj"),
-        (QWEN, {TARGETS: ["layers.99.mlp.up_proj"]}, TARGETS, "layers.99"),
-        ("microsoft/Phi-4-mini-instruct", {TARGETS: ["q_proj", "o_proj"]}, TARGETS, "qkv_proj, o_proj"),
-        (QWEN, {TARGETS: ["q_proj", "v_proj"], SAVED: ["v_proj"], MODE: "none"}, TARGETS, "both"),
-        (QWEN, {SAVED: ["lm_heads"]}, SAVED, "lm_head"),
-        (QWEN, {SAVED: ["mlp", "self_attn"], MODE: "none"}, SAVED, "nothing for an adapter"),
-        (QWEN, {"lora.bias": "all"}, "lora.bias", "no effect"),
+        (
+            GEMMA,
+            {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"},
+            ATTENTION,
+            "attention_unavailable",
+            "512",
+        ),
+        (QWEN, {DTYPE: "bfloat16"}, DTYPE, "no_bfloat16", ""),
+        (GEMMA, {DTYPE: "float16"}, DTYPE, "float16_overflow", ""),
+        (QWEN, {MIXED: "bf16"}, MIXED, "no_bfloat16", ""),
+        (GEMMA, {MIXED: "fp16", DTYPE: "float16"}, MIXED, "float16_overflow", ""),
+        (T5, {MIXED: "fp16", MODE: "none"}, MIXED, "float16_overflow", ""),
+        (T5, {ATTENTION: "flash_attention_2", "hardware.gpu": "L4"}, ATTENTION, "unsupported_by_task", ""),
+        (T5, {TARGETS: ["q_proj"]}, TARGETS, "unknown_target", "q, k, v, o, wi_0, wi_1, wo"),
+        (T5, {SAVED: ["shared"]}, SAVED, "unsupported_by_task", ""),
+        (T5, {SAVED: ["decoder"], MODE: "none"}, SAVED, "saved_all_layers", ""),
+        (T5, {TOP: 9}, TOP, "too_many_top_layers", "only 8 layers"),
+        (QWEN, {TOP: 99}, TOP, "too_many_top_layers", ""),
+        (
+            QWEN,
+            {TOP: 2, TARGETS: ["q_proj", "layers.0.mlp.up_proj"]},
+            TOP,
+            "target_not_in_top_layers",
+            "layers.0.mlp.up_proj",
+        ),
+        (QWEN, {"method": "reward", SAVED: ["lm_head"]}, SAVED, "unsupported_by_task", ""),
+        (QWEN, {"method": "reward", TARGETS: ["q_proj", "lm_head"]}, TARGETS, "unsupported_by_task", ""),
+        (QWEN, {"training.max_length": 50_000}, "training.max_length", "longer_than_context", "40,960"),
+        (QWEN, {TARGETS: []}, TARGETS, "no_targets", ""),
+        (QWEN, {TARGETS: ["q_proj", "gate_prj"]}, TARGETS, "unknown_target", "gate_prj"),
+        (QWEN, {TARGETS: ["layers.99.mlp.up_proj"]}, TARGETS, "unknown_target", "layers.99"),
+        (
+            "microsoft/Phi-4-mini-instruct",
+            {TARGETS: ["q_proj", "o_proj"]},
+            TARGETS,
+            "unknown_target",
+            "qkv_proj, o_proj",
+        ),
+        (
+            QWEN,
+            {TARGETS: ["q_proj", "v_proj"], SAVED: ["v_proj"], MODE: "none"},
+            TARGETS,
+            "adapted_and_saved",
+            "",
+        ),
+        (QWEN, {SAVED: ["lm_heads"]}, SAVED, "unknown_module", "lm_head"),
+        (QWEN, {SAVED: ["mlp", "self_attn"], MODE: "none"}, SAVED, "saved_all_targets", ""),
+        (QWEN, {"lora.bias": "all"}, "lora.bias", "no_biases", ""),
         (
             "Qwen/Qwen2.5-7B-Instruct",
             {"lora.bias": "lora_only", TARGETS: ["o_proj"]},
             "lora.bias",
-            "no effect",
+            "no_biases",
+            "",
         ),
-        ("openai/gpt-oss-20b", {MODE: "8bit"}, MODE, "39 GiB"),
-        (replace(look_up_model(QWEN), prequantized="4bit"), {MODE: "none"}, MODE, "already quantized"),
+        ("openai/gpt-oss-20b", {MODE: "8bit"}, MODE, "mxfp4_quantized", "39 GiB"),
+        (
+            replace(look_up_model(QWEN), prequantized="4bit"),
+            {MODE: "none"},
+            MODE,
+            "prequantized_otherwise",
+            "",
+        ),
     ],
 )
-def test_each_problem_names_its_cause_and_each_fix_mends_it(model, changes, key, words):
+def test_each_problem_names_its_cause_and_each_fix_mends_it(model, changes, key, code, named):
     (problem,) = problems(model, changes)
-    assert problem.key == key
-    assert words in problem.message
+    assert (problem.key, problem.code) == (key, code)
+    assert named in problem.message
     assert problem.fixes
     for fix in problem.fixes:
         assert problems(model, changes | dict(fix.changes)) == []
@@ -102,7 +141,7 @@ def test_what_works_is_let_through(model, changes):
 
 def test_a_reward_model_needs_a_class_that_scores():
     (problem,) = problems("LiquidAI/LFM2.5-1.2B-Instruct", {"method": "reward"})
-    assert "lfm2" in problem.message
+    assert problem.code == "no_score_head"
     assert problems(problem.fixes[0].changes["model.id"], {"method": "reward"}) == []
 
 
@@ -112,15 +151,15 @@ def test_a_slip_in_a_name_is_mended():
 
 
 def test_notices():
-    def said(model, changes):
-        return " ".join(problem.message for problem in problems(model, changes, ("notice",)))
+    def codes(model, changes):
+        return [problem.code for problem in problems(model, changes, ("notice",))]
 
-    assert "https://huggingface.co/google/gemma-3-1b-it" in said("google/gemma-3-1b-it", {})
-    assert "float32" in said(GEMMA, {})
-    assert said(GEMMA, {"hardware.gpu": "L4"}) == ""
+    assert "gated" in codes("google/gemma-3-1b-it", {})
+    assert "trains_in_float32" in codes(GEMMA, {})
+    assert codes(GEMMA, {"hardware.gpu": "L4"}) == []
     gpt2 = facts_from_config("org/old", {"model_type": "gpt2", "n_embd": 768, "n_layer": 2, "vocab_size": 9})
-    assert "cautious" in said(gpt2, {})
-    assert "could not be checked" in said(guess_facts("org/private-7b"), {TARGETS: ["c_attn"]})
+    assert "architecture_not_modelled" in codes(gpt2, {})
+    assert "targets_unchecked" in codes(guess_facts("org/private-7b"), {TARGETS: ["c_attn"]})
 
 
 def test_a_model_that_cannot_be_trained_gets_only_that_problem():

@@ -90,7 +90,7 @@ def test_doubtful_labels_are_named(plan, tmp_path):
     found = plan(rows, {"data.eval_source": test, "output.merge": True})
     assert "'shrub' (2)" in said(found, "data.source")
     assert "'fish'" in said(found, "data.eval_source")
-    assert "writes freely" in said(found, "output.merge")
+    assert "export_writes_freely" in [problem.code for problem in found.problems]
     assert "label" not in said(plan(sorted_things(80)), "data.source")
 
 

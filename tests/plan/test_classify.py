@@ -74,7 +74,7 @@ def test_a_separator_of_the_users_own_parts_the_labels(plan):
 def test_commas_between_digits_are_not_guessed_at(plan):
     rows = labelled(["3,5", "4", "2,25"])
     [error] = plan(rows).errors
-    assert "decimal commas" in error.message and "'label'" in error.message
+    assert error.code == "bad_targets" and "'label'" in error.message
     numbers, several = (plan(rows, fix.changes).workload.head.targets for fix in error.fixes)
     assert numbers.mean == pytest.approx(3.25) and several.labels == ["2", "25", "3", "4", "5"]
 
@@ -160,12 +160,12 @@ def test_labels_under_sft_are_offered_a_head(tmp_path):
     recipe = Recipe(data={"source": source, "prompt_column": "text", "response_column": "colour"})
     [offer] = [problem for problem in check(recipe).problems if problem.key == "method"]
     taken = check(recipe.override(offer.fixes[0].changes))
-    assert "still the better choice" in offer.message
+    assert offer.code == "labels_suit_classify"
     assert (taken.task.name, taken.errors, len(taken.workload.labels)) == ("classify_encoder", [], 3)
     [advice] = [
         each for each in check(recipe.override(["output.ollama=true"])).problems if each.key == "method"
     ]
-    assert "For Ollama, sft is the better" in advice.message and not advice.fixes
+    assert advice.code == "labels_need_sft" and not advice.fixes
 
 
 @pytest.mark.model

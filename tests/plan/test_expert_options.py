@@ -1,7 +1,6 @@
 """The checks of expert options, `extra`, other tokenizers and earlier adapters."""
 
 import json
-import re
 from dataclasses import replace
 
 import pytest
@@ -33,57 +32,72 @@ def recipe(tmp_path):
     return make
 
 
-def assert_refused_and_mended(recipe, words):
+def assert_refused_and_mended(recipe, code, named=""):
     [error] = check(recipe).errors
-    assert re.search(words, error.message), error
+    assert error.code == code and named in error.message, error
     assert error.fixes
     for fix in error.fixes:
         assert error not in check(recipe.override(fix.changes)).errors, fix
 
 
 SCHEDULES = [
-    ({KIND: "cosine_with_min_lr"}, "needs its floor"),
-    ({KIND: "cosine_with_min_lr", ARGUMENTS: {"min_lr": 1e-6, "min_lr_rate": 0.1}}, "not both"),
-    ({KIND: "warmup_stable_decay"}, "needs num_decay_steps"),
-    ({KIND: "polynomial", ARGUMENTS: {"lr_end": 0.01}}, "must be below the learning rate"),
-    ({KIND: "cosine", ARGUMENTS: {"num_cycle": 2}}, "Did you mean num_cycles"),
+    ({KIND: "cosine_with_min_lr"}, "schedule_needs_floor", ""),
+    ({KIND: "cosine_with_min_lr", ARGUMENTS: {"min_lr": 1e-6, "min_lr_rate": 0.1}}, "entry_conflict", ""),
+    ({KIND: "warmup_stable_decay"}, "schedule_needs_decay", ""),
+    ({KIND: "polynomial", ARGUMENTS: {"lr_end": 0.01}}, "schedule_floor_too_high", ""),
+    ({KIND: "cosine", ARGUMENTS: {"num_cycle": 2}}, "unknown_entry", "num_cycles"),
     (
         {KIND: "warmup_stable_decay", ARGUMENTS: {"num_decay_steps": 2, "decay_type": "steep"}},
-        "one of linear",
+        "bad_entry_value",
+        "linear",
     ),
 ]
 OTHERS = [
-    ({"training.dataloader_prefetch_factor": 2}, "Only loader workers"),
-    ({CHECKPOINTING: {"early_stop": False}}, "use_reentrant must be given"),
+    ({"training.dataloader_prefetch_factor": 2}, "prefetch_needs_workers", ""),
+    ({CHECKPOINTING: {"early_stop": False}}, "needs_use_reentrant", ""),
     (
         {CHECKPOINTING: {"use_reentrant": False, "preserve_rng_state": False}, "lora.lora_dropout": 0.1},
-        "are wrong",
+        "entry_conflict",
+        "",
     ),
-    ({"training.mixed_precision": "fp16", "quantization.bnb_4bit_compute_dtype": "float32"}, "keep one"),
-    ({"model.model_init_kwargs": {"trust_remote_code": True}}, "code from elsewhere"),
-    ({"model.model_init_kwargs": {"text_config": {"auto_map": {}}}}, "code from elsewhere"),
-    ({"model.model_init_kwargs": {"attn_implementation": "eager"}}, "option model.attn_implementation"),
-    ({"model.model_init_kwargs": {"num_hidden_layers": 1}}, "stored weights"),
-    ({"model.tokenizer_kwargs": {"token": "secret"}}, "never hold a token"),
-    ({"extra": {"optim_args": TOKEN}}, "never hold a token"),
-    ({"extra": {"learning_rate": 1e-4}}, "option optimizer.learning_rate"),
-    ({"extra": {"warmup_ratio": 0.1}}, "option training.warmup_steps"),
-    ({"extra": {"data_sed": 1}}, "Did you mean data_seed"),
-    ({"extra": {"data_seed": "one"}}, "a whole number"),
-    ({"extra": {"top_p": 0.9}}, "belongs to GRPOConfig and RLOOConfig"),
-    ({"extra": {"save_total_limit": 9}}, "two newest checkpoints"),
-    ({"extra": {"dataloader_persistent_workers": True}}, "needs loader workers"),
-    ({"extra": {"dataloader_drop_last": True}}, "held-out rows"),
-    ({"extra": {"activation_offloading": True}, "hardware.gpu": "cpu"}, "needs a GPU"),
+    (
+        {"training.mixed_precision": "fp16", "quantization.bnb_4bit_compute_dtype": "float32"},
+        "precision_conflict",
+        "",
+    ),
+    ({"model.model_init_kwargs": {"trust_remote_code": True}}, "forbidden_entry", ""),
+    ({"model.model_init_kwargs": {"text_config": {"auto_map": {}}}}, "forbidden_entry", ""),
+    (
+        {"model.model_init_kwargs": {"attn_implementation": "eager"}},
+        "entry_has_option",
+        "model.attn_implementation",
+    ),
+    ({"model.model_init_kwargs": {"num_hidden_layers": 1}}, "forbidden_entry", ""),
+    ({"model.tokenizer_kwargs": {"token": "secret"}}, "token_in_recipe", ""),
+    ({"extra": {"optim_args": TOKEN}}, "token_in_recipe", ""),
+    ({"extra": {"learning_rate": 1e-4}}, "entry_has_option", "optimizer.learning_rate"),
+    ({"extra": {"warmup_ratio": 0.1}}, "entry_has_option", "training.warmup_steps"),
+    ({"extra": {"data_sed": 1}}, "unknown_entry", "data_seed"),
+    ({"extra": {"data_seed": "one"}}, "bad_entry_value", ""),
+    ({"extra": {"top_p": 0.9}}, "entry_of_other_trainer", "GRPOConfig and RLOOConfig"),
+    ({"extra": {"save_total_limit": 9}}, "forbidden_entry", ""),
+    ({"extra": {"dataloader_persistent_workers": True}}, "entry_conflict", ""),
+    ({"extra": {"dataloader_drop_last": True}}, "forbidden_entry", ""),
+    ({"extra": {"activation_offloading": True}, "hardware.gpu": "cpu"}, "entry_conflict", ""),
     (
         {"method": "grpo", "extra": {"num_generations_eval": 7}, "training.keep_best": True},
-        "evaluation batch",
+        "entry_conflict",
+        "",
     ),
-    ({"extra": {"tf32": True}}, "L4 or a newer"),
-    ({"method": "dpo", "extra": {"loss_weights": [1, 2]}}, "a number for each of sigmoid"),
-    ({"method": "grpo", "extra": {"loss_type": "ppo"}}, "one of grpo, dapo"),
-    ({"method": "grpo", "extra": {"generation_batch_size": 13}}, "must divide"),
-    ({"lora.init_lora_weights": "orthogonal", "lora.r": 3, "quantization.mode": "none"}, "even rank"),
+    ({"extra": {"tf32": True}}, "entry_conflict", ""),
+    ({"method": "dpo", "extra": {"loss_weights": [1, 2]}}, "entry_conflict", "sigmoid"),
+    ({"method": "grpo", "extra": {"loss_type": "ppo"}}, "bad_entry_value", "grpo, dapo"),
+    ({"method": "grpo", "extra": {"generation_batch_size": 13}}, "entry_conflict", ""),
+    (
+        {"lora.init_lora_weights": "orthogonal", "lora.r": 3, "quantization.mode": "none"},
+        "init_needs_even_rank",
+        "",
+    ),
     (
         {
             "lora.init_lora_weights": "pissa",
@@ -91,20 +105,23 @@ OTHERS = [
             "quantization.mode": "none",
             "hardware.gpu": "H100",
         },
-        "cannot pass 1,024",
+        "init_rank_too_high",
+        "1,024",
     ),
 ]
 
 
 @pytest.mark.parametrize(
-    ("changes", "words"), SCHEDULES + OTHERS, ids=lambda value: value if isinstance(value, str) else ""
+    ("changes", "code", "named"),
+    SCHEDULES + OTHERS,
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_option_is_refused_and_each_fix_mends_it(recipe, changes, words):
-    assert_refused_and_mended(recipe(changes), words)
+def test_a_bad_option_is_refused_and_each_fix_mends_it(recipe, changes, code, named):
+    assert_refused_and_mended(recipe(changes), code, named)
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("changes", [changes for changes, _ in SCHEDULES])
+@pytest.mark.parametrize("changes", [changes for changes, *_ in SCHEDULES])
 def test_transformers_rejects_the_schedules_that_the_form_does(changes):
     import torch
     from transformers import get_scheduler
@@ -161,28 +178,28 @@ def test_an_earlier_adapter_decides_the_size(recipe, adapter):
 
 
 @pytest.mark.parametrize(
-    ("config", "method", "words"),
+    ("config", "method", "code"),
     [
-        ({"base_model_name_or_path": "Qwen/Qwen3-1.7B"}, "sft", "was trained on"),
-        ({"task_type": "SEQ_CLS"}, "grpo", "is for scoring answers"),
-        ({"target_modules": ["lm_head"]}, "sft", "adapter on lm_head"),
-        ({"target_modules": ["embed_tokens"]}, "dpo", "out of the reference"),
+        ({"base_model_name_or_path": "Qwen/Qwen3-1.7B"}, "sft", "adapter_other_base"),
+        ({"task_type": "SEQ_CLS"}, "grpo", "adapter_for_other_task"),
+        ({"target_modules": ["lm_head"]}, "sft", "adapter_on_head"),
+        ({"target_modules": ["embed_tokens"]}, "dpo", "adapter_on_embeddings"),
     ],
 )
-def test_an_adapter_that_does_not_suit_the_run(recipe, adapter, config, method, words):
-    assert_refused_and_mended(recipe({"method": method, "model.adapter": adapter(**config)}), words)
+def test_an_adapter_that_does_not_suit_the_run(recipe, adapter, config, method, code):
+    assert_refused_and_mended(recipe({"method": method, "model.adapter": adapter(**config)}), code)
 
 
 def test_a_dora_adapter_is_not_continued_in_8_bits(recipe, adapter):
     changes = {"model.adapter": adapter(use_dora=True), "quantization.mode": "8bit"}
-    assert_refused_and_mended(recipe(changes), "uses DoRA")
+    assert_refused_and_mended(recipe(changes), "dora_8bit")
 
 
 def test_an_adapter_named_by_or_kept_in_the_output_folder(recipe, adapter, tmp_path):
     folder, run = adapter(), str(tmp_path / "first")
-    assert_refused_and_mended(recipe({"model.adapter": run}), "a run's output folder")
+    assert_refused_and_mended(recipe({"model.adapter": run}), "output_folder_named")
     assert_refused_and_mended(
-        recipe({"model.adapter": folder, "output.output_dir": run}), "inside this folder"
+        recipe({"model.adapter": folder, "output.output_dir": run}), "adapter_in_output_folder"
     )
 
 
@@ -193,7 +210,7 @@ def test_another_tokenizer_must_have_the_models_tokens(tmp_path):
     model = replace(look_up_model(MODEL), id=own)
 
     def errors(**options):
-        return [problem.message for problem in check_tokenizer_options(Recipe(model=options).model, model)]
+        return [problem.code for problem in check_tokenizer_options(Recipe(model=options).model, model)]
 
     assert errors(tokenizer=twin, tokenizer_kwargs={"pad_token": "<|video_pad|>"}) == []
     stored = json.loads((file := tmp_path / "other/tokenizer.json").read_bytes())
@@ -201,8 +218,8 @@ def test_another_tokenizer_must_have_the_models_tokens(tmp_path):
         token: place for place, token in enumerate(reversed(stored["model"]["vocab"]))
     }
     file.write_text(json.dumps(stored))
-    assert "as nonsense" in errors(tokenizer=other)[0]
-    assert "never learnt it" in errors(tokenizer_kwargs={"eos_token": "<new>"})[0]
+    assert errors(tokenizer=other) == ["tokenizer_mismatch"]
+    assert errors(tokenizer_kwargs={"eos_token": "<new>"}) == ["unknown_token"]
 
 
 def test_a_server_for_strangers_does_not_look_at_its_disk(adapter, tmp_path, monkeypatch):

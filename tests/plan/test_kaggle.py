@@ -82,7 +82,7 @@ def test_the_longest_notebook_is_within_what_is_allowed_for_code(changes, recipe
 
 def test_a_text_that_alone_is_too_long_is_refused(recipe):
     errors = check(recipe({"data.system_prompt": "word " * 110_000})).errors
-    [error] = [error for error in errors if "1 MB" in error.message]
+    [error] = [error for error in errors if error.code == "too_large_for_kaggle"]
     assert error.key == "data.system_prompt"
 
 

@@ -60,14 +60,14 @@ def test_the_model_decides_and_where_it_takes_both_the_data_does(plan):
 def test_a_model_that_cannot_take_the_data_is_told_one_that_can(plan, model, files, changes, offered):
     refused = plan(model, files, changes)
     [error] = refused.errors
-    assert offered in error.message
+    assert error.code == "wrong_model_for_data" and offered in error.message
     assert not check(refused.recipe.override(error.fixes[0].changes)).errors
 
 
 @pytest.mark.parametrize(
     ("model", "files", "resolution", "reason"),
     [
-        (VISION_MODEL, captioned((300, 400)), 384, "nine pictures in ten"),
+        (VISION_MODEL, captioned((300, 400)), 384, "nine images in ten"),
         (VISION_MODEL, captioned((1500, 2000)), 1024, "read print"),
         (VISION_MODEL, captioned((1500, 2000), each=6), 576, "too many tokens"),
         (VISION_MODEL, colour_folders(6, (900, 900)), 512, "labels"),
@@ -126,7 +126,7 @@ def test_an_english_model_is_doubted_only_for_foreign_letters(plan, tmp_path, te
     config = {**catalog_config("openai/whisper-tiny"), "vocab_size": ENGLISH_VOCABULARY}
     (folder / "config.json").write_text(json.dumps(config))
     problems = plan(str(folder), {"a.wav": clip(), "a.txt": text}).problems
-    assert any("only English" in problem.message for problem in problems) == warned
+    assert any(problem.code == "model_lacks_language" for problem in problems) == warned
 
 
 def test_the_speech_goal_leaves_room_on_a_t4():

@@ -35,32 +35,40 @@ def test_a_method_brings_its_defaults_and_keeps_what_was_set():
 
 
 @pytest.mark.parametrize(
-    ("changes", "key", "words"),
+    ("changes", "key", "code"),
     [
-        ({"method": "kto", BATCH: 1}, BATCH, "batch of 2"),
-        (GRPO | {BATCH: 3, ACCUMULATION: 2}, "generation.num_generations", "groups of 8"),
-        (GRPO | {"training.max_length": 200}, "generation.max_completion_length", "no room for a prompt"),
-        ({"method": "dpo", "lora.bias": "all"}, "lora.bias", "how it started"),
-        (VLLM | {"generation.vllm_tensor_parallel_size": 2}, "generation.vllm_tensor_parallel_size", "1 GPU"),
+        ({"method": "kto", BATCH: 1}, BATCH, "batch_too_small"),
+        (GRPO | {BATCH: 3, ACCUMULATION: 2}, "generation.num_generations", "groups_do_not_divide"),
+        (GRPO | {"training.max_length": 200}, "generation.max_completion_length", "no_room_for_prompts"),
+        ({"method": "dpo", "lora.bias": "all"}, "lora.bias", "biases_move_reference"),
+        (
+            VLLM | {"generation.vllm_tensor_parallel_size": 2},
+            "generation.vllm_tensor_parallel_size",
+            "vllm_groups_do_not_divide",
+        ),
         (
             VLLM | {"generation.vllm_gpu_memory_utilization": 0.05},
             "generation.vllm_gpu_memory_utilization",
-            "GiB",
+            "vllm_share_too_small",
         ),
-        (VLLM | {"quantization.mode": "8bit"}, "generation.use_vllm", "8-bit"),
-        (TWO | {"hardware.num_gpus": 4}, "hardware.num_gpus", "Kaggle"),
-        (TWO | {"output.storage": "drive"}, "output.storage", "Only Colab"),
-        (TWO | {"hardware.split_batches": True, BATCH: 3}, "hardware.split_batches", "divides among"),
-        (TWO | {"method": "dpo", "hardware.dispatch_batches": True}, "hardware.dispatch_batches", "compares"),
-        (FSDP | GRPO, "method", "every token"),
-        (FSDP | {"quantization.mode": "8bit"}, "quantization.mode", "8-bit"),
-        (FSDP | {"lora.use_dora": True}, "lora.use_dora", "whole weights"),
+        (VLLM | {"quantization.mode": "8bit"}, "generation.use_vllm", "vllm_8bit"),
+        (TWO | {"hardware.num_gpus": 4}, "hardware.num_gpus", "kaggle_has_two_gpus"),
+        (TWO | {"output.storage": "drive"}, "output.storage", "drive_needs_colab"),
+        (TWO | {"hardware.split_batches": True, BATCH: 3}, "hardware.split_batches", "batch_not_divisible"),
+        (
+            TWO | {"method": "dpo", "hardware.dispatch_batches": True},
+            "hardware.dispatch_batches",
+            "unsupported_by_task",
+        ),
+        (FSDP | GRPO, "hardware.strategy", "unsupported_by_task"),
+        (FSDP | {"quantization.mode": "8bit"}, "quantization.mode", "fsdp_conflict"),
+        (FSDP | {"lora.use_dora": True}, "lora.use_dora", "fsdp_conflict"),
     ],
 )
-def test_a_refusal_names_its_cause_and_its_fix_mends_it(changes, key, words):
+def test_a_refusal_names_its_cause_and_its_fix_mends_it(changes, key, code):
     recipe = recipe_of(changes)
     [error] = [error for error in check(recipe).errors if error.key == key]
-    assert words in error.message
+    assert error.code == code
     assert key not in [error.key for error in check(recipe.override(error.fixes[0].changes)).errors]
 
 
@@ -81,7 +89,7 @@ def installed_by(notebook):
 
 def test_vllm_is_marked_untested_and_installed_only_when_chosen():
     notebook = build(recipe_of(VLLM))
-    assert any("untested" in problem.message for problem in notebook.plan.problems)
+    assert any(problem.code == "vllm_untested" for problem in notebook.plan.problems)
     assert "vllm" in installed_by(notebook)
     assert "vllm" not in installed_by(build(recipe_of(GRPO)))
 
@@ -130,7 +138,7 @@ def test_the_command_line_writes_a_script_and_a_bundle(tmp_path):
 def test_a_long_run_on_kaggle_is_offered_storage_that_kaggle_has():
     recipe = recipe_of(TWO, {"data.max_rows": "all"})
     [warning] = [problem for problem in check(recipe).problems if problem.key == "output.storage"]
-    assert "Kaggle" in warning.message
+    assert warning.code == "checkpoints_not_kept"
     assert not check(recipe.override(warning.fixes[0].changes)).errors
 
 
@@ -140,3 +148,17 @@ def test_the_data_command_reads_rows_as_the_method_will(tmp_path, capsys):
         "prompt": [{"role": "user", "content": "What is 0 + 1?"}],
         "answer": "1",
     }
+
+
+def test_a_fix_that_turns_vllm_off_is_judged_without_its_share_of_the_memory():
+    plan = check(
+        recipe_of(VLLM, {"model.id": "Qwen/Qwen3-8B", "generation.vllm_gpu_memory_utilization": 0.85})
+    )
+    [problem] = [problem for problem in plan.problems if problem.code == "out_of_memory"]
+    assert {"generation.use_vllm": False} in [fix.changes for fix in problem.fixes]
+
+
+@pytest.mark.parametrize(("method", "offered"), [("sft", True), ("grpo", False)])
+def test_fsdp_is_offered_only_to_a_task_that_can_use_it(method, offered):
+    plan = check(recipe_of({"method": method, "model.id": "Qwen/Qwen3-8B", "quantization.mode": "none"}))
+    assert any(problem.code == "fits_with_fsdp" for problem in plan.problems) == offered

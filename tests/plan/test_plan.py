@@ -151,53 +151,71 @@ def test_a_run_that_does_not_fit_gets_fixes_that_make_it(changes, first):
 
 
 @pytest.mark.parametrize(
-    ("changes", "level", "key", "words"),
+    ("changes", "level", "key", "code"),
     [
-        ({"data.max_rows": "all"}, "warning", "output.storage", "may pass 30 minutes"),
-        ({"data.max_rows": "all", "training.num_train_epochs": 9}, "warning", "data.max_rows", "12 at most"),
+        ({"data.max_rows": "all"}, "warning", "output.storage", "checkpoints_not_kept"),
+        (
+            {"data.max_rows": "all", "training.num_train_epochs": 9},
+            "warning",
+            "data.max_rows",
+            "longer_than_runtime",
+        ),
         (
             {"quantization.mode": "8bit", "quantization.bnb_4bit_quant_type": "fp4"},
             "notice",
             "quantization.bnb_4bit_quant_type",
-            "no effect",
+            "no_effect",
         ),
-        ({"training.max_steps": 0}, "error", "training.max_steps", "use -1"),
+        ({"training.max_steps": 0}, "error", "training.max_steps", "zero_steps"),
         (
             {"training.warmup_steps": 500},
             "warning",
             "training.warmup_steps",
-            "before the learning rate has risen",
+            "warmup_too_long",
         ),
-        ({"data.max_rows": 10}, "warning", "data.eval_source", "under 20 rows"),
+        ({"data.max_rows": 10}, "warning", "data.eval_source", "nothing_held_out"),
         (
             {"data.max_rows": 10, "training.keep_best": True},
             "error",
             "training.keep_best",
-            "needs held-out rows",
+            "needs_held_out_rows",
         ),
-        ({"output.push_to_hub": True, "output.output_dir": "a b"}, "error", "output.hub_model_id", "'a b'"),
+        (
+            {"output.push_to_hub": True, "output.output_dir": "a b"},
+            "error",
+            "output.hub_model_id",
+            "bad_repository_name",
+        ),
         (
             {"output.storage": "drive", "output.output_dir": "/a"},
             "error",
             "output.output_dir",
-            "inside My Drive",
+            "folder_outside_drive",
         ),
-        ({"output.ollama": True, "model.id": "openai/gpt-oss-20b"}, "error", "output.ollama", "16-bit base"),
+        (
+            {"output.ollama": True, "model.id": "openai/gpt-oss-20b"},
+            "error",
+            "output.ollama",
+            "merge_needs_base",
+        ),
         (
             {"output.ollama": True, "model.id": "google/gemma-2-2b-it", "lora.modules_to_save": "lm_head"},
             "error",
             "output.ollama",
-            "lm_head is lost",
+            "ollama_unsupported",
         ),
-        ({"output.output_dir": "/content/drive/MyDrive/x"}, "error", "output.output_dir", "storage to drive"),
-        ({"output.storage": "drive", "output.merge": True}, "warning", "output.storage", "about 16 GB"),
-        ({"data.source": "trl-lib/kto-mix-14k"}, "error", "data.format", "labelled good or bad"),
+        (
+            {"output.output_dir": "/content/drive/MyDrive/x"},
+            "error",
+            "output.output_dir",
+            "drive_path_as_folder",
+        ),
+        ({"output.storage": "drive", "output.merge": True}, "warning", "output.storage", "drive_too_small"),
+        ({"data.source": "trl-lib/kto-mix-14k"}, "error", "data.format", "wrong_shape"),
     ],
 )
-def test_problems(changes, level, key, words):
-    assert [p.level for p in check(recipe_of(changes)).problems if p.key == key and words in p.message] == [
-        level
-    ]
+def test_problems(changes, level, key, code):
+    assert [p.level for p in check(recipe_of(changes)).problems if (p.key, p.code) == (key, code)] == [level]
 
 
 @pytest.mark.model
@@ -240,4 +258,4 @@ def test_max_length_also_holds_the_evaluation_rows(tmp_path):
     plan = check(recipe_of(given))
     assert plan.value("training.max_length") >= plan.data.lengths.evaluation.longest > 400
     [error] = check(recipe_of(given, {"training.max_length": 128})).errors
-    assert "1 of 1 evaluation rows have no answer left" in error.message
+    assert error.code == "evaluation_rows_cut" and "1 of 1" in error.message

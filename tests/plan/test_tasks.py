@@ -2,63 +2,68 @@
 
 import json
 from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 
-from notebook_builder import Recipe, api, check, tasks
+from notebook_builder import Recipe, check, tasks
+from notebook_builder.catalog.models import look_up_model
 from notebook_builder.recipe import OPTIONS
+from notebook_builder.recipe.inputs import ENCODER
 from tests.support.samples import recipe_of
 
 pytestmark = pytest.mark.usefixtures("offline")
 
-T5 = "google/flan-t5-small"
-NEW_TASK = """
-from dataclasses import replace
-
-from notebook_builder.recipe import Problem
-from notebook_builder.tasks import sft
-
-TASK = replace(
-    sft.TASK,
-    name="twice",
-    claims=lambda model: model.model_type == "gemma2",
-    model_kind="a Gemma 2",
-    cost=replace(sft.TASK.cost, sequences_per_row=2),
-    checks=(lambda plan: [Problem("notice", "model.id", "Each row is read twice.")],),
-)
-"""
+T5, QWEN, GEMMA = "google/flan-t5-small", "Qwen/Qwen3-1.7B", "google/gemma-4-E2B-it"
 
 
 @pytest.mark.parametrize("method", OPTIONS["method"].words)
-def test_each_method_has_one_general_task(method):
-    (general,) = (task for task in tasks.TASKS if task.method == method and not task.claims)
-    assert check(Recipe(method=method, model={"id": "Qwen/Qwen3-1.7B"})).task is general
+def test_each_method_has_a_task_of_its_name(method):
+    assert check(Recipe(method=method, model={"id": QWEN})).task.name == method
 
 
-def test_a_task_is_named_as_its_file():
-    for task in tasks.TASKS:
-        assert import_module(f"notebook_builder.tasks.{task.name}").TASK is task
+def test_each_file_declares_a_listed_task_of_its_name():
+    files = [file.name for file in iter_modules(tasks.__path__) if not file.name.startswith("_")]
+    listed = {task.name: task for task in tasks.TASKS}
+    assert {name: import_module(f"notebook_builder.tasks.{name}").TASK for name in files} == listed
 
 
-def test_a_task_claims_its_kind_of_model_and_other_methods_are_refused():
-    assert check(recipe_of({"model.id": T5})).task.trainer == "Seq2SeqTrainer"
+@pytest.mark.parametrize(
+    ("method", "model", "shape", "name"),
+    [
+        ("sft", "openai/whisper-small", "passages", "speech"),
+        ("sft", T5, "passages", "seq2seq"),
+        ("classify", ENCODER, None, "classify_encoder"),
+        ("sft", QWEN, "passages", "questions"),
+        ("sft", GEMMA, "pictures", "images"),
+        ("sft", GEMMA, "messages", "sft"),
+        ("sft", QWEN, "pictures", "sft"),
+        ("dpo", GEMMA, "pictures", "dpo"),
+    ],
+)
+def test_the_model_decides_before_the_data(method, model, shape, name):
+    assert tasks.find_task(method, look_up_model(model), shape).name == name
+
+
+def test_a_model_that_one_task_trains_is_refused_by_other_methods():
     (error,) = check(recipe_of({"model.id": T5, "method": "dpo"})).errors
-    assert (error.key, error.message.endswith("Only sft can.")) == ("method", True)
+    assert (error.code, error.fixes[0].changes["method"]) == ("wrong_method", "sft")
 
 
-def test_a_new_file_is_all_that_planning_needs_of_a_new_task(tmp_path, monkeypatch):
-    recipe = recipe_of({"model.id": "google/gemma-2-2b-it", "training.max_length": 256})
-    before = check(recipe)
-    (tmp_path / "twice.py").write_text(NEW_TASK)
-    monkeypatch.setattr(tasks, "__path__", [*tasks.__path__, str(tmp_path)])
-    monkeypatch.setattr(api, "TASKS", tasks._list_tasks())
+def test_an_option_that_the_task_refuses_gets_no_other_advice():
+    changes = {"hardware.gpu": "2xT4", "hardware.dispatch_batches": True}
+    codes = [
+        [error.code for error in check(recipe_of(changes, {"method": each})).errors]
+        for each in ("sft", "dpo")
+    ]
+    assert codes == [["dispatch_packed"], ["unsupported_by_task"]]
 
-    plan = check(recipe)
-    assert plan.task.name == "twice"
-    assert "Each row is read twice." in [problem.message for problem in plan.problems]
-    assert plan.tokens == pytest.approx(2 * before.tokens, rel=0.01)
-    assert "is a Gemma 2" in check(recipe.override({"method": "dpo"})).errors[0].message
-    assert check(Recipe()).task.name == "sft"
+
+def test_a_script_is_planned_without_drive():
+    plan = check(recipe_of({"output.storage": "auto", "data.max_rows": "all"}))
+    notebook, script = plan.delivery(script=False), plan.delivery(script=True)
+    assert (notebook.output.storage, notebook.uses_drive, notebook.needs_drive) == ("drive", True, False)
+    assert (script.output.storage, script.uses_drive) == ("runtime", False)
 
 
 def test_settings_hold_every_choice_and_the_recipe_stays_as_asked():

@@ -37,5 +37,5 @@ def test_a_writer_that_would_not_fit_is_loaded_in_4_bits(changes):
 def test_a_writer_that_is_too_large_even_so_does_not_fit():
     plan = check(recipe_of(QUESTIONS, {"model.id": SMALL, "documents.writer": "Qwen/Qwen3-32B"}))
     assert not plan.memory.fits
-    assert any("to write, too much for the T4" in problem.message for problem in plan.problems)
+    assert any(problem.code == "writer_too_large" for problem in plan.problems)
     assert "hardware.gpu" not in [problem.key for problem in plan.problems]

@@ -6,7 +6,6 @@ from ...catalog.trainer_fields import Field, config_classes, trainer_fields
 from ...recipe import OPTIONS, Fix, Problem
 from ...recipe.old_names import OLD_KEYS
 from ...recipe.problems import quote
-from ...task import Task
 from ..plan import Plan
 from .entries import Entries
 
@@ -68,6 +67,7 @@ REFUSED = {
 }
 # What the libraries find wrong only once training has begun, or never.
 CHOICES = {
+    "GRPOConfig.loss_type": "grpo dapo bnpo dr_grpo cispo sapo luspo vespo",
     "importance_sampling_level": "token sequence",
     "multi_objective_aggregation": "sum_then_normalize normalize_then_sum",
     "scale_rewards": "group batch none",
@@ -82,26 +82,24 @@ COUNTS = ("steps_per_generation", "generation_batch_size", "num_generations_eval
 
 
 def check_extra(plan: Plan) -> Iterator[Problem]:
-    entries, task = Entries(plan.recipe, "extra"), plan.task
-    if not entries.values:
-        return
-    config_class = task.config
-    fields, problems = trainer_fields(config_class), []
-    for name, value in entries.values.items():
-        if name in REFUSED:
-            problems.append(entries.refuse(name, f"{name} cannot be set: {REFUSED[name]}."))
-        elif (option := _option_for(name, task.method)) and (name in fields or name in SET_BY):
-            problems.append(entries.belongs_to(name, option))
-        elif name not in fields:
-            owners = [other for other in config_classes() if name in trainer_fields(other)]
-            message = f"{config_class} has no field {quote(name)}."
-            elsewhere = f"{message} It belongs to {' and '.join(owners)}."
-            problems.append(
-                entries.refuse(name, elsewhere) if owners else entries.unknown(name, message, fields)
-            )
-        elif not (field := _narrowed(name, fields[name], task)).takes(value):
-            problems.append(entries.wrong_value(name, field))
-    yield from problems or (*_combinations(plan, entries), *_generation_batch(plan, entries))
+    entries = Entries(plan.recipe, "extra")
+    problems = [problem for name in entries.values if (problem := _check_entry(plan, entries, name))]
+    yield from problems or (*_conflicts(plan, entries), *_generation_batch(plan, entries))
+
+
+def _check_entry(plan: Plan, entries: Entries, name: str) -> Problem | None:
+    config_class, fields = plan.task.config, trainer_fields(plan.task.config)
+    if name in REFUSED:
+        return entries.forbid(name, REFUSED[name])
+    if (option := _option_for(name, plan.recipe.method)) and (name in fields or name in SET_BY):
+        return entries.belongs_to(name, option)
+    if name in fields:
+        field = _narrowed(name, fields[name], config_class)
+        return None if field.takes(entries.values[name]) else entries.wrong_value(name, field)
+    message = f"{config_class} has no field {quote(name)}."
+    if owners := " and ".join(other for other in config_classes() if name in trainer_fields(other)):
+        return entries.refuse(name, f"{message} It belongs to {owners}.", code="entry_of_other_trainer")
+    return entries.unknown(name, message, fields)
 
 
 def _option_for(name: str, method: str) -> str | None:
@@ -111,14 +109,14 @@ def _option_for(name: str, method: str) -> str | None:
     return SET_BY.get(name)
 
 
-def _narrowed(name: str, field: Field, task: Task) -> Field:
-    choices = task.config_choices.get(name) or CHOICES.get(name, "")
+def _narrowed(name: str, field: Field, config_class: str) -> Field:
+    choices = CHOICES.get(f"{config_class}.{name}") or CHOICES.get(name, "")
     kinds = ("dict",) if "dict" in field.kinds else field.kinds  # Its text form is JSON, for command lines.
     low = 1 if name in (*COUNTS, "eval_accumulation_steps") else 0
     return Field(kinds, tuple(choices.split()) or field.choices, low, 1 if name in SHARES else None)
 
 
-def _combinations(plan: Plan, entries: Entries) -> Iterator[Problem]:
+def _conflicts(plan: Plan, entries: Entries) -> Iterator[Problem]:
     recipe, given = plan.recipe, entries.values
     for name in ("dataloader_persistent_workers", "dataloader_multiprocessing_context"):
         if given.get(name) and not recipe.training.dataloader_num_workers:
@@ -155,10 +153,8 @@ def _generation_batch(plan: Plan, entries: Entries) -> Iterator[Problem]:
     size, steps = (entries.values.get(name) for name in ("generation_batch_size", "steps_per_generation"))
     if not (size or steps):
         return
-    name, answers = (
-        "generation_batch_size" if size else "steps_per_generation",
-        plan.recipe.generation.num_generations,
-    )
+    name = "generation_batch_size" if size else "steps_per_generation"
+    answers = plan.recipe.generation.num_generations
     batch = plan.value("training.per_device_train_batch_size") * plan.recipe.processes
     if size and steps:
         yield entries.refuse(name, "Give generation_batch_size or steps_per_generation, not both.")

@@ -1,35 +1,34 @@
 """Whether a plan fits its GPU, and the smallest changes that would make it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 from ...catalog.gpus import catalog_gpus, look_up_gpu
 from ...catalog.model_facts import ModelFacts
-from ...catalog.models import catalog_media_models, catalog_models
-from ...recipe import Fix, Problem
-from ...task import Task
-from ..auto_values import Decision, choose_values
+from ...problems import notice, warning
+from ...recipe import OPTIONS, Fix, Problem
+from ..auto_values import choose_values
+from ..decision import Decision
 from ..plan import Plan
-from ..task_lookup import choose_task
 
 
-def check_memory(plan: Plan, tasks: Sequence[Task]) -> Iterator[Problem]:
+def check_memory(plan: Plan, other_models: Iterable[ModelFacts]) -> Iterator[Problem]:
     memory, recipe = plan.decision.memory, plan.recipe  # A writer that is too large has its own check.
     if not memory.fits:
         message = (
             f"This run needs about {memory.peak_gib:.1f} GiB, and the {plan.gpu.name} has "
             f"{memory.capacity_gib:.1f}. You may still build it, but expect it to run out of memory."
         )
-        yield Problem("warning", "hardware.gpu", message, _fixes(plan, tasks))
+        yield warning("out_of_memory", "hardware.gpu", message, *_fixes(plan, other_models))
     elif recipe.quantization.mode in ("4bit", "8bit") and not (plan.model.prequantized or plan.gpu.is_cpu):
         fix = Fix("Train in 16 bits", {"quantization.mode": "none"})
-        plain, run = _try(plan, fix), plan.decision.run
+        plain, run = replan(plan, fix), plan.decision.run
         no_slower = plain.run.activation_checkpointing <= run.activation_checkpointing
         whole_rows = plain.run.length >= min(run.length, max(plan.workload.lengths))
         if plain.memory.peak_gib <= 0.9 * memory.capacity_gib and no_slower and whole_rows:
             message = "The model also fits unquantized, which trains faster and loses nothing to rounding."
-            yield Problem("notice", "quantization.mode", message, (fix,))
+            yield notice("fits_unquantized", "quantization.mode", message, fix)
 
 
 def with_fixes_that_fit(plan: Plan, problem: Problem) -> Problem:
@@ -38,7 +37,7 @@ def with_fixes_that_fit(plan: Plan, problem: Problem) -> Problem:
         return problem
 
     def finished(fix: Fix) -> Fix:
-        if "model.id" in fix.changes or _try(plan, fix).memory.fits:
+        if "model.id" in fix.changes or replan(plan, fix).memory.fits:
             return fix
         tries = [
             Fix(f"{fix.label}, and plan for the {gpu}", {**fix.changes, "hardware.gpu": gpu})
@@ -53,34 +52,35 @@ def _larger_gpus(plan: Plan) -> list[str]:
     return [gpu.name for gpu in catalog_gpus() if gpu.capacity_gib > plan.gpu.capacity_gib and not gpu.is_cpu]
 
 
-def _try(plan: Plan, fix: Fix, task: Task | None = None, model: ModelFacts | None = None) -> Decision:
+def replan(plan: Plan, fix: Fix, model: ModelFacts | None = None) -> Decision:
+    """What would be chosen after the fix, for the same rows."""
     recipe = plan.recipe.override(fix.changes)
     if plan.adapter:
         recipe = recipe.model_copy(update={"lora": plan.lora})
-    gpu = look_up_gpu(recipe.hardware.gpu)
-    return choose_values(task or plan.task, recipe, model or plan.model, gpu, plan.workload)
+    gpu, workload = look_up_gpu(recipe.hardware.gpu), plan.workload
+    if any(OPTIONS[key].methods for key in fix.changes):  # A method's own option may change its step.
+        workload = replace(workload, step=plan.task.workload(plan.data, recipe).step)
+    return choose_values(plan.task, recipe, model or plan.model, gpu, workload)
 
 
-def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
+def _fixes(plan: Plan, other_models: Iterable[ModelFacts]) -> tuple[Fix, ...]:
     small = list(_small_changes(plan))
-    fixes = [fix for fix in small if _try(plan, fix).memory.fits][:3]
+    fixes = [fix for fix in small if replan(plan, fix).memory.fits][:3]
     together: list[Sequence[Fix]] = (
-        [*combinations(small, 2), small] if not fixes and _try(plan, _join(small)).memory.fits else []
+        [*combinations(small, 2), small] if not fixes and replan(plan, _join(small)).memory.fits else []
     )
     fixes += _first_that_fits(plan, [_join(group) for group in together])
     family = plan.model.id.partition("/")[0]
     smaller = [
         model
-        for model in (catalog_media_models() if plan.task.example_model else catalog_models())
-        if not plan.task.example_model or choose_task(tasks, plan.task.method, model) is plan.task
+        for model in other_models
         if model.total_parameters < plan.model.total_parameters and model.gated <= plan.model.gated
         if not (model.hybrid or model.moe or model.fp16_overflow or plan.adapter)
     ]
     smaller.sort(key=lambda model: (not model.id.startswith(family), -model.total_parameters))
     for model in smaller[:4]:
         fix = Fix(f"Use {model.id}", {"model.id": model.id})
-        model = plan.task.as_trained(model, plan.recipe) if plan.task.as_trained else model
-        if _try(plan, fix, choose_task(tasks, plan.task.method, model), model).memory.fits:
+        if replan(plan, fix, plan.task.as_trained(model, plan.recipe, plan.workload)).memory.fits:
             fixes.append(fix)
             break
     must_unpack = plan.model.mxfp4 and plan.recipe.quantization.mode in ("4bit", "8bit")
@@ -91,7 +91,7 @@ def _fixes(plan: Plan, tasks: Sequence[Task]) -> tuple[Fix, ...]:
 
 
 def _first_that_fits(plan: Plan, tries: list[Fix]) -> list[Fix]:
-    return next(([fix] for fix in tries if _try(plan, fix).memory.fits), [])
+    return next(([fix] for fix in tries if replan(plan, fix).memory.fits), [])
 
 
 def _join(fixes: Sequence[Fix]) -> Fix:
@@ -107,12 +107,10 @@ def _small_changes(plan: Plan) -> Iterator[Fix]:
     if training.per_device_train_batch_size != "auto" and training.per_device_train_batch_size > least:
         step = training.per_device_train_batch_size * plan.value("training.gradient_accumulation_steps")
         changes = {
-            "per_device_train_batch_size": least,
-            "gradient_accumulation_steps": min(step // least, 1024),
+            "training.per_device_train_batch_size": least,
+            "training.gradient_accumulation_steps": min(step // least, 1024),
         }
-        yield Fix(
-            f"Use batch {least} and more accumulation", {f"training.{k}": v for k, v in changes.items()}
-        )
+        yield Fix(f"Use batch {least} and more accumulation", changes)
     if training.activation_checkpointing is False:
         yield Fix("Turn on activation checkpointing", {"training.activation_checkpointing": True})
     if recipe.model.attn_implementation == "eager" and not plan.model.needs_eager:

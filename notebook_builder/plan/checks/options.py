@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ...catalog.trainer_fields import Field
+from ...problems import error, notice, warning
 from ...recipe import OPTIONS, Fix, Problem
 from ..plan import Plan
 from .entries import Entries
@@ -33,7 +34,6 @@ CHECKPOINTING_ARGUMENTS = {
     "determinism_check": Field(("str",), ("default", "none")),
     "every_n_layers": COUNT,
 }
-NO_RNG_STATE = "Without preserve_rng_state, dropout differs between the two passes and gradients are wrong."
 HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 SECRET_NAMES = ("token", "use_auth_token", "hub_token", "hf_token", "push_to_hub_token")
 # Arguments of from_pretrained: those that an option sets, then those that are refused, by reason.
@@ -44,10 +44,10 @@ LOADING_OPTIONS = {
     **dict.fromkeys(("dtype", "torch_dtype"), "training.mixed_precision"),
     **dict.fromkeys(("quantization_config", "load_in_4bit", "load_in_8bit"), "quantization.mode"),
 }
+LOADS_CODE = "it can load code from elsewhere, which the notebook never runs"
+NESTED_CODE = re.compile(r'"(auto_map|trust_remote_code|\w*_implementation)":')
 LOADING_REFUSALS = {
-    r"trust_remote_code|code_revision|auto_map|weights_only|.*kernel.*|.*_implementation|_.*": (
-        "it can load code from elsewhere, which the notebook never runs"
-    ),
+    r"trust_remote_code|code_revision|auto_map|weights_only|.*kernel.*|.*_implementation|_.*": LOADS_CODE,
     r".*_file|.*name_or_path|subfolder|variant|config|state_dict|key_mapping|adapter_(kwargs|name)|proxies"
     r"|cache_dir|force_download|local_files_only|use_safetensors|tokenizer_(object|type|class)|vocab|merges": (
         "the checks, the download and the export all go by the model's own files"
@@ -81,9 +81,9 @@ def _secrets(plan: Plan) -> Iterator[Problem]:
             ]
             if names:
                 fix = Fix("Remove the token", {key: Entries(plan.recipe, key).without(*names)})
-                yield Problem("error", key, advice, (fix,))
+                yield error("token_in_recipe", key, advice, fix)
         elif HUB_TOKEN.search(str(value)):
-            yield Problem("error", key, f"This has a Hugging Face token in it. {advice}")
+            yield error("token_in_recipe", key, f"This has a Hugging Face token in it. {advice}")
 
 
 def _schedule(plan: Plan) -> Iterator[Problem]:
@@ -96,16 +96,15 @@ def _schedule(plan: Plan) -> Iterator[Problem]:
         yield from wrong
     elif kind == "cosine_with_min_lr" and not given.keys() & {"min_lr", "min_lr_rate"}:
         message = f"{kind} needs its floor: min_lr, or min_lr_rate as a share of the learning rate."
-        yield Problem("error", entries.key, message, (entries.setting("min_lr_rate", 0.1),))
+        yield error("schedule_needs_floor", entries.key, message, entries.setting("min_lr_rate", 0.1))
     elif given.keys() >= {"min_lr", "min_lr_rate"}:
         yield entries.refuse("min_lr", "Give min_lr or min_lr_rate, not both.")
     elif kind in ("cosine_with_min_lr", "polynomial"):
         name, default = ("lr_end", 1e-7) if kind == "polynomial" else ("min_lr", 0)
-        if given.get(name, default) >= rate:
-            message = (
-                f"{name} is {given.get(name, default):g}, and must be below the learning rate of {rate:g}."
-            )
-            yield Problem("error", entries.key, message, (entries.setting(name, float(f"{rate / 10:g}")),))
+        if (floor := given.get(name, default)) >= rate:
+            message = f"{name} is {floor:g}, and must be below the learning rate of {rate:g}."
+            fix = entries.setting(name, float(f"{rate / 10:g}"))
+            yield error("schedule_floor_too_high", entries.key, message, fix)
     elif kind == "warmup_stable_decay":
         yield from _decay(plan, entries)
 
@@ -114,8 +113,8 @@ def _decay(plan: Plan, entries: Entries) -> Iterator[Problem]:
     given, warmup = entries.values, plan.recipe.training.warmup_steps
     last_fifth = entries.setting("num_decay_steps", max(1, plan.steps // 5))
     if "num_decay_steps" not in given:
-        message = "warmup_stable_decay needs num_decay_steps: over how many of the last steps the rate falls."
-        yield Problem("error", entries.key, message, (last_fifth,))
+        message = "warmup_stable_decay needs num_decay_steps: over how many of the last steps the learning rate falls."
+        yield error("schedule_needs_decay", entries.key, message, last_fifth)
         return
     rising = math.ceil(warmup * plan.steps if warmup < 1 else warmup)
     needed = rising + given["num_decay_steps"] + given.get("num_stable_steps", 0)
@@ -123,7 +122,8 @@ def _decay(plan: Plan, entries: Entries) -> Iterator[Problem]:
         message = (
             f"Warm-up, stable and decay steps add up to {needed:,}, and the run has about {plan.steps:,}."
         )
-        yield Problem("warning", entries.key, message, () if "num_stable_steps" in given else (last_fifth,))
+        fixes = [] if "num_stable_steps" in given else [last_fifth]
+        yield warning("schedule_too_long", entries.key, message, *fixes)
 
 
 def _checkpointing(plan: Plan) -> Iterator[Problem]:
@@ -136,16 +136,14 @@ def _checkpointing(plan: Plan) -> Iterator[Problem]:
         return
     if given.keys() - {"every_n_layers", "offload", "use_reentrant"} and "use_reentrant" not in given:
         message = "With arguments of your own for torch, use_reentrant must be given too."
-        yield Problem("error", entries.key, message, (entries.setting("use_reentrant", False),))
+        yield error("needs_use_reentrant", entries.key, message, entries.setting("use_reentrant", False))
     if given.get("use_reentrant") and given.get("debug"):
         yield entries.refuse("debug", "torch has debug only without use_reentrant.")
-    reason = (
-        NO_RNG_STATE
-        if plan.lora.lora_dropout
-        else plan.task.unsupported.get("checkpointing_without_rng_state")
-    )
-    if given.get("preserve_rng_state") is False and reason:
-        yield entries.refuse("preserve_rng_state", reason)
+    if given.get("preserve_rng_state") is False and (plan.lora.lora_dropout or plan.model.has_dropout):
+        message = (
+            "Without preserve_rng_state, dropout differs between the two passes and gradients are wrong."
+        )
+        yield entries.refuse("preserve_rng_state", message)
     if plan.step.reference or plan.step.rollouts:
         for name in sorted(given.keys() & {"every_n_layers", "offload"}):
             yield entries.refuse(name, f"TRL loses {name} after each reference pass or generation.")
@@ -153,19 +151,18 @@ def _checkpointing(plan: Plan) -> Iterator[Problem]:
         yield entries.refuse("offload", "offload moves activations off a GPU, and this run has none.")
     if not plan.value("training.activation_checkpointing"):
         fix = Fix("Turn it on", {"training.activation_checkpointing": True})
-        yield Problem(
-            "notice", entries.key, "This has no effect: the run fits without checkpointing.", (fix,)
-        )
+        yield notice("no_effect", entries.key, "This has no effect: the run fits without checkpointing.", fix)
     elif given.get("every_n_layers", 1) > 1:
         message = "The memory estimate takes every layer as checkpointed, so the run needs more than it says."
-        yield Problem("warning", entries.key, message)
+        yield warning("checkpointing_not_estimated", entries.key, message)
 
 
 def _loader(plan: Plan) -> Iterator[Problem]:
     training, key = plan.recipe.training, "training.dataloader_prefetch_factor"
     if training.dataloader_prefetch_factor != "auto" and not training.dataloader_num_workers:
         fixes = Fix("Use two workers", {"training.dataloader_num_workers": 2}), Fix("Use auto", {key: "auto"})
-        yield Problem("error", key, "Only loader workers fetch ahead, and there are none.", fixes)
+        message = "Only loader workers fetch ahead, and there are none."
+        yield error("prefetch_needs_workers", key, message, *fixes)
 
 
 def _precision(plan: Plan) -> Iterator[Problem]:
@@ -179,26 +176,23 @@ def _precision(plan: Plan) -> Iterator[Problem]:
             Fix(f"Use {recipe.precision}", {key: "auto"}),
             Fix(f"Use {recipe.get(key)}", {"training.mixed_precision": "auto"}),
         )
-        yield Problem("error", "training.mixed_precision", message, fixes)
+        yield error("precision_conflict", "training.mixed_precision", message, *fixes)
 
 
 def _compile(plan: Plan) -> Iterator[Problem]:
     key = "training.torch_compile"
-    if not plan.recipe.training.torch_compile:
-        return
-    off = (Fix("Do not compile", {key: False}),)
-    if not plan.value("training.packing"):
+    if plan.recipe.training.torch_compile and not plan.value("training.packing"):
         message = (
             "Unpacked batches differ in length, so compiling is repeated and may cost more than it saves."
         )
-        yield Problem("warning", key, message, off)
+        yield warning("recompiles", key, message, Fix("Do not compile", {key: False}))
 
 
 def _saving(plan: Plan) -> Iterator[Problem]:
     key = "training.save_only_model"
     if plan.recipe.training.save_only_model and plan.recipe.applies(key):
         message = "A resumed run starts its optimizer and schedule afresh, so it ends unlike an unbroken one."
-        yield Problem("notice", key, message, (Fix("Save everything", {key: OPTIONS[key].default}),))
+        yield notice("optimizer_not_saved", key, message, Fix("Save everything", {key: OPTIONS[key].default}))
 
 
 def _loading(plan: Plan) -> Iterator[Problem]:
@@ -206,7 +200,7 @@ def _loading(plan: Plan) -> Iterator[Problem]:
         message = (
             "These names are not checked. One that the model's config lacks stops the notebook as it loads."
         )
-        yield Problem("notice", "model.model_init_kwargs", message)
+        yield notice("arguments_unchecked", "model.model_init_kwargs", message)
     for key in ("model.model_init_kwargs", "model.tokenizer_kwargs"):
         entries = Entries(plan.recipe, key)
         for name in entries.values:
@@ -214,10 +208,6 @@ def _loading(plan: Plan) -> Iterator[Problem]:
             if name in LOADING_OPTIONS:
                 yield entries.belongs_to(name, LOADING_OPTIONS[name])
             elif reasons:
-                yield entries.refuse(name, f"{name} cannot be set: {reasons[0]}.")
-            elif re.search(
-                r'"(auto_map|trust_remote_code|\w*_implementation)":', json.dumps(entries.values[name])
-            ):
-                yield entries.refuse(
-                    name, f"{name} cannot be set so: {next(iter(LOADING_REFUSALS.values()))}."
-                )
+                yield entries.forbid(name, reasons[0])
+            elif NESTED_CODE.search(json.dumps(entries.values[name])):
+                yield entries.forbid(name, LOADS_CODE)

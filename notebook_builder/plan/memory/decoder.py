@@ -2,22 +2,27 @@
 
 from ...catalog.architecture import Architecture
 from .activations import FP32
-from .layer_stack import StackCost, stack_cost
+from .layer_stack import stack_cost
 from .parameters import select_trainable
-from .run_shape import Peaks, RunShape
+from .run_shape import Peaks, RunShape, TaskCost
 
 LOSS_TILE_TOKENS, LOSS_TILE_WORDS = 4096, 32768
 
 
 def decoder_peaks(shape: Architecture, run: RunShape) -> Peaks:
-    return peaks_of_stack(stack_cost(shape, run), shape, run)
-
-
-def peaks_of_stack(stack: StackCost, shape: Architecture, run: RunShape) -> Peaks:
-    size = run.computed
+    stack, size = stack_cost(shape, run), run.computed
     kept, layers = stack.kept.at(*size), max(moment.at(*size) for moment in stack.training_moments)
     trains_head = "lm_head" in select_trainable(shape, run.lora).saved
     return Peaks(kept, layers, stack.attention.at(*size), _loss_bytes(shape, run, trains_head))
+
+
+def peaks_with_reference(shape: Architecture, run: RunShape) -> Peaks:
+    """The reference pass comes between the forward and the backward pass, on top of all that is kept."""
+    peaks = decoder_peaks(shape, run)
+    if not run.reference:
+        return peaks
+    reference = max(moment.at(*run.computed) for moment in stack_cost(shape, run).inference_moments)
+    return peaks._replace(layers=max(peaks.layers, peaks.kept + reference))
 
 
 def _loss_bytes(shape: Architecture, run: RunShape, trains_head: bool) -> int:
@@ -52,3 +57,13 @@ def generation_bytes(shape: Architecture, run: RunShape, rows: int, length: int,
     return rows * stack.cache_per_row + max(
         rows * prompt * stack.cache_per_token + reading, rows * length * stack.cache_per_token + writing
     )
+
+
+DECODER_COST = TaskCost(decoder_peaks, decoder_sample_bytes)
+SCORER_COST = TaskCost(
+    lambda shape, run: decoder_peaks(shape, run)._replace(loss=0),
+    decoder_sample_bytes,
+    as_loaded=lambda shape: shape.scorer,
+    predicts_tokens=False,
+    loads_towers=True,  # Qwen3.5 loads its vision tower only with a head of scores.
+)

@@ -10,9 +10,9 @@ from ...catalog.gpus import Gpu
 from ...catalog.model_facts import GIB, ModelFacts, guess_facts
 from ...recipe import LoraOptions
 from .activations import FP32
-from .decoder import decoder_peaks, decoder_sample_bytes, generation_bytes
+from .decoder import DECODER_COST, generation_bytes
 from .parameters import select_trainable
-from .run_shape import Dtype, Peaks, RunShape, TaskCost
+from .run_shape import Dtype, Peaks, RunShape
 from .weights import optimizer_bytes, trainable_bytes, weight_bytes
 
 JUDGED_BATCH = 4, 1024  # lora_kit.train.reward_model scores 4,096 tokens at once
@@ -74,10 +74,8 @@ def estimate_memory(model: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimat
     parts["Overhead"] = overhead + NCCL_GIB * (run.processes > 1)
     parts |= {label: size for label, size in other_models.items() if size}
     peak = sum(parts.values())
-    fits = gpu.is_cpu or peak <= gpu.capacity_gib
-    return MemoryEstimate(
-        parts, own + sum(other_models.values()), peak, gpu.capacity_gib, fits, model.modelled
-    )
+    allocated = own + sum(other_models.values())
+    return MemoryEstimate(parts, allocated, peak, gpu.capacity_gib, gpu.holds(peak), model.modelled)
 
 
 def overhead_gib(weights: float, rest: float) -> float:
@@ -90,9 +88,8 @@ def _peaks(shape: Architecture, run: RunShape) -> Peaks:
     if not (run.activation_checkpointing and "selective_recompute" in run.speedups):
         return peaks
     plain = run.cost.peaks(shape, replace(run, activation_checkpointing=False))
-    share = share_kept(
-        run.computed[0], *run.recompute_limits
-    )  # Not rounded to layers: a shorter batch may fill it.
+    # Not rounded to layers: a shorter batch may fill it.
+    share = share_kept(run.computed[0], *run.recompute_limits)
     return Peaks(*(few + share * (many - few) for few, many in zip(peaks, plain, strict=True)))
 
 
@@ -109,6 +106,5 @@ def _judging_bytes(parameters: int, dtype: Dtype) -> float:
     """A reward model at work, taken for a usual decoder of its size."""
     if not parameters:
         return 0
-    cost = TaskCost(decoder_peaks, decoder_sample_bytes)
-    run = RunShape("none", False, dtype, LoraOptions(), "", 2, 0, False, False, "sdpa", 0, 0, cost)
+    run = RunShape("none", False, dtype, LoraOptions(), "", 2, 0, False, False, "sdpa", 0, 0, DECODER_COST)
     return generation_bytes(guess_facts("judge", parameters=parameters).architecture, run, *JUDGED_BATCH)

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ...catalog.architecture import Architecture
+from ...catalog.gpus import Gpu
+from ...catalog.model_facts import ModelFacts
 from ...recipe import LoraOptions
 
 Dtype = Literal["float16", "bfloat16", "float32"]
+
+
+def native_dtype(model: ModelFacts, gpu: Gpu) -> Dtype:
+    """What lora_kit.runtime.hardware.choose_precision will pick on this GPU."""
+    return "bfloat16" if gpu.bf16 else "float32" if gpu.is_cpu or model.fp16_overflow else "float16"
 
 
 class Peaks(NamedTuple):
@@ -20,19 +27,11 @@ class Peaks(NamedTuple):
 
 
 class ImageLoad(NamedTuple):
-    """What pictures make of the rows' tokens."""
+    """What images make of the rows' tokens."""
 
     share: float  # of the longest row
-    largest: int  # of one picture
-    tile: int = 0  # of one square, where the tower takes a picture in squares
-
-
-def _as_published(shape: Architecture) -> Architecture:
-    return shape
-
-
-def _vocabulary_head(shape: Architecture) -> int:
-    return shape.hidden_size * shape.vocab_size
+    largest: int  # of one image
+    tile: int = 0  # of one square, where the tower takes an image in squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +40,8 @@ class TaskCost:
 
     peaks: Callable[[Architecture, "RunShape"], Peaks]
     sample_bytes: Callable[[Architecture, "RunShape"], float]  # to answer held-out rows
-    as_loaded: Callable[[Architecture], Architecture] = _as_published  # by the task's loader
-    head_weights: Callable[[Architecture], int] = _vocabulary_head  # that each token passes through
+    as_loaded: Callable[[Architecture], Architecture] = lambda shape: shape  # by the task's loader
+    predicts_tokens: bool = True  # False for a head of scores, which costs next to nothing
     sequences_per_row: int = 1
     passes_without_gradients: int = 0  # besides the reference's
     loads_towers: bool = False  # even of a model that other loaders take the text part of
@@ -87,11 +86,9 @@ class RunShape:
     @property
     def computed(self) -> tuple[int, int]:
         """The tokens that the layers compute for one batch, and how many each can attend to."""
-        return (
-            (self.tree_tokens, self.tree_tokens)
-            if self.tree_tokens
-            else (self.sequences * self.length, self.length)
-        )
+        if self.tree_tokens:
+            return self.tree_tokens, self.tree_tokens
+        return self.sequences * self.length, self.length
 
     @property
     def item_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""What a vision model holds beside its language layers. The tower takes one picture at a time."""
+"""What a vision model holds beside its language layers. The tower takes one image at a time."""
 
 from ...catalog.architecture import Architecture, TowerShape
 from .activations import FP32
@@ -51,7 +51,7 @@ def _kept_per_patch(tower: TowerShape, run: RunShape) -> float:
 
 
 def _looking_bytes(tower: TowerShape, run: RunShape, patches: float) -> float:
-    """One layer at work on one picture, without gradients."""
+    """One layer at work on one image, without gradients."""
     item, wide = tower_item_bytes(tower, run), 3 if tower.kind in ("gemma4", "qwen2_5") else 2
     span = _span(tower, run, patches)
     scores = (

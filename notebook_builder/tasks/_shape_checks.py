@@ -1,0 +1,87 @@
+"""Whether the data has a shape that the task takes, and which method or model would take it."""
+
+from collections.abc import Iterator
+
+from ..data.records import Shape, Source
+from ..plan.draft import Draft
+from ..problems import error, notice, use_model
+from ..recipe import OPTIONS, Fix, Problem
+from ..recipe.media import SPEECH_MODEL, VISION_MODEL
+
+HOLDS = {
+    "messages": "prompts with one answer each",
+    "text": "plain text",
+    "preference": "pairs of a chosen and a rejected answer",
+    "labels": "answers labelled good or bad",
+    "prompts": "prompts to be rewarded",
+    "classes": "texts with their labels",
+    "pictures": "images with their answers",
+    "clips": "audio clips with their transcripts",
+    "passages": "documents",
+}
+METHOD_FOR = {
+    "messages": "sft",
+    "text": "sft",
+    "preference": "dpo",
+    "labels": "kto",
+    "prompts": "grpo",
+    "classes": "classify",
+}
+MODEL_FOR = {"pictures": VISION_MODEL, "clips": SPEECH_MODEL}  # Only some models take these, and only by sft.
+ONLY_FOR = {
+    "documents.learn": "passages",
+    "media.resolution": "pictures",
+    "media.train": "pictures",
+    "media.language": "clips",
+}
+
+
+def check_shape(plan: Draft) -> Iterator[Problem]:
+    shapes, train, evaluation = plan.needs.shapes, plan.data.selection.train, plan.data.selection.evaluation
+    if train.shape and train.shape not in shapes:
+        needs_model = train.shape in MODEL_FOR or shapes[0] in MODEL_FOR
+        yield (_needs_another_model if needs_model else _needs_another_method)(plan, train, train.shape)
+    elif train.shape and evaluation and (other := evaluation.shape) and not _alike(plan, train.shape, other):
+        message = f"{evaluation.name} holds {HOLDS[other]}, and {train.name} does not. Give both one shape."
+        yield error("evaluation_shape_differs", "data.eval_source", message)
+    for key, shape in ONLY_FOR.items():
+        if shape not in shapes and plan.uses(key) and plan.recipe.get(key) != OPTIONS[key].default:
+            yield notice("no_effect", key, f"This has an effect only on {HOLDS[shape]}.")
+
+
+def _alike(plan: Draft, shape: Shape, other: Shape) -> bool:
+    """A task turns its shapes into one another, but plain text has no answers."""
+    return other == shape or (other in plan.needs.shapes and "text" not in (shape, other))
+
+
+def _needs_another_method(plan: Draft, train: Source, shape: Shape) -> Problem:
+    method, suited = plan.recipe.method, METHOD_FOR.get(shape)
+    needs = " or ".join(HOLDS[each] for each in plan.needs.shapes)
+    if suited == method:
+        message = f"With {plan.model.id}, this run needs {needs}, not {HOLDS[shape]}."
+        return error("wrong_shape", "data.format", message)
+    fixes = [Fix(f"Use {suited}", {"method": suited, "model.id": plan.recipe.model.id})] if suited else []
+    columns = train.mapping[1] if train.mapping else {}
+    if "messages" in plan.needs.shapes and columns.get("prompt") and "chosen" in columns:
+        chosen = {"data.format": "columns", "data.response_column": columns["chosen"]}
+        fixes.append(Fix("Train on the chosen answers", chosen))
+    message = f"{train.name} holds {HOLDS[shape]}, and {method} needs {needs}."
+    return error("wrong_shape", "data.format", message, *fixes)
+
+
+def _needs_another_model(plan: Draft, train: Source, shape: Shape) -> Problem:
+    method, model, wanted = plan.recipe.method, plan.model, plan.needs.shapes[0]
+    holds, changes = f"{train.name} holds {HOLDS[shape]}", {"model.revision": "main"}
+    if not (example := MODEL_FOR.get(shape)):
+        example = OPTIONS["model.id"].default_for(method)
+        message = f"{holds}, and {model.id} needs {HOLDS[wanted]}. Give such data, or use {example}."
+        return error("wrong_model_for_data", "model.id", message, *use_model(example))
+    message = f"{holds}, which {model.id} cannot take. {example} can."
+    if method != "sft":
+        if model.vision if shape == "pictures" else model.model_type == "whisper":
+            example, changes = model.id, {}
+        message = f"{holds}, which {method} cannot train on. sft can, with a model such as {example}."
+    fixes = [Fix(f"Use {example}", {"method": "sft", "model.id": example, **changes})]
+    if len(train.columns) > 2 and wanted not in MODEL_FOR:
+        fixes.append(Fix("Train on the text alone", {"data.media_column": "none"}))
+    return error("wrong_model_for_data", "model.id", message, *fixes)
