@@ -5,6 +5,7 @@ import random
 from copy import deepcopy
 from pathlib import Path
 
+from benchmarks.trace_memory_cases import TASKS
 from notebook_builder.catalog.models import catalog_config, catalog_configs, look_up_model
 from notebook_builder.tasks import find_task
 from tests.support.tiny_encoders import make_encoder_tokenizer
@@ -88,7 +89,8 @@ def write_random_model(folder: Path, model_id: str) -> Path:
         **deepcopy(catalog_config(model_id)) | special | media_ids | {"dtype": "bfloat16"}
     )
     with torch.device("meta"):
-        model = getattr(transformers, find_task("sft", look_up_model(model_id)).loader).from_config(config)
+        loader, _ = TASKS[find_task("sft", look_up_model(model_id)).name]
+        model = getattr(transformers, loader).from_config(config)
         if family == "t5":  # transformers ties every new T5; Flan-T5's files hold their own head.
             model.lm_head.weight = torch.nn.Parameter(torch.empty_like(model.shared.weight))
             config.tie_word_embeddings = False

@@ -5,16 +5,24 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from notebook_builder.task import Task
+
 from notebook_builder import tasks
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.plan.memory.parameters import excluded_modules
 from notebook_builder.plan.memory.run_shape import RunShape
 from notebook_builder.recipe import LoraOptions
-from notebook_builder.task import Task
 
 # How a model is loaded, and what PEFT calls its task.
-TASKS = {task.name: (task.loader, task.adapter_type) for task in tasks.TASKS}
+TASKS = {task.name: ("AutoModelForCausalLM", "CAUSAL_LM") for task in tasks.TASKS} | {
+    **dict.fromkeys(
+        ("reward", "classify", "classify_encoder"), ("AutoModelForSequenceClassification", "SEQ_CLS")
+    ),
+    "seq2seq": ("AutoModelForSeq2SeqLM", "SEQ_2_SEQ_LM"),
+    "images": ("AutoModelForImageTextToText", "CAUSAL_LM"),
+    "speech": ("AutoModelForSpeechSeq2Seq", ""),
+}
 
 # Mixtures of experts whose size lies in the range that the catalog's dense models span.
 OLMOE = {"model_type": "olmoe", "intermediate_size": 1024, "num_experts": 64, "num_experts_per_tok": 8}

@@ -24,7 +24,7 @@ from lora_kit.train.adapters import only_top_layers
 from notebook_builder.catalog.model_facts import GIB, ModelFacts, facts_from_config
 from notebook_builder.plan.memory.run_shape import RunShape
 
-from .trace_memory_cases import peft_settings, task_of
+from .trace_memory_cases import TASKS, peft_settings, task_of
 from .trace_memory_tensors import LiveBytes
 from .trace_memory_trainers import make_trainer
 
@@ -36,7 +36,7 @@ def trace(config: Mapping[str, Any], run: RunShape) -> dict[str, float]:
     transformers.logging.set_verbosity_error()
     facts = facts_from_config("traced", config)
     with tempfile.TemporaryDirectory() as folder, as_on_a_gpu(run), LiveBytes() as counter:
-        model = load_for_trace(config, run, task_of(run).loader)
+        model = load_for_trace(config, run, TASKS[task_of(run).name][0])
         gc.collect()
         stages = {"weights": counter.live}
         trainer = make_trainer(with_adapter(model, facts, run), run, folder)
@@ -99,7 +99,7 @@ def quantized_layer(linear: Any, run: RunShape) -> Any:
 
 def with_adapter(model: Any, facts: ModelFacts, run: RunShape) -> Any:
     task = task_of(run)
-    lora = LoraConfig(task_type=task.adapter_type, **peft_settings(facts, run.lora, task.method))
+    lora = LoraConfig(task_type=TASKS[task.name][1], **peft_settings(facts, run.lora, task.method))
     if run.lora.top_layers != "all":
         lora = only_top_layers(model, lora, run.lora.top_layers)
     model = get_peft_model(model, lora)

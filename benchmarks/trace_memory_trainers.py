@@ -52,7 +52,7 @@ def make_trainer(model: Any, run: RunShape, folder: str) -> Any:
             settings |= {"max_length": run.length, "train_sampling_strategy": "sequential"}
             settings |= {"packing": run.packing} if task.method == "sft" else {}
         config = getattr(trl, task.config)(**settings, pad_to_multiple_of=None)
-        kind = getattr(trl, task.trainer)
+        kind = getattr(trl, task.config.replace("Config", "Trainer"))
         if task.method in ("dpo", "kto"):
             kind = type("EncodedTrainer", (kind,), {"_prepare_dataset": lambda _, dataset, *__: dataset})
     with keeping_float32(model):

@@ -87,7 +87,7 @@ def price_run(plan: Plan) -> dict[str, float]:
         patch("trl.kernels.chunked_logprob._addmm_fp32", lambda _, left, right: left @ right),
         PricedOperations() as counter,
     ):
-        model = load_for_trace(catalog_configs()[plan.model.id], run, plan.task.loader)
+        model = load_for_trace(catalog_configs()[plan.model.id], run, "AutoModelForCausalLM")
         trainer = make_trainer(with_adapter(model, plan.model, run), run, folder)
         packs: Dataset = pack_by_length(rows, trainer.args, plan.pack_length)
         trainer.train_dataset, trainer.args.max_steps, trainer.args.num_train_epochs = packs, -1, 1

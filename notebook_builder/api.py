@@ -15,7 +15,7 @@ from .recipe.documents import Origin
 from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
 from .render.script import Script, render_script
-from .tasks import TASKS
+from .tasks import choose_model, choose_task, models_for
 
 
 def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
@@ -25,12 +25,13 @@ def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
 
 def gather_facts(recipe: Recipe, progress: Progress | None = None) -> Facts:
     """The slow half of `check`: it reads files and asks the Hub."""
-    return read_facts(recipe, TASKS, progress)
+    model, reason = choose_model(recipe, progress)
+    return read_facts(choose_task(recipe, model, progress), recipe, model, reason, progress)
 
 
 def make_plan(recipe: Recipe, facts: Facts) -> Plan:
     """The quick half of `check`, which touches nothing outside."""
-    return plan_run(recipe, facts, TASKS)
+    return plan_run(recipe, facts, models_for(facts.task, recipe))
 
 
 def build(recipe: Recipe, progress: Progress | None = None, origin: Origin | None = None) -> Notebook:

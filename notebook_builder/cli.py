@@ -29,7 +29,7 @@ from .render.literals import one_line
 from .render.notebook import Notebook
 from .render.script import Script
 from .render.terminal import describe_plan
-from .tasks import TASKS, find_task
+from .tasks import choose_task
 
 BUILDERS: dict[str, Callable[[Recipe, Progress, Origin | None], Notebook | Script | Bundle]] = {
     ".ipynb": build,
@@ -212,10 +212,7 @@ def _data(options: argparse.Namespace) -> int:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
     data = recipe.data
-    task = next(
-        (task for task in TASKS if task.chosen_by and task.chosen_by(recipe)), find_task(recipe.method)
-    )
-    source = load_source(data, data_needs(task, recipe), progress=_show_progress)
+    source = load_source(data, data_needs(choose_task(recipe), recipe), progress=_show_progress)
     doubts = [*check_texts(source), *check_control_tokens(source, None, recipe.model.chat_template)]
     status = _tell([*notices, *source.problems, *doubts, *_listing_advice(source, options)])
     if options.left_out:

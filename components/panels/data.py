@@ -120,7 +120,7 @@ def _tokens_of_row(plan: Plan, index: int) -> Markup:
         shown += Markup('<p class="quiet">The conversation goes on for {:,} more answers.</p>').format(
             len(later)
         )
-    shown += KEY if plan.task.chats else ""
+    shown += KEY if plan.workload.chats else ""
     if plan.task.preview_note:
         shown += Markup('<p class="quiet">{}</p>').format(plan.task.preview_note)
     return shown

@@ -4,12 +4,11 @@ from threading import Lock
 
 from cachetools import TLRUCache, cached
 
-from notebook_builder.catalog.datasets import catalog_datasets
 from notebook_builder.catalog.models import catalog_encoders, catalog_media_models, catalog_models
-from notebook_builder.tasks import TASKS
+from notebook_builder.recipe import OPTIONS
+from notebook_builder.tasks import datasets_for
 
 TIMEOUT_SECONDS = 3
-DATASET_USES = {task.method: task.dataset_uses for task in TASKS if not task.claims}
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
 
 
@@ -29,8 +28,8 @@ def catalog_suggestions() -> dict[str, Suggestions]:
 
 def datasets_by_method() -> dict[str, Suggestions]:
     return {
-        method: [(entry.id, entry.licence or "") for entry in catalog_datasets() if entry.use in uses]
-        for method, uses in DATASET_USES.items()
+        method: [(entry.id, entry.licence or "") for entry in datasets_for(method)]
+        for method in OPTIONS["method"].words
     }
 
 

@@ -13,7 +13,7 @@ from lora_kit.tokens.encoders import Encoder, ExchangeEncoder, Seq2SeqEncoder
 from lora_kit.tokens.image_encoder import ImageEncoder
 from lora_kit.tokens.sequences import cut_sequence, split_by_role
 
-from ..catalog.adapters import unzipped_folder
+from ..catalog.places import unzipped_folder
 from ..recipe import DataOptions, ModelOptions, Problem
 from ..recipe.classifying import ClassifyOptions
 from .cleaning import with_labels_merged, with_overlap_counted

@@ -92,7 +92,11 @@ def indent_code(source: str) -> str:
 
 def render_cells(plan: Plan, with_data: bool = True, script: bool = False) -> list[Cell]:
     """`with_data=False` leaves out the rows and the library that travel inside the notebook, for a preview."""
-    text = _environment().get_template(plan.task.template).render(template_variables(plan, with_data, script))
+    text = (
+        _environment()
+        .get_template(f"tasks/{plan.task.name.removesuffix('_encoder')}.jinja")
+        .render(template_variables(plan, with_data, script))
+    )
     _, *parts = CELL_START.split(text)
     cells = [Cell(*parts[at : at + 3], source=parts[at + 3].strip("\n")) for at in range(0, len(parts), 4)]  # type: ignore[misc]
     return [cell for cell in cells if cell.source]

@@ -2,74 +2,40 @@
 
 import textwrap
 from functools import partial
+from types import SimpleNamespace
 
 from lora_kit.evaluate.classifier_metrics import METRICS_BY_PROBLEM
-from lora_kit.evaluate.grading import METRICS_BY_KIND, OVERLAP
+from lora_kit.evaluate.grading import METRICS_BY_KIND
+from lora_kit.evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE
+from lora_kit.evaluate.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
+from lora_kit.evaluate.rewarded import REWARD, REWARD_ERROR
 from lora_kit.io.paths import named_columns, path_root
 from lora_kit.train.schedule import TRIAL_FACTORS
 
-from ..catalog.stack import pinned_packages
 from ..data.evaluation import evaluation_options
 from ..data.media import media_arguments
 from ..data.records import Source, file_arguments, recognition_arguments
 from ..data.text_checks import has_inline_reasoning
-from ..plan.auto_values import BATCHING
-from ..plan.facts import data_needs
 from ..plan.plan import Plan
-from ..plan.storage import export_route
 from ..plan.waiting import minutes_by_stage, whole_minutes
 from ..recipe.destinations import destinations
 from .launching import launch_command
 from .library import kit_name, library_folder, missing_imports, packed_library
 from .literals import Written, base64_lines
-from .settings import Setting, reason_for, setting_groups
 
 # These give every row one prompt with one answer.
 SINGLE_EXCHANGES = ("from_columns", "from_alpaca", "from_template", "from_classes")
 
 
 def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, object]:
-    settings, selection = plan.recipe, plan.data.selection
-    sources = {"train": selection.train}
-    if selection.evaluation:
-        sources["evaluation"] = selection.evaluation
-    launches = settings.processes > 1 and not script
-    quantized = plan.value("quantization.mode") != "none" and not plan.model.prequantized
-    attention, fresh = plan.value("model.attn_implementation"), not settings.model.adapter
-    groups, private = setting_groups(plan, quantized), [s for s in sources.values() if s.kind == "private"]
-    answers, private_documents = (
-        plan.workload.answers,
-        [source for source in private if source.passage_tokens],
-    )
-    private_new_rows = "" if selection.new_rows else selection.new_rows_name
-    writes_workbook = any("stored" in row for row in selection.new_rows[:1])
-    needs, kinds = plan.workload.needs, [answers.kind] if answers else []
-    extras = {
-        "labels": "labels" in kinds or None in kinds or bool(plan.workload.head),
-        "overlap": any(kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()) for kind in kinds),
-        **dict.fromkeys(plan.task.extras, True),
-        "gguf": settings.output.ollama,
-        "private_file": bool(private or plan.workload.writing or writes_workbook),
-        "documents": bool(private_documents),
-        "launch": launches,
-        "vllm": settings.applies("generation.vllm_mode"),
-    }
-    pins = pinned_packages([*settings.output.report_to, *(name for name in extras if extras[name])])
-    output, route = plan.settings.output, None if script else export_route(plan)
-    if script and settings.output.storage == "auto":  # A script cannot mount Drive.
-        output = output.model_copy(update={"storage": "runtime"})
-    private_paths = [private_new_rows, *(source.name for source in private)]
-    reads_drive = any(path.startswith("/content/drive/") for path in private_paths)
-    # A large export must not cost the checkpoints their place on Drive.
-    exports_apart = output.storage == route == "drive" and settings.output.storage == "auto" and not script
-    needs_drive = reads_drive or settings.output.storage == "drive"
+    settings = plan.recipe
+    sources, delivery, groups = plan.sources, plan.delivery(script), plan.arguments
+    output, route, exports_apart, needs_drive, _, launches, _, pins = delivery
+    private_documents = [s for s in sources.values() if s.kind == "private" and s.passage_tokens]
+    quantized, private_new_rows = plan.quantized, plan.private_new_rows
     return {
         **_data_variables(plan, sources, with_data),
-        "token_budget": {
-            name: size
-            for name, size in plan.decision.token_budget.items()
-            if name not in (*needs, "first", "each", "usual")
-        },
+        "token_budget": plan.token_budget,
         "library_folder": library_folder(),
         "library": packed_library() if with_data else [],
         "reward_imports": missing_imports(settings.rewards.code) if settings.applies("rewards.code") else [],
@@ -79,7 +45,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "metrics_by_problem": METRICS_BY_PROBLEM,
         "trial_factors": TRIAL_FACTORS,
         "plan": plan,
-        "task": plan.task,
+        "task": _old_task(plan),
         "settings": settings,
         "model": plan.model,
         "output": output,
@@ -88,32 +54,28 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "launch_command": Written(launch_command(plan)),  # One line, which only a script's comment shows.
         "destinations": destinations(settings.model_copy(update={"output": output})),
         "launches": launches,  # A notebook that hands its training to several processes.
-        "kaggle": settings.on_kaggle and not script,
+        "kaggle": delivery.kaggle,
         "quantized": quantized,
-        "may_quantize": settings.quantization.mode == "auto"
-        and plan.value("quantization.mode") == "none"
-        and not (plan.model.mxfp4 or settings.lora.rewrites_base or settings.sharded),
+        "may_quantize": plan.may_quantize,
         "precision": settings.precision,
-        # sdpa is what transformers takes unasked. Named, it is forced on audio towers too, which refuse it.
-        "attention": None if attention == "sdpa" else attention,
-        "top_layers": fresh and settings.lora.top_layers != "all",
-        "rewrites_base": fresh and settings.lora.rewrites_base,
-        "saves_by_clock": settings.training.save_strategy == "steps"
-        and settings.training.save_steps == "auto",
-        "uses_drive": (needs_drive or "drive" in (output.storage, route)) and not script,
+        "attention": plan.attention,
+        "top_layers": plan.top_layers,
+        "rewrites_base": plan.rewrites_base,
+        "saves_by_clock": plan.saves_by_clock,
+        "uses_drive": delivery.uses_drive,
         "exports_apart": exports_apart,
         "export_folder": Written("export_folder" if exports_apart else "folder"),
         "needs_drive": needs_drive,
         "export_route": route,
-        "merging": settings.output.merge or settings.output.ollama,
+        "merging": plan.merging,
         "pins": [Written(pin) for pin in pins],
         "packages": [line + " " for line in textwrap.wrap(" ".join(pins), 90, break_on_hyphens=False)],
-        "planned": _planned(plan, groups["TRAINING"]),
+        "planned": plan.planned,
         "show": "print_table" if script else "show_table",
         "groups": groups,
         "given": {setting.name for setting in groups["TRAINING"]},
         "tracking": _changed(plan, "output", "project logging_dir wandb_entity wandb_group wandb_tags"),
-        "reason": partial(reason_for, plan),
+        "reason": plan.reason,
         "duration": describe_minutes(plan.minutes),
         "private_documents": private_documents,
         "private_new_rows": private_new_rows,
@@ -123,14 +85,36 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
     }
 
 
-def _planned(plan: Plan, training: list[Setting]) -> dict[str, object]:
-    """The model, and the settled choices that follow from its context and memory."""
-    choices = {setting.name: plan.choices.get(f"training.{setting.name}") for setting in training}
-    return {"model": plan.model.id} | {
-        name: choice.value
-        for name, choice in choices.items()
-        if name in BATCHING and choice and not choice.provisional
-    }
+def _old_task(plan: Plan) -> SimpleNamespace:
+    """What the old templates read of a Task. It goes with them."""
+    name, plain = plan.task.name, (LOSS, EXACT_MATCH, STOP_RATE)
+    preferred = (LOSS, PREFERS_BETTER, MOVED_TO_BETTER, ANSWER_LOSS, EXACT_MATCH, STOP_RATE)
+    causal, scoring = ("CausalLM", "CAUSAL_LM"), ("SequenceClassification", "SEQ_CLS")
+    loader, adapter_type, trainer, metrics = {
+        "SFT": (*causal, "SFT", plain),
+        "QUESTIONS": (*causal, "SFT", (LOSS, STOP_RATE)),
+        "DPO": (*causal, "DPO", preferred),
+        "KTO": (*causal, "KTO", preferred),
+        "GRPO": (*causal, "GRPO", (REWARD, REWARD_ERROR, STOP_RATE)),
+        "RLOO": (*causal, "RLOO", (REWARD, REWARD_ERROR, STOP_RATE)),
+        "REWARD": (*scoring, "Reward", (LOSS, PREFERS_BETTER)),
+        "CLASSIFY": (*scoring, "", ()),
+        "SEQ2SEQ": ("Seq2SeqLM", "SEQ_2_SEQ_LM", "Seq2Seq", plain),
+        "IMAGES": ("ImageTextToText", "CAUSAL_LM", "Picture", plain),
+        "SPEECH": ("SpeechSeq2Seq", None, "", (LOSS,)),
+    }[name.removesuffix("_encoder").upper()]
+    return SimpleNamespace(
+        name=name,
+        method=plan.task.method,
+        config=plan.task.config,
+        loader=f"AutoModelFor{loader}",
+        adapter_type=adapter_type,
+        trainer=f"{trainer}Trainer",
+        metrics=metrics,
+        shapes=plan.needs.shapes,
+        chats=plan.workload.chats,
+        thinks="model.enable_thinking" not in plan.task.fixed,
+    )
 
 
 def _speedups(plan: Plan) -> Written:
@@ -144,20 +128,20 @@ def _data_variables(plan: Plan, sources: dict[str, Source], with_data: bool) -> 
     selection = plan.data.selection
     inside = selection.packed if with_data and not selection.second_file else None
     functions = [source.mapping[0] if source.mapping else None for source in sources.values()]
-    options, needs = plan.recipe.data, data_needs(plan.task, plan.recipe, plan.model)
+    options, needs = plan.recipe.data, plan.needs
     column_options = media_arguments if plan.data.media else partial(recognition_arguments, needs=needs)
     return {
         "selection": selection,
         "sources": sources,
         "kinds": {source.kind for source in sources.values()},
-        "chat": selection.train.shape != "text" and plan.task.chats,
+        "chat": plan.chat,
         "single_exchanges": all(function in SINGLE_EXCHANGES for function in functions)
         and not any(map(has_inline_reasoning, sources.values())),
         "unrecognised": None in functions,
         "embedded": base64_lines(inside[0]) if inside else [],
         "evaluation_rows": selection.evaluation_limit,
         "hub_arguments": _hub_arguments,
-        "split_word": plan.task.split_word,
+        "split_word": plan.needs.split_word,
         "follows_paths": _follows_paths,
         "column_options": column_options(options),
         "eval_column_options": column_options(evaluation_options(options)),

@@ -19,7 +19,6 @@ from lora_kit.train.vision import Tower
 from notebook_builder import check
 from notebook_builder.catalog.models import catalog_config, catalog_media_models, look_up_model
 from notebook_builder.catalog.whisper import language_codes
-from notebook_builder.render.settings import setting_groups
 from tests.support.samples import recipe_of
 from tests.support.tiny_media import (
     PREPROCESSORS,
@@ -167,9 +166,11 @@ def test_the_counts_of_parameters_are_the_libraries(model_id, tmp_path, offline)
     for part in ("language", "projector", "tower") if sees and small else ("auto",):
         plan = check(recipe_of({"model.id": model_id, "data.source": data, "media.train": part}))
         with torch.device("meta"):
-            model = getattr(transformers, plan.task.loader).from_config(config)
+            model = getattr(
+                transformers, "AutoModelForImageTextToText" if sees else "AutoModelForSpeechSeq2Seq"
+            ).from_config(config)
             assert plan.model.total_parameters == model.num_parameters()
-            lora = {name: value for name, value, _ in setting_groups(plan, False)["LORA"]}
+            lora = {name: value for name, value, _ in plan.arguments["LORA"]}
             model = get_peft_model(model, LoraConfig(**lora))
         assert plan.trainable_parameters == model.get_nb_trainable_parameters()[0], part
 
