@@ -18,7 +18,7 @@ from .data.left_out import left_out_in_encoding, left_out_in_reading
 from .data.records import Progress, Source
 from .data.source import OUT_OF_MEMORY
 from .page_loader import import_page
-from .plan.facts import read_facts
+from .plan.facts import read_data
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from .recipe.documents import Origin, read_text
 from .recipe.opening import open_recipe
@@ -28,7 +28,7 @@ from .render.literals import one_line
 from .render.notebook import Notebook
 from .render.script import Script
 from .render.terminal import describe_plan
-from .tasks import TASKS
+from .tasks import choose_model, choose_task
 
 BUILDERS: dict[str, Callable[[Recipe, Progress, Origin | None], Notebook | Script | Bundle]] = {
     ".ipynb": build,
@@ -211,7 +211,8 @@ def _data(options: argparse.Namespace) -> int:
     if not options.words:
         raise RecipeError.about("", "Name a data file: lora-notebook data FILE [key=value ...]")
     recipe, notices = parse_recipe({"data.source": options.words[0]}, options.words[1:])
-    data = read_facts(recipe, TASKS, _show_progress, tokenize=False).data
+    model, _ = choose_model(recipe, _show_progress)
+    data = read_data(choose_task(recipe, model, _show_progress), recipe, None, _show_progress, model)
     source = data.selection.train
     problems = [problem for problem in data.problems if problem.code != "tokenizer_unavailable"]
     status = _tell([*notices, *problems, *_listing_advice(source, options)])

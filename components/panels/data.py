@@ -112,7 +112,7 @@ def _tokens_of_row(plan: Plan, index: int) -> Markup:
         shown += f"And {len(sequences) - 8:,} more sequences."
     if later := data.answers_not_previewed(index):
         shown += note(f"The conversation goes on for {len(later):,} more answers.")
-    return shown + (KEY if plan.task.chats else "") + note(plan.task.preview_note)
+    return shown + (KEY if plan.workload.chats else "") + note(plan.task.preview_note)
 
 
 def _for_rewards(row: Row, too_long: bool) -> Markup:

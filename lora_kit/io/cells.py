@@ -80,9 +80,11 @@ def without_nulls(value: object) -> object:
 
 def is_good(label: object) -> bool:
     word = cell_text(label).strip().lower()
-    if word not in LABEL_WORDS:
+    # A Hub data set's class names. As flags, these would take a sheet of sentiments for one of several labels.
+    words = {**LABEL_WORDS, "pos": True, "positive": True, "neg": False, "negative": False}
+    if word not in words:
         raise ValueError(f"the label {word!r:.40} is neither good nor bad (use true or false)")
-    return LABEL_WORDS[word]
+    return words[word]
 
 
 def flagged_labels(record: Record, columns: Sequence[str]) -> list[str] | None:

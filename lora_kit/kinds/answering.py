@@ -15,7 +15,7 @@ from ..io.types import NewRow
 from ..media.columns import kind_of_file
 from ..media.new_rows import media_to_answer
 from ..media.tables import read_media_table
-from .dataset import Dataset, report
+from .dataset import Dataset, print_notes
 from .loading import ReadTable, Stores, store_for
 from .media import MEDIA_KINDS
 
@@ -32,7 +32,7 @@ def load_new_rows(path: str, like: Dataset, *, media: Stores = None, **options: 
     """
     found = find_or_upload(path)
     rows, notes = read_new_rows(found, like, FileOptions(**options), media)  # type: ignore[arg-type]
-    report(found.name, notes)
+    print_notes(found.name, notes)
     print(f"{len(rows):,} rows to answer.")
     return rows
 

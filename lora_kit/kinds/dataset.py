@@ -138,7 +138,7 @@ class Dataset(Noted):
                 self.note("rows_left_out", f"{count} {verb} left out {why}", level="warning")
 
 
-def report(name: str, notes: Sequence[Note]) -> None:
+def print_notes(name: str, notes: Sequence[Note]) -> None:
     """Prints the notes, and raises RuntimeError for the errors among them."""
     for note in notes:
         if note.level != "error":

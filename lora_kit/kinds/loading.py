@@ -18,7 +18,7 @@ from ..media.columns import MediaKind, find_media
 from ..media.store import MediaStore
 from ..media.tables import read_media_table
 from .contents import holds_documents, holds_media, is_collection, is_document, reads_as_document
-from .dataset import Dataset, report
+from .dataset import Dataset, print_notes
 from .documents import add_documents
 from .known import KINDS, kind_of
 from .media import MEDIA_KINDS
@@ -59,7 +59,7 @@ def load_rows(
     if not quiet:
         # A sample's rows have no numbers that the user could look up.
         faults = () if isinstance(source, Mapping) else kind_of(dataset).check(dataset)
-        report(dataset.name, [*dataset.notes, *faults, *_summary(dataset)])
+        print_notes(dataset.name, [*dataset.notes, *faults, *_summary(dataset)])
     return dataset
 
 
@@ -70,7 +70,7 @@ def read_questions(path: Path) -> list[Row]:
         raise RuntimeError(
             f"{path} needs the columns question and answer. Fix it, or delete it to get it back."
         )
-    report(dataset.name, dataset.notes)
+    print_notes(dataset.name, dataset.notes)
     return dataset.rows
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from lora_kit import load_rows
+from lora_kit.io.cells import is_good
 from notebook_builder import Recipe
 from notebook_builder.plan.facts import read_data
 from notebook_builder.tasks import find_task, seq2seq
@@ -127,7 +128,7 @@ def test_a_pair_is_previewed_as_two_answers_to_one_prompt(read):
     assert chosen[0] == rejected[0] and chosen[0][0] == "context" and "Be kind." in chosen[0][1]
     assert chosen[1:3] == [("trained", "good"), ("stop", "<|im_end|>")] and rejected[1] == ("trained", "bad")
     assert report.preview_headings(0) == ["Chosen", "Rejected"]
-    assert read("kto", [PAIR]).preview_headings(0) == ["Good", "Bad"]
+    assert read("kto", [PAIR]).preview_headings(0) == ["Chosen", "Rejected"]
 
 
 def test_a_pair_is_as_long_as_its_longer_side(read):
@@ -151,3 +152,7 @@ def test_an_encoder_decoder_reads_the_prompt_and_writes_the_answer(read):
     report = read("sft", [{"prompt": "Q", "response": "good"}], family="t5")
     assert report.preview(0, 100) == [[("context", "Q</s>"), ("trained", "good"), ("stop", "</s>")]]
     assert report.problems == ()
+
+
+def test_a_hub_sets_class_names_say_which_answers_are_good():
+    assert list(map(is_good, ["neg", "pos", "Positive", 0, True])) == [False, True, True, False, True]

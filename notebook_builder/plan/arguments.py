@@ -1,10 +1,10 @@
-"""The groups of the settings cell: what each library object is given, with the reasons."""
+"""What each library object is given, with the reasons: the groups of the settings cell."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..plan.memory.parameters import excluded_modules, trained_whole
-from ..plan.plan import Plan
 from ..recipe import OPTIONS
+from .draft import Draft
+from .memory.parameters import excluded_modules, trained_whole
 
 # Where these are auto, the notebook decides: by the clock, the data or the max length.
 LEFT_TO_THE_NOTEBOOK = ("training.save_steps", "training.eval_steps", "generation.vllm_max_model_length")
@@ -17,65 +17,56 @@ ADAPTED = {
 
 class Setting(NamedTuple):
     name: str
-    value: Any
+    value: object
     reason: str = ""
 
 
-def setting_groups(plan: Plan, quantized: bool) -> dict[str, list[Setting]]:
-    recipe, groups = plan.recipe, {}
-    if quantized:
+def library_arguments(plan: Draft, packs: bool) -> dict[str, list[Setting]]:
+    groups = {}
+    if plan.value("quantization.mode") != "none" and not plan.model.prequantized:
         groups["QUANTIZATION"] = _quantization(plan)
-    if not recipe.model.adapter:
+    if not plan.adapter:
         groups["LORA"] = _lora(plan)
-    return groups | {"TRAINING": _training(plan)}
+    return groups | {"TRAINING": [each for each in _training(plan) if packs or each.name != "packing"]}
 
 
-def reason_for(plan: Plan, key: str) -> str:
-    return plan.choices[key].reason if key in plan.choices else ""
-
-
-def _passed_to(plan: Plan, target: str) -> list[Setting]:
+def _passed_to(plan: Draft, target: str) -> list[Setting]:
     settings = []
     for key, option in OPTIONS.items():
         value = plan.value(key)
         if (
             option.passes_to != target
-            or not plan.recipe.applies(key)
+            or not plan.uses(key)
             or (option.quiet and value == option.default)
             or (key in LEFT_TO_THE_NOTEBOOK and value == "auto")
-            or (key.startswith("hardware.") and plan.recipe.processes == 1)
-            or (key == "training.packing" and not plan.task.packs)
         ):
             continue
         if key in plan.choices and plan.choices[key].provisional:
             settings.append(Setting(option.name, "auto", "chosen below, from the rows' lengths"))
         else:
             whole = key in ("training.num_train_epochs", "training.warmup_steps") and value % 1 == 0
-            settings.append(Setting(option.name, int(value) if whole else value, reason_for(plan, key)))
+            settings.append(Setting(option.name, int(value) if whole else value, plan.reason(key)))
     return settings
 
 
-def _quantization(plan: Plan) -> list[Setting]:
+def _quantization(plan: Draft) -> list[Setting]:
     mode = plan.value("quantization.mode")
     details = _passed_to(plan, "BitsAndBytesConfig") if mode == "4bit" else []
-    return [Setting(f"load_in_{mode}", True, reason_for(plan, "quantization.mode")), *details]
+    return [Setting(f"load_in_{mode}", True, plan.reason("quantization.mode")), *details]
 
 
-def _lora(plan: Plan) -> list[Setting]:
+def _lora(plan: Draft) -> list[Setting]:
     settings = _passed_to(plan, "LoraConfig")
-    if excluded := excluded_modules(plan.model, plan.task.cost.loads_towers):
+    if excluded := excluded_modules(plan.model, plan.decision.run.cost.loads_towers):
         settings.append(Setting("exclude_modules", excluded, ADAPTED[plan.model.architecture.adapted_part]))
     if whole := trained_whole(plan.model.architecture):
         settings = [setting for setting in settings if setting.name != "modules_to_save"]
-        settings.append(
-            Setting(
-                "modules_to_save", [*plan.lora.modules_to_save, *whole], "it has no linear layer to adapt"
-            )
-        )
+        names = [*plan.lora.modules_to_save, *whole]
+        settings.append(Setting("modules_to_save", names, "it has no linear layer to adapt"))
     return settings
 
 
-def _training(plan: Plan) -> list[Setting]:
+def _training(plan: Draft) -> list[Setting]:
     recipe, times = plan.recipe, plan.evaluations
     settings = _passed_to(plan, "trainer")
     evaluates = plan.eval_strategy == "steps" and plan.data.selection.held_out != 0
