@@ -24,16 +24,17 @@ def run_grid(kernel: Kernel, points: list[str], loss_only: bool) -> None:
     kernel.run_all(until="measure")
     rate, epochs = kernel.value("[TRAINING['learning_rate'], TRAINING['num_train_epochs']]")
     # The untrained model and the curve are needed only for a verdict.
-    kernel.execute("measure_trained, measure = measure, lambda *_, **__: None")
-    kernel.edit("train", '"steps" if eval_data else "no"', '"no"')
-    measure = "kit.measure_loss(model.eval(), eval_data)" if loss_only else "measure_trained(model)"
+    kernel.execute("task.measure_before = lambda model: None")
+    kernel.edit("train", '"steps" if task.eval_data else "no"', '"no"')
+    if loss_only:
+        kernel.execute("task.grades_answers = lambda model: False")
     for point in points:
         of_rate, of_epochs = map(float, point.split("x"))
         kernel.execute(
             f"TRAINING.update(learning_rate={of_rate * rate}, num_train_epochs={of_epochs * epochs})"
         )
         kernel.run("train")
-        kernel.execute(f"with torch.no_grad():\n    after = {measure}")
+        kernel.execute("after = task.measure(model)")
         print(json.dumps(kernel.value(SETTINGS) | {"after": kernel.value(SCORES)}), flush=True)
 
 

@@ -19,7 +19,7 @@ def main() -> None:
     notebook = parser.parse_args().notebook.resolve()
     with Kernel(notebook.parent) as kernel:
         kernel.run_all(notebook)
-        print(kernel.value("verdict.text"))
+        print(kernel.value("report['verdict']['text']"))
         rows, merged = kernel.value("eval_rows"), notebook.parent / kernel.value("merged")
         # Unlike answer(), write() does not hold the model to the labels.
         free = kernel.value("[assistant.write(row['messages'][-2:-1]).strip() for row in eval_rows]")

@@ -14,10 +14,10 @@ from ..io.types import Row
 from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.sequences import cut_sequence
 from .answers import LONG_ANSWER_CAP
-from .grading import FIELD, grade_call, grade_json, grade_label, grade_number, grade_text
+from .grading import FIELD, grade_call, grade_exact_text, grade_json, grade_label, grade_number, grade_text
 from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
-from .predictions import most_confused
+from .predictions import label_table, most_confused
 from .responders import LabelResponder, Responder
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
@@ -26,6 +26,10 @@ EXAMPLES = 3
 
 def question_of(row: Row) -> str:
     return "\n\n".join(turn["content"] for turn in up_to_answer(row)["messages"] if turn["role"] == "user")
+
+
+def lexical_texts(rows: Sequence[Row]) -> list[str]:
+    return [question_of(row)[:TFIDF_CHARACTERS] for row in rows]
 
 
 def with_hint(row: Row, hint: str) -> Row:
@@ -98,20 +102,38 @@ class TextEvaluator(Responder):
     def baselines(
         self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
     ) -> dict[str, Outcome]:
-        return {**self.simple_baselines(rows), "prompted": self.measure_prompted(model, rows, log_probs)}
-
-    def simple_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
-        """The baselines that need no language model."""
         keys = [json.dumps(up_to_answer(row)["messages"][-1]) for row in self.train_rows]
         usual = self.expected(self.train_rows[keys.index(Counter(keys).most_common(1)[0][0])])
-        return {"commonest": self.outcome(rows, [Answer(usual)] * len(rows))}
+        return {
+            "commonest": self.outcome(rows, [Answer(usual)] * len(rows)),
+            **self.lexical_baselines(rows),
+            "prompted": self.measure_prompted(model, rows, log_probs),
+        }
 
-    def details(self, outcome: Outcome) -> pandas.DataFrame:
+    def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
+        """Those that go by the prompt's words, and need no language model."""
+        from sklearn.metrics import pairwise_distances_argmin
+
+        known, features = self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1], tfidf_features()
+        if not any(text.strip() for text in lexical_texts(known)):
+            return {}
+        stored = features.fit_transform(lexical_texts(known))
+        nearest = pairwise_distances_argmin(features.transform(lexical_texts(rows)), stored, metric="cosine")
+        return {"nearest": self.outcome(rows, [Answer(self.expected(known[at])) for at in nearest])}
+
+    def details(self, outcome: Outcome) -> list[pandas.DataFrame]:
         """Where the mistakes gather."""
-        return pandas.DataFrame()
+        return []
 
     def count_labels(self) -> Counter[str]:
         return Counter()
+
+
+class ExactTextEvaluator(TextEvaluator):
+    """Grades code, queries and commands by normalised exact match."""
+
+    def grade(self, expected: str, answer: str) -> dict[str, float]:
+        return grade_exact_text(expected, answer)
 
 
 class LongTextEvaluator(TextEvaluator):
@@ -124,6 +146,10 @@ class LongTextEvaluator(TextEvaluator):
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         openings = (self.text_of(self.tokens_of(text)[:LONG_ANSWER_CAP]) for text in (expected, answer))
         return grade_text(*openings)
+
+    def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
+        """They have no loss to compare."""
+        return {}
 
     def tokens_of(self, text: str) -> list[int]:
         return self.encoder.tokenizer.encode(text, add_special_tokens=False)
@@ -171,25 +197,24 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         labels = ", ".join(sorted(self.count_labels()))
         return f"Label the text. Answer with exactly one of these labels: {labels}.\n\nText: "
 
-    def simple_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
+    def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         from sklearn.pipeline import make_pipeline
         from sklearn.svm import LinearSVC
 
-        known, found = (
-            self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1],
-            super().simple_baselines(rows),
+        known = self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1]
+        if len(set(labels := list(map(last_answer, known)))) < 2:
+            return {}
+        classifier = make_pipeline(tfidf_features(), LinearSVC(random_state=0)).fit(
+            lexical_texts(known), labels
         )
-        if len(set(map(last_answer, known))) > 1:
-            classifier = make_pipeline(tfidf_features(), LinearSVC(random_state=0))
-            classifier.fit(
-                [question_of(row)[:TFIDF_CHARACTERS] for row in known], list(map(last_answer, known))
+        return {
+            "tfidf": self.outcome(
+                rows, [Answer(str(label)) for label in classifier.predict(lexical_texts(rows))]
             )
-            guesses = classifier.predict([question_of(row)[:TFIDF_CHARACTERS] for row in rows])
-            found["tfidf"] = self.outcome(rows, [Answer(str(guess)) for guess in guesses])
-        return found
+        }
 
-    def details(self, outcome: Outcome) -> pandas.DataFrame:
-        return most_confused(outcome)
+    def details(self, outcome: Outcome) -> list[pandas.DataFrame]:
+        return [label_table(outcome, self.count_labels()), most_confused(outcome)]
 
 
 class JsonEvaluator(TextEvaluator):
@@ -198,13 +223,13 @@ class JsonEvaluator(TextEvaluator):
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_json(expected, answer)
 
-    def details(self, outcome: Outcome) -> pandas.DataFrame:
+    def details(self, outcome: Outcome) -> list[pandas.DataFrame]:
         fields = {name: grades for name, grades in outcome.values.items() if name.startswith(FIELD)}
         worst = sorted(fields, key=lambda name: -fields[name].count(0))[:20]
         lines = [
             [name.removeprefix(FIELD), f"{outcome.mean(name):.0%}", str(len(fields[name]))] for name in worst
         ]
-        return pandas.DataFrame(lines, columns=["Field", "Right", "Rows"])
+        return [pandas.DataFrame(lines, columns=["Field", "Accuracy", "Rows"])]
 
 
 class NumberEvaluator(TextEvaluator):

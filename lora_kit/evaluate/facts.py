@@ -9,7 +9,6 @@ from ..io.types import Row
 from .evaluators import TextEvaluator, question_of, with_hint
 from .metric import Answer, Outcome, averaged
 from .passes import LogProbs
-from .verdict import FEW_ROWS, Verdict, paired_test
 
 FACT_RECALL = averaged("fact_recall", "Facts in the answer")
 LEAST_ANSWER_TOKENS = 64  # A model that is not trained answers at length, and must get to the point.
@@ -54,32 +53,3 @@ class QuestionEvaluator(TextEvaluator):
             passage = row.get("source_text") or max(passages, key=lambda text: len(passages[text] & asked))
             hinted.append(with_hint(row, f"{passage}\n\nAnswer briefly, from the text above. "))
         return {"with_passage": self.outcome(rows, self.answer(model, hinted))}
-
-
-def judge_facts(before: Outcome, after: Outcome) -> Verdict:
-    """The loss plays no part: it goes by an answer's wording, and learning by heart overfits on purpose."""
-    if not (rows := len(after.samples)):
-        return Verdict("unknown", "few_rows", "no questions were held out, so nothing was measured.")
-    looked_up = before.baselines.get("with_passage")
-    gain = paired_test(FACT_RECALL, after, before)
-    lead = paired_test(FACT_RECALL, after, looked_up) if looked_up else 0
-    grade = (
-        ("fair" if lead < 0 else "good") if gain > 0 else "poor" if gain or rows >= FEW_ROWS else "unknown"
-    )
-    text = (
-        f"its answers to {rows:,} held-out questions have {FACT_RECALL.compute(after):.0%} of the facts, "
-        f"against {FACT_RECALL.compute(before):.0%} before training."
-    )
-    if looked_up:
-        text += (
-            f" With the passage in its prompt, the untrained model gets {FACT_RECALL.compute(looked_up):.0%}."
-        )
-    if lead < 0:
-        advice = "Looking the passage up would serve you better than fine-tuning, if your search finds it."
-        return Verdict(grade, "look_it_up", text, advice)
-    if FACT_RECALL.compute(after) == 1:
-        return Verdict(grade, "none", text, "It missed no fact, so try it on questions of your own.")
-    advice = (
-        "To do better, give the facts that it misses more wordings in questions.csv, or take a larger writer."
-    )
-    return Verdict(grade, "more_wordings", text, advice)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from ..io.answer_kinds import NUMBER, AnswerKind, parse_json
+from ..io.answer_kinds import NUMBER, SQL, AnswerKind, parse_json
 from .metric import LOSS, Metric, Outcome, averaged
 
 FIELD = "field "  # Among an Outcome's values, this opens the name of each field's grades.
@@ -75,6 +75,17 @@ def grade_call(expected: str, answer: str, names: Collection[str]) -> dict[str, 
     )
     same_arguments = not wanted or calls_in(answer) == calls_in(expected)
     return {"tool_accuracy": given == wanted, "call_accuracy": given == wanted and same_arguments}
+
+
+def grade_exact_text(expected: str, answer: str) -> dict[str, float]:
+    """Spacing between tokens and a last semicolon do not count, nor does the case of SQL outside its quotes."""
+    is_sql = bool(re.match(SQL, expected))
+
+    def tokens(text: str) -> list[str]:
+        found = re.findall(r"""\"[^\"]*\"|'[^']*'|[\w./-]+|\S""", text.strip().removesuffix(";"))
+        return [token.lower() if is_sql and token[0] not in "\"'" else token for token in found]
+
+    return {"accuracy": tokens(answer) == tokens(expected), **grade_text(expected, answer)}
 
 
 def grade_text(expected: str, answer: str) -> dict[str, float]:

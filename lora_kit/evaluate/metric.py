@@ -50,6 +50,7 @@ BASELINE_NAMES = {
     "before": ("Before", "the model before training"),
     "commonest": ("Most frequent answer", "always giving the most frequent answer"),
     "median": ("Median", "always giving the median"),
+    "nearest": ("Nearest training row", "copying the answer of the most similar training row"),
     "probe": ("Linear probe", "a linear model on the untouched model's features"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
     "prompted": ("Before, few-shot", "the model before training with the task in its prompt"),

@@ -45,9 +45,9 @@ class PictureEvaluator(PictureResponder, TextEvaluator):
         examples = "\n".join(answers[len(answers) // 8 :: max(1, len(answers) // 8)][:EXAMPLES])
         return f"Answers about other images looked like these:\n{examples}\n\nAnswer in the same way.\n"
 
-    def simple_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
-        """TF-IDF cannot see a picture."""
-        return TextEvaluator.simple_baselines(self, rows)
+    def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
+        """They cannot see an image."""
+        return {}
 
 
 def picture_evaluator(for_text: Callable[..., TextEvaluator]) -> type[PictureEvaluator]:

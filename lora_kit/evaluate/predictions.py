@@ -38,6 +38,25 @@ def worst_mistakes(metrics: Sequence[Metric], outcome: Outcome, count: int = 5) 
     return chosen_predictions(outcome, wrong[:count], "Worst mistakes: prompt")
 
 
+def label_table(outcome: Outcome, trained: Mapping[str, int], count: int = 20) -> pandas.DataFrame:
+    """Each label's recall and precision. Of many labels, those with the most misses."""
+    asked = Counter(expected for _, expected, _ in outcome.samples)
+    given = Counter(answer for _, _, answer in outcome.samples)
+    right = Counter(answer for _, expected, answer in outcome.samples if answer == expected)
+    lines = [
+        [
+            label,
+            f"{right[label]:,} of {asked[label]:,}",
+            f"{right[label]:,} of {given[label]:,}",
+            f"{trained.get(label, 0):,}",
+        ]
+        for label in sorted(asked, key=lambda label: (right[label] - asked[label], label))[:count]
+    ]
+    return pandas.DataFrame(
+        lines, columns=["Label", "Found (recall)", "Right when given (precision)", "Training rows"]
+    )
+
+
 def most_confused(outcome: Outcome) -> pandas.DataFrame:
     """A table of the labels that are most often taken for each other."""
     confused = Counter((expected, answer) for _, expected, answer in outcome.samples if answer != expected)

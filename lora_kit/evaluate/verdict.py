@@ -1,39 +1,38 @@
 """Whether a run beats its baselines, and the one thing to try next."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import NamedTuple
 
 from ..train.runs import Run
-from .metric import BASELINE_NAMES, STOP_RATE, Metric, Outcome
+from .metric import BASELINE_NAMES, STOP_RATE, Metric, Outcome, averaged
+from .significance import paired_test
+from .tables import likely_range
 
-FEW_ROWS = 20
+MIN_ROWS = 20  # On fewer, no run is called better than anything.
+MIN_MISSES = 3  # Of a label, before the advice names it.
+HEADLINES = {
+    "good": "Better than every baseline",
+    "fair": "Better than guessing, but the gap to the best baseline is unclear",
+    "poor": "Worse than a baseline",
+    "unclear": "Unclear whether it has improved",
+    "unknown": "Too few rows to tell",
+}
 
 
 class Verdict(NamedTuple):
-    grade: str  # good, fair, poor, or unknown
+    grade: str  # One of HEADLINES.
+    result: str
     cause: str = ""
-    result: str = ""
     advice: str = ""
-    lead: int = 0  # The paired test against the best baseline.
 
     @property
     def text(self) -> str:
-        opening = "Too few rows to tell" if self.grade == "unknown" else f"The result is {self.grade}"
-        return f"{opening}: {self.result} {self.advice}".strip()
+        return f"{self.result} {self.advice}"
 
     def advised(self, cause: str, advice: str) -> "Verdict":
         return self._replace(cause=cause, advice=advice)
-
-
-def paired_test(metric: Metric, ours: Outcome, other: Outcome) -> int:
-    """1 if `ours` is clearly better, -1 if it is clearly worse, and 0 if chance could explain the gap."""
-    gaps = [one - two for one, two in zip(ours.values[metric.name], other.values[metric.name], strict=True)]
-    if len(gaps) < 2 or abs(fmean(gaps)) <= 2 * stdev(gaps) / math.sqrt(len(gaps)):
-        return 0
-    return 1 if (fmean(gaps) > 0) == metric.higher_is_better else -1
 
 
 def give_verdict(
@@ -46,37 +45,48 @@ def give_verdict(
     """It goes by the first of the metrics that has a value for each row."""
     if not (metric := next((each for each in metrics if after.values.get(each.name)), None)):
         return Verdict(
-            "unknown", "few_rows", "no rows were held out, so nothing was measured.", "Add more rows."
+            "unknown", "No rows were held out, so nothing was measured.", "few_rows", "Add more rows."
         )
     rows, sign = len(after.values[metric.name]), 1 if metric.higher_is_better else -1
     others = {"before": before, **before.baselines}
     others = {name: side for name, side in others.items() if len(side.values.get(metric.name, ())) == rows}
-    best = max(others, key=lambda name: sign * fmean(others[name].values[metric.name]))
-    lead = paired_test(metric, after, others[best])
-    guess = others.get("commonest") or others.get("median") or before
-    beats_guessing = paired_test(metric, after, guess) > 0
-    if lead > 0:
-        grade, relation = "good", "better than"
-    elif lead < 0:
-        grade, relation = "poor", "worse than"
-    elif beats_guessing:
-        grade, relation = "fair", "about as good as"
+    leads = {name: paired_test(metric, after, side) for name, side in others.items()}
+    rival = min(others, key=lambda name: (leads[name], -sign * fmean(others[name].values[metric.name])))
+    guess = next(name for name in ("commonest", "median", "before") if name in others)
+    if leads[rival] < 0:
+        grade = "poor"
+    elif rows < MIN_ROWS:
+        grade = "unknown"
     else:
-        grade, relation = "poor" if rows >= FEW_ROWS else "unknown", "no clearly better than"
-    ours, theirs = (format(metric.compute(side), metric.style) for side in (after, others[best]))
-    result = (
-        f"{metric.label.lower()} {ours} on {rows:,} held-out rows. That is {relation} "
-        f"the best baseline, {BASELINE_NAMES[best][1]}, at {theirs}."
+        grade = "good" if leads[rival] > 0 else "fair" if leads[guess] > 0 else "unclear"
+    ours, theirs = (format(metric.compute(side), metric.style) for side in (after, others[rival]))
+    verdict = Verdict(
+        grade,
+        f"{HEADLINES[grade]}. {metric.label}: {ours} on {rows:,} held-out rows, against {theirs} for "
+        f"{BASELINE_NAMES[rival][1]}.{how_often_wrong(after)}",
     )
-    verdict = Verdict(grade, result=result, lead=lead)
     if grade == "unknown":
         return verdict.advised("few_rows", "Add rows, or give a file of rows to measure on.")
-    if not beats_guessing and "tfidf" in others and paired_test(metric, others["tfidf"], guess) < 1:
-        advice = "Nothing learned from these rows beats guessing: check that each label belongs to its text."
-        return verdict.advised("no_pattern", advice)
+    if grade == "unclear" and "tfidf" in others and paired_test(metric, others["tfidf"], others[guess]) < 1:
+        advice = "TF-IDF shows no clear gain either. Add rows, and check that each label belongs to its text."
+        return verdict.advised("no_clear_gain", advice)
     return verdict.advised(
         *(read_curves(run, before, after, grade) or name_weak_rows(after, label_counts or {}))
     )
+
+
+def how_often_wrong(after: Outcome) -> str:
+    """Apart from any baseline, where an answer is plainly right or wrong."""
+    name = next(
+        (name for name in ("accuracy", "call_accuracy", "field_accuracy") if name in after.values), ""
+    )
+    if not (name and after.answers):
+        return ""
+    wrong = [float(grade < 1) for grade in after.values[name]]
+    if not (interval := likely_range(averaged(name, ""), Outcome(None, [], {name: wrong}))):
+        return ""
+    expected = f"expect {100 * interval[0]:.0f} to {100 * interval[1]:.0f} in 100 on new rows like these"
+    return f" It got {sum(wrong):,.0f} of them wrong, so {expected}."
 
 
 def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[str, str] | None:
@@ -99,7 +109,7 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
         return "undertrained", "It has learned little or nothing: raise learning_rate or num_train_epochs."
     earlier = held_out[max(step for step in held_out if step <= run.progress["steps"] * 2 / 3)]
     falling = 0.02 < after.loss < 0.95 * earlier - 0.02
-    if seen > 0.7 * after.loss and (falling or grade == "poor"):
+    if seen > 0.7 * after.loss and (falling or grade in ("poor", "unclear")):
         return (
             "undertrained",
             "It was still improving: raise num_train_epochs, and learning_rate if it is low.",
@@ -111,11 +121,25 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
 
 def name_weak_rows(after: Outcome, label_counts: Mapping[str, int]) -> tuple[str, str]:
     missed = Counter(expected for _, expected, answer in after.samples if answer != expected)
-    if label_counts and missed:
-        named = ", ".join(
-            f"{label} ({label_counts.get(label, 0):,} now)" for label, _ in missed.most_common(3)
-        )
-        return "few_rows_of_labels", f"To do better, add rows of the labels that it misses most: {named}."
     if after.samples and not missed:
         return "none", "It made no mistake on these rows, so try it on harder ones."
-    return "more_rows", "To do better, add more rows, above all like those that it does worst on."
+    if weak := weak_labels(after, missed) if label_counts else []:
+        named = ", ".join(f"{label} ({label_counts.get(label, 0):,} now)" for label in weak[:3])
+        return (
+            "few_rows_of_labels",
+            f"To do better, add rows of the labels that it clearly misses most: {named}.",
+        )
+    return "more_rows", "To do better, read its worst mistakes, and add rows like them."
+
+
+def weak_labels(after: Outcome, missed: Counter[str]) -> list[str]:
+    """Those with more misses than chance would give any of the labels, the most missed first."""
+    from scipy.stats import hypergeom  # scikit-learn brings it, and only runs with labels install that.
+
+    asked = Counter(expected for _, expected, _ in after.samples)
+    return [
+        label
+        for label, count in missed.most_common()
+        if count >= MIN_MISSES
+        and hypergeom.sf(count - 1, asked.total(), missed.total(), asked[label]) <= 0.05 / len(asked)
+    ]

@@ -15,6 +15,9 @@ AnswerKind = Literal[
 SHORT_CHARACTERS = 200
 LABEL_CHARACTERS = 100
 NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}\b)?"
+SQL = r"(?is)\s*(select\b.+\bfrom|insert\s+into|update\s+\S+\s+set|delete\s+from|create\s+table)\b"
+CODE = r"\w\(|\w_\w|[={}<>|\\^`]|\$[A-Za-z({]|(^| )--?[A-Za-z]"
+MAX_FORMAL_WORDS = 50  # A language of commands has no more than this, where prose keeps bringing new ones.
 
 
 def up_to_answer(row: Row) -> Row:
@@ -62,6 +65,15 @@ def find_answer_kind(rows: Sequence[Row]) -> AnswerKind:
     if numbers:
         return "numbers"
     return "short_text" if sum(len(answer) <= SHORT_CHARACTERS for answer in answers) >= most else "long_text"
+
+
+def is_exact_text(rows: Sequence[Row]) -> bool:
+    """Whether the answers are code, queries or commands, in which one wrong token makes the whole wrong."""
+    answers = [last_answer(row) for row in rows[:: len(rows) // 5000 + 1]]
+    coded = sum(bool(re.match(SQL, answer) or re.search(CODE, answer)) for answer in answers)
+    words = Counter(word for answer in answers for word in answer.split())
+    is_formal = len(words) <= MAX_FORMAL_WORDS and 10 * len(words) <= len(set(answers))
+    return coded >= 2 / 3 * len(answers) or is_formal
 
 
 def are_class_numbers(counts: Counter[str]) -> bool:

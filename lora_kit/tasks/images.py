@@ -5,7 +5,7 @@ from pathlib import Path
 from peft import PeftModel
 from transformers import PreTrainedModel
 
-from ..evaluate.evaluators import EVALUATORS, TextEvaluator
+from ..evaluate.evaluators import TextEvaluator
 from ..evaluate.metric import Answer
 from ..evaluate.picture_answers import PictureLabelResponder, PictureResponder, picture_evaluator
 from ..evaluate.responders import Responder
@@ -71,7 +71,7 @@ class ImageTask(MediaTask):
         return self.tower.log_probs(model, sequences)
 
     def evaluator(self) -> TextEvaluator:
-        return picture_evaluator(EVALUATORS[self.kind])(
+        return picture_evaluator(self.evaluator_class())(
             self.encoder, self.train_rows, self.max_length, self.tower
         )
 

@@ -56,9 +56,9 @@ class RolloutTask(PromptedTask):
         verdict = super().verdict(run, metrics, before, after)
         if verdict.grade == "unknown":
             return verdict
-        if verdict.lead < 0:
+        if verdict.grade == "poor":
             return verdict.advised("diverged", "The reward fell: lower learning_rate.")
-        if verdict.lead == 0:
+        if verdict.grade == "unclear":
             return verdict.advised("undertrained", "Train longer, or raise learning_rate.")
         return verdict.advised(
             "none", "Read the samples, since a model can earn a reward in ways that you did not mean."

@@ -1,6 +1,6 @@
 """Learning to write the rows' answers, or their plain text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pandas
@@ -10,8 +10,8 @@ from peft import PeftModel
 from transformers import PreTrainedModel, Trainer
 
 from ..evaluate.answers import generate_answers, generate_with_decoder
-from ..evaluate.evaluators import EVALUATORS, TextEvaluator
-from ..evaluate.grading import METRICS_BY_KIND
+from ..evaluate.evaluators import EVALUATORS, ExactTextEvaluator, TextEvaluator
+from ..evaluate.grading import ACCURACY, METRICS_BY_KIND
 from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
 from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.predictions import worst_mistakes
@@ -19,7 +19,7 @@ from ..evaluate.responders import LabelResponder, Responder
 from ..evaluate.verdict import Verdict, give_verdict
 from ..export.card_code import CardCode
 from ..export.decoding import decoding_for, room_to_answer, save_decoding
-from ..io.answer_kinds import AnswerKind
+from ..io.answer_kinds import AnswerKind, is_exact_text
 from ..io.types import Row
 from ..runtime.preflight import Environment
 from ..tokens.batching import Batching, TextBatching
@@ -62,6 +62,7 @@ class SupervisedTask(Task[Tokens]):
             rate_scale,
         )
         self.template_kwargs = getattr(encoder, "template_kwargs", None)
+        self.is_exact = kind == "short_text" and is_exact_text(train_rows)
         self.metrics = self.choose_metrics()
         self.in_order = shuffle_seed is not None
         self.train_data = encode_rows(
@@ -72,7 +73,8 @@ class SupervisedTask(Task[Tokens]):
             self.batching = TextBatching
 
     def choose_metrics(self) -> list[Metric]:
-        return list(dict.fromkeys([*METRICS_BY_KIND[self.kind], LOSS, EXACT_MATCH, STOP_RATE]))
+        exact = [ACCURACY] if self.is_exact else []
+        return list(dict.fromkeys([*exact, *METRICS_BY_KIND[self.kind], LOSS, EXACT_MATCH, STOP_RATE]))
 
     def length_of(self, item: Tokens) -> int:
         return len(item["labels"])
@@ -116,8 +118,11 @@ class SupervisedTask(Task[Tokens]):
     def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
         return log_probs_of(model, sequences)
 
+    def evaluator_class(self) -> Callable[..., TextEvaluator]:
+        return ExactTextEvaluator if self.is_exact else EVALUATORS[self.kind]
+
     def evaluator(self) -> TextEvaluator:
-        return EVALUATORS[self.kind](self.encoder, self.train_rows, self.max_length, self.generate)
+        return self.evaluator_class()(self.encoder, self.train_rows, self.max_length, self.generate)
 
     def grades_answers(self, model: PreTrainedModel) -> bool:
         return self.kind != "plain_text" and not is_sharded(model)
@@ -144,7 +149,7 @@ class SupervisedTask(Task[Tokens]):
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
         if not after.samples:
             return []
-        mistakes = self.evaluator().details(after), worst_mistakes(metrics, after)
+        mistakes = *self.evaluator().details(after), worst_mistakes(metrics, after)
         return [*mistakes, *super().tables(metrics, before, after)]
 
     def decoding(self, model: PeftModel) -> Mapping[str, object]:

@@ -61,7 +61,7 @@ def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
         return Choice(*choose_rate(kind or "long_text", steps, scale), provisional=kind is None)
 
     extras = {
-        "labels": kind in ("labels", None),
+        "labels": kind in ("labels", "json", "numbers", "tool_calls", "short_text", None),  # For TF-IDF.
         "overlap": kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()),
     }
     return replace(

@@ -1,5 +1,8 @@
 """Which written pairs are kept and held out, and how answers to them are graded."""
 
+from pathlib import Path
+from unittest.mock import Mock
+
 import pytest
 
 from lora_kit.documents.pairs import (
@@ -10,8 +13,10 @@ from lora_kit.documents.pairs import (
     split_statements,
     without_repeats,
 )
-from lora_kit.evaluate.facts import judge_facts, recall_of_facts
+from lora_kit.evaluate.facts import FACT_RECALL, recall_of_facts
 from lora_kit.evaluate.metric import Outcome
+from lora_kit.tasks.questions import QuestionTask
+from lora_kit.train.runs import Run
 from tests.data.rows import as_split
 from tests.support.samples import chat
 
@@ -92,9 +97,9 @@ def test_an_answer_earns_nothing_for_repeating_the_question():
     ("right", "grade", "cause"),
     [
         (1, "poor", "look_it_up"),
-        (8, "fair", "look_it_up"),
-        (19, "good", "more_wordings"),
-        (20, "good", "none"),
+        (8, "poor", "look_it_up"),
+        (19, "fair", "more_wordings"),
+        (20, "fair", "none"),
     ],
 )
 def test_the_verdict_says_when_looking_up_is_better(right, grade, cause):
@@ -102,8 +107,12 @@ def test_the_verdict_says_when_looking_up_is_better(right, grade, cause):
         Outcome(loss, [("", "", "")] * 20, {"fact_recall": [float(n < count) for n in range(20)]})
         for loss, count in ((2.0, 0), (5.0, right), (None, 20))
     )
-    verdict = judge_facts(before, after, looked_up)
-    assert verdict[:2] == (grade, cause) and f"have {right * 5}% of the facts, against 0%" in verdict.text
+    task = object.__new__(QuestionTask)
+    task.evaluator = lambda: Mock(count_labels=dict)
+    before = before._replace(baselines={"with_passage": looked_up})
+    verdict = QuestionTask.verdict(task, Run(Path()), [FACT_RECALL], before, after)
+    assert (verdict.grade, verdict.cause) == (grade, cause)
+    assert f"{right * 5}% on 20 held-out rows, against 100%" in verdict.text
     assert ("Looking the passage up would serve you better" in verdict.text) == (cause == "look_it_up")
 
 

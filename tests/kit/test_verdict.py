@@ -3,16 +3,20 @@
 import random
 
 import pytest
+from scipy.stats import binomtest
 
-from lora_kit.evaluate.grading import ACCURACY
-from lora_kit.evaluate.metric import LOSS, Outcome
+from lora_kit.evaluate.grading import ACCURACY, grade_exact_text
+from lora_kit.evaluate.metric import LOSS, Answer, Outcome
 from lora_kit.evaluate.preferences import wins
 from lora_kit.evaluate.rewarded import REWARD
+from lora_kit.evaluate.significance import chance_of_gain
 from lora_kit.evaluate.tables import likely_range
 from lora_kit.evaluate.verdict import give_verdict
+from lora_kit.io.answer_kinds import is_exact_text
 from lora_kit.tasks.preferences import DPOTask
 from lora_kit.tasks.rollouts import RolloutTask
 from lora_kit.train.runs import Run
+from tests.support.samples import chat
 
 
 def right(share, rows=100, **more):
@@ -25,7 +29,13 @@ def verdict_of(task, before, after, tmp_path):
 
 @pytest.mark.parametrize(
     ("after", "tfidf", "rows", "grade"),
-    [(0.9, 0.6, 100, "good"), (0.61, 0.6, 100, "fair"), (0.5, 0.9, 100, "poor"), (0.3, 0.3, 4, "unknown")],
+    [
+        (0.9, 0.6, 100, "good"),
+        (0.61, 0.6, 100, "fair"),
+        (0.5, 0.9, 100, "poor"),
+        (0.27, 0.25, 100, "unclear"),
+        (1, 0.2, 19, "unknown"),
+    ],
 )
 def test_the_grade_goes_by_the_best_baseline(after, tfidf, rows, grade, tmp_path):
     before = right(0.2, rows, baselines={"commonest": right(0.25, rows), "tfidf": right(tfidf, rows)})
@@ -68,7 +78,8 @@ def test_a_model_that_has_unlearned_the_good_answers_is_not_called_good(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("gain", "grade", "cause"), [(1, "good", "none"), (0, "poor", "undertrained"), (-1, "poor", "diverged")]
+    ("gain", "grade", "cause"),
+    [(1, "good", "none"), (0, "unclear", "undertrained"), (-1, "poor", "diverged")],
 )
 def test_rewards_get_the_same_verdict(gain, grade, cause, tmp_path):
     rewards = [-5.0 + at % 3 for at in range(30)]
@@ -78,3 +89,82 @@ def test_rewards_get_the_same_verdict(gain, grade, cause, tmp_path):
     assert (verdict.grade, verdict.cause) == (grade, cause)
     least, most = likely_range(REWARD, after)
     assert least < REWARD.compute(after) < most < 0
+
+
+@pytest.mark.parametrize("rows", [20, 60])
+@pytest.mark.parametrize(
+    "draw",
+    [lambda chance: float(chance.random() < 0.8), lambda chance: chance.lognormvariate(0, 2)],
+    ids=["binary", "skewed"],
+)
+def test_with_no_true_gain_at_most_one_verdict_in_twenty_says_better(draw, rows, tmp_path):
+    chance = random.Random(rows)
+
+    def outcome():
+        return Outcome(None, [], {"accuracy": [draw(chance) for _ in range(rows)]})
+
+    grades = [give_verdict(Run(tmp_path), [ACCURACY], outcome(), outcome()).grade for _ in range(300)]
+    assert grades.count("good") + grades.count("fair") <= 15
+    assert grades.count("poor") <= 15
+
+
+def test_right_and_wrong_answers_get_the_exact_sign_test():
+    gaps = [1] * 9 + [-1] * 2 + [0] * 50
+    assert chance_of_gain(gaps) == pytest.approx(binomtest(9, 11, alternative="greater").pvalue)
+    assert chance_of_gain([0.1 * at for at in range(1, 7)]) == pytest.approx(2**-6, abs=0.006)
+
+
+def answered(misses):
+    """Ten rows of each of 20 labels. The first labels are missed so often."""
+    pairs = [
+        (f"L{label}", "L19" if at < dict(enumerate(misses)).get(label, 0) else f"L{label}")
+        for label in range(20)
+        for at in range(10)
+    ]
+    values = {"accuracy": [float(expected == answer) for expected, answer in pairs]}
+    return Outcome(None, [("?", *pair) for pair in pairs], values, [Answer(answer) for _, answer in pairs])
+
+
+@pytest.mark.parametrize(
+    ("misses", "named"), [([1, 1, 1], False), ([2], False), ([3] * 15, False), ([7, 1, 1], True)]
+)
+def test_the_advice_names_a_label_only_with_evidence(misses, named, tmp_path):
+    verdict = give_verdict(Run(tmp_path), [ACCURACY], right(0.05, 200), answered(misses), {"L0": 30})
+    assert (verdict.cause == "few_rows_of_labels") == ("L0 (30 now)" in verdict.text) == named
+    assert "L1 " not in verdict.text
+    assert f"It got {sum(misses)} of them wrong" in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("answer", "exact"),
+    [
+        ("SELECT name FROM city WHERE size > {}", True),
+        ("tar -xzf backup{}.tgz", True),
+        ("total = sum(prices[:{}])", True),
+        ("Your parcel arrives in {} days (or sooner) - sorry!", False),
+        ("It costs ${}, with tax.", False),
+    ],
+)
+def test_code_is_told_from_prose(answer, exact):
+    assert is_exact_text([chat("?", answer.format(number)) for number in range(100)]) == exact
+
+
+def test_a_language_of_few_words_is_exact_text():
+    chance = random.Random(0)
+    assert is_exact_text(
+        [chat("?", " ".join(chance.choices(["up", "down", "stop"], k=6))) for _ in range(100)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer", "right"),
+    [
+        ("SELECT a FROM t WHERE b = 'X';", "select a  from T where b='X'", True),
+        ("SELECT a FROM t WHERE b = 'X'", "SELECT a FROM t WHERE b = 'x'", False),
+        ("ls -R", "ls -r", False),
+        ("rm -r ./a", "rm -r . /a", False),
+        ('echo "a b"', 'echo "a  b"', False),
+    ],
+)
+def test_exact_text_is_normalised_only_where_the_meaning_stays(expected, answer, right):
+    assert grade_exact_text(expected, answer)["accuracy"] == right

@@ -88,7 +88,7 @@ def test_equal_rewards_are_called_out_early(notebook, kernel):
     changes |= {"rewards.pattern": '^never "this"\\n$', "training.keep_best": True}
     shown = kernel.run_all(notebook(changes, rows=[row | {"answer": "a long way off"} for row in sums(40)]))
     assert "nothing is being learned" in shown
-    assert "no clearly better than" in shown
+    assert "Too few rows to tell" in shown
 
 
 def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp_path):

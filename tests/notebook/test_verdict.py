@@ -80,12 +80,12 @@ def test_an_undertrained_run_is_poor_and_its_metrics_are_scikit_learns(run, held
     assert all(0.25 <= float(line["confidence"]) <= 1 for line in lines)
 
 
-def test_shuffled_labels_are_named_as_the_cause(run, held_out):
+def test_shuffled_labels_are_unclear_and_named_as_a_possible_cause(run, held_out):
     rows = sorted_things(160)
     labels = random.Random(0).sample([row["response"] for row in rows], len(rows))
     rows = [row | {"response": label} for row, label in zip(rows, labels, strict=True)]
     report = run(rows[:120], held_out(rows[120:]))
-    assert (report["verdict"]["grade"], report["verdict"]["cause"]) == ("poor", "no_pattern")
+    assert (report["verdict"]["grade"], report["verdict"]["cause"]) == ("unclear", "no_clear_gain")
 
 
 def test_an_overfitted_run_is_told_to_train_less(run, held_out):
@@ -123,7 +123,7 @@ def test_each_kind_is_graded_in_its_own_way(run, predictions, kind, rows, metric
     assert report["answer_kind"] == kind
     assert report["baselines"]["commonest"][metric] == commonest
     assert report["after"][metric] == report["baselines"]["prompted"][metric] == 0
-    assert report["verdict"]["grade"] in ("poor", "unknown")
+    assert report["verdict"]["grade"] == "unknown"
     assert len(predictions()) == 3
 
 
