@@ -5,13 +5,12 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from notebook_builder.task import Task
-
 from notebook_builder import tasks
 from notebook_builder.catalog.model_facts import ModelFacts, facts_from_config
 from notebook_builder.catalog.models import catalog_configs
 from notebook_builder.plan.memory.parameters import excluded_modules
 from notebook_builder.plan.memory.run_shape import RunShape
+from notebook_builder.plan.task import Task
 from notebook_builder.recipe import LoraOptions
 
 # How a model is loaded, and what PEFT calls its task.

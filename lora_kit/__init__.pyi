@@ -55,6 +55,7 @@ from .runtime.hosts import mount_drive as mount_drive
 from .runtime.hosts import mount_drive_if_allowed as mount_drive_if_allowed
 from .runtime.hub import connect_to_hub as connect_to_hub
 from .runtime.hub import count_bytes_to_download as count_bytes_to_download
+from .runtime.own_code import describe_code as describe_code
 from .runtime.preflight import preflight as preflight
 from .runtime.process import is_main as is_main
 from .runtime.runtime import prepare_runtime as prepare_runtime
@@ -118,7 +119,6 @@ from .train.heads import UNQUANTIZED as UNQUANTIZED
 from .train.heads import expect_new_head as expect_new_head
 from .train.heads import head_arguments as head_arguments
 from .train.heads import with_head as with_head
-from .train.identity import describe_code as describe_code
 from .train.models import free_model as free_model
 from .train.models import keeping_float32 as keeping_float32
 from .train.processes import join_processes as join_processes

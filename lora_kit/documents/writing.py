@@ -51,7 +51,10 @@ def write_questions(
     folder: Path,
     seed: int,
 ) -> Path:
-    """Returns questions.csv. One that is there for the same passages and settings is used as it stands."""
+    """Have a model write questions about each sentence, and return questions.csv.
+
+    One that is there for the same passages and settings is used as it stands.
+    """
     sentences = [
         (passage, sentence) for passage in passages for sentence in split_statements(passage["text"])
     ]

@@ -37,7 +37,7 @@ class Metric(NamedTuple):
 
 
 def averaged(name: str, label: str, higher_is_better: bool = True, style: str = ".0%") -> Metric:
-    """The mean of the rows' values of that name."""
+    """A Metric that is the mean of the rows' values of that name."""
     return Metric(name, label, lambda outcome: outcome.mean(name), higher_is_better, style)
 
 
@@ -49,6 +49,7 @@ STOP_RATE = Metric("stop_rate", "Answers that stop in time", lambda outcome: out
 BASELINE_NAMES = {
     "before": ("Before", "the model before training"),
     "commonest": ("Most frequent answer", "always giving the most frequent answer"),
+    "chance": ("Chance", "guessing"),
     "median": ("Median", "always giving the median"),
     "nearest": ("Nearest training row", "copying the answer of the most similar training row"),
     "probe": ("Linear probe", "a linear model on the untouched model's features"),

@@ -12,7 +12,7 @@ from ..tokens.encoders import Encoder
 from ..tokens.examples import Example
 from .answers import generate_answers, until_stop
 from .metric import Outcome
-from .rewarded import BY_FUNCTION
+from .rewarded import BY_FUNCTION, REWARD
 
 REWARDED_ANSWERS = 128
 SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": None, "repetition_penalty": 1.0}
@@ -56,7 +56,7 @@ def reward_samples(
             )
         values[BY_FUNCTION + function.__name__] = scores
         totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
-    values["reward"] = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
+    values[REWARD.name] = [fmean(totals[at :: len(examples)]) for at in range(len(examples))]
     values["stops"] = [float(ids != output) for ids, output in zip(written, outputs, strict=True)]
     samples = [
         (row["prompt"][-1]["content"], row.get("answer", ""), text)

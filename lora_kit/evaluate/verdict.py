@@ -52,7 +52,7 @@ def give_verdict(
     others = {name: side for name, side in others.items() if len(side.values.get(metric.name, ())) == rows}
     leads = {name: paired_test(metric, after, side) for name, side in others.items()}
     rival = min(others, key=lambda name: (leads[name], -sign * fmean(others[name].values[metric.name])))
-    guess = next(name for name in ("commonest", "median", "before") if name in others)
+    guess = next(name for name in ("commonest", "median", "chance", "before") if name in others)
     if leads[rival] < 0:
         grade = "poor"
     elif rows < MIN_ROWS:

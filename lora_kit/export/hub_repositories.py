@@ -15,7 +15,7 @@ PROJECT_FILE = ".project"  # In a repository: the fingerprint of the project tha
 
 
 def identify_project(model_id: str, task: str, rows: Iterable[Row]) -> str:
-    """The same model, task and rows are one project, whatever the training settings."""
+    """A fingerprint of the model, the task and the rows, whatever the training settings."""
     return hashlib.sha256(json.dumps([model_id, task, fingerprint_rows(rows)]).encode()).hexdigest()[:12]
 
 
@@ -43,7 +43,10 @@ def first_free_repository(name: str, project: str, private: bool) -> str:
 
 
 def claim_repository(name: str, project: str, private: bool, named: bool = False) -> str:
-    """The full id of the repository to upload to. One that the user has `named` is taken whatever it holds."""
+    """Create or choose the Hub repository to upload to, and return its full id.
+
+    One that the user has `named` is taken whatever it holds.
+    """
     try:
         repo_id = (
             check_write_access(name, private) if named else first_free_repository(name, project, private)

@@ -141,7 +141,10 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None =
 
 
 def upload_exports(folder: Path, exports: Iterable[str], name: str, project: str) -> None:
-    """Each to a private repository of its own, since an export may hold the rows' system prompt."""
+    """Upload each export to a private Hub repository of its own.
+
+    It is private since an export may hold the rows' system prompt.
+    """
     for export in filter(Path.exists, (folder / each for each in exports)):
         repo_id = claim_repository(f"{name}-{export.name}", project, private=True)
         files = {path.relative_to(export).as_posix(): path for path in list_files_under(export)}

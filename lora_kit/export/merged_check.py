@@ -12,7 +12,7 @@ from ..tasks.task import Task
 
 
 def quantization_to_fit(merged: Path, device: str, dtype: torch.dtype) -> BitsAndBytesConfig | None:
-    """A merged model that is too large for the GPU is measured in 8 or 4 bits."""
+    """The quantization in which a merged model fits the GPU, or None if it fits as it is."""
     size = sum(file.stat().st_size for file in merged.glob("*.safetensors")) * dtype.itemsize / 2
     share = size / torch.cuda.get_device_properties(0).total_memory if device == "cuda" else 0
     if share < 0.7:

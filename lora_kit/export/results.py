@@ -46,7 +46,10 @@ def download_results(folder: Path, others: Sequence[str] = ()) -> None:
 
 
 def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path | None, identity: str) -> None:
-    """For files that are too large for Colab to download. They go beside those of other runs, never over them."""
+    """Copy exports that are too large for Colab to download to Google Drive.
+
+    They go beside those of other runs, never over them.
+    """
     if hosted_platform() != "colab" or (my_drive and folder.is_relative_to(my_drive)):
         return
     paths = [folder / name for name in exports if (folder / name).exists()]

@@ -14,6 +14,19 @@ from ..io.types import Record, Row, RowMapping, Shape
 
 MAX_REASONS = 6
 
+# Each shape in words.
+HOLDS = {
+    "messages": "prompts with one answer each",
+    "text": "plain text",
+    "preference": "pairs of a chosen and a rejected answer",
+    "labels": "answers labelled good or bad",
+    "prompts": "prompts to be rewarded",
+    "classes": "texts with their labels",
+    "image": "images with their answers",
+    "audio": "audio clips with their transcripts",
+    "passages": "documents",
+}
+
 
 class DocumentFacts(NamedTuple):
     name: str

@@ -18,7 +18,7 @@ from ..media.columns import MediaKind, find_media
 from ..media.store import MediaStore
 from ..media.tables import read_media_table
 from .contents import holds_documents, holds_media, is_collection, is_document, reads_as_document
-from .dataset import Dataset, print_notes
+from .dataset import HOLDS, Dataset, print_notes
 from .documents import add_documents
 from .known import KINDS, kind_of
 from .media import MEDIA_KINDS
@@ -95,7 +95,8 @@ def _as_they_are(rows: list[Row], options: ReadOptions) -> Dataset:
 def _summary(dataset: Dataset) -> list[Note]:
     wanted = KINDS[dataset.options.kind]
     if dataset.shape and dataset.shape not in wanted.shapes:
-        message = f"Its rows hold {dataset.shape}, and this training needs {' or '.join(wanted.shapes)}."
+        needed = " or ".join(HOLDS[shape] for shape in wanted.shapes)
+        message = f"It holds {HOLDS[dataset.shape]}, and this training needs {needed}."
         return [Note("wrong_shape", message, level="error")]
     if not dataset.mapping or dataset.passage_tokens:
         return []

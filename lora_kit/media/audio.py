@@ -37,5 +37,8 @@ def open_audio(content: bytes) -> NDArray[numpy.float32]:
 
 
 def check_audio(content: bytes) -> tuple[bytes, Media]:
-    """The bytes to keep, and the clip's length."""
+    """Check an audio file for a MediaStore.
+
+    Returns the bytes to keep, and the clip's length.
+    """
     return content, {"seconds": round(len(open_audio(content)) / SAMPLE_RATE, 2)}

@@ -40,7 +40,10 @@ def open_image(content: bytes) -> Image.Image:
 
 
 def check_image(content: bytes) -> tuple[bytes, Media]:
-    """The bytes to keep, and the image's size."""
+    """Check an image file for a MediaStore.
+
+    Returns the bytes to keep, and the image's size.
+    """
     image = open_image(content)
     if max(image.size) > MAX_ASPECT * min(image.size):
         raise ValueError(f"is over {MAX_ASPECT} times as long as it is wide, the limit")

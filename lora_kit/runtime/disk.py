@@ -7,7 +7,10 @@ import huggingface_hub
 
 
 def check_disk_space(folder: str | Path, needed_bytes: float, download: float = 0) -> None:
-    """The download counts only where it goes to the same disk. On Kaggle it does not."""
+    """Stop unless the folder's disk has room.
+
+    The download counts only where it goes to the same disk. On Kaggle it does not.
+    """
     paths = [Path(path).expanduser().resolve() for path in (folder, huggingface_hub.constants.HF_HUB_CACHE)]
     place, cache = (next(filter(Path.exists, [path, *path.parents])) for path in paths)
     if place.stat().st_dev == cache.stat().st_dev:

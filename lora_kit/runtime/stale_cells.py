@@ -1,44 +1,46 @@
 """Stops a cell that would work on what an edit or an interruption has outdated, and names the cell to run again.
 
-A cell is known by a variable that it sets or a function that it calls. The settings that it depends on are those
-that its code reads, so both follow your edits.
+A cell is known by a function that it calls or defines. The settings that it depends on are those that its code
+reads, so both follow your edits.
 """
 
 import ast
-import symtable
 from types import FunctionType
 
 from IPython import get_ipython
 from IPython.core.error import InputRejected
 from IPython.core.interactiveshell import ExecutionResult
 
+from .own_code import describe_code
 from .process import out_of_date
 
-# In the notebook's order, each section with the variables that its cell sets.
+# In the notebook's order, each section with what marks its cell.
 SECTIONS = {
-    "Check first": {"env"},
-    "Data": {"train_rows", "passages"},
-    "Write questions": {"questions_file"},
-    "Hub repository": {"repository", "checkpoint_repository"},
-    "Tokens": {"task"},
-    "Rewards": {"load_rewards"},
-    "Model": {"load_base_model"},
-    "Train": {"run"},
-    "Did it work?": {"report"},
-    "A merged model": {"merged"},
+    "Check first": {"kit.preflight"},
+    "Data": {"kit.split", "dataset.passages"},
+    "Write questions": {"kit.write_questions"},
+    "Hub repository": {"kit.claim_repository"},
+    "Tokens": {"task.prepare"},
+    "Rewards": {"def load_rewards"},
+    "Model": {"def load_base_model"},
+    "Train": {"task.resolve_auto", "kit.start_run", "kit.training_attempts", "kit.save_adapter"},
+    "Did it work?": {"kit.report"},
+    "A merged model": {"kit.merge_adapter", "kit.merge_classifier"},
 }
 ORDER = list(SECTIONS)
-OPTIONAL = {"Write questions", "Hub repository", "Rewards", "A merged model"}  # Not every notebook has these.
-# Functions that only use results, each with the last section that it needs.
+# Not every notebook has these, and you may load the rows in your own way.
+OPTIONAL = {"Data", "Write questions", "Hub repository", "Rewards", "A merged model"}
+# Calls that only use results, each with the last section that it needs.
 NEEDS = {
-    "write_model_card": "Did it work?",
-    "zip_adapter": "Did it work?",
-    "push_folder": "Did it work?",
-    "write_ollama_folder": "A merged model",
-    "find_adapter": "Train",
-    "answer_file": "Model",
-    "download_results": "Check first",
+    "kit.write_model_card": "Did it work?",
+    "kit.zip_adapter": "Did it work?",
+    "kit.push_folder": "Did it work?",
+    "kit.write_gguf": "A merged model",
+    "kit.find_adapter": "Train",
+    "kit.answer_file": "Model",
+    "kit.download_results": "Check first",
 }
+ROWS = ("train_rows", "eval_rows")
 TRACKERS = "TRAINING.REPORT_TO"  # The one entry that a section above “Train” depends on.
 
 
@@ -53,55 +55,62 @@ class CellGuard(ast.NodeTransformer):
         self.begun: set[str] = set()
         self.finished: set[str] = set()
         self.settings: dict[str, dict[str, int]] = {}  # By section, a hash of each setting that it read.
-        self.running: tuple[str, set[str]] | None = None
+        self.running: tuple[str, set[str], bool] | None = None
 
     def visit_Module(self, cell: ast.Module) -> ast.Module:
         """IPython calls this before it runs a cell."""
-        try:
-            symbols = symtable.symtable(ast.unparse(cell), "cell", "exec").get_symbols()
-        except SyntaxError:
+        if "kit" not in self.variables:  # The variables were reset, perhaps for another notebook.
             return cell
-        assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
-        calls = [node.func for node in ast.walk(cell) if isinstance(node, ast.Call)]
-        called = {ast.unparse(function).removeprefix("kit.") for function in calls}
-        if sections := [name for name in ORDER if SECTIONS[name] & assigned]:
-            self.begin(sections[-1], cell)
-        elif needs := [ORDER.index(NEEDS[name]) for name in called & NEEDS.keys()]:
-            # A new runtime loads the saved adapter without training.
-            self.check(ORDER[: max(needs) + 1], OPTIONAL | ({"Train"} if "find_adapter" in called else set()))
+        nodes = list(ast.walk(cell))
+        marks = {f"def {node.name}" for node in nodes if isinstance(node, ast.FunctionDef)}
+        marks |= {
+            f"{getattr(node.value, 'id', '')}.{node.attr}"
+            for node in nodes
+            if isinstance(node, ast.Attribute)
+        }
+        if sections := [name for name in ORDER if SECTIONS[name] & marks]:
+            self.begin(sections[-1], nodes, marks)
+        elif needs := [ORDER.index(NEEDS[name]) for name in marks & NEEDS.keys()]:
+            # The saved adapter can be loaded without training.
+            self.check(
+                ORDER[: max(needs) + 1], OPTIONAL | ({"Train"} if "kit.find_adapter" in marks else set())
+            )
         return cell
 
-    def begin(self, section: str, cell: ast.Module) -> None:
-        at = ORDER.index(section)
+    def begin(self, section: str, nodes: list[ast.AST], marks: set[str]) -> None:
+        at, trains = ORDER.index(section), section == "Train"
         self.check(ORDER[:at], OPTIONAL)
+        if at < ORDER.index("Train"):
+            self.begun.discard("Train")
         self.begun.add(section)
         self.finished -= set(ORDER[at:])
-        for later in ORDER[at + 1 :]:
-            self.settings.pop(later, None)
-        names = {node.id for node in ast.walk(cell) if isinstance(node, ast.Name)}
-        if section != "Train":  # So that a new learning rate needs no new model. The task checks max_length.
-            names.discard("TRAINING")
-        if any(getattr(node, "value", None) == "report_to" for node in ast.walk(cell)):
-            names.add(TRACKERS)
-        self.running = section, names
+        if not trains or "task.resolve_auto" in marks:  # “Train” may have been split into several cells.
+            self.settings[section] = {}
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        watched = {name for name in names if name.isupper()}
+        if not trains:  # So that a new learning rate needs no new model. The task checks max_length.
+            watched.discard("TRAINING")
+        if any(getattr(node, "value", None) == "report_to" for node in nodes):
+            watched.add(TRACKERS)
+        watched.update({"Tokens": ROWS, "Rewards": ("load_rewards",)}.get(section, ()))
+        self.running = section, watched, not trains or "kit.save_adapter" in marks
 
     def end(self, result: ExecutionResult) -> None:
         """IPython calls this after it has run a cell."""
         if self.running and result.success:
-            section, names = self.running
-            read = {name: self.fingerprint(name) for name in names if self.is_setting(name)}
-            self.settings[section] = self.settings.get(section, {}) | read
-            self.finished.add(section)
+            section, watched, is_last = self.running
+            self.settings.setdefault(section, {}).update({name: self.fingerprint(name) for name in watched})
+            if is_last:
+                self.finished.add(section)
         self.running = None
-
-    def is_setting(self, name: str) -> bool:
-        """A function of yours is one too, such as a reward."""
-        value = self.variables.get(name)
-        return name.isupper() or (isinstance(value, FunctionType) and value.__globals__ is self.variables)
 
     def fingerprint(self, name: str) -> int:
         value = self.variables.get("TRAINING" if name == TRACKERS else name)
-        return hash(repr(value.get("report_to") if name == TRACKERS and isinstance(value, dict) else value))
+        if name in ROWS and isinstance(value, list):  # Reading every row would take seconds.
+            return hash(tuple(map(id, value)))
+        if name == TRACKERS and isinstance(value, dict):
+            return hash(repr(value.get("report_to")))
+        return hash(repr(describe_code(value) if isinstance(value, FunctionType) else value))
 
     def check(self, sections: list[str], optional: set[str]) -> None:
         for section in (name for name in sections if name in self.begun or name not in optional):

@@ -26,7 +26,10 @@ MAX_GRADIENT_GAP = {torch.float32: 0.02, torch.float16: 0.05, torch.bfloat16: 0.
 
 
 def speed_up(model: PeftModel, ids: list[int], *speedups: Speedup, packed: bool = False) -> None:
-    """Keeps the speed-ups only if two short rows made of `ids` give nearly the plain loss and gradients."""
+    """Patch the model with the speed-ups, after checking them against the plain model.
+
+    Keeps the speed-ups only if two short rows made of `ids` give nearly the plain loss and gradients.
+    """
     rows = [{"input_ids": ids[:47]}, {"input_ids": ids[:24] + ids[:-17:-1]}]  # The rows share a prefix.
     batch = send_to_device(DataCollatorForLanguageModeling(0, padding_free=packed)(rows), model.device)
     dtype = torch.bfloat16 if getattr(model, "is_loaded_in_8bit", False) else model.config.dtype

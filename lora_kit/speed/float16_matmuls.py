@@ -17,7 +17,10 @@ FEWEST_TOKENS = 32  # Below this, a product's time goes on reading the weight.
 
 
 def float16_matmuls(base: PreTrainedModel) -> Changes:
-    """Only the frozen layers' products are in float16. The values between them, which overflow, stay in float32."""
+    """A speed-up for models that overflow in float16.
+
+    Only the frozen layers' products are in float16. The values between them, which overflow, stay in float32.
+    """
     for name, layer in base.get_decoder().layers.named_modules():
         if (
             type(layer) in (torch.nn.Linear, Linear4bit)

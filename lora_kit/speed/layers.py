@@ -13,7 +13,7 @@ Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
 def fused_norm(base: PreTrainedModel) -> Changes:
-    """One kernel for each frozen norm, in place of eight."""
+    """A speed-up: one kernel for each frozen norm, in place of eight."""
     for name, norm in base.named_modules():
         trained = "modules_to_save" in name or "original_module" in name
         if type(norm).__name__.endswith("RMSNorm") and list(norm.parameters()) and not trained:
@@ -31,7 +31,7 @@ def _normalise(
 
 
 def lean_adapter(base: PreTrainedModel) -> Changes:
-    """Scales the adapter's narrow result and not its wide one, and copies nothing."""
+    """A speed-up: apply alpha / r to the rank-r activation, before lora_B, and copy nothing."""
     for layer in base.modules():
         if isinstance(layer, LoraLayer) and isinstance(layer.base_layer, torch.nn.Linear):
             yield layer, _adapt

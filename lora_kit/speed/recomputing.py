@@ -11,7 +11,10 @@ from .limits import share_kept
 
 
 def selective_recompute(plain: int, checkpointed: int) -> Speedup:
-    """Takes the tokens that fit in a batch without activation checkpointing, and with it."""
+    """A speed-up: recompute only the layers whose activations do not fit.
+
+    Takes the tokens that fit in a batch without activation checkpointing, and with it.
+    """
 
     def changes(base: PreTrainedModel) -> Changes:
         def forward(

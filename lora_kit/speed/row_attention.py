@@ -13,7 +13,7 @@ from .patching import patch_while_alive
 
 
 def row_attention(base: PreTrainedModel) -> Changes:
-    """Plain attention computes the whole square of a packed sequence, and masks most of it."""
+    """A speed-up: attend within each row of a packed sequence, not over its whole masked square."""
     attend = partial(_attend, sdpa_attention_forward)  # Plain for other models.
     patch_while_alive(base, patch.dict(AttentionInterface._global_mapping, sdpa=attend))
     yield base.base_model, _with_row_sizes

@@ -15,7 +15,10 @@ OTHER_OUTPUTS = ("output_hidden_states", "output_attentions")
 
 
 def shared_prefixes(base: PreTrainedModel) -> Changes:
-    """Tokens that follow the same tokens are one node of a tree, and each node attends to its ancestors."""
+    """A speed-up: compute the prefix that a batch's rows share once.
+
+    Tokens that follow the same tokens are one node of a tree, and each node attends to its ancestors.
+    """
     yield base.base_model, _through_tree
 
 

@@ -167,5 +167,9 @@ class RewardModelTask(PromptedTask):
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return rank_by_score(model, self.eval_data)
 
+    def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
+        """The new head starts at random, and may well do worse than this."""
+        return {"chance": Outcome(None, [], {PREFERS_BETTER.name: [0.5] * len(self.eval_data)})}
+
     def usage(self, card: CardCode) -> str:
         return card.for_scores(self.train_rows, self.system_prompt, self.encoder.template_kwargs)

@@ -48,7 +48,10 @@ def with_training_day(template: str) -> str:
 
 
 class TextEncoder:
-    """Every token of plain text is trained, and an end token after them."""
+    """Turns plain text into tokens and labels.
+
+    Every token of plain text is trained, and an end token after them.
+    """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer, self.stop_token = tokenizer, tokenizer.eos_token
@@ -150,7 +153,10 @@ def answer_positions(messages: list[Message]) -> list[int]:
 
 
 class ChatEncoder(ExchangeEncoder):
-    """For conversations of any length, with tools and reasoning."""
+    """Turns a conversation into tokens and labels with the model's chat template.
+
+    It takes any length, tools and reasoning.
+    """
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, train_on: str = "assistant", **template_kwargs: object
@@ -253,7 +259,7 @@ class ChatEncoder(ExchangeEncoder):
 
 
 class PromptEncoder(ChatEncoder):
-    """For a prompt with the answers to compare, or with none."""
+    """Turns a prompt and any answers to compare into tokens."""
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         """A sequence for each answer, all trained from the same token on. With no answer, the prompt alone."""
@@ -276,14 +282,17 @@ class PromptEncoder(ChatEncoder):
 
 
 class RowEncoder(PromptEncoder):
-    """For rows of any shape."""
+    """Turns a row of any shape into tokens and labels."""
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
         return TextEncoder(self.tokenizer)(row) if "text" in row else super().__call__(row, train_on)
 
 
 class Seq2SeqEncoder:
-    """For an encoder-decoder model, which has no chat template. It reads the context and writes the rest."""
+    """Turns a conversation into the tokens of an encoder and the labels of a decoder.
+
+    For an encoder-decoder model, which has no chat template. It reads the context and writes the rest.
+    """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, train_on: str = "assistant") -> None:
         self.tokenizer, self.train_on, self.stop_token = tokenizer, train_on, tokenizer.eos_token

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class ImageEncoder(ChatEncoder):
-    """Only answers are trained, and no answer holds a picture."""
+    """Turns a conversation with images into tokens and labels.
+
+    Only answers are trained, and no answer holds a picture.
+    """
 
     def __init__(
         self,

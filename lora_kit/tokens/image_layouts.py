@@ -129,7 +129,7 @@ class QwenLayout(ImageLayout):
 
 
 def image_layout(config: Mapping[str, object], resolution: int) -> ImageLayout:
-    """For the model of this config.json."""
+    """How many tokens an image takes at this resolution, for the model of this config.json."""
     family, own = str(config["model_type"]), cast(Mapping[str, int], config)
     vision = cast(Mapping[str, int], config.get("vision_config") or {})
     patch, tile = (

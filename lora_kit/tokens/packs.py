@@ -7,7 +7,10 @@ from .encoders import Tokens
 
 
 def pack_by_length(rows: list[Tokens], config: SFTConfig, length: int) -> Dataset | None:
-    """Packs of at most `length` tokens need no recomputing. Only longer rows go into longer ones."""
+    """Pack the rows into a data set for SFTTrainer.
+
+    Packs of at most `length` tokens need no recomputing. Only longer rows go into longer ones.
+    """
     if not rows:
         return None
     if not config.packing:

@@ -17,7 +17,10 @@ WITHOUT_SPACES = ("zh", "yue", "ja", "th", "lo", "my", "km", "bo")
 
 
 class TranscriptEncoder:
-    """`language` is a code such as de, or None for a model that knows only English."""
+    """Turns a transcript into the tokens and labels of Whisper's decoder.
+
+    `language` is a code such as de, or None for a model that knows only English.
+    """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, language: str | None) -> None:
         self.tokenizer, self.language, self.stop_token = tokenizer, language, "<|endoftext|>"

@@ -85,7 +85,10 @@ class AdapterStart:
 
 
 def remember_start(model: PeftModel) -> AdapterStart:
-    """Call it right after get_peft_model has run PiSSA or OLoRA."""
+    """Record the initial adapter of PiSSA or OLoRA, so that the saved one fits the original weights.
+
+    Call it right after get_peft_model has run PiSSA or OLoRA.
+    """
     weights = get_peft_model_state_dict(model, save_embedding_layers=False)
     pairs, rank = pair_lora_matrices(weights), model.peft_config["default"].r
     if (most := min(len(weights[a]) for a, _ in pairs)) < rank:

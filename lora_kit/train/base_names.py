@@ -23,7 +23,10 @@ def may_be_copy(trained_on: str, model_id: str) -> bool:
 
 
 def require_same_base(adapter: Path, model_id: str, copies: bool = False) -> None:
-    """With `copies`, it stops only where the names show that the weights are others."""
+    """Stop unless the adapter was trained on this base model.
+
+    With `copies`, it stops only where the names show that the weights are others.
+    """
     trained_on = json.loads((adapter / "adapter_config.json").read_bytes()).get("base_model_name_or_path")
     if not trained_on or is_same_model(trained_on, model_id):
         return

@@ -2,10 +2,9 @@
 
 import dataclasses
 import hashlib
-import inspect
 import json
 import re
-from types import CodeType, FunctionType
+from types import CodeType
 
 import torch
 from transformers import Trainer
@@ -65,23 +64,3 @@ def identify_run(
         for batch in dataset.iter(1000):
             digest.update(json.dumps(batch).encode())
     return digest.hexdigest()[:12]
-
-
-def describe_code(function: FunctionType, seen: set[str] | None = None) -> list[str]:
-    """The source of a function of this notebook, with the functions and constants that it uses."""
-    seen, described = seen or {function.__name__}, [inspect.getsource(function)]
-    for name in sorted(names_in_code(function.__code__) & function.__globals__.keys() - seen):
-        value = function.__globals__[name]
-        seen.add(name)
-        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
-            described += describe_code(value, seen)
-        elif isinstance(value, str | int | float | tuple | re.Pattern) or (
-            name.isupper() and isinstance(value, list | dict)
-        ):
-            described.append(re.sub(r" at 0x\w+", "", repr(value)))
-    return described
-
-
-def names_in_code(code: CodeType) -> set[str]:
-    inner = [names_in_code(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*inner)

@@ -54,7 +54,10 @@ def stop_where_trained(model: PreTrainedModel, encoder: Encoder) -> None:
 
 @contextmanager
 def keeping_float32(model: PeftModel) -> Iterator[None]:
-    """Build the trainer inside this. TRL would round the adapter to bfloat16, where most small updates are lost."""
+    """Keep the trainable weights in float32 while the trainer is built.
+
+    Build the trainer inside this. TRL would round the adapter to bfloat16, where most small updates are lost.
+    """
     exact = [(weight, weight.data.float()) for weight in model.parameters() if weight.requires_grad]
     yield
     for weight, values in exact:

@@ -16,7 +16,7 @@ TRIAL_SEQUENCES = 64
 
 
 def choose_learning_rate(trainer: Trainer, run: Run, factors: Sequence[float]) -> None:
-    """Leaves the best in the trainer. A run that is taken up again keeps what it chose."""
+    """Try multiples of the learning rate briefly, and leave the best in the trainer."""
     path = run.folder / "rates.json"
     if not path.exists():
         rates = [float(f"{factor * trainer.args.learning_rate:.2g}") for factor in factors]

@@ -88,7 +88,10 @@ class StepDownAndResume:
 
 
 def training_attempts(trainer: Trainer, run: Run, least_batch: int = 1) -> Iterator[StepDownAndResume]:
-    """Train inside each. One that runs out of memory is followed by another, which resumes with less."""
+    """Context managers to call trainer.train() in, until one ends without running out of memory.
+
+    Train inside each. One that runs out of memory is followed by another, which resumes with less.
+    """
     if not run.progress["finished"]:
         recovery = StepDownAndResume(trainer, run, least_batch)
         while recovery.pending:

@@ -68,7 +68,10 @@ def _judge_limit(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -
 def load_reward_model(
     source: str, label: str = "", device: str = "cpu", dtype: torch.dtype = torch.float32
 ) -> Callable[..., list[float]]:
-    """A reward model scores the prompt with its answer. A classifier gives the probability of `label`."""
+    """Load a reward model or a classifier as a reward function.
+
+    A reward model scores the prompt with its answer. A classifier gives the probability of `label`.
+    """
     source = str(Path(source).expanduser()) if source.startswith("~") else source
     judge, tokenizer = _load_judge(source, dtype)
     judge.requires_grad_(False).eval().to(device)

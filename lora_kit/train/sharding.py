@@ -17,7 +17,10 @@ from transformers import Trainer
 
 
 def load_split(load: Callable[[], PeftModel], device: str) -> PeftModel:
-    """`load` gives the model with its adapter, in RAM. A machine's processes take turns, so that one copy must fit."""
+    """Load a model and split its frozen layers among the processes with FSDP.
+
+    `load` gives the model with its adapter, in RAM. A machine's processes take turns, so that one copy must fit.
+    """
     if not distributed.is_initialized():
         raise RuntimeError("FSDP needs several processes. Start this with accelerate launch.")
     mesh = init_device_mesh(device, (distributed.get_world_size(),))
@@ -33,7 +36,10 @@ def load_split(load: Callable[[], PeftModel], device: str) -> PeftModel:
 
 
 def leave_unwrapped(trainer: Trainer) -> None:
-    """The trainer then takes the model as it is split, and averages the adapter's gradients."""
+    """Keep the trainer from wrapping a model that FSDP has split.
+
+    The trainer then takes the model as it is split, and averages the adapter's gradients.
+    """
     trainer.is_distributed_loading_by_transformers = True
 
 

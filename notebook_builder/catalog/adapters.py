@@ -14,7 +14,6 @@ from .places import Place, locate
 KEY = "model.adapter"
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
 PLAIN_INITIALISATIONS = (True, False, "gaussian", "orthogonal", "eva")  # They leave the base weights alone.
 _SCORE_HEADS = ("classifier", "score", "pre_classifier")
 # How PEFT stores the targets of a mixture's experts, and what a recipe calls them.
@@ -29,7 +28,6 @@ class AdapterFacts:
     base_model: str | None = None
     task_type: str | None = None
     is_folder: bool = False  # A zip file too.
-    has_tokenizer: bool = False  # The notebook then uses it in place of the model's.
     problems: tuple[Problem, ...] = ()
 
 
@@ -74,7 +72,6 @@ def _read(place: Place) -> AdapterFacts:
         lora,
         base_model=base if isinstance(base, str) and base.isprintable() and 0 < len(base) <= 1000 else None,
         task_type=task[:40] if isinstance(task, str) else None,
-        has_tokenizer=names.issuperset(TOKENIZER),
     )
 
 
@@ -85,7 +82,7 @@ def _file_names(place: Place) -> set[str]:
     if isinstance(listing, Repository) and listing.sizes:
         return set(listing.sizes)
     # Some mirrors serve files and no listing.
-    return {*WEIGHTS, *(name for name in TOKENIZER if hub_file(place.id, "main", name))}
+    return {*WEIGHTS}
 
 
 def _lora_options(config: Mapping[str, Any]) -> LoraOptions:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from lora_kit.kinds.checks import answers_of, texts_of, warn_of_rows
+from lora_kit.kinds.checks import texts_of, warn_of_rows
 
 from ..recipe import Fix, Problem
 from .cache import remembered
@@ -18,10 +18,6 @@ CONTROL_TOKEN = re.compile(
 TURN_OPENING = re.compile(
     r"im_start|start_header_id|start_of_(turn|role)|\|turn>|INST\]|\W(user|start)\W", re.I
 )
-
-
-def has_inline_reasoning(source: Source) -> bool:
-    return any("</think>" in answer for _, row in source.unusual_rows for answer in answers_of(row))
 
 
 @remembered(4)

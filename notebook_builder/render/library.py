@@ -1,9 +1,9 @@
 """lora_kit as it travels in a notebook, and the names by which cells call it."""
 
 import ast
+import bz2
 import json
 import sys
-import zlib
 from functools import cache
 
 import lora_kit
@@ -19,7 +19,7 @@ def library_folder() -> str:
 
 @cache
 def packed_library() -> list[str]:
-    return base64_lines(zlib.compress(json.dumps(read_library()).encode()))
+    return base64_lines(bz2.compress(json.dumps(read_library()).encode()))
 
 
 def kit_name(name: str) -> Written:

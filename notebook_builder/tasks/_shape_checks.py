@@ -2,23 +2,14 @@
 
 from collections.abc import Iterator
 
+from lora_kit.kinds.dataset import HOLDS
+
 from ..data.records import Shape, Source
 from ..plan.draft import Draft
 from ..problems import error, notice, use_model
 from ..recipe import OPTIONS, Fix, Problem
 from ..recipe.media import SPEECH_MODEL, VISION_MODEL
 
-HOLDS = {
-    "messages": "prompts with one answer each",
-    "text": "plain text",
-    "preference": "pairs of a chosen and a rejected answer",
-    "labels": "answers labelled good or bad",
-    "prompts": "prompts to be rewarded",
-    "classes": "texts with their labels",
-    "image": "images with their answers",
-    "audio": "audio clips with their transcripts",
-    "passages": "documents",
-}
 METHOD_FOR = {
     "messages": "sft",
     "text": "sft",

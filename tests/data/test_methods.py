@@ -128,7 +128,7 @@ def test_a_pair_is_previewed_as_two_answers_to_one_prompt(read):
     assert chosen[0] == rejected[0] and chosen[0][0] == "context" and "Be kind." in chosen[0][1]
     assert chosen[1:3] == [("trained", "good"), ("stop", "<|im_end|>")] and rejected[1] == ("trained", "bad")
     assert report.preview_headings(0) == ["Chosen", "Rejected"]
-    assert read("kto", [PAIR]).preview_headings(0) == ["Chosen", "Rejected"]
+    assert read("kto", [PAIR]).preview_headings(0) == ["Good", "Bad"]
 
 
 def test_a_pair_is_as_long_as_its_longer_side(read):

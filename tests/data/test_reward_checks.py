@@ -82,10 +82,10 @@ def test_sound_rewards_raise_nothing(problems):
         ("def reward(completions, /, **columns): return []", "by name"),
         (HEAD + "    def inner(): return 1", "returns nothing"),
         ("model = 1\n" + SOUND, "the name model"),
-        ("def measure(): pass\n" + SOUND, "the name measure"),
+        ("def load_rewards(): pass\n" + SOUND, "the name load_rewards"),
         ("import math as torch\n" + SOUND, "the name torch"),
         (HEAD + "    global tokenizer\n    return []", "the name tokenizer"),
-        ("scores = {}\n" + SOUND, "the name scores"),
+        ("task = {}\n" + SOUND, "the name task"),
         ("class kit: pass\n" + SOUND, "the name kit"),
         ("attempt = 1\n" + HEAD + "    return [attempt]", "the name attempt"),
         ("from math import *\n" + SOUND, "import *"),
@@ -140,7 +140,7 @@ def test_every_global_name_of_a_notebook_with_rewards_is_guarded(changes, offlin
     passing = [
         name for name in names if not any(check_reward_code(f"{name} = 1\n{HEAD}    return [{name}]", []))
     ]
-    assert len(names) > 80 and passing == []
+    assert len(names) > 60 and passing == []
 
 
 def test_checking_and_trying_never_run_the_function(problems, tmp_path):

@@ -1,6 +1,7 @@
 """The guard against stale cells, on small cells in an IPython shell of the test's own."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -10,21 +11,23 @@ from lora_kit.runtime import stale_cells
 
 CELLS = {
     "settings": "MODEL, SEED, TRAINING = 'a', 1, {'rate': 1, 'report_to': []}",
-    "Check first": "env = (MODEL, TRAINING['report_to'])",
-    "Data": "train_rows = [SEED]",
-    "Tokens": "task = (train_rows, TRAINING['rate'])",
+    "Check first": "kit.preflight()\nenv = (MODEL, TRAINING['report_to'])",
+    "Data": "kit.split()\ntrain_rows = [SEED, [SEED]]",
+    "Tokens": "task.prepare(train_rows, TRAINING['rate'])",
     "Model": "def load_base_model():\n    return MODEL",
-    "Train": "run = dict(TRAINING)\nassert not globals().pop('interrupt', False)",
-    "Did it work?": "report = run",
+    "Train": "task.resolve_auto()\nrun = dict(TRAINING)\nassert not globals().pop('interrupt', False)\nkit.save_adapter()",
+    "Did it work?": "kit.report()\nreport = run",
 }
-USE = "find_adapter = str\nsaved = find_adapter()"
+USE = "kit.find_adapter()"
 
 
 @pytest.fixture
 def run(monkeypatch, tmp_path):
     """Runs a cell, and returns the section that the guard names, if it stops the cell."""
     config = Config(HistoryManager={"enabled": False})
-    shell = InteractiveShell(config=config, ipython_dir=str(tmp_path), user_ns={"__name__": "cells"})
+    shell = InteractiveShell(
+        config=config, ipython_dir=str(tmp_path), user_ns={"__name__": "cells", "kit": Mock(), "task": Mock()}
+    )
     monkeypatch.setattr(stale_cells, "get_ipython", lambda: shell)
     stale_cells.guard_cells()
     stale_cells.guard_cells()  # Each Run all replaces it.
@@ -48,8 +51,7 @@ def run(monkeypatch, tmp_path):
         ("train_rows = train_rows[:1]", "Tokens"),
         ("Model", "Train"),
         ("settings", None),
-        ("OTHER = [run for run in 'ab']", None),
-        ("def mine():\n    task = 1", None),
+        ("merged = passages = repository = 'mine'.split()", None),
     ],
 )
 def test_an_edit_outdates_the_first_section_that_reads_it(run, edit, stale):
@@ -58,19 +60,37 @@ def test_an_edit_outdates_the_first_section_that_reads_it(run, edit, stale):
     assert run("Did it work?") == stale
 
 
-def test_a_cell_that_filters_the_rows_leaves_their_settings_watched(run):
-    for cell in ("train_rows = train_rows[:1]", "SEED = 2"):
+def test_a_cell_of_ones_own_may_filter_or_load_the_rows(run):
+    stale_cells.guard_cells()
+    cells = [*CELLS]
+    cells[cells.index("Data")] = "train_rows = [1, 2]"
+    cells.insert(cells.index("Tokens"), "train_rows = train_rows[:1]")
+    assert not any(map(run, cells))
+
+
+def test_a_setting_that_a_rewritten_cell_no_longer_reads_is_forgotten(run):
+    assert not any(map(run, ["SEED = 2", "kit.split()", "Tokens"]))
+
+
+def test_a_train_cell_that_was_split_is_done_only_once_the_adapter_is_saved(run):
+    for cell in ("task.resolve_auto(TRAINING)", "kit.training_attempts()"):
         run(cell)
-    assert run("Tokens") == "Data"
+        assert run("Did it work?") == "Train"
+    assert not any(map(run, ["kit.save_adapter()", "Did it work?", "TRAINING['rate'] = 3"]))
+    assert run("Did it work?") == "Train"
+
+
+def test_an_edit_of_a_rewards_helper_outdates_the_rewards(run):
+    cells = ["def helper():\n    return 1", "def load_rewards():\n    return helper", "Model", "Train"]
+    assert not any(map(run, [*cells, "def helper():\n    return 2"]))
+    assert run("Train") == "Rewards"
 
 
 def test_the_saved_adapter_is_used_without_training_but_not_after_an_interruption(run):
     run("interrupt = True")
     run("Train")
     assert run(USE) == "Train"
-    stale_cells.guard_cells()
-    assert not any(map(run, list(CELLS)[:5]))
-    assert run(USE) is None
+    assert not any(map(run, ["Model", USE]))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -81,5 +101,5 @@ def test_running_the_named_cells_always_leads_to_the_end(run, seed):
     run("interrupt = False")
     if stale := run("Did it work?"):
         assert not any(map(run, list(CELLS)[list(CELLS).index(stale) :]))
-    assert run("assert (env[0], train_rows, report) == (MODEL, [SEED], TRAINING); ok = 1") is None
+    assert run("assert (env[0], train_rows, report) == (MODEL, [SEED, [SEED]], TRAINING); ok = 1") is None
     assert stale_cells.get_ipython().user_ns["ok"]

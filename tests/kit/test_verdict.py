@@ -13,7 +13,7 @@ from lora_kit.evaluate.significance import chance_of_gain
 from lora_kit.evaluate.tables import likely_range
 from lora_kit.evaluate.verdict import give_verdict
 from lora_kit.io.answer_kinds import is_exact_text
-from lora_kit.tasks.preferences import DPOTask
+from lora_kit.tasks.preferences import DPOTask, RewardModelTask
 from lora_kit.tasks.rollouts import RolloutTask
 from lora_kit.train.runs import Run
 from tests.support.samples import chat
@@ -70,6 +70,14 @@ def test_preferences_that_moved_at_random_are_rarely_called_good(tmp_path):
     noise = (ranked([generator.gauss(0, 1) for _ in range(50)]) for _ in range(200))
     assert sum(verdict_of(DPOTask, before, after, tmp_path).grade == "good" for after in noise) <= 12
     assert verdict_of(DPOTask, before, ranked([1] * 45 + [-1] * 5), tmp_path).grade == "good"
+
+
+def test_a_reward_model_must_beat_chance_and_not_only_its_random_head(tmp_path):
+    task = object.__new__(RewardModelTask)
+    task.eval_data = [{}] * 200
+    before = right(0.38, 200, baselines=task.baselines(None))
+    assert verdict_of(RewardModelTask, before, right(0.5, 200), tmp_path).grade == "unclear"
+    assert verdict_of(RewardModelTask, before, right(0.7, 200), tmp_path).grade == "good"
 
 
 def test_a_model_that_has_unlearned_the_good_answers_is_not_called_good(tmp_path):

@@ -125,7 +125,9 @@ def test_reasoning_is_trained_and_an_answer_with_weight_0_is_not(notebook, kerne
         row["messages"][1]["train"] = False
     path = notebook(family="gpt_oss", rows=rows)
     kernel.run_all(path, until="tokens")
-    trained = kernel.value("[tokenizer.decode([n for n in row['labels'] if n >= 0]) for row in train_data]")
+    trained = kernel.value(
+        "[tokenizer.decode([n for n in row['labels'] if n >= 0]) for row in task.train_data]"
+    )
     thought = "<|channel|>analysis<|message|>Add them.<|end|><|start|>assistant"
     assert trained == [f"{thought}<|channel|>final<|message|>Seven.<|return|>"] * 8
 
@@ -142,9 +144,11 @@ def test_plain_text_is_split_and_not_cut(notebook, kernel, report, tmp_path):
         "training.max_length": 64,
     }
     kernel.run_all(notebook({"data.source": str(tmp_path / "book.csv"), **changes}, family="base"))
-    text = kernel.value("tokenizer.decode([n for piece in train_data + eval_data for n in piece['labels']])")
+    text = kernel.value(
+        "tokenizer.decode([n for piece in task.train_data + task.eval_data for n in piece['labels']])"
+    )
     assert sorted(text.split("<|endoftext|>")) == sorted([*texts, ""])
-    assert kernel.value("max(len(piece['labels']) for piece in train_data)") == 64
+    assert kernel.value("max(len(piece['labels']) for piece in task.train_data)") == 64
     assert report()["after"]["loss"] < report()["before"]["loss"]
     assert report()["after"]["stop_rate"] is None
 
@@ -181,6 +185,6 @@ def test_long_rows_are_counted_alike_in_the_form_and_the_notebook(notebook, kern
     else:
         assert f"{len(cuts.cut)} sequences over 96 tokens are left out" in shown
         assert f"{len(cuts.cut)} do not fit in 96 tokens" in str([*map(str, plan.problems)])
-        assert kernel.value("[encoder.stop_ids[0] in row['labels'] for row in train_data]") == [True] * (
+        assert kernel.value("[encoder.stop_ids[0] in row['labels'] for row in task.train_data]") == [True] * (
             19 - len(cuts.cut)
         )

@@ -120,6 +120,12 @@ def test_the_last_evaluation_is_made_once(notebook, kernel, report):
 
 def test_the_weights_are_downloaded_before_the_model_cell(notebook, kernel, hub, tiny):
     hub.add_model("org/early", tiny("qwen3"))
-    kernel.run_all(notebook({"model.id": "org/early"}), until="checks")
+    kernel.load(notebook({"model.id": "org/early"}))
+    kernel.edit(
+        "checks",
+        "env.start_download()",
+        "missing = kit.count_bytes_to_download(MODEL, revision)\nenv.start_download()",
+    )
+    kernel.run_all(until="checks")
     kernel.execute("env.wait_for_download()")
-    assert kernel.value("kit.weights_to_download(MODEL, revision)") == {} != kernel.value("weight_files")
+    assert kernel.value("kit.count_bytes_to_download(MODEL, revision)") == 0 < kernel.value("missing")

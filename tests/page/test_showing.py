@@ -3,6 +3,7 @@
 import pytest
 
 from components.showing import source_views
+from lora_kit.io.options import ReadOptions
 from notebook_builder import Recipe
 from notebook_builder.data.records import Source
 from notebook_builder.recipe import OPTIONS
@@ -40,9 +41,9 @@ def test_columns_configs_and_splits_come_into_view_once_set_or_needed(page):
     assert [page.answer["views"][key] for key in keys] == ["beginner", "expert", "expert", None]
     page.set({"data.prompt_column": "Said", "data.split": "extra"})
     assert [page.answer["views"][key] for key in keys[2:]] == ["beginner", "beginner"]
-    of_file = source_views(Source("file", "a.csv"))
+    of_file = source_views(Source("a.csv", ReadOptions()))
     assert of_file["data.prompt_column"] == "beginner" and "data.split" not in of_file
-    of_hub = source_views(Source("hub", "a/b", splits=("train", "extra")))
+    of_hub = source_views(Source("a/b", ReadOptions(), kind="hub", splits=("train", "extra")))
     assert (of_hub["data.config"], of_hub["data.split"]) == ("expert", "beginner")
 
 

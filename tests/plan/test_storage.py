@@ -61,7 +61,7 @@ def test_a_link_of_the_first_release_keeps_its_goal_and_its_disk():
 )
 def test_a_large_export_has_a_way_out_that_is_asked_for_at_the_start(changes, way_out, tmp_path):
     code = code_of(build(recipe_of(changes | {"output.ollama": True})))
-    assert re.search(rf'{way_out}\((export_)?folder, \["ollama"\]', code["download"])
+    assert re.search(rf'{way_out}\((env\.export_)?folder, \["ollama"\]', code["download"])
     assert (list(code)[1] == "drive") == ("drive" in way_out)
     (tmp_path / "cells.py").write_text("\n".join(code.values()), encoding="utf-8")
     assert faults_in(tmp_path / "cells.py") == ""

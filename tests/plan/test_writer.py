@@ -31,7 +31,7 @@ def test_a_writer_that_would_not_fit_is_loaded_in_4_bits(changes):
     assert (
         built.plan.memory.fits and built.plan.memory.peak_gib > built.plan.writer.total_parameters / 2 / GIB
     )
-    assert b"quantization_config=BitsAndBytesConfig(" in built.content.partition(b"def load_writer")[2][:1500]
+    assert b"quantization = kit.four_bits(" in built.content.partition(b"def load_writer")[2][:1500]
 
 
 def test_a_writer_that_is_too_large_even_so_does_not_fit():
