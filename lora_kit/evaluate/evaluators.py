@@ -15,17 +15,14 @@ from ..tokens.encoders import IGNORED, Tokens
 from ..tokens.sequences import cut_sequence
 from .answers import LONG_ANSWER_CAP
 from .grading import FIELD, grade_call, grade_exact_text, grade_json, grade_label, grade_number, grade_text
+from .json_responder import JsonResponder
 from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import label_table, most_confused
-from .responders import LabelResponder, Responder
+from .responders import LabelResponder, Responder, question_of
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
 EXAMPLES = 3
-
-
-def question_of(row: Row) -> str:
-    return "\n\n".join(turn["content"] for turn in up_to_answer(row)["messages"] if turn["role"] == "user")
 
 
 def lexical_texts(rows: Sequence[Row]) -> list[str]:
@@ -217,11 +214,25 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         return [label_table(outcome, self.count_labels()), most_confused(outcome)]
 
 
-class JsonEvaluator(TextEvaluator):
+class JsonEvaluator(JsonResponder, TextEvaluator):
     """Grades JSON answers field by field."""
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_json(expected, answer)
+
+    def check_writing(
+        self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
+    ) -> dict[str, list[float]]:
+        """What the model writes unconstrained, as in an export. It differs only where a token was refused."""
+        free = TextEvaluator(self.encoder, self.train_rows, self.max_length, self.generate)
+        free.cap, differs = self.cap, [question_of(row) in self.refused for row in rows]
+        again = iter(free.answer(model, list(compress(rows, differs))))
+        answers = [next(again) if other else same for same, other in zip(answers, differs, strict=True)]
+        grades = self.outcome(rows, answers).values
+        unconstrained = {
+            f"unconstrained_{name}": grades[name] for name in ("field_accuracy", "valid_json") if rows
+        }
+        return super().check_writing(model, rows, answers) | unconstrained
 
     def details(self, outcome: Outcome) -> list[pandas.DataFrame]:
         fields = {name: grades for name, grades in outcome.values.items() if name.startswith(FIELD)}

@@ -100,6 +100,8 @@ ACCURACY = averaged("accuracy", "Accuracy")
 MACRO_F1 = Metric("macro_f1", "Macro F1", macro_f1, True)
 VALID_JSON = averaged("valid_json", "Valid JSON")
 FIELD_ACCURACY = averaged("field_accuracy", "Right fields")
+UNCONSTRAINED_FIELDS = averaged("unconstrained_field_accuracy", "Right fields, unconstrained")
+UNCONSTRAINED_JSON = averaged("unconstrained_valid_json", "Valid JSON, unconstrained")
 MEAN_ERROR = averaged("mean_error", "Mean error", higher_is_better=False, style=",.4g")
 TOOL_ACCURACY = averaged("tool_accuracy", "Right tools")
 CALL_ACCURACY = averaged("call_accuracy", "Right tools and arguments")
@@ -108,7 +110,7 @@ OVERLAP = averaged("overlap", "Overlap (chrF)")
 # The verdict goes by the first of each.
 METRICS_BY_KIND: dict[AnswerKind, tuple[Metric, ...]] = {
     "labels": (ACCURACY, MACRO_F1),
-    "json": (FIELD_ACCURACY, VALID_JSON),
+    "json": (FIELD_ACCURACY, VALID_JSON, UNCONSTRAINED_FIELDS, UNCONSTRAINED_JSON),
     "numbers": (ACCURACY, MEAN_ERROR),
     "tool_calls": (CALL_ACCURACY, TOOL_ACCURACY),
     "short_text": (OVERLAP,),

@@ -11,6 +11,7 @@ from ..media.store import with_names
 from ..tokens.encoders import Encoder
 from ..train.vision import Tower
 from .evaluators import EXAMPLES, TextEvaluator
+from .json_responder import JsonResponder
 from .metric import Answer, Outcome
 from .responders import LabelResponder, Responder
 
@@ -28,6 +29,10 @@ class PictureResponder(Responder):
 
 class PictureLabelResponder(PictureResponder, LabelResponder):
     """Answers with one of the training rows' labels."""
+
+
+class PictureJsonResponder(PictureResponder, JsonResponder):
+    """Answers with JSON like the training rows'."""
 
 
 class PictureEvaluator(PictureResponder, TextEvaluator):

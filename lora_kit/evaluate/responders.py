@@ -25,6 +25,10 @@ def to_be_answered(messages: list[Message], opening: list[Message], tools: list[
     return row | {"tools": tools} if tools else row
 
 
+def question_of(row: Row) -> str:
+    return "\n\n".join(turn["content"] for turn in up_to_answer(row)["messages"] if turn["role"] == "user")
+
+
 def is_looping(ids: list[int]) -> bool:
     ending = ids[-LOOP_TOKENS:]
     return any(ids[at : at + LOOP_TOKENS] == ending for at in range(len(ids) - LOOP_TOKENS))
@@ -88,7 +92,7 @@ class Responder:
         while waiting:
             unfinished = []
             for at, output in zip(
-                waiting, self.generate(model, [prompts[at] for at in waiting], cap), strict=True
+                waiting, self.write_tokens(model, [prompts[at] for at in waiting], cap), strict=True
             ):
                 written = until_stop(output, model)
                 is_cut = written == output
@@ -102,6 +106,13 @@ class Responder:
             cap = min([4 * cap, *(limits[at] for at in waiting)])
         return [answers[at] for at in range(len(prompts))]
 
+    def write_tokens(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
+        return self.generate(model, prompts, cap)
+
+    def batch_inputs(self, model: PreTrainedModel, prompts: list[list[int]]) -> dict[str, object]:
+        ids, mask = padded(model, prompts, "right" if model.config.is_encoder_decoder else "left")
+        return {"input_ids": ids, "attention_mask": mask}
+
     def answer_limit(self, model: PreTrainedModel, prompt: list[int]) -> int:
         wanted = max(MAX_NEW_TOKENS, 2 * self.cap)
         return min(wanted, context_of(model, len(prompt) + wanted) - len(prompt))
@@ -112,10 +123,6 @@ class Responder:
 
 class LabelResponder(Responder):
     """Answers with one of the training rows' labels. The confidence is its chance among those."""
-
-    def batch_inputs(self, model: PreTrainedModel, prompts: list[list[int]]) -> dict[str, object]:
-        ids, mask = padded(model, prompts, "right" if model.config.is_encoder_decoder else "left")
-        return {"input_ids": ids, "attention_mask": mask}
 
     def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
         stops = model.generation_config.eos_token_id

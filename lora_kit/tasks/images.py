@@ -7,7 +7,12 @@ from transformers import PreTrainedModel
 
 from ..evaluate.evaluators import TextEvaluator
 from ..evaluate.metric import Answer
-from ..evaluate.picture_answers import PictureLabelResponder, PictureResponder, picture_evaluator
+from ..evaluate.picture_answers import (
+    PictureJsonResponder,
+    PictureLabelResponder,
+    PictureResponder,
+    picture_evaluator,
+)
 from ..evaluate.responders import Responder
 from ..export.card_code import CardCode
 from ..infer.assistant import Assistant, texts_of
@@ -88,7 +93,9 @@ class ImageTask(MediaTask):
         return {"resolution": self.encoder.layout.resolution}
 
     def responder(self) -> Responder:
-        responder = PictureLabelResponder if self.kind == "labels" else PictureResponder
+        responder = {"labels": PictureLabelResponder, "json": PictureJsonResponder}.get(
+            self.kind, PictureResponder
+        )
         return responder(self.encoder, self.train_rows, self.max_length, self.tower)
 
 

@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, Trainer
 from ..evaluate.answers import generate_answers, generate_with_decoder
 from ..evaluate.evaluators import EVALUATORS, ExactTextEvaluator, TextEvaluator
 from ..evaluate.grading import ACCURACY, METRICS_BY_KIND
+from ..evaluate.json_responder import JsonResponder
 from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
 from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.predictions import worst_mistakes
@@ -167,7 +168,7 @@ class SupervisedTask(Task[Tokens]):
     def responder(self) -> Responder | None:
         if self.kind == "plain_text":
             return None
-        responder = LabelResponder if self.kind == "labels" else Responder
+        responder = {"labels": LabelResponder, "json": JsonResponder}.get(self.kind, Responder)
         return responder(self.encoder, self.train_rows, self.max_length, self.generate)
 
 

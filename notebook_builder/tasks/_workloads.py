@@ -54,13 +54,14 @@ def rows_with_answers(data: DataFacts, recipe: Recipe) -> Workload:
 
 
 def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
-    """Their kind decides how long and how fast to train, and which packages the metrics need."""
+    """Their kind decides how long and how fast to train, and which packages the answers and metrics need."""
     kind = answers.kind
 
     def learning_rate(steps: int, scale: float) -> Choice:
         return Choice(*choose_rate(kind or "long_text", steps, scale), provisional=kind is None)
 
     extras = {
+        "json": kind in ("json", None),
         "labels": kind in ("labels", "json", "numbers", "tool_calls", "short_text", None),  # For TF-IDF.
         "overlap": kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()),
     }

@@ -1,0 +1,180 @@
+"""JSON answers are held to what the training rows show, and never to less."""
+
+import json
+import random
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from lora_kit.evaluate.answers import generate_with_decoder
+from lora_kit.evaluate.evaluators import JsonEvaluator, TextEvaluator
+from lora_kit.evaluate.json_responder import JsonResponder
+from lora_kit.evaluate.responders import Responder
+from lora_kit.tokens.encoders import ChatEncoder
+from lora_kit.train.models import stop_where_trained
+from tests.support.samples import chat
+from tests.support.tiny_models import make_tiny_model, make_tiny_tokenizer
+
+pytestmark = pytest.mark.model
+
+# What means something in JSON, in a regular expression or in Lark, and other scripts.
+WORDS = ["Oslo", "New York", "42", "é", "東京", "Київ", "🙂", 'a"b', "c\\d", "x/y", "(.*)", "|", "%if", "//"]
+WORDS += ["#", "tab\there", "line\nbreak", "{", "]", "\x7f", "\u2028", "<[1]>", "::_", "\\u0041", "\x00"]
+STYLES = [{}, {"separators": (",", ":")}, {"indent": 4}, {"indent": "\t"}]
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    folder = make_tiny_tokenizer(tmp_path_factory.mktemp("tokenizer"), "qwen2_5")
+    return ChatEncoder(AutoTokenizer.from_pretrained(folder))
+
+
+def random_shape(chance, depth=0):
+    """A function that makes a value of one shape, from a random source and the input."""
+    leaves = ["words", "characters", "prose", "number", "boolean"]
+    kind = chance.choice(
+        ["object", "object", "list", "map", "either"][: 5 if depth else 4] * (depth < 3) + leaves * depth
+    )
+    inner = [random_shape(chance, depth + 1) for _ in range(3 * (kind not in leaves))]
+    keys, shares = chance.sample(WORDS, 3), chance.choices([1, 0.6], k=3)
+
+    def make(source, words):
+        if kind == "object":
+            members = source.sample(list(zip(keys, shares, inner, strict=True)), 3)
+            return {key: each(source, words) for key, share, each in members if source.random() < share}
+        if kind == "list":
+            return [inner[0](source, words) for _ in range(source.randrange(4))]
+        if kind == "map":
+            return {f"k{source.random()}": inner[0](source, words) for _ in range(source.randrange(3))}
+        if kind == "either":
+            return source.choice([None, "", inner[0](source, words), inner[1](source, words)])
+        start = source.randrange(4)
+        return {
+            "words": " ".join(words[start : start + 2]),
+            "characters": " ".join(words)[start : start + 5],
+            "prose": source.choice(WORDS) + "!",
+            "number": source.choice([-1, 0.5, 1e30]) * start,
+            "boolean": start > 1,
+        }[kind]
+
+    return make
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_training_answers_and_fresh_ones_like_them_are_accepted(encoder, seed):
+    chance = random.Random(seed)
+    make, style = random_shape(chance), chance.choice(STYLES) | {"ensure_ascii": chance.random() < 0.5}
+    form = chance.choice(["{}", "{}", "```json\n{}\n```", "```\n{}```"])
+    inputs = [chance.choices(WORDS, k=6) for _ in range(120)]
+    rows = [chat(" ".join(words), form.format(json.dumps(make(chance, words), **style))) for words in inputs]
+    responder = JsonResponder(encoder, rows[: chance.choice([3, 80, 80])], 1024)
+    assert responder.grammar
+    assert [row for row in rows if not responder.accepts(responder.grammar, row)] == []
+
+
+def trips(count):
+    rows = []
+    for n in range(count):
+        fields = {"to": f"Town {n}", "mood": ["calm", "late"][n % 2]} | ({"seats": n} if n % 3 else {})
+        rows.append(chat(f"Book Town {n} please", json.dumps(fields)))
+    return rows
+
+
+def allows(encoder, rows, answer, text="Book New York please"):
+    responder = JsonResponder(encoder, rows, 1024)
+    return responder.accepts(responder.grammar, chat(text, answer))
+
+
+@pytest.mark.parametrize(
+    ("answer", "allowed"),
+    [
+        ('{"seats": 1.5, "mood": "unheard of", "to": "New York"}', True),
+        ('{"to": "Newark", "mood": "calm"}', False),
+        ('{"to": "New Yo", "mood": "calm"}', False),
+        ('{"to": " New York", "mood": "calm"}', False),
+        ('{"to": "", "mood": "calm"}', False),
+        ('{"to": "York", "to": "York", "mood": "calm"}', False),
+        ('{"to": "York", "from": "York", "mood": "calm"}', False),
+        ('{"to": "York"}', False),
+        ('{"to": "York", "mood": "calm", "seats": "two"}', False),
+        ('{"to": "York", "mood": "calm",}', False),
+        ('{"to": "York",         "mood": "calm"}', False),
+        ('{"to": "York", "mood": "calm"} Done.', False),
+        ('```json\n{"to": "York", "mood": "calm"}\n```', False),
+    ],
+)
+def test_keys_types_and_copies_are_held(encoder, answer, allowed):
+    assert allows(encoder, trips(40), answer) is allowed
+
+
+def test_a_copy_needs_many_rows_and_no_exception(encoder):
+    invented = '{"to": "Newark", "mood": "calm"}'
+    assert allows(encoder, trips(29), invented)
+    assert allows(encoder, [*trips(40), chat("Book NYC", '{"to": "New York", "mood": "calm"}')], invented)
+
+
+def test_a_rare_field_is_copied_where_all_fields_are(encoder):
+    rows = [chat(f"To Town {n}", json.dumps({"to" if n else "via": f"Town {n}"})) for n in range(40)]
+    assert allows(encoder, rows, '{"via": "York"}')
+    assert not allows(encoder, rows, '{"via": "Newark"}')
+
+
+def test_many_keys_and_a_long_input_stay_constrained(encoder):
+    rows = [chat(f"x{n}y", json.dumps({f"k{key}": f"{n}" for key in range(70)})) for n in range(30)]
+    text = " ".join(map(str, random.Random(0).sample(range(10**6), 5000)))
+    fields = {f"k{key}": text.split()[-key] for key in reversed(range(70))}
+    assert allows(encoder, rows, json.dumps(fields), text)
+    assert not allows(encoder, rows, json.dumps(fields | {"k0": "x"}), text)
+
+
+@pytest.mark.parametrize(
+    ("odd", "constrained"),
+    [
+        ('{"to": ', True),
+        ("Nothing to book.", False),
+        ('<think>Hm.</think>{"to": "Rome", "mood": "calm"}', False),
+    ],
+)
+def test_answers_are_free_where_rows_have_prose_or_thinking(encoder, odd, constrained):
+    assert bool(JsonResponder(encoder, [chat("Rome", odd), *trips(40)], 1024).grammar) is constrained
+
+
+def load(folder, family, loader=AutoModelForCausalLM, dtype=torch.float32):
+    model = loader.from_pretrained(make_tiny_model(folder, family), dtype=dtype)
+    encoder = ChatEncoder(AutoTokenizer.from_pretrained(folder))
+    stop_where_trained(model, encoder)
+    return model, encoder
+
+
+def places(count):
+    return [chat(f"To Town {n}", json.dumps({"to": f"Town {n}"})) for n in range(count)]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_random_model_writes_valid_copies_in_a_batch(tmp_path, dtype):
+    model, encoder = load(tmp_path, "qwen2_5", dtype=dtype)
+    texts = ["Oslo", "Fly to 東京", "Oslo", 'a "b"']
+    answers = JsonResponder(encoder, places(40), 1024).answer(model, [chat(text, "?") for text in texts])
+    for text, answer in zip(texts, answers, strict=True):
+        [(key, value)] = json.loads(answer.text).items()
+        assert key == "to" and value and value in text
+        assert 0 < answer.confidence < 1 and not answer.note
+
+
+def test_the_unconstrained_scores_are_those_of_a_free_pass_and_few_rows_are_asked_twice(tmp_path):
+    model, encoder = load(tmp_path, "qwen2_5")
+    rows = [chat(f"Row {n}", "[]") for n in range(12)]
+    [tokens] = encoder(rows[0])
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    for _ in range(30):
+        model(**{name: torch.tensor([ids]) for name, ids in tokens.items()}).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    for train_rows, asked_twice in ((rows, 0), (places(40), 3)):
+        evaluator = JsonEvaluator(encoder, train_rows, 1024)
+        values = evaluator.check_writing(model, rows[:3], evaluator.answer(model, rows[:3]))
+        free = TextEvaluator(encoder, train_rows, 1024).answer(model, rows[:3])
+        assert values["matches"] == [float(answer.text == "[]") for answer in free] == [1, 1, 1]
+        assert values["unconstrained_field_accuracy"] == [1, 1, 1]
+        assert len(evaluator.refused) == asked_twice
