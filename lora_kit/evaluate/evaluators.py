@@ -223,11 +223,8 @@ class JsonEvaluator(JsonResponder, TextEvaluator):
     def check_writing(
         self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
-        """What the model writes unconstrained, as in an export. It differs only where a token was refused."""
-        free = TextEvaluator(self.encoder, self.train_rows, self.max_length, self.generate)
-        free.cap, differs = self.cap, [question_of(row) in self.refused for row in rows]
-        again = iter(free.answer(model, list(compress(rows, differs))))
-        answers = [next(again) if other else same for same, other in zip(answers, differs, strict=True)]
+        """What the model writes when nothing holds it to the grammar, as in an export."""
+        answers = [self.unconstrained(model, *each) for each in zip(rows, answers, strict=True)]
         grades = self.outcome(rows, answers).values
         unconstrained = {
             f"unconstrained_{name}": grades[name] for name in ("field_accuracy", "valid_json") if rows

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..io.answer_kinds import last_answer, parse_json
 from ..io.types import Row
-from .answers import GREEDY
+from .answers import GREEDY, until_stop
+from .constraints import Constraint
 from .json_grammar import JsonGrammar
 from .metric import Answer
 from .passes import in_batches
@@ -34,36 +34,17 @@ def vocabulary_of(tokenizer: PreTrainedTokenizerBase, stops: tuple[int, ...]) ->
     return from_tokenizer(tokenizer, eos_token=list(stops))
 
 
-@dataclass
-class Draft:
-    """An answer as it is written."""
-
-    matcher: LLMatcher
-    size: int  # Of the tokenizer. A model may have more logits than that, or fewer.
-    stops: Sequence[int]
-    tokens: list[int] = field(default_factory=list)
-    log_prob: float = 0
-    was_refused: bool = False  # Whether the grammar ever refused the model's likeliest token.
-
-    def extend(self, log_probs: torch.Tensor, token: int, log_prob: float) -> int:
-        """By `token`, which is the likeliest, or else by the likeliest that the grammar allows."""
-        if self.tokens and self.tokens[-1] in self.stops:
-            return self.tokens[-1]
-        # A mask is slow beside a check of one token, and a trained model seldom needs one.
-        if not (token < self.size and self.matcher.validate_tokens([token])):
-            mask = torch.frombuffer(bytearray(self.matcher.compute_logit_bias()), dtype=torch.uint8)
-            if not self.matcher.is_error():  # Past llguidance's limits, the answer goes on unconstrained.
-                allowed = mask[: len(log_probs)].nonzero()[:, 0].to(log_probs.device)
-                token = int(allowed[log_probs[allowed].argmax()])
-                log_prob, self.was_refused = float(log_probs[token]), True
-        self.matcher.consume_token(token)
-        self.tokens.append(token)
-        self.log_prob += log_prob
-        return token
+class Draft(NamedTuple):
+    tokens: list[int]
+    probability: float  # 0 if it was cut off.
 
 
 class JsonResponder(Responder):
     """Answers with JSON like the training rows'. The confidence is the model's probability of that answer."""
+
+    beams = (
+        4  # The mistake often lies before the token that is refused, where greedy decoding cannot go back.
+    )
 
     @cached_property
     def vocabulary(self) -> LLTokenizer:
@@ -102,45 +83,64 @@ class JsonResponder(Responder):
 
     def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
         self.asked: dict[tuple[int, ...], Row] = {}
-        self.log_probs: dict[tuple[int, ...], float] = {}
-        self.refused: set[str] = set()  # The inputs whose unconstrained answer would be another.
+        self.confidences: dict[tuple[int, ...], float] = {}
+        self.refused: dict[tuple[int, ...], list[int]] = {}
         for row in rows:
             with suppress(ValueError):  # It will get a note.
                 self.asked[tuple(self.split(row)[0])] = row
         return super().answer(model, rows)
 
+    def unconstrained(self, model: PreTrainedModel, row: Row, answer: Answer) -> Answer:
+        """What the model first wrote for a row that was just asked."""
+        with suppress(ValueError, KeyError):  # It was not asked, or not refused.
+            return self.answer_of(model, self.refused[tuple(self.split(row)[0])])
+        return answer
+
     def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
-        answers = super().write(model, prompts)
-        if not self.grammar:
-            return answers
-        both = zip(answers, prompts, strict=True)
-        return [answer._replace(confidence=math.exp(self.log_probs[tuple(ids)])) for answer, ids in both]
+        both = zip(super().write(model, prompts), prompts, strict=True)
+        return [answer._replace(confidence=self.confidences.get(tuple(prompt))) for answer, prompt in both]
 
     def write_tokens(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
+        """Most answers of a trained model fit as they are, so only the others pay for masks and beams."""
         if not (grammar := self.grammar):
             return super().write_tokens(model, prompts, cap)
-        size, stops = self.vocabulary.vocab_size, model.generation_config.eos_token_id
+        drafts, again = self.search(model, prompts, cap), defaultdict[int, list[int]](list)
+        for at, (prompt, (tokens, _)) in enumerate(zip(prompts, drafts, strict=True)):
+            matcher, written = self.matcher(grammar, self.asked[tuple(prompt)]), until_stop(tokens, model)
+            is_cut = written == tokens
+            if not (matcher.consume_tokens(written) and (is_cut or matcher.is_accepting())):
+                self.refused[tuple(prompt)] = tokens
+                # Beams mend a near miss. They would be wasted on the prose of an untrained model.
+                again[1 if parse_json(self.text_of(written)) is None else self.beams].append(at)
+        for beams, places in again.items():
+            found = self.search(model, [prompts[at] for at in places], cap, grammar, beams)
+            for at, draft in zip(places, found, strict=True):
+                drafts[at] = draft
+        self.confidences |= {tuple(ids): each.probability for ids, each in zip(prompts, drafts, strict=True)}
+        return [draft.tokens for draft in drafts]
 
-        def compute(batch: list[int]) -> list[list[int]]:
-            rows = [self.asked[tuple(prompts[at])] for at in batch]
-            drafts = [Draft(self.matcher(grammar, row), size, stops) for row in rows]
+    def search(
+        self,
+        model: PreTrainedModel,
+        prompts: list[list[int]],
+        cap: int,
+        grammar: JsonGrammar | None = None,
+        beams: int = 1,
+    ) -> list[Draft]:
+        decoding = GREEDY | ({"num_beams": beams, "length_penalty": 0.0} if beams > 1 else {})
 
-            def choose(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-                log_probs = scores.float().log_softmax(1)
-                best = log_probs.max(1)
-                tokens = list(
-                    map(Draft.extend, drafts, log_probs, best.indices.tolist(), best.values.tolist())
-                )
-                chosen = torch.tensor(tokens, device=scores.device)[:, None]
-                return torch.full_like(scores, -torch.inf).scatter_(1, chosen, 0)
-
+        def compute(batch: list[int]) -> list[Draft]:
+            asked = [prompts[at] for at in batch]
+            matchers = [self.matcher(grammar, self.asked[tuple(ids)]) for ids in asked] if grammar else []
+            constraint = Constraint(matchers, model.generation_config.eos_token_id, beams)
             with torch.no_grad():
-                inputs = self.batch_inputs(model, [prompts[at] for at in batch])
-                model.generate(**inputs, max_new_tokens=cap, logits_processor=[choose], **GREEDY)
-            for at, row, draft in zip(batch, rows, drafts, strict=True):
-                self.log_probs[tuple(prompts[at])] = draft.log_prob
-                if draft.was_refused:
-                    self.refused.add(question_of(row))
-            return [draft.tokens for draft in drafts]
+                inputs = self.batch_inputs(model, asked)
+                output = model.generate(
+                    **inputs, max_new_tokens=cap, logits_processor=[constraint], **decoding
+                )
+            return [
+                Draft(tokens, constraint.probabilities.get((at, *until_stop(tokens, model)), 0))
+                for at, tokens in enumerate(output[:, constraint.start :].tolist())
+            ]
 
-        return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
+        return in_batches([beams * (len(prompt) + cap) for prompt in prompts], 8192, compute)

@@ -19,6 +19,8 @@ from .responders import LabelResponder, Responder
 class PictureResponder(Responder):
     """Writes answers to rows that hold pictures."""
 
+    beams = 1  # `generate` does not repeat the tower's outputs for each beam.
+
     def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int, tower: Tower) -> None:
         super().__init__(encoder, train_rows, max_length, tower.generate)
         self.tower = tower

@@ -94,12 +94,8 @@ class Responder:
             for at, output in zip(
                 waiting, self.write_tokens(model, [prompts[at] for at in waiting], cap), strict=True
             ):
-                written = until_stop(output, model)
-                is_cut = written == output
-                answers[at] = Answer(
-                    self.text_of(written), f"Cut off at {len(output)} tokens." if is_cut else ""
-                )
-                if is_cut and self.retries and len(output) == cap and not is_looping(output):
+                answers[at] = self.answer_of(model, output)
+                if answers[at].note and self.retries and len(output) == cap and not is_looping(output):
                     unfinished.append(at)
             limits = {at: self.answer_limit(model, prompts[at]) for at in unfinished}
             waiting = [at for at in unfinished if limits[at] > cap]
@@ -108,6 +104,10 @@ class Responder:
 
     def write_tokens(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
         return self.generate(model, prompts, cap)
+
+    def answer_of(self, model: PreTrainedModel, output: list[int]) -> Answer:
+        written = until_stop(output, model)
+        return Answer(self.text_of(written), f"Cut off at {len(output)} tokens." if written == output else "")
 
     def batch_inputs(self, model: PreTrainedModel, prompts: list[list[int]]) -> dict[str, object]:
         ids, mask = padded(model, prompts, "right" if model.config.is_encoder_decoder else "left")

@@ -5,12 +5,11 @@ import random
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from lora_kit.evaluate.answers import generate_with_decoder
+from lora_kit.evaluate.answers import until_stop
 from lora_kit.evaluate.evaluators import JsonEvaluator, TextEvaluator
 from lora_kit.evaluate.json_responder import JsonResponder
-from lora_kit.evaluate.responders import Responder
 from lora_kit.tokens.encoders import ChatEncoder
 from lora_kit.train.models import stop_where_trained
 from tests.support.samples import chat
@@ -140,8 +139,8 @@ def test_answers_are_free_where_rows_have_prose_or_thinking(encoder, odd, constr
     assert bool(JsonResponder(encoder, [chat("Rome", odd), *trips(40)], 1024).grammar) is constrained
 
 
-def load(folder, family, loader=AutoModelForCausalLM, dtype=torch.float32):
-    model = loader.from_pretrained(make_tiny_model(folder, family), dtype=dtype)
+def load(folder, family, dtype=torch.float32):
+    model = AutoModelForCausalLM.from_pretrained(make_tiny_model(folder, family), dtype=dtype)
     encoder = ChatEncoder(AutoTokenizer.from_pretrained(folder))
     stop_where_trained(model, encoder)
     return model, encoder
@@ -162,19 +161,46 @@ def test_a_random_model_writes_valid_copies_in_a_batch(tmp_path, dtype):
         assert 0 < answer.confidence < 1 and not answer.note
 
 
-def test_the_unconstrained_scores_are_those_of_a_free_pass_and_few_rows_are_asked_twice(tmp_path):
-    model, encoder = load(tmp_path, "qwen2_5")
-    rows = [chat(f"Row {n}", "[]") for n in range(12)]
-    [tokens] = encoder(rows[0])
-    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
-    for _ in range(30):
+@pytest.fixture(scope="module")
+def fond_of_rome(tmp_path_factory):
+    """A model that answers Rome, whatever it is asked."""
+    model, encoder = load(tmp_path_factory.mktemp("model"), "qwen2_5")
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    for text in ["To Rome", "To Oslo"] * 50:
+        [tokens] = encoder(chat(text, '{"to": "Rome"}'))
         model(**{name: torch.tensor([ids]) for name, ids in tokens.items()}).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    for train_rows, asked_twice in ((rows, 0), (places(40), 3)):
-        evaluator = JsonEvaluator(encoder, train_rows, 1024)
-        values = evaluator.check_writing(model, rows[:3], evaluator.answer(model, rows[:3]))
-        free = TextEvaluator(encoder, train_rows, 1024).answer(model, rows[:3])
-        assert values["matches"] == [float(answer.text == "[]") for answer in free] == [1, 1, 1]
-        assert values["unconstrained_field_accuracy"] == [1, 1, 1]
-        assert len(evaluator.refused) == asked_twice
+    return model, encoder
+
+
+def test_only_a_refused_answer_is_written_again_and_the_first_one_is_scored_too(fond_of_rome):
+    model, encoder = fond_of_rome
+    rows = [chat(f"To {town}", json.dumps({"to": town})) for town in ("Rome", "Oslo")]
+    evaluator = JsonEvaluator(encoder, places(40), 1024)
+    answers = evaluator.answer(model, rows)
+    assert json.loads(answers[1].text)["to"] in ("To", "Oslo", "To Oslo")
+    assert len(evaluator.refused) == 1
+    free = TextEvaluator(encoder, places(40), 1024).answer(model, rows)
+    assert [evaluator.unconstrained(model, *each)[:2] for each in zip(rows, answers, strict=True)] == [
+        answer[:2] for answer in free
+    ]
+    values = evaluator.check_writing(model, rows, answers)
+    assert values["matches"] == values["unconstrained_field_accuracy"] == [1, 0]
+    assert values["unconstrained_valid_json"] == [1, 1]
+
+
+@pytest.mark.parametrize("beams", [1, 4])
+def test_the_confidence_is_the_probability_of_the_answer(fond_of_rome, beams):
+    model, encoder = fond_of_rome
+    responder, rows = JsonResponder(encoder, places(40), 1024), [chat("To Rome", "?"), chat("Far Oslo", "?")]
+    responder.answer(model, rows)
+    prompts = [responder.split(row)[0] for row in rows]
+    for prompt, draft in zip(
+        prompts, responder.search(model, prompts, 40, responder.grammar, beams), strict=True
+    ):
+        ids = torch.tensor(prompt + until_stop(draft.tokens, model))
+        chances = model(ids[None]).logits[0, len(prompt) - 1 :].softmax(1)
+        written = chances[:-1].gather(1, ids[len(prompt) :, None]).prod()
+        wanted = written * chances[-1, model.generation_config.eos_token_id].sum()
+        assert draft.probability == pytest.approx(wanted.item(), rel=1e-3, abs=0)
