@@ -87,6 +87,8 @@ def scalar_rule(value: object) -> str:
 
 def copy_terminal(name: str, chunks: Sequence[str], edges: str) -> str:
     """A JSON string that is a run of the chunks, and matches `edges`."""
+    if not "".join(chunks).strip(" "):  # With nothing to copy, the answer could never end.
+        return f"{name}: EMPTY"
     runs = " | ".join(f"%regex {json.dumps({'substring_chunks': each})}" for each in spellings(chunks))
     return rf'{name}: "\"" (({runs}) & /{edges}/) "\""'
 
@@ -152,16 +154,16 @@ class JsonGrammar:
         values = [self.value_rule(fields[key]) for key in keys]
         required = sum(len(fields[key]) == len(objects) >= MIN_ALWAYS for key in keys[:MAX_UNIQUE_KEYS])
         # The rules' parameter has a bit for each key that was written. The required keys come first.
-        name, members = f"members_{len(self.rules)}", []
+        name, choices = f"members_{len(self.rules)}", []
         for at, (key, value) in enumerate(zip(keys, values, strict=True)):
             quoted = " | ".join(literal(f'"{spelling}"') for [spelling] in spellings([key]))
             self.rules.append(f"{name}_{at}: ({quoted}) COLON {value}")
             bit = f"set_bit({at}) %if bit_clear({at})" if at < MAX_UNIQUE_KEYS else "_"
-            members.append(f"{name}_{at} {name}_more::{bit}")
+            choices.append(f"{name}_{at} {name}_more::{bit}")
         complete = f" %if is_ones([0:{required}])" if required else ""
         unused = f" %if not(is_ones([0:{len(keys)}]))" if len(keys) <= MAX_UNIQUE_KEYS else ""
         self.rules += [
-            f"{name}::_: {' | '.join(members)}",
+            f"{name}::_: {' | '.join(choices)}",
             f"{name}_more::_: COMMA {name}::_{unused} | CLOSE_OBJECT{complete}",
         ]
         return f"OPEN_OBJECT {name}::0x0" + ("" if required else " | OPEN_OBJECT CLOSE_OBJECT")

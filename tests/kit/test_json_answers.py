@@ -113,6 +113,10 @@ def test_a_copy_needs_many_rows_and_no_exception(encoder):
     assert allows(encoder, [*trips(40), chat("Book NYC", '{"to": "New York", "mood": "calm"}')], invented)
 
 
+def test_a_blank_input_has_an_answer(encoder):
+    assert allows(encoder, trips(40), '{"to": "", "mood": "calm"}', " ")
+
+
 def test_a_rare_field_is_copied_where_all_fields_are(encoder):
     rows = [chat(f"To Town {n}", json.dumps({"to" if n else "via": f"Town {n}"})) for n in range(40)]
     assert allows(encoder, rows, '{"via": "York"}')

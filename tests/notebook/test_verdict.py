@@ -108,12 +108,6 @@ def call(city):
 @pytest.mark.parametrize(
     ("kind", "rows", "metric", "commonest"),
     [
-        (
-            "json",
-            [chat(f"Order {n}", json.dumps({"n": n, "paid": True})) for n in range(30)],
-            "field_accuracy",
-            0.5,
-        ),
         ("numbers", [chat(f"Twice {n}", str(2 * n)) for n in range(30)], "accuracy", 0),
         ("tool_calls", [call(f"Town {n}") for n in range(30)], "tool_accuracy", 1),
     ],
@@ -125,6 +119,17 @@ def test_each_kind_is_graded_in_its_own_way(run, predictions, kind, rows, metric
     assert report["after"][metric] == report["baselines"]["prompted"][metric] == 0
     assert report["verdict"]["grade"] == "unknown"
     assert len(predictions()) == 3
+
+
+def test_json_is_constrained_and_the_report_shows_it_unconstrained_too(run, predictions, kernel):
+    rows = [chat(f"Order {n}", json.dumps({"n": str(n), "paid": True})) for n in range(40)]
+    report = run(rows, {"training.max_steps": 2})
+    assert report["answer_kind"] == "json"
+    assert report["baselines"]["commonest"]["field_accuracy"] == 0.5
+    assert (report["after"]["valid_json"], report["after"]["unconstrained_valid_json"]) == (1, 0)
+    assert all(0 <= float(line["confidence"]) < 1 for line in predictions())
+    text, _, confidence = kernel.value("answer('Order 77', details=True)")
+    assert json.loads(text)["n"] in ("Order", "77", "Order 77") and 0 < confidence < 1
 
 
 def test_rows_that_only_the_notebook_sees_get_the_defaults_of_their_kind(run, kernel):
