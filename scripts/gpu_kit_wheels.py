@@ -23,13 +23,13 @@ XZ_FILTERS = [
     {"id": lzma.FILTER_X86},  # Makes machine code compress better.
     {"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**27, "nice_len": 128, "lc": 4, "pb": 0},
 ]
-PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 29))]
+PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 32))]
 ONLY_FOR_THE_PAGE = ("gradio", "spaces", "starlette")
 # No case reads a document.
 NOT_IN_A_CASE = ("html-to-markdown", "mammoth", "pypdfium2", "semantic-text-splitter")
 ALREADY_ON_COLAB = ("ipython", "matplotlib")  # So notebooks use them and do not install them.
 # What their notebooks install. Labels would need scikit-learn, which is too large.
-FOR_THE_CASES = ("nltk", "jiwer", "pi-heif", "soundfile", "soxr", "unicode-rbnf")
+FOR_THE_CASES = ("nltk", "jiwer", "llguidance", "pi-heif", "soundfile", "soxr", "unicode-rbnf")
 NEVER_USED = (
     *("*/tests/*", "*.pyi", "*.pyx", "*.pxd", "*.pxi", "*.h", "*.a", "*.dist-info/sboms/*", "*.data/*"),
     # Downloads, and completion in an editor. Their metadata stays, so that pip finds nothing missing.

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from transformers import AutoTokenizer, PreTrainedConfig
 
-from lora_kit.evaluate.evaluators import JsonEvaluator
+from lora_kit.evaluate.evaluators import TextEvaluator
 from lora_kit.evaluate.responders import Responder
 from lora_kit.export.decoding import decoding_for
 from lora_kit.tokens.batching import choose_batching
@@ -85,7 +85,7 @@ def test_asking_again_ends_at_a_loop_and_at_the_context(ask):
 
 
 def test_a_held_out_answer_that_is_longer_than_any_trained_one_has_room(ask):
-    [answer], calls = ask(JsonEvaluator, {"#many": LONG}, expected=LONG)
+    [answer], calls = ask(TextEvaluator, {"#many": LONG}, expected=LONG)
     assert (answer.text, len(calls)) == (LONG, 1)
 
 
