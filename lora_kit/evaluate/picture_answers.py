@@ -11,12 +11,15 @@ from ..media.store import with_names
 from ..tokens.encoders import Encoder
 from ..train.vision import Tower
 from .evaluators import EXAMPLES, TextEvaluator
+from .json_responder import JsonResponder
 from .metric import Answer, Outcome
 from .responders import LabelResponder, Responder
 
 
 class PictureResponder(Responder):
     """Writes answers to rows that hold pictures."""
+
+    beams = 1  # `generate` does not repeat the tower's outputs for each beam.
 
     def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int, tower: Tower) -> None:
         super().__init__(encoder, train_rows, max_length, tower.generate)
@@ -28,6 +31,10 @@ class PictureResponder(Responder):
 
 class PictureLabelResponder(PictureResponder, LabelResponder):
     """Answers with one of the training rows' labels."""
+
+
+class PictureJsonResponder(PictureResponder, JsonResponder):
+    """Answers with JSON like the training rows'."""
 
 
 class PictureEvaluator(PictureResponder, TextEvaluator):
