@@ -22,12 +22,12 @@ from ..export.card_code import CardCode
 from ..export.decoding import decoding_for, room_to_answer, save_decoding
 from ..io.answer_kinds import AnswerKind, is_exact_text
 from ..io.types import Row
+from ..kinds.holding_out import shuffled
 from ..runtime.preflight import Environment
 from ..tokens.batching import Batching, TextBatching
 from ..tokens.columns import split_at_answer
 from ..tokens.encoders import Encoder, Tokens
 from ..tokens.sequences import colour_sequence, encode_rows, shorten_sequences, split_sequences, whole_answers
-from ..tokens.sharing import shuffled
 from ..train.fitting import filled_batch_loss, longest_rows, shared_batch_loss
 from ..train.models import is_sharded, stop_where_trained
 from ..train.runs import Run

@@ -1,21 +1,14 @@
 """How many tokens a batch has left when what its sequences open with is computed once."""
 
 import math
-import random
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 
-from ..io.types import Row
 from ..speed.limits import share_kept
 from .batching import PASS_TOKENS, Batching
 
 SQUARE_TOKENS = 4096  # In a sequence about this long, attention costs as much as all else.
 RECOMPUTING = 0.4  # What recomputing every layer adds to a pass.
-
-
-def shuffled(rows: list[Row], seed: int) -> list[Row]:
-    """A shuffled copy of the rows."""
-    return random.Random(seed).sample(rows, len(rows))
 
 
 def common_length(sequences: Iterable[list[int]]) -> int:

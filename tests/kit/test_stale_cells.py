@@ -15,7 +15,8 @@ CELLS = {
     "Data": "kit.split()\ntrain_rows = [SEED, [SEED]]",
     "Tokens": "task.prepare(train_rows, TRAINING['rate'])",
     "Model": "def load_base_model():\n    return MODEL",
-    "Train": "task.resolve_auto()\nrun = dict(TRAINING)\nassert not globals().pop('interrupt', False)\nkit.save_adapter()",
+    "Train": "task.resolve_auto()\nrun = dict(TRAINING)\nassert not globals().pop('interrupt', False)\n"
+    "kit.save_adapter()",
     "Did it work?": "kit.report()\nreport = run",
 }
 USE = "kit.find_adapter()"

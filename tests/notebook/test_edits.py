@@ -99,7 +99,6 @@ def test_the_card_never_shows_a_prompt_that_was_not_trained(notebook, kernel, tm
     assert "Be brief." in (tmp_path / "out/README.md").read_text()
 
 
-@pytest.mark.long
 def test_the_hub_and_trackio_follow_a_new_output_folder(notebook, hub, hub_environment, tmp_path):
     path = notebook({"output.output_dir": "one", "output.push_to_hub": True, "output.report_to": ["trackio"]})
     # A kernel of its own, since trackers stay.

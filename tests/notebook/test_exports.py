@@ -103,7 +103,6 @@ def test_a_prequantized_model_trains_and_merges_into_its_16_bit_base(notebook, k
     assert 0 < (merged - base).norm() < base.norm()
 
 
-@pytest.mark.long
 def test_on_kaggle_the_merged_model_makes_way_for_the_ollama_folder(
     notebook, hub_environment, tmp_path, monkeypatch
 ):

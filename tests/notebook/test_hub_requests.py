@@ -88,7 +88,6 @@ def test_with_a_gpu_the_default_notebook_asks_little_and_only_of_its_two_reposit
     assert "revision='main'" in (tmp_path / "my-finetune/README.md").read_text()
 
 
-@pytest.mark.long
 def test_a_script_and_the_processes_that_it_starts_use_no_hub_kernel(hub, built, tmp_path):
     script = built(name="train.py", builder=build_script)
     load = f"{AS_ON_CUDA}\nimport transformers\ntransformers.AutoModel.from_pretrained({MODEL!r}).train()"

@@ -52,7 +52,6 @@ def test_a_second_kernel_is_refused_while_the_first_lives(
     assert (report()["resumed_from_step"], report()["finished"]) == (1, True)
 
 
-@pytest.mark.long
 def test_on_drive_a_claim_holds_while_its_runtime_lives_and_then_runs_out(
     notebook, hub_environment, tmp_path
 ):

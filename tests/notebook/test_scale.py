@@ -152,7 +152,6 @@ def test_two_processes_share_the_rows_survive_a_kill_and_match_one(
     assert tokens[0] == tokens[1]
 
 
-@pytest.mark.long
 def test_two_launchers_join_as_two_nodes_and_match_one_on_dpo(
     notebook, kernel, bundle, start, adapter, report, tmp_path
 ):
@@ -168,7 +167,6 @@ def test_two_launchers_join_as_two_nodes_and_match_one_on_dpo(
     assert report("job/out")["after"]["loss"] == pytest.approx(report()["after"]["loss"], rel=TOLERANCE)
 
 
-@pytest.mark.long
 def test_kaggle_trains_on_two_and_names_a_failure(notebook, hub, hub_environment, report, tmp_path):
     kaggle = StandInPlatform(tmp_path / "kaggle", "kaggle", secrets={"HF_TOKEN": "hf_ada"})
     changes = {"hardware.gpu": "2xT4", "output.push_to_hub": True, "output.storage": "hub"}
@@ -216,7 +214,6 @@ def test_fsdp_splits_the_layers_and_matches_one_process(
     assert distance(adapter("job/out"), adapter()) < TOLERANCE
 
 
-@pytest.mark.long
 def test_a_script_planned_for_two_keeps_its_step_when_started_alone(notebook, kernel, bundle, start, adapter):
     kernel.run_all(notebook(ALONE, rows=pairs(40)), until="train")
     bundle(TOGETHER, rows=pairs(40))
