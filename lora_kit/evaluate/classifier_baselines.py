@@ -1,24 +1,30 @@
 """What the baselines score on a classifier's held-out rows."""
 
 from collections.abc import Sequence
-from unittest.mock import patch
 
+from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch.nn.functional import linear
 from transformers import PreTrainedModel
 
 from ..io.types import Row
 from ..tokens.classifying import texts_to_classify
-from ..train.heads import last_layer
+from ..train.head_tuning import HeadTuning
 from .classifiers import LabelClassifier, Regressor
 from .metric import Answer, Outcome
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
-PROBE_ROWS = 4000  # It learns from at most this many.
+RIDGE_ROWS = 4000  # The probe for a number learns from at most this many.
+RIDGE_PENALTIES = (1, 10, 100, 1000, 10_000)
 
 
 def measure_baselines(
-    classifier: LabelClassifier | Regressor, model: PreTrainedModel, train_rows: list[Row], rows: list[Row]
+    classifier: LabelClassifier | Regressor,
+    model: PreTrainedModel,
+    train_rows: list[Row],
+    rows: list[Row],
+    tuning: HeadTuning | None,
 ) -> dict[str, Outcome]:
     """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each text."""
     if not rows:
@@ -28,18 +34,22 @@ def measure_baselines(
         return ["\n\n".join(texts_to_classify(row))[:TFIDF_CHARACTERS] for row in some]
 
     def features(some: Sequence[Row]) -> object:
-        with patch.object(last_layer(model), "forward", lambda inputs: inputs.float()):
-            return classifier.logits(model, some).numpy()
+        return classifier.features(model, some).numpy()
 
-    for_words, for_features = classifier.linear_models()
     answers = {name: [guess] * len(rows) for name, guess in classifier.guess(train_rows).items()}
-    for name, learner, read, most in (
-        ("tfidf", make_pipeline(tfidf_features(), for_words), texts, TFIDF_ROWS),
-        ("probe", make_pipeline(StandardScaler(), for_features), features, PROBE_ROWS),
-    ):
+    learners = [("tfidf", make_pipeline(tfidf_features(), classifier.tfidf_model()), texts, TFIDF_ROWS)]
+    if not tuning:
+        learners += [
+            ("probe", make_pipeline(StandardScaler(), RidgeCV(RIDGE_PENALTIES)), features, RIDGE_ROWS)
+        ]
+    for name, learner, read, most in learners:
         known = train_rows[:: len(train_rows) // most + 1]
         wanted = [classifier.targets.value_of(row) for row in known]
         if len(set(map(str, wanted))) > 1:
             predicted = learner.fit(read(known), wanted).predict(read(rows))
             answers[name] = [Answer(classifier.name(each)) for each in predicted]
+    if tuning:
+        offsets, temperature = tuning.probe_calibration
+        logits = linear(classifier.features(model, rows), *tuning.probe) + offsets
+        answers["probe"] = list(map(classifier.read, logits / temperature))
     return {name: classifier.outcome(rows, each) for name, each in answers.items()}

@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
+from unittest.mock import patch
 
 import numpy
 import torch
 from sklearn.base import BaseEstimator
-from sklearn.linear_model import Ridge, RidgeClassifierCV, RidgeCV
+from sklearn.linear_model import Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
@@ -18,13 +19,21 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from ..io.targets import OneLabel, Quantity, join_labels, split_labels
 from ..io.types import Row
 from ..tokens.classifying import texts_to_classify, tokenize_texts
-from ..train.heads import last_layer, rescale_head
+from ..train.heads import last_layer
 from .metric import Answer, Outcome
 from .passes import in_batches, overflowed
 
 Learned = TypeVar("Learned", OneLabel, Quantity)
 LABEL_SMOOTHING = 0.1
-RIDGE_PENALTIES = (1, 10, 100, 1000, 10_000)
+LOST_TO_OTHER = 0.01  # The share of right answers that is given up to catch texts that resemble no label.
+COMMON_OTHER = 0.2  # With this share of the rows, training alone teaches that label.
+THRESHOLDS = (
+    0.5,
+    0.4,
+    0.6,
+    0.3,
+    0.2,
+)  # For each of several labels. Of equally good ones, the first is taken.
 
 
 class Classifier(Generic[Learned]):
@@ -35,6 +44,9 @@ class Classifier(Generic[Learned]):
     ) -> None:
         self.tokenizer, self.class_weights = tokenizer, class_weights
         self.targets: Learned = targets
+        # What decides an answer and cannot be in the weights. head.json holds both.
+        self.offsets: torch.Tensor | None = None  # For the logits of a head without a bias.
+        self.at_least_one = False  # Of several labels.
 
     def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
@@ -79,6 +91,11 @@ class Classifier(Generic[Learned]):
         if not logits.isfinite().all():
             raise overflowed("The model's outputs are not finite")
         return logits
+
+    def features(self, model: PreTrainedModel, rows: Sequence[Row]) -> torch.Tensor:
+        """What the head's last layer is given."""
+        with patch.object(last_layer(model), "forward", lambda inputs: inputs.float()):
+            return self.logits(model, rows)
 
     def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
         """One for each row, in order. A text that is empty or cut gets a note."""
@@ -128,32 +145,46 @@ class LabelClassifier(Classifier[OneLabel]):
         return losses * counts.mean() / counts[wanted] if self.class_weights else losses
 
     def read(self, logits: torch.Tensor) -> Answer:
-        chance, best = logits.softmax(0).max(0)
+        chance, best = self.shifted(logits).softmax(0).max(0)
         return Answer(self.targets.labels[best], "", chance.item())
+
+    def shifted(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits if self.offsets is None else logits + self.offsets
 
     def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
         return one_hot(wanted, len(self.targets.labels)) * (1 - doubt) + doubt / len(self.targets.labels)
 
-    def finish(self, model: PreTrainedModel, rows: Sequence[Row]) -> None:
-        """Temperature scaling: the confidence comes to match how often it is right. No answer changes."""
-        logits, wanted = self.learnable(self.logits(model.eval(), rows), rows)
-        if len(wanted):
-            # Without some doubt, rows that are all right would ask for endless confidence (Platt, 1999).
-            soft = self.softened(wanted, 1 / (len(wanted) + 2))
-            temperature = min(
-                torch.logspace(-1, 1, 81).tolist(), key=lambda each: self.held_out_loss(logits / each, soft)
-            )
-            rescale_head(model, 1 / temperature)
-            print(
-                f"The confidence is calibrated on the held-out rows, with the temperature {temperature:.2f}."
-            )
+    def fit_temperature(self, logits: torch.Tensor, wanted: torch.Tensor) -> tuple[float, float]:
+        """The least loss, and the temperature that gives it. No answer depends on that."""
+        # Without some doubt, rows that are all right would ask for endless confidence (Platt, 1999).
+        soft = self.softened(wanted, 1 / (len(wanted) + 2))
+        temperatures = torch.logspace(-1.5, 1, 101).tolist()
+        return min((self.held_out_loss(logits / each, soft), each) for each in temperatures)
+
+    def fit_offsets(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        """Raises the logit of a label such as "other". Its own rows are too few to say how far, so the rest do."""
+        offsets, other = torch.zeros(logits.shape[1]), self.targets.other
+        if (
+            other is None
+            or self.targets.counts[self.targets.labels[other]] >= COMMON_OTHER * self.targets.rows
+        ):
+            return offsets
+        right = logits[(logits.argmax(1) == wanted) & (wanted != other)]
+        margins = right.amax(1) - right[:, other]
+        # The zero keeps the offset small where there are few margins.
+        offsets[other] = torch.cat([margins, torch.zeros(1)]).quantile(LOST_TO_OTHER)
+        return offsets
+
+    def calibrate(self, logits: torch.Tensor, wanted: torch.Tensor) -> tuple[torch.Tensor, float]:
+        """What to add to the logits, and then to divide them by. These must be of rows that were not learned."""
+        offsets = self.fit_offsets(logits, wanted)
+        return offsets, self.fit_temperature(logits + offsets, wanted)[1]
 
     def guess(self, train_rows: Sequence[Row]) -> dict[str, Answer]:
         return {"commonest": Answer(Counter(map(self.targets.expected, train_rows)).most_common(1)[0][0])}
 
-    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
-        """For the baselines: one for TF-IDF's words, and one for a model's features."""
-        return LinearSVC(random_state=0), RidgeClassifierCV(RIDGE_PENALTIES)
+    def tfidf_model(self) -> BaseEstimator:
+        return LinearSVC(random_state=0)
 
     def name(self, predicted: int) -> str:
         return self.targets.labels[predicted]
@@ -173,7 +204,22 @@ class MultiLabelClassifier(LabelClassifier):
 
     def read(self, logits: torch.Tensor) -> Answer:
         """The confidence is the chance that every label is right."""
-        return Answer(self.name((logits > 0).tolist()), "", logits.abs().sigmoid().prod().item())
+        logits = self.shifted(logits)
+        chosen = self.choose(logits)
+        return Answer(self.name(chosen.tolist()), "", logits.where(chosen, -logits).sigmoid().prod().item())
+
+    def choose(self, logits: torch.Tensor) -> torch.Tensor:
+        likeliest = one_hot(logits.argmax(-1), logits.shape[-1]).bool()
+        return (logits > 0) | (likeliest & self.at_least_one)
+
+    def fit_offsets(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        """The threshold with the best micro F1. All labels share it, since most have too few rows for their own."""
+
+        def f1(threshold: torch.Tensor) -> float:
+            chosen = self.choose(logits - threshold)
+            return float(2 * (chosen * wanted).sum() / (chosen.sum() + wanted.sum()).clamp(min=1))
+
+        return -max(torch.tensor(THRESHOLDS).logit(), key=f1).repeat(logits.shape[1])
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         wanted, given = ({*split_labels(text, ";")} for text in (expected, answer))
@@ -183,9 +229,8 @@ class MultiLabelClassifier(LabelClassifier):
     def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
         return (wanted - doubt / len(self.targets.labels)).abs()
 
-    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
-        for_words, for_features = super().linear_models()
-        return OneVsRestClassifier(for_words.set_params(class_weight="balanced")), for_features
+    def tfidf_model(self) -> BaseEstimator:
+        return OneVsRestClassifier(LinearSVC(random_state=0, class_weight="balanced"))
 
     def name(self, predicted: Sequence[float]) -> str:  # type: ignore[override]
         return join_labels(
@@ -194,7 +239,7 @@ class MultiLabelClassifier(LabelClassifier):
 
 
 class Regressor(Classifier[Quantity]):
-    """The head learns in standard deviations, and `finish` turns those into the rows' own unit."""
+    """The head learns in standard deviations, which become the rows' own unit when it is saved."""
 
     def units(self, model: PreTrainedModel) -> tuple[float, float]:
         centred = last_layer(model).bias is not None  # A decoder's head has no bias that could hold the mean.
@@ -203,9 +248,6 @@ class Regressor(Classifier[Quantity]):
 
     def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         return ((logits - wanted) / self.targets.spread) ** 2
-
-    def finish(self, model: PreTrainedModel, rows: Sequence[Row]) -> None:
-        rescale_head(model, *self.units(model))
 
     def read(self, logits: torch.Tensor) -> Answer:
         return Answer(self.name(logits.item()))
@@ -217,8 +259,8 @@ class Regressor(Classifier[Quantity]):
         numbers = sorted(float(self.targets.expected(row)) for row in train_rows)
         return {"median": Answer(self.name(numbers[len(numbers) // 2]))}
 
-    def linear_models(self) -> tuple[BaseEstimator, BaseEstimator]:
-        return Ridge(), RidgeCV(RIDGE_PENALTIES)
+    def tfidf_model(self) -> BaseEstimator:
+        return Ridge()
 
     def name(self, predicted: Sequence[float] | float) -> str:
         return f"{numpy.ravel(predicted)[0]:.7g}"

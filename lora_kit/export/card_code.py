@@ -89,8 +89,15 @@ class CardCode:
         use = [
             f'inputs = tokenizer({texts}, truncation=True, return_tensors="pt")',
             "outputs = model(**inputs.to(model.device)).logits[0]",
-            f"print({READINGS[targets.problem_type]})",
         ]
+        if "offsets" in head:
+            use.append(
+                f"outputs = outputs + outputs.new_tensor({head['offsets']!r})  # The fitted threshold."
+            )
+        reading = READINGS[targets.problem_type]
+        if head.get("at_least_one"):
+            reading += " or [base.config.id2label[int(outputs.argmax())]]"
+        use.append(f"print({reading})")
         arguments = f", ignore_mismatched_sizes=True, **{head_arguments(targets)!r}"
         return self.assemble(use, arguments, f"{PAD_TOKEN}\n{pooling_code(head)}")
 

@@ -13,6 +13,7 @@ from .types import Row
 
 SEPARATORS = (";", "|", ",", "\n")
 MAX_LABELS = 2000
+OTHER = r"others?|oos|ood|none( of the(se| above))?|unknown|out of (scope|domain)|misc(ellaneous)?|fallback"
 
 
 class TargetError(ValueError):
@@ -122,6 +123,12 @@ class OneLabel:
                 "Name the column of labels, or use the method sft to have a model write such answers."
             )
             raise TargetError("too_many_labels", message, once)
+
+    @property
+    def other(self) -> int | None:
+        """The number of the label for texts that fit no other. Of two labels, neither is that."""
+        named = [label for label in self.labels if re.fullmatch(OTHER, re.sub("[-_]", " ", label.lower()))]
+        return self.ids[max(named, key=self.counts.__getitem__)] if named and len(self.labels) > 2 else None
 
     def labels_of(self, row: Row) -> list[str]:
         return [self.expected(row)]

@@ -1,5 +1,6 @@
 """Learning a label, several labels or a number for each text, with a classification head."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from ..tokens.classifying import (
 )
 from ..train.files import write_json
 from ..train.fitting import filled_batch
+from ..train.head_tuning import HeadTuning
 from ..train.heads import (
     describe_head,
     find_pooling,
@@ -38,6 +40,7 @@ from ..train.heads import (
     prepare_head,
     reading_limit,
     require_same_head,
+    rescale_head,
     start_from_shares,
 )
 from ..train.models import evaluating
@@ -69,6 +72,7 @@ class ClassificationTask(Task[Inputs]):
         self.classifier: LabelClassifier | Regressor = CLASSIFIERS[targets.problem_type](
             tokenizer, targets, class_weights
         )
+        self.tuning: HeadTuning | None = None  # For labels, once the untrained model is measured.
         self.metrics = METRICS_BY_PROBLEM[targets.problem_type]
         self.train_data = [tokenize_texts(tokenizer, row) for row in self.train_rows]
         self.eval_data = [tokenize_texts(tokenizer, row) for row in self.eval_rows]
@@ -103,19 +107,48 @@ class ClassificationTask(Task[Inputs]):
         length = max(map(self.length_of, self.train_data))
         return trainer.model(**filled_batch(trainer, size, length)).logits.sum()
 
+    def start_head(self, model: PeftModel) -> None:
+        """Start a sentence-embedding model's head from the linear probe, and remember the first weights."""
+        if self.tuning:
+            self.tuning.start(model)
+
+    def prepare_trainer(self, trainer: Trainer) -> None:
+        """Rows are left out only now: another GPU may doubt other labels, and must still continue the run."""
+        if self.tuning:
+            kept = [at for at in range(len(trainer.train_dataset)) if at not in self.tuning.left_out]
+            trainer.train_dataset = trainer.train_dataset.select(kept)
+        self.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
+
     def identity(self) -> tuple[object, ...]:
-        return () if self.is_regression else (self.classifier.class_weights,)
+        return (self.classifier.class_weights, bool(self.tuning.first_weights)) if self.tuning else ()
 
     def finish(self, model: PeftModel) -> None:
-        self.classifier.finish(model, self.eval_rows)
+        self.classifier.offsets = None
+        if self.tuning:
+            self.tuning.finish(model)
+        else:
+            rescale_head(model, *self.classifier.units(model))
+
+    def follow(self, adapter: Path) -> None:
+        """Answer as this adapter's head.json says, if there is one."""
+        if (file := adapter / "head.json").exists():
+            head = json.loads(file.read_bytes())
+            self.classifier.at_least_one = head.get("at_least_one", False)
+            self.classifier.offsets = torch.tensor(head["offsets"]) if "offsets" in head else None
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return self.classifier.measure(model, self.eval_rows)
 
     def measure_before(self, model: PreTrainedModel) -> Outcome:
+        classifier, has_several = self.classifier, self.targets.problem_type == "multi_label_classification"
+        classifier.offsets = None
+        classifier.at_least_one = has_several and all(map(self.targets.labels_of, self.train_rows))
         with evaluating(model, self.env.dtype):
-            before = self.classifier.measure(model, self.eval_rows, finished=False)
-        baselines = measure_baselines(self.classifier, model, self.train_rows, self.eval_rows)
+            before = classifier.measure(model, self.eval_rows, finished=False)
+        if isinstance(classifier, LabelClassifier):
+            embeds = bool(find_pooling(self.env.model_id, self.env.revision))
+            self.tuning = HeadTuning(classifier, model, self.train_rows, embeds)
+        baselines = measure_baselines(classifier, model, self.train_rows, self.eval_rows, self.tuning)
         return before._replace(baselines=baselines)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
@@ -129,8 +162,7 @@ class ClassificationTask(Task[Inputs]):
     def report_details(self, after: Outcome) -> dict[str, object]:
         details: dict[str, object] = {"problem_type": self.targets.problem_type}
         if not self.is_regression:
-            details["accuracy_by_confidence"] = levels = accuracy_by_confidence(after)
-            details["held_out_rows_calibrated_the_confidence"] = bool(levels)
+            details["accuracy_by_confidence"] = accuracy_by_confidence(after)
         return details
 
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
@@ -142,18 +174,25 @@ class ClassificationTask(Task[Inputs]):
         return [confidence_table(accuracy_by_confidence(after)), *confused, worst_mistakes(metrics, after)]
 
     def save(self, model: PeftModel, adapter: Path) -> None:
-        write_json(adapter / "head.json", describe_head(model))
+        head = describe_head(model)
+        if self.classifier.at_least_one:
+            head["at_least_one"] = True
+        if self.classifier.offsets is not None:
+            head["offsets"] = self.classifier.offsets.tolist()
+        write_json(adapter / "head.json", head)
 
     def usage(self, card: CardCode) -> str:
         return card.for_classifier(self.targets, pairs=len(texts_to_classify(self.train_rows[0])) == 2)
 
     def prepare_merged(self, model: PreTrainedModel) -> None:
         keep_head_in_float32(model)
+        self.follow(self.env.folder / "adapter")
         # With several GPUs, only their processes have loaded a model before.
         self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
 
     def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
         require_same_head(model, adapter)
+        self.follow(adapter)
 
     def responder(self) -> LabelClassifier | Regressor:
         return self.classifier

@@ -132,6 +132,13 @@ def start_from_shares(model: PreTrainedModel, targets: Targets) -> None:
         bias.data = ((counts + 1) / (targets.rows + 2)).logit()
 
 
+def set_head(model: torch.nn.Module, weight: torch.Tensor, bias: torch.Tensor) -> None:
+    layer = last_layer(model)
+    layer.weight.data.copy_(weight)
+    if layer.bias is not None:
+        layer.bias.data.copy_(bias)
+
+
 def rescale_head(model: torch.nn.Module, scale: float, shift: float = 0) -> None:
     """Each output becomes scale * output + shift. It is in the weights, so every export has it."""
     layer = last_layer(model)
@@ -150,7 +157,7 @@ def describe_head(model: PreTrainedModel) -> dict[str, object]:
 def require_same_head(model: PreTrainedModel, adapter: Path) -> None:
     """Stop unless the adapter was trained with this model's labels and pooling."""
     file = adapter / "head.json"
-    if not file.exists() or json.loads(file.read_bytes()) != describe_head(model):
+    if not file.exists() or not describe_head(model).items() <= json.loads(file.read_bytes()).items():
         raise RuntimeError(
             f"The adapter in {adapter} has other labels than these rows, or another model's head."
         )

@@ -1,0 +1,135 @@
+"""What a head for labels gets from a linear probe before training, and from validation rows after it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from accelerate.utils import gather_object
+from transformers import PreTrainedModel
+
+from ..evaluate.classifiers import LabelClassifier
+from ..io.types import Row
+from ..tokens.classifying import texts_to_classify
+from .heads import last_layer, rescale_head, set_head
+from .label_noise import MIN_LABEL_ROWS, find_wrong_labels
+from .linear_probe import LinearProbe, by_label
+
+MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 10, 1000
+MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
+MAX_PROBE_WORK = 2 * 10**9  # Rows times the head's weights.
+BLEND = 0.6  # Of the way from the first weights to the trained ones (WiSE-FT; Wortsman et al., 2022).
+
+
+def choose_validation(texts: Sequence[tuple[str, ...]], wanted: torch.Tensor) -> torch.Tensor:
+    """A mask of every tenth row. A rare label keeps all its rows, and a text with a copy would not be new."""
+    present = torch.nn.functional.one_hot(wanted) if wanted.ndim == 1 else wanted
+    rare, copies = present[:, present.sum(0) < MIN_LABEL_ROWS].any(1), Counter(texts)
+    free = [at for at in by_label(wanted).tolist() if not rare[at] and copies[texts[at]] == 1]
+    every = max(10, len(free) // MAX_VALIDATION_ROWS)
+    chosen = torch.zeros(len(texts), dtype=torch.bool)
+    chosen[free[every // 2 :: every]] = True
+    return chosen & (chosen.sum() >= MIN_VALIDATION_ROWS)
+
+
+class HeadTuning:
+    """Made from the untrained model. With `embeds`, that is a sentence-embedding model."""
+
+    def __init__(
+        self, classifier: LabelClassifier, model: PreTrainedModel, rows: list[Row], embeds: bool
+    ) -> None:
+        self.classifier, layer, targets = classifier, last_layer(model), classifier.targets
+        wanted = torch.tensor([targets.value_of(row) for row in rows])
+        most = min(MAX_PROBE_ROWS, max(MIN_PROBE_ROWS, MAX_PROBE_WORK // layer.weight.numel()))
+        places = by_label(wanted)[:: len(rows) // most + 1]
+        rows, wanted = [rows[at] for at in places], wanted[places]
+        texts = [tuple(texts_to_classify(row)) for row in rows]
+        features, has_bias = classifier.features(model, rows), layer.bias is not None
+        probe = LinearProbe(features, wanted, len(targets.labels), has_bias, classifier.class_weights)
+        learner, logits = probe.cross_validate()
+
+        # Frozen features say little of how two texts relate.
+        has_pairs, wrong = len(texts[0]) > 1, torch.zeros(len(rows), dtype=torch.bool)
+        if wanted.ndim == 1 and not has_pairs:
+            wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
+            show_wrong_labels(texts, targets.labels, logits, wanted, wrong)
+        validation = choose_validation(texts, wanted) & ~wrong
+        self.wrong_labels, self.left_out = places[wrong].tolist(), set(places[wrong | validation].tolist())
+        self.rows = [row for row, chosen in zip(rows, validation, strict=True) if chosen]
+        self.wanted, self.probe_logits = wanted[validation], logits[validation]
+        if self.rows:
+            print(f"{len(self.rows):,} training rows are set aside for validation.")
+
+        self.probe = probe.fit(~wrong, learner)
+        self.probe_calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
+        # Other models' features differ so little that the probe's weights are huge, and training would upset them.
+        self.starts = [probe.fit(~wrong & ~validation), probe.fit(~wrong)] if embeds and not has_pairs else []
+        self.first_weights: list[torch.Tensor] = []
+
+    def start(self, model: PreTrainedModel) -> None:
+        if self.starts:
+            set_head(model, *self.starts[0])
+        self.first_weights = [weight.detach().to("cpu", copy=True) for weight in trained_weights(model)]
+
+    def finish(self, model: PreTrainedModel) -> None:
+        """Keep as much of the training as does best on the validation rows, and calibrate on them."""
+        classifier, weights = self.classifier, trained_weights(model.eval())
+        last_weights = [weight.detach().to("cpu", copy=True) for weight in weights]
+
+        def blend(share: float) -> None:
+            for weight, first, last in zip(weights, self.first_weights, last_weights, strict=False):
+                weight.data.copy_(first.to(last.dtype).lerp(last, share))
+
+        started = bool(self.starts and self.first_weights)
+        if not self.rows:
+            blend(BLEND if started else 1)
+            print("There are too few rows for validation, so the confidence is not calibrated.")
+            return
+        logits: dict[float, torch.Tensor] = {}
+        for share in (1, BLEND) if started else (1,):
+            blend(share)
+            logits[share] = classifier.logits(model, self.rows)
+        if self.first_weights:
+            logits[0] = self.probe_logits
+        best = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
+        blend(best)
+        if best == 0:
+            print("⚠️ On the validation rows, training did not beat the linear probe, so the probe is saved.")
+            set_head(model, *self.probe)
+            offsets, temperature = self.probe_calibration
+        else:
+            print(f"The validation rows chose to keep {best:.0%} of the change that training made.")
+            offsets, temperature = classifier.calibrate(logits[best], self.wanted)
+            if started:  # The head still learns from the validation rows, as far as the probe does.
+                (part, whole), layer = self.starts, last_layer(model)
+                weight = layer.weight.data.cpu() + whole.weight - part.weight
+                set_head(
+                    model,
+                    weight,
+                    whole.bias - part.bias + (0 if layer.bias is None else layer.bias.data.cpu()),
+                )
+        rescale_head(model, 1 / temperature)
+        if (bias := last_layer(model).bias) is not None:
+            bias.data += offsets.to(bias.device) / temperature
+        elif offsets.any():
+            classifier.offsets = offsets / temperature
+        print(f"The confidence is calibrated with the temperature {temperature:.2f}.")
+
+
+def trained_weights(model: PreTrainedModel) -> list[torch.nn.Parameter]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
+
+
+def show_wrong_labels(
+    texts: Sequence[tuple[str, ...]],
+    labels: Sequence[str],
+    logits: torch.Tensor,
+    wanted: torch.Tensor,
+    wrong: torch.Tensor,
+) -> None:
+    ending = ", and are not trained on. The clearest:" if wrong.any() else "."
+    print(f"{int(wrong.sum()):,} of {len(texts):,} training labels look wrong{ending}")
+    likeliest, places = logits.max(1), wrong.nonzero()[:, 0].tolist()
+    for at in sorted(places, key=lambda at: float(logits[at, wanted[at]] - likeliest.values[at]))[:5]:
+        print(
+            f"  {texts[at][0]!r:.100} is {labels[wanted[at]]}, and reads like {labels[likeliest.indices[at]]}"
+        )
