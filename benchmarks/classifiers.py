@@ -19,6 +19,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from lora_kit.io.targets import split_labels
 from notebook_builder import Recipe, build
+from notebook_builder.recipe.goals import with_goal
 from tests.support.kernel import Kernel
 
 JOBS = {  # The training file, the test file, and whether the notebook reports on the latter.
@@ -47,7 +48,7 @@ def score(expected: list[str], answers: list[str], confidences: list[float]) -> 
 
 def run_job(train: Path, test: Path, reports_on_test: bool, folder: Path) -> dict[str, object]:
     files = {"data.source": str(train)} | ({"data.eval_source": str(test)} if reports_on_test else {})
-    notebook = build(Recipe(method="classify").override(files))
+    notebook = build(Recipe().override(with_goal("classifier", files)))
     with test.open(encoding="utf-8", newline="") as file:
         texts, expected = map(list, zip(*list(csv.reader(file))[1:], strict=True))
     with Kernel(folder, cell_seconds=None) as kernel:

@@ -108,7 +108,7 @@ class ClassificationTask(Task[Inputs]):
         return trainer.model(**filled_batch(trainer, size, length)).logits.sum()
 
     def start_head(self, model: PeftModel) -> None:
-        """Start a sentence-embedding model's head from the linear probe, and remember the first weights."""
+        """Start the head from the linear probe if that is strong, and remember the first weights."""
         if self.tuning:
             self.tuning.start(model)
 

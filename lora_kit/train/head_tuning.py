@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from ..evaluate.classifiers import LabelClassifier
 from ..io.types import Row
 from ..tokens.classifying import texts_to_classify
-from .heads import last_layer, rescale_head, set_head
+from .heads import add_to_head, last_layer, rescale_head, set_head
 from .label_noise import MIN_LABEL_ROWS, find_wrong_labels
 from .linear_probe import LinearProbe, by_label
 
@@ -29,6 +29,11 @@ def choose_validation(texts: Sequence[tuple[str, ...]], wanted: torch.Tensor) ->
     chosen = torch.zeros(len(texts), dtype=torch.bool)
     chosen[free[every // 2 :: every]] = True
     return chosen & (chosen.sum() >= MIN_VALIDATION_ROWS)
+
+
+def is_strong(logits: torch.Tensor, wanted: torch.Tensor) -> bool:
+    """Whether it makes at most a quarter of the mistakes of always giving the most frequent label."""
+    return bool(4 * (logits.argmax(1) != wanted).sum() <= len(wanted) - wanted.bincount().max())
 
 
 class HeadTuning:
@@ -61,8 +66,9 @@ class HeadTuning:
 
         self.probe = probe.fit(~wrong, learner)
         self.probe_calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
-        # Other models' features differ so little that the probe's weights are huge, and training would upset them.
-        self.starts = [probe.fit(~wrong & ~validation), probe.fit(~wrong)] if embeds and not has_pairs else []
+        # A weak probe holds training back. On a model that does not embed texts, its weights are also huge.
+        is_start = embeds and wanted.ndim == 1 and not has_pairs and is_strong(logits[~wrong], wanted[~wrong])
+        self.starts = [probe.fit(~wrong & ~validation), probe.fit(~wrong)] if is_start else []
         self.first_weights: list[torch.Tensor] = []
 
     def start(self, model: PreTrainedModel) -> None:
@@ -100,13 +106,7 @@ class HeadTuning:
             print(f"The validation rows chose to keep {best:.0%} of the change that training made.")
             offsets, temperature = classifier.calibrate(logits[best], self.wanted)
             if started:  # The head still learns from the validation rows, as far as the probe does.
-                (part, whole), layer = self.starts, last_layer(model)
-                weight = layer.weight.data.cpu() + whole.weight - part.weight
-                set_head(
-                    model,
-                    weight,
-                    whole.bias - part.bias + (0 if layer.bias is None else layer.bias.data.cpu()),
-                )
+                add_to_head(model, *(whole - part for part, whole in zip(*self.starts, strict=True)))
         rescale_head(model, 1 / temperature)
         if (bias := last_layer(model).bias) is not None:
             bias.data += offsets.to(bias.device) / temperature

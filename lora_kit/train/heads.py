@@ -132,11 +132,16 @@ def start_from_shares(model: PreTrainedModel, targets: Targets) -> None:
         bias.data = ((counts + 1) / (targets.rows + 2)).logit()
 
 
-def set_head(model: torch.nn.Module, weight: torch.Tensor, bias: torch.Tensor) -> None:
+def add_to_head(model: torch.nn.Module, weight: torch.Tensor, bias: torch.Tensor) -> None:
     layer = last_layer(model)
-    layer.weight.data.copy_(weight)
+    layer.weight.data += weight.to(layer.weight.device)
     if layer.bias is not None:
-        layer.bias.data.copy_(bias)
+        layer.bias.data += bias.to(layer.bias.device)
+
+
+def set_head(model: torch.nn.Module, weight: torch.Tensor, bias: torch.Tensor) -> None:
+    rescale_head(model, 0)
+    add_to_head(model, weight, bias)
 
 
 def rescale_head(model: torch.nn.Module, scale: float, shift: float = 0) -> None:

@@ -103,7 +103,7 @@ def test_one_label_is_learned_resumed_calibrated_and_merged(classifier, run, ker
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
 
-def test_several_labels_beat_the_commonest_set(classifier, run, report, tmp_path):
+def test_several_labels_beat_the_commonest_set(classifier, run, kernel, report, tmp_path):
     rows = [row | {"tags": "|".join(row["tags"])} for row in things(200)]
     run(classifier("tags", {"training.max_steps": 100, "classify.class_weights": True}, rows))
     result, predictions = report(), read_csv(tmp_path / "out/predictions.csv")
@@ -113,7 +113,19 @@ def test_several_labels_beat_the_commonest_set(classifier, run, report, tmp_path
     for average in ("micro", "macro"):
         assert result["after"][f"{average}_f1"] == pytest.approx(f1_score(*tables, average=average))
     scores = ask_pipeline(tmp_path, [row["prompt"] for row in predictions])
-    assert [sorted(each["label"] for each in row if each["score"] > 0.5) for row in scores] == answers
+    chosen = [[each for each in row if each["score"] > 0.5] or row[:1] for row in scores]
+    assert [sorted(each["label"] for each in row) for row in chosen] == answers
+
+    head = tmp_path / "out/adapter/head.json"
+    saved = json.loads(head.read_text())
+    assert saved.pop("at_least_one")
+    reject_all = "kit.train.heads.last_layer(model).bias.data -= 100"
+    kernel.execute(reject_all)
+    assert kernel.value("answer('a red box')")
+    head.write_text(json.dumps(saved))  # As earlier releases wrote it.
+    kernel.use()
+    kernel.execute(reject_all)
+    assert kernel.value("answer('a red box')") == ""
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
@@ -192,6 +204,24 @@ merge_adapter(MODEL, None, run.adapter, folder / "merged")
     predictions = read_csv(tmp_path / "out/predictions.csv")
     scores = ask_pipeline(tmp_path, [row["prompt"] for row in predictions], kernel)
     assert [row["answer"] for row in predictions] == [each[0]["label"] for each in scores]
+
+
+def test_a_decoders_threshold_for_other_holds_in_the_card_and_in_a_second_run(
+    classifier, run, kernel, tiny, tmp_path
+):
+    rows = things(300)
+    for row in rows[::15]:
+        row.update(text=row["text"].replace(row["colour"], "the"), colour="other")
+    recipe = classifier("colour", {"model.id": tiny("qwen3"), "output.merge": False}, rows)
+    run(recipe)
+    assert json.loads((tmp_path / "out/adapter/head.json").read_text())["offsets"][2] > 0
+    predictions = read_csv(tmp_path / "out/predictions.csv")
+    usage = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
+    label, confidence = kernel.execute(f"exec({usage!r}, {{}})").split()[-2:]
+    expected = kernel.value("answer('A text', details=True)")
+    assert [label, "", pytest.approx(float(confidence), abs=1e-4)] == expected
+    assert "finished already" in run(recipe, until="evaluate")
+    assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
 
 def test_pairs_and_a_label_that_only_the_evaluation_data_has(classifier, run, kernel, report, tmp_path):
