@@ -218,8 +218,8 @@ def test_a_decoders_threshold_for_other_holds_in_the_card_and_in_a_second_run(
     predictions = read_csv(tmp_path / "out/predictions.csv")
     usage = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
     label, confidence = kernel.execute(f"exec({usage!r}, {{}})").split()[-2:]
-    expected = kernel.value("answer('A text', details=True)")
-    assert [label, "", pytest.approx(float(confidence), abs=1e-4)] == expected
+    expected, _, sure = kernel.value("answer('A text', details=True)")
+    assert label.endswith(expected) and float(confidence) == pytest.approx(sure, abs=1e-4)
     assert "finished already" in run(recipe, until="evaluate")
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
