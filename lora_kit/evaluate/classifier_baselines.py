@@ -30,7 +30,7 @@ def measure_baselines(
     if not rows:
         return {}
 
-    def texts(some: Sequence[Row]) -> list[str]:
+    def texts(some: Sequence[Row]) -> object:
         return ["\n\n".join(texts_to_classify(row))[:TFIDF_CHARACTERS] for row in some]
 
     def features(some: Sequence[Row]) -> object:
