@@ -214,12 +214,14 @@ def test_a_decoders_threshold_for_other_holds_in_the_card_and_in_a_second_run(
         row.update(text=row["text"].replace(row["colour"], "the"), colour="other")
     recipe = classifier("colour", {"model.id": tiny("qwen3"), "output.merge": False}, rows)
     run(recipe)
-    assert json.loads((tmp_path / "out/adapter/head.json").read_text())["offsets"][2] > 0
+    offsets = json.loads((tmp_path / "out/adapter/head.json").read_text())["offsets"]
+    assert offsets[2] > 0
     predictions = read_csv(tmp_path / "out/predictions.csv")
     usage = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
     label, confidence = kernel.execute(f"exec({usage!r}, {{}})").split()[-2:]
     expected, _, sure = kernel.value("answer('A text', details=True)")
-    assert label.endswith(expected) and float(confidence) == pytest.approx(sure, abs=1e-4)
+    assert label.endswith(expected) and str(offsets) in usage
+    assert float(confidence) == pytest.approx(sure, abs=4e-3)  # The card loads this model in bfloat16.
     assert "finished already" in run(recipe, until="evaluate")
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
