@@ -52,9 +52,7 @@ def trace_media(facts: ModelFacts, run: RunShape, layout: ImageLayout | None, si
             ids = [1, *[IMAGE_ID] * layout.count_tokens(*size)]
             ids += [1] * (run.length - len(ids))
             rows = _rows(MediaIds(ids, [store.add("a.png", picture(size=size))]), run)
-            trainer = vision.PictureTrainer(
-                model, train_dataset=media_dataset(rows), tower=tower, **arguments
-            )
+            trainer = vision.ImageTrainer(model, train_dataset=media_dataset(rows), tower=tower, **arguments)
         else:
             store = MediaStore(check_audio)
             listener = Listener(transformers.WhisperFeatureExtractor(model.config.num_mel_bins), store)

@@ -151,7 +151,7 @@ from .train.speech import detect_language as detect_language
 from .train.training import save_adapter as save_adapter
 from .train.training import start_run as start_run
 from .train.vision import UNQUANTIZED_PARTS as UNQUANTIZED_PARTS
-from .train.vision import PictureTrainer as PictureTrainer
+from .train.vision import ImageTrainer as ImageTrainer
 from .train.vision import Tower as Tower
 
 MODULES: dict[str, str]

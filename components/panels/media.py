@@ -24,12 +24,12 @@ def media_panel(row: Row, files: Mapping[str, bytes]) -> Markup:
 
 
 def _figure(media: Media, files: Mapping[str, bytes]) -> Markup:
-    is_picture, source = "width" in media, media.get("address", "")
+    is_image, source = "width" in media, media.get("address", "")
     if media["key"] in files:
-        source = _as_address(files[media["key"]], is_picture)
+        source = _as_address(files[media["key"]], is_image)
     elif not source.startswith(f"{viewer_endpoint()}/"):  # The browser may load only the viewer's own copy.
         source = ""
-    if is_picture:
+    if is_image:
         shown = Markup('<img src="{}" alt="{}">').format(source, media["name"])
         size = f" · {media['width']:,} × {media['height']:,}"
     else:
@@ -40,13 +40,13 @@ def _figure(media: Media, files: Mapping[str, bytes]) -> Markup:
 
 
 @lru_cache(maxsize=MAX_SHOWN)
-def _as_address(content: bytes, is_picture: bool) -> str:
+def _as_address(content: bytes, is_image: bool) -> str:
     """Written anew, so that the browser never gets a visitor's own bytes."""
     small = io.BytesIO()
-    if is_picture:
-        picture = open_image(content)
-        picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
-        picture.save(small, "JPEG", quality=85)
+    if is_image:
+        image = open_image(content)
+        image.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+        image.save(small, "JPEG", quality=85)
     else:
         soundfile.write(small, open_audio(content), SAMPLE_RATE, format="MP3")
-    return f"data:{'image/jpeg' if is_picture else 'audio/mpeg'};base64,{base64.b64encode(small.getvalue()).decode()}"
+    return f"data:{'image/jpeg' if is_image else 'audio/mpeg'};base64,{base64.b64encode(small.getvalue()).decode()}"

@@ -11,7 +11,7 @@ from .metric import Answer, Outcome, averaged
 from .passes import LogProbs
 
 FACT_RECALL = averaged("fact_recall", "Facts in the answer")
-LEAST_ANSWER_TOKENS = 64  # A model that is not trained answers at length, and must get to the point.
+MIN_ANSWER_TOKENS = 64  # A model that is not trained answers at length, and must get to the point.
 
 
 def recall_of_facts(question: str, expected: str, answer: str) -> float:
@@ -24,7 +24,7 @@ class QuestionEvaluator(TextEvaluator):
     """Grades an answer by the share of the expected answer's key words that it has."""
 
     def room(self, model: PreTrainedModel) -> int:
-        self.cap = max(self.cap, LEAST_ANSWER_TOKENS)
+        self.cap = max(self.cap, MIN_ANSWER_TOKENS)
         return super().room(model)
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:

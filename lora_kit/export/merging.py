@@ -166,7 +166,7 @@ def build_empty_model(folder: Path, adapter_dir: Path, config_changes: dict[str,
     """The kind of model that the adapter was trained on, with no weights."""
     config = AutoConfig.from_pretrained(folder)
     loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    if any(adapter_dir.glob("*processor_config.json")):  # It was trained on clips or pictures.
+    if any(adapter_dir.glob("*processor_config.json")):  # It was trained on clips or images.
         loader = AutoModelForSpeechSeq2Seq if config.is_encoder_decoder else AutoModelForImageTextToText
     if PeftConfig.from_pretrained(str(adapter_dir)).task_type == "SEQ_CLS":
         loader, config.num_labels = AutoModelForSequenceClassification, 1

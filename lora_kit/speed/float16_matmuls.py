@@ -13,7 +13,7 @@ from .checking import Changes
 LARGEST_INPUT = (
     32  # Sums of products then stay far below float16's 65,504, and small inputs keep their digits.
 )
-FEWEST_TOKENS = 32  # Below this, a product's time goes on reading the weight.
+MIN_TOKENS = 32  # Below this, a product's time goes on reading the weight.
 
 
 def float16_matmuls(base: PreTrainedModel) -> Changes:
@@ -33,7 +33,7 @@ def float16_matmuls(base: PreTrainedModel) -> Changes:
 def _multiply(
     layer: torch.nn.Linear, plain: Callable[[torch.Tensor], torch.Tensor], inputs: torch.Tensor
 ) -> torch.Tensor:
-    few = inputs.numel() < FEWEST_TOKENS * layer.in_features
+    few = inputs.numel() < MIN_TOKENS * layer.in_features
     if few or inputs.dtype != torch.float32 or torch.is_autocast_enabled(inputs.device.type):
         return plain(inputs)
     result = HalfProduct.apply(inputs, layer)

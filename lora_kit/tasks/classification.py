@@ -14,7 +14,13 @@ from ..evaluate.classifier_baselines import measure_baselines
 from ..evaluate.classifier_metrics import METRICS_BY_PROBLEM, accuracy_by_confidence
 from ..evaluate.classifiers import CLASSIFIERS, LabelClassifier, Regressor
 from ..evaluate.metric import Answer, Metric, Outcome
-from ..evaluate.predictions import confidence_table, largest_errors, most_confused, worst_mistakes
+from ..evaluate.predictions import (
+    confidence_table,
+    label_table,
+    largest_errors,
+    most_confused,
+    worst_mistakes,
+)
 from ..evaluate.verdict import Verdict, give_verdict
 from ..export.card_code import CardCode
 from ..export.classifier_export import is_encoder
@@ -152,9 +158,8 @@ class ClassificationTask(Task[Inputs]):
         return before._replace(baselines=baselines)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
-        if (
-            not self.is_regression
-        ):  # Only the loss from before calibration can be set beside the earlier ones.
+        # Only the loss from before calibration can be set beside the earlier ones.
+        if not self.is_regression:
             after = after._replace(loss=[after.loss, *run.curve("eval_loss").values()][-1])
         has_one_label = self.targets.problem_type == "single_label_classification"
         return give_verdict(run, metrics, before, after, self.targets.counts if has_one_label else {})
@@ -168,10 +173,9 @@ class ClassificationTask(Task[Inputs]):
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
         if self.is_regression:
             return [largest_errors(after)]
-        confused = (
-            [most_confused(after)] if self.targets.problem_type == "single_label_classification" else []
-        )
-        return [confidence_table(accuracy_by_confidence(after)), *confused, worst_mistakes(metrics, after)]
+        has_one_label = self.targets.problem_type == "single_label_classification"
+        by_label = [label_table(after, self.targets.counts), most_confused(after)] if has_one_label else []
+        return [*by_label, confidence_table(accuracy_by_confidence(after)), worst_mistakes(metrics, after)]
 
     def save(self, model: PeftModel, adapter: Path) -> None:
         head = describe_head(model)

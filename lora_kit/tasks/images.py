@@ -6,13 +6,13 @@ from peft import PeftModel
 from transformers import PreTrainedModel
 
 from ..evaluate.evaluators import TextEvaluator
-from ..evaluate.metric import Answer
-from ..evaluate.picture_answers import (
-    PictureJsonResponder,
-    PictureLabelResponder,
-    PictureResponder,
-    picture_evaluator,
+from ..evaluate.image_answers import (
+    ImageJsonResponder,
+    ImageLabelResponder,
+    ImageResponder,
+    image_evaluator,
 )
+from ..evaluate.metric import Answer
 from ..evaluate.responders import Responder
 from ..export.card_code import CardCode
 from ..infer.assistant import Assistant, texts_of
@@ -24,7 +24,7 @@ from ..media.store import MEDIA_MARK, media_of
 from ..runtime.preflight import Environment
 from ..runtime.process import is_script
 from ..tokens.encoders import Tokens
-from ..tokens.image_encoder import ImageEncoder, shorten_around_pictures
+from ..tokens.image_encoder import ImageEncoder, shorten_around_images
 from ..tokens.media_ids import media_in
 from ..tokens.sequences import colour_sequence, whole_answers
 from ..train.processors import save_processor
@@ -57,7 +57,7 @@ class ImageTask(MediaTask):
 
     def cut(self, items: list[Tokens], name: str) -> list[Tokens]:
         whole = whole_answers(items, self.limit, self.kind, name)
-        return shorten_around_pictures(whole, self.encoder, self.limit, name)
+        return shorten_around_images(whole, self.encoder, self.limit, name)
 
     def show(self, item: Tokens) -> None:
         if not is_script():
@@ -76,7 +76,7 @@ class ImageTask(MediaTask):
         return self.tower.log_probs(model, sequences)
 
     def evaluator(self) -> TextEvaluator:
-        return picture_evaluator(self.evaluator_class())(
+        return image_evaluator(self.evaluator_class())(
             self.encoder, self.train_rows, self.max_length, self.tower
         )
 
@@ -93,9 +93,7 @@ class ImageTask(MediaTask):
         return {"resolution": self.encoder.layout.resolution}
 
     def responder(self) -> Responder:
-        responder = {"labels": PictureLabelResponder, "json": PictureJsonResponder}.get(
-            self.kind, PictureResponder
-        )
+        responder = {"labels": ImageLabelResponder, "json": ImageJsonResponder}.get(self.kind, ImageResponder)
         return responder(self.encoder, self.train_rows, self.max_length, self.tower)
 
 

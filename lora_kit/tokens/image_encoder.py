@@ -1,4 +1,4 @@
-"""From a conversation with pictures to `input_ids` and `labels`. The preview and the training both use this."""
+"""From a conversation with images to `input_ids` and `labels`. The preview and the training both use this."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class ImageEncoder(ChatEncoder):
     """Turns a conversation with images into tokens and labels.
 
-    Only answers are trained, and no answer holds a picture.
+    Only answers are trained, and no answer holds an image.
     """
 
     def __init__(
@@ -38,19 +38,19 @@ class ImageEncoder(ChatEncoder):
             for message in messages
             for mark in (self.layout.token, self.layout.placeholder)
         ):
-            raise ValueError("its text holds the model's own token for a picture")
+            raise ValueError("its text holds the model's own token for an image")
         first, *rest = (
             super().render(list(map(in_parts, messages)), tools, prompt).split(self.layout.placeholder)
         )
-        if len(rest) != len(pictures := media_of(messages)):
-            raise LostMessageError("the chat template leaves out a picture")
-        pairs = zip(pictures, rest, strict=True)
+        if len(rest) != len(images := media_of(messages)):
+            raise LostMessageError("the chat template leaves out an image")
+        pairs = zip(images, rest, strict=True)
         return first + "".join(self.layout.text(each["width"], each["height"]) + text for each, text in pairs)
 
     def check_nothing_lost(
         self, messages: list[Message], text: str, tools: list[Record] | None = None
     ) -> None:
-        """`render` has counted the pictures, which leaves the words."""
+        """`render` has counted the images, which leaves the words."""
         words = [
             cast(
                 Message,
@@ -61,26 +61,26 @@ class ImageEncoder(ChatEncoder):
         super().check_nothing_lost(words, text, tools)
 
     def __call__(self, row: Row, train_on: str = "") -> list[Tokens]:
-        sequences, pictures = super().__call__(row, train_on), media_of(row["messages"])
+        sequences, images = super().__call__(row, train_on), media_of(row["messages"])
         for sequence in sequences:
-            sequence["input_ids"] = MediaIds(sequence["input_ids"], pictures)
+            sequence["input_ids"] = MediaIds(sequence["input_ids"], images)
         return [self.cut(sequence, len(sequence["labels"])) for sequence in sequences]
 
     def cut(self, sequence: Tokens, max_length: int) -> Tokens:
-        """The start of a sequence, with the pictures that it holds. It never ends inside one."""
-        ids, pictures = sequence["input_ids"], media_in(sequence["input_ids"])
+        """The start of a sequence, with the images that it holds. It never ends inside one."""
+        ids, images = sequence["input_ids"], media_in(sequence["input_ids"])
         places = [at for at, token in enumerate(ids) if token == self.image_id]
         totals = [
             0,
-            *accumulate(self.layout.count_tokens(each["width"], each["height"]) for each in pictures),
+            *accumulate(self.layout.count_tokens(each["width"], each["height"]) for each in images),
         ]
         inside = sum(at < max_length for at in places)
         kept = sum(total <= inside for total in totals[1:])
         end = places[totals[kept]] if totals[kept] < inside else max_length
-        return {"input_ids": MediaIds(ids[:end], pictures[:kept]), "labels": sequence["labels"][:end]}
+        return {"input_ids": MediaIds(ids[:end], images[:kept]), "labels": sequence["labels"][:end]}
 
     def abridge(self, text: str) -> str:
-        """For showing: each run of a picture's tokens as one, with their number."""
+        """For showing: each run of an image's tokens as one, with their number."""
         token = self.layout.token
         return re.sub(f"(?:{re.escape(token)})+", lambda run: f"{token}×{len(run[0]) // len(token)} ", text)
 
@@ -94,15 +94,15 @@ def in_parts(message: Message) -> Message:
     return cast(Message, {**message, "content": parts or ""})
 
 
-def shorten_around_pictures(
+def shorten_around_images(
     sequences: list[Tokens], encoder: ImageEncoder, max_length: int, name: str
 ) -> list[Tokens]:
-    """Cut the sequences to `max_length`, but never inside a picture, and count those that are cut."""
+    """Cut the sequences to `max_length`, but never inside an image, and count those that are cut."""
     cut = [encoder.cut(sequence, max_length) for sequence in sequences]
     kept = [sequence for sequence in cut if set(sequence["labels"]) - {IGNORED}]
-    pictures = sum(len(media_in(sequence["input_ids"])) for sequence in kept)
+    images = sum(len(media_in(sequence["input_ids"])) for sequence in kept)
     print(
-        f"{name}: {len(kept):,} sequences, {pictures:,} pictures, {sum(len(each['labels']) for each in kept):,} tokens."
+        f"{name}: {len(kept):,} sequences, {images:,} images, {sum(len(each['labels']) for each in kept):,} tokens."
     )
     if long := sum(len(sequence["labels"]) > max_length for sequence in sequences):
         empty = len(sequences) - len(kept)

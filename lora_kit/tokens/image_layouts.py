@@ -1,6 +1,6 @@
-"""How many tokens each family of models spends on a picture, and what it writes around them.
+"""How many tokens each family of models spends on an image, and what it writes around them.
 
-`options` makes the model's own image processor agree, so that the saved model sees pictures as it was trained to.
+`options` makes the model's own image processor agree, so that the saved model sees images as it was trained to.
 """
 
 import math
@@ -11,11 +11,11 @@ from typing import ClassVar, cast
 
 @dataclass(frozen=True)
 class ImageLayout:
-    resolution: int  # A picture keeps about as many pixels as a square with this side.
+    resolution: int  # An image keeps about as many pixels as a square with this side.
     side: int  # The pixels along the side of one token.
     tile: int = 0  # Those along the side of a square, where the tower takes only squares.
 
-    placeholder: ClassVar[str]  # What the chat template writes for a picture.
+    placeholder: ClassVar[str]  # What the chat template writes for an image.
     token: ClassVar[str]
 
     @property
@@ -31,7 +31,7 @@ class ImageLayout:
 
 
 class SmolVlmLayout(ImageLayout):
-    """One square for the whole picture. At a higher resolution, it is also split into squares."""
+    """One square for the whole image. At a higher resolution, it is also split into squares."""
 
     placeholder = token = "<image>"
 
@@ -62,7 +62,7 @@ class SmolVlmLayout(ImageLayout):
 
 
 class Gemma3Layout(ImageLayout):
-    """Every picture becomes one square."""
+    """Every image becomes one square."""
 
     placeholder, token = "<start_of_image>", "<image_soft_token>"
 
@@ -75,7 +75,7 @@ class Gemma3Layout(ImageLayout):
 
 
 class Gemma4Layout(ImageLayout):
-    """Every picture is scaled, up or down, to one of five budgets of tokens."""
+    """Every image is scaled, up or down, to one of five budgets of tokens."""
 
     placeholder = token = "<|image|>"
 
@@ -97,7 +97,7 @@ class Gemma4Layout(ImageLayout):
 
 
 class QwenLayout(ImageLayout):
-    """A picture keeps its own size and shape, between a least and a most number of pixels."""
+    """An image keeps its own size and shape, between a least and a most number of pixels."""
 
     placeholder = token = "<|image_pad|>"
 
@@ -145,5 +145,5 @@ def image_layout(config: Mapping[str, object], resolution: int) -> ImageLayout:
     if family in ("qwen2_5_vl", "qwen3_vl", "qwen3_5"):
         return QwenLayout(resolution, patch * vision.get("spatial_merge_size", 2))
     raise RuntimeError(
-        f"This notebook trains SmolVLM, Gemma and Qwen on pictures, and this model is a {family}."
+        f"This notebook trains SmolVLM, Gemma and Qwen on images, and this model is a {family}."
     )

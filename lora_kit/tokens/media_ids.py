@@ -1,4 +1,4 @@
-"""Token ids that keep hold of the pictures or the clip that go with them."""
+"""Token ids that keep hold of the images or the clip that go with them."""
 
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, cast

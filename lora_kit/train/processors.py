@@ -1,4 +1,4 @@
-"""The files of a vision model's processor: its chat template, and how it scales pictures."""
+"""The files of a vision model's processor: its chat template, and how it scales images."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ def file_of_model(model_id: str, revision: str | None, name: str) -> str | None:
 
 
 def use_processor_template(tokenizer: PreTrainedTokenizerBase, model_id: str, revision: str | None) -> None:
-    """In older models, only the processor's chat template knows of pictures."""
+    """In older models, only the processor's chat template knows of images."""
     if file := file_of_model(model_id, revision, "chat_template.json"):
         tokenizer.chat_template = json.loads(Path(file).read_bytes())["chat_template"]
     if not tokenizer.chat_template:
@@ -22,7 +22,7 @@ def use_processor_template(tokenizer: PreTrainedTokenizerBase, model_id: str, re
 
 
 def save_processor(layout: ImageLayout, model_id: str, revision: str | None, folder: Path) -> None:
-    """The model's own settings with the layout's, so that AutoProcessor scales pictures as training did."""
+    """The model's own settings with the layout's, so that AutoProcessor scales images as training did."""
     for name in ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"):
         if file := file_of_model(model_id, revision, name):
             settings = json.loads(Path(file).read_bytes())

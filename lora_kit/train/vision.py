@@ -1,4 +1,4 @@
-"""Showing pictures to a model. A frozen tower sees each only once, and what it saw is kept on the disk."""
+"""Showing images to a model. A frozen tower sees each only once, and what it saw is kept on the disk."""
 
 import json
 import re
@@ -32,20 +32,20 @@ UNQUANTIZED_PARTS = [
     "lm_head",
     *(f"model.{name}" for name in ("vision_model", "vision_tower", "visual", "connector", "embed_vision")),
 ]
-LEAST_FREE_BYTES = 25e9  # Left on the disk for checkpoints and a merged model.
+MIN_FREE_BYTES = 25e9  # Left on the disk for checkpoints and a merged model.
 
 
 class Tower:
-    """Turns the pictures of a batch into what the language model reads in the place of their tokens."""
+    """Turns the images of a batch into what the language model reads in the place of their tokens."""
 
     def __init__(self, processor: BaseImageProcessor, layout: ImageLayout, store: MediaStore) -> None:
         self.processor, self.layout, self.store = processor, layout, store
 
     def look(
-        self, body: PreTrainedModel, projectors: list[torch.nn.Module], picture: Media
+        self, body: PreTrainedModel, projectors: list[torch.nn.Module], image: Media
     ) -> list[torch.Tensor]:
-        """Passes a picture through the tower, and returns what each projector is given."""
-        inputs = self.processor(images=[open_image(self.store.files[picture["key"]])], return_tensors="pt")
+        """Passes an image through the tower, and returns what each projector is given."""
+        inputs = self.processor(images=[open_image(self.store.files[image["key"]])], return_tensors="pt")
         wanted = {"pixel_values", "image_position_ids", "image_grid_thw"}
         seen: dict[torch.nn.Module, torch.Tensor] = {}
         dtype = ready_tower(body)
@@ -64,18 +64,18 @@ class Tower:
         return [seen[projector] for projector in projectors]
 
     def recall(
-        self, body: PreTrainedModel, projectors: list[torch.nn.Module], picture: Media
+        self, body: PreTrainedModel, projectors: list[torch.nn.Module], image: Media
     ) -> list[torch.Tensor]:
         """The same for a frozen tower. The folder belongs to this copy of the model, and goes with it."""
-        if "pictures_seen" not in vars(body):
-            body.pictures_seen = tempfile.TemporaryDirectory()
-        path = Path(body.pictures_seen.name, f"{picture['key']}-{self.layout.resolution}")
+        if "images_seen" not in vars(body):
+            body.images_seen = tempfile.TemporaryDirectory()
+        path = Path(body.images_seen.name, f"{image['key']}-{self.layout.resolution}")
         if path.exists():
             kept = load_file(path, str(body.device))
             return [kept[str(at)] for at in range(len(kept))]
         with torch.no_grad():
-            seen = self.look(body, projectors, picture)
-        if shutil.disk_usage(path.parent).free > LEAST_FREE_BYTES:
+            seen = self.look(body, projectors, image)
+        if shutil.disk_usage(path.parent).free > MIN_FREE_BYTES:
             save_file(
                 {str(at): each.clone().contiguous() for at, each in enumerate(seen)},
                 unfinished := path.with_suffix(".part"),
@@ -90,7 +90,7 @@ class Tower:
         body = (model.get_base_model() if isinstance(model, PeftModel) else model).model
         ids, mask = padded(model, list(map(list, prompts)), side)
         inputs: dict[str, object] = {"input_ids": ids, "attention_mask": mask}
-        if not (pictures := [each for prompt in prompts for each in media_in(prompt)]):
+        if not (images := [each for prompt in prompts for each in media_in(prompt)]):
             return inputs
         projectors = [module for path, module in body.named_modules() if re.fullmatch(PROJECTORS, path)]
         adapted = (name for name, _ in body.named_parameters() if ".default" in name)
@@ -99,19 +99,19 @@ class Tower:
         dtype = ready_tower(body)
         # A projector that is trained whole is held in float32.
         with torch.autocast(body.device.type, dtype, enabled=dtype != torch.float32):
-            for picture in pictures:
-                pairs = zip(projectors, see(body, projectors, picture), strict=True)
+            for image in images:
+                pairs = zip(projectors, see(body, projectors, image), strict=True)
                 features.append([projector(seen).flatten(end_dim=-2) for projector, seen in pairs])
         tokens, *deeper = map(list, zip(*features, strict=True))
-        is_picture = (ids == body.config.image_token_id).long()
+        is_image = (ids == body.config.image_token_id).long()
         if isinstance(self.layout, Gemma3Layout):
-            inputs["token_type_ids"], tokens = is_picture, torch.stack(tokens)
+            inputs["token_type_ids"], tokens = is_image, torch.stack(tokens)
         elif isinstance(self.layout, Gemma4Layout):
-            inputs["mm_token_type_ids"] = is_picture
+            inputs["mm_token_type_ids"] = is_image
         elif isinstance(self.layout, QwenLayout):
-            grids = torch.tensor([[1, *self.layout.grid(each["width"], each["height"])] for each in pictures])
+            grids = torch.tensor([[1, *self.layout.grid(each["width"], each["height"])] for each in images])
             grids[:, 1:] *= body.visual.spatial_merge_size
-            inputs |= {"mm_token_type_ids": is_picture, "image_grid_thw": grids.to(ids.device)}
+            inputs |= {"mm_token_type_ids": is_image, "image_grid_thw": grids.to(ids.device)}
             if body.config.model_type == "qwen2_5_vl":
                 tokens = [in_reading_order(body.visual, *pair) for pair in zip(tokens, grids, strict=True)]
         outputs = BaseModelOutputWithPooling(pooler_output=tokens)
@@ -155,22 +155,22 @@ def ready_tower(body: PreTrainedModel) -> torch.dtype:
 
 
 def in_reading_order(tower: PreTrainedModel, tokens: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
-    """Qwen2.5-VL's tower works through a picture window by window."""
+    """Qwen2.5-VL's tower works through an image window by window."""
     sizes = {name: getattr(tower, name) for name in ("spatial_merge_size", "window_size", "patch_size")}
     return tokens[get_vision_window_index(grid[None], **sizes)[0].argsort()]
 
 
-def collate_pictures(rows: list[Mapping[str, str | list[int]]]) -> dict[str, object]:
-    """The trainer counts the labels. The rest waits for `PictureTrainer`, since a tower may need gradients."""
+def collate_images(rows: list[Mapping[str, str | list[int]]]) -> dict[str, object]:
+    """The trainer counts the labels. The rest waits for `ImageTrainer`, since a tower may need gradients."""
     labels = torch.nn.utils.rnn.pad_sequence([torch.tensor(row["labels"]) for row in rows], True, IGNORED)
     return {"labels": labels, "rows": json.dumps(rows)}
 
 
-class PictureTrainer(Trainer):
-    """transformers' Trainer, with the pictures' features taken from `tower`."""
+class ImageTrainer(Trainer):
+    """transformers' Trainer, with the images' features taken from `tower`."""
 
     def __init__(self, *arguments: object, tower: Tower, **named: object) -> None:
-        super().__init__(*arguments, data_collator=collate_pictures, **named)
+        super().__init__(*arguments, data_collator=collate_images, **named)
         self.tower, self.model_accepts_loss_kwargs = tower, True
 
     def compute_loss(

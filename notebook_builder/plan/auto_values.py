@@ -14,7 +14,7 @@ from ..recipe import Recipe
 from .decision import Choice, Decision
 from .memory.estimate import estimate_memory
 from .memory.run_shape import Dtype, RunShape, native_dtype
-from .speedups import FEWEST_KEPT, reasons_against
+from .speedups import MIN_KEPT_TOKENS, reasons_against
 from .task import Task
 from .workload import Step, Workload
 
@@ -151,7 +151,7 @@ def _decide_batching(
         answer_length=workload.answer_length,
     )
     budget = _token_budget(step, recipe, model, gpu, run)
-    if against.get("selective_recompute") == "" and budget["plain"] < FEWEST_KEPT:
+    if against.get("selective_recompute") == "" and budget["plain"] < MIN_KEPT_TOKENS:
         against["selective_recompute"] = "there is no room to keep any layer"
     budget |= _speed_budget(recipe, workload, run, budget["plain"], against)
     budget |= workload.needs

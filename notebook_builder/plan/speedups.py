@@ -10,7 +10,7 @@ from .workload import Workload
 
 SHARING_PAYS = 0.85  # The share of the tokens that may be left to compute.
 SHORTEST_ROWS = 96  # A call of attention for each shorter row costs more than it saves.
-FEWEST_KEPT = 256  # With room for fewer tokens than this, keeping layers gains next to nothing.
+MIN_KEPT_TOKENS = 256  # With room for fewer tokens than this, keeping layers gains next to nothing.
 
 GAINS = {
     "shared_prefixes": "the rows' shared prefix is computed once for a batch",

@@ -48,6 +48,8 @@ def _offer_a_head(plan: Draft) -> Iterator[Problem]:
     if plan.workload.answer_kind != "labels" or len(plan.workload.labels) > MAX_LABELS:
         return
     recipe, rows = plan.recipe, plan.data.selection.rows
+    if rows and "messages" not in rows[0]:  # The check of their shape refuses them.
+        return
     chats = any("tools" in row or len(row["messages"]) > 3 for row in rows[:: len(rows) // 1000 + 1])
     if chats or recipe.output.ollama or recipe.model.adapter:
         need = "conversations" if chats else "Ollama" if recipe.output.ollama else "an earlier adapter"

@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 
 from lora_kit.evaluate.grading import ACCURACY, grade_exact_text
 from lora_kit.evaluate.metric import LOSS, Answer, Outcome
+from lora_kit.evaluate.predictions import label_table
 from lora_kit.evaluate.preferences import wins
 from lora_kit.evaluate.rewarded import REWARD
 from lora_kit.evaluate.significance import chance_of_gain
@@ -176,3 +177,9 @@ def test_a_language_of_few_words_is_exact_text():
 )
 def test_exact_text_is_normalised_only_where_the_meaning_stays(expected, answer, right):
     assert grade_exact_text(expected, answer)["accuracy"] == right
+
+
+def test_the_table_by_label_opens_with_the_most_missed():
+    table = label_table(answered([1, 7]), {"L1": 30}).to_numpy().tolist()
+    assert table[0] == ["L1", "3 of 10", "3 of 3", "30"]
+    assert ["L19", "10 of 10", "10 of 18", "0"] in table

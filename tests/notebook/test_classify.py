@@ -306,7 +306,6 @@ def test_a_new_runtime_answers_and_refuses_an_adapter_of_other_labels(classifier
         kernel.use()
 
 
-@pytest.mark.long
 def test_two_processes_train_one_classifier(classifier, run, report, tmp_path, kernel):
     changes = {"hardware.gpu": "cpu", "hardware.num_gpus": 2, "training.per_device_train_batch_size": 8}
     assert "2 processes have met" in run(classifier("colour", changes))

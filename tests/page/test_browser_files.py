@@ -29,7 +29,7 @@ def test_a_zip_of_images_becomes_a_notebook_which_opens_again(visit, tmp_path):
     assert visitor.page.locator(".tokens .trained").first.inner_text() == "blue"
     assert "<|image_pad|>×" in visitor.page.locator(".tokens .context").first.inner_text()
     notebook = visitor.download()
-    assert len(rows_in(notebook)["media"]) == 24 and "PictureTrainer(" in cell_in(notebook, "train")
+    assert len(rows_in(notebook)["media"]) == 24 and "ImageTrainer(" in cell_in(notebook, "train")
 
     (tmp_path / "earlier.ipynb").write_bytes(notebook)
     other = visit()

@@ -9,7 +9,7 @@ from notebook_builder import Recipe, check
 from notebook_builder.cli import main
 from notebook_builder.recipe.goals import method_of, with_goal
 from notebook_builder.recipe.presets import PRESETS
-from tests.support.samples import chat, recipe_of, sorted_things, write_rows
+from tests.support.samples import chat, preferences, recipe_of, sorted_things, write_rows
 
 RATE = "optimizer.learning_rate"
 
@@ -153,3 +153,9 @@ def test_the_file_to_answer_is_read_by_its_own_options(plan, tmp_path):
     }.items():
         [row] = plan(intents(3, 20), {"predict.source": str(tmp_path / name), **how}).data.selection.new_rows
         assert row["cells"] == {"id": "1", "prompt": "Привет, мир"}
+
+
+def test_pairs_that_are_called_labels_get_the_message_on_their_shape(tmp_path):
+    source = write_rows(tmp_path / "pairs.jsonl", preferences(30))
+    plan = check(recipe_of({"data.source": source, "data.answer_kind": "labels"}))
+    assert [problem.key for problem in plan.errors] == ["method"]

@@ -1,4 +1,4 @@
-"""Asking about pictures, and grading the answers as those to text are."""
+"""Asking about images, and grading the answers as those to text are."""
 
 from collections.abc import Callable, Sequence
 from typing import cast
@@ -16,8 +16,8 @@ from .metric import Answer, Outcome
 from .responders import LabelResponder, Responder
 
 
-class PictureResponder(Responder):
-    """Writes answers to rows that hold pictures."""
+class ImageResponder(Responder):
+    """Writes answers to rows that hold images."""
 
     beams = 1  # `generate` does not repeat the tower's outputs for each beam.
 
@@ -29,15 +29,15 @@ class PictureResponder(Responder):
         return self.tower.inputs(model, prompts)
 
 
-class PictureLabelResponder(PictureResponder, LabelResponder):
+class ImageLabelResponder(ImageResponder, LabelResponder):
     """Answers with one of the training rows' labels."""
 
 
-class PictureJsonResponder(PictureResponder, JsonResponder):
+class ImageJsonResponder(ImageResponder, JsonResponder):
     """Answers with JSON like the training rows'."""
 
 
-class PictureEvaluator(PictureResponder, TextEvaluator):
+class ImageEvaluator(ImageResponder, TextEvaluator):
     """Put it before the evaluator of a kind of answer, among the bases of a class."""
 
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
@@ -57,6 +57,6 @@ class PictureEvaluator(PictureResponder, TextEvaluator):
         return {}
 
 
-def picture_evaluator(for_text: Callable[..., TextEvaluator]) -> type[PictureEvaluator]:
-    """The class that grades answers about pictures as `for_text` does those about text."""
-    return type("Evaluator", (PictureEvaluator, cast(type, for_text)), {})
+def image_evaluator(for_text: Callable[..., TextEvaluator]) -> type[ImageEvaluator]:
+    """The class that grades answers about images as `for_text` does those about text."""
+    return type("Evaluator", (ImageEvaluator, cast(type, for_text)), {})
