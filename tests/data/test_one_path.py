@@ -88,7 +88,7 @@ def test_a_note_has_fields_and_an_error_stops_a_notebook(tmp_path):
 
 def test_rows_of_another_kind_stop_a_notebook(tmp_path):
     (path := tmp_path / "a.csv").write_text(TABLE)
-    with pytest.raises(RuntimeError, match="needs preference"):
+    with pytest.raises(RuntimeError, match="needs pairs of a chosen"):
         kit.load_rows(path, "pairs")
 
 

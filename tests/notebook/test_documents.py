@@ -76,7 +76,7 @@ def test_questions_are_written_resumed_edited_and_brought_back(
     assert len(asked[1]) >= 10 and not asked[0] & asked[1]
     assert (
         report()["baselines"]["with_passage"]["fact_recall"] is not None
-        and "With the passage" in report()["verdict"]["text"]
+        and "Facts in the answer" in report()["verdict"]["text"]
     )
 
     edited = re.sub(r"(?m),Vantry\.?,", ",'=Vantry,", path.read_text("utf-8-sig"))

@@ -220,7 +220,7 @@ def test_a_hub_data_set(media_run, kernel, hub, report, tmp_path, family):
     assert_preview_is_trained(recipe, kernel)
     if family == "whisper":
         assert (
-            kernel.value("encoder.language") == "ja" and "character error rate" in report()["verdict"]["text"]
+            kernel.value("encoder.language") == "ja" and "Character error rate" in report()["verdict"]["text"]
         )
     else:
         assert {row["expected"] for row in read_csv(tmp_path / "out/predictions.csv")} <= set(WORDS)

@@ -158,4 +158,4 @@ def test_the_file_to_answer_is_read_by_its_own_options(plan, tmp_path):
 def test_pairs_that_are_called_labels_get_the_message_on_their_shape(tmp_path):
     source = write_rows(tmp_path / "pairs.jsonl", preferences(30))
     plan = check(recipe_of({"data.source": source, "data.answer_kind": "labels"}))
-    assert [problem.key for problem in plan.errors] == ["method"]
+    assert [problem.key for problem in plan.errors] == ["data.format"]
