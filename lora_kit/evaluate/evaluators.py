@@ -20,7 +20,7 @@ from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import label_table, most_confused
 from .responders import LabelResponder, Responder, question_of
-from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
+from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, nearest_texts, tfidf_features
 
 EXAMPLES = 3
 
@@ -109,13 +109,8 @@ class TextEvaluator(Responder):
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """Those that go by the prompt's words, and need no language model."""
-        from sklearn.metrics import pairwise_distances_argmin
-
-        known, features = self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1], tfidf_features()
-        if not any(text.strip() for text in lexical_texts(known)):
-            return {}
-        stored = features.fit_transform(lexical_texts(known))
-        nearest = pairwise_distances_argmin(features.transform(lexical_texts(rows)), stored, metric="cosine")
+        known = self.train_rows[:: len(self.train_rows) // TFIDF_ROWS + 1]
+        nearest = nearest_texts(lexical_texts(known), lexical_texts(rows))
         return {"nearest": self.outcome(rows, [Answer(self.expected(known[at])) for at in nearest])}
 
     def details(self, outcome: Outcome) -> list[pandas.DataFrame]:

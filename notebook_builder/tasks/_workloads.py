@@ -62,7 +62,7 @@ def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
 
     extras = {
         "json": kind in ("json", None),
-        "labels": kind in ("labels", "json", "numbers", "tool_calls", "short_text", None),  # For TF-IDF.
+        "labels": kind in ("labels", None),
         "overlap": kind is None or OVERLAP in METRICS_BY_KIND.get(kind, ()),
     }
     return replace(

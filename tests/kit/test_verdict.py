@@ -12,6 +12,7 @@ from lora_kit.evaluate.preferences import wins
 from lora_kit.evaluate.rewarded import REWARD
 from lora_kit.evaluate.significance import chance_of_gain
 from lora_kit.evaluate.tables import likely_range
+from lora_kit.evaluate.tfidf import nearest_texts
 from lora_kit.evaluate.verdict import give_verdict
 from lora_kit.io.answer_kinds import is_exact_text
 from lora_kit.tasks.preferences import DPOTask, RewardModelTask
@@ -183,3 +184,9 @@ def test_the_table_by_label_opens_with_the_most_missed():
     table = label_table(answered([1, 7]), {"L1": 30}).to_numpy().tolist()
     assert table[0] == ["L1", "3 of 10", "3 of 3", "30"]
     assert ["L19", "10 of 10", "10 of 18", "0"] in table
+
+
+def test_the_nearest_row_goes_by_rare_words_their_order_and_characters_where_there_are_no_spaces():
+    known = ["the left then right", "the right then left", "the rare word", "", "今日は雨です", "明日は晴れ"]
+    asked = ["right then left", "left then right", "the the rare", "今日は雨かな", "nothing alike"]
+    assert nearest_texts(known, asked) == [1, 0, 2, 4, 0]
