@@ -6,7 +6,7 @@ from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.migrate import RELEASE
 
 from .server.search import datasets_by_method, model_suggestions
-from .server.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES
+from .server.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES, THROUGH_DRIVE
 from .showing import form_views
 from .values import DEFAULTS, is_typed
 
@@ -23,5 +23,6 @@ def declarations() -> dict[str, object]:
         "suggestions": {**words, "model.id": model_suggestions(), "hardware.gpu": gpus},
         "datasets": datasets_by_method(),
         "maxUploadBytes": MAX_UPLOAD_BYTES,
+        "throughDrive": THROUGH_DRIVE,
         "keepMinutes": KEEP_SECONDS // 60,
     }

@@ -198,10 +198,14 @@ def _check(options: argparse.Namespace) -> int:
 def _list_left_out(source: Source, more: Iterable[tuple[int, str]] = ()) -> None:
     for number, reason in sorted([*left_out_in_reading(source), *more]):
         print(one_line(f"{source.name}, {source.unit} {number}: {reason}"))
+    for reason, names in source.files_left_out.items():
+        for name in names:
+            print(one_line(f"{source.name}, {name}: {reason}"))
 
 
 def _listing_advice(source: Source, options: argparse.Namespace) -> list[Problem]:
-    if options.left_out or sum(map(len, source.left_out.values())) <= 8:
+    rows, files = sum(map(len, source.left_out.values())), sum(map(len, source.files_left_out.values()))
+    if options.left_out or rows + files <= 8:
         return []
     message = "Add --left-out to list every row that is left out, with its reason."
     return [Problem("notice", "", message, code="more_rows_left_out")]

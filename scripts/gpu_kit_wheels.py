@@ -26,15 +26,16 @@ XZ_FILTERS = [
 PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 32))]
 ONLY_FOR_THE_PAGE = ("gradio", "spaces", "starlette")
 # No case reads a document.
-NOT_IN_A_CASE = ("html-to-markdown", "mammoth", "pypdfium2", "semantic-text-splitter")
+NOT_IN_A_CASE = ("html-to-markdown", "mammoth", "pypdfium2", "selectolax", "semantic-text-splitter")
 ALREADY_ON_COLAB = ("ipython", "matplotlib")  # So notebooks use them and do not install them.
 # What their notebooks install. Labels would need scikit-learn, which is too large.
-FOR_THE_CASES = ("nltk", "jiwer", "llguidance", "pi-heif", "soundfile", "soxr", "unicode-rbnf")
+FOR_THE_CASES = ("av", "nltk", "jiwer", "llguidance", "pi-heif", "soundfile", "soxr", "unicode-rbnf")
 NEVER_USED = (
     *("*/tests/*", "*.pyi", "*.pyx", "*.pxd", "*.pxi", "*.h", "*.a", "*.dist-info/sboms/*", "*.data/*"),
     # Downloads, and completion in an editor. Their metadata stays, so that pip finds nothing missing.
     *("hf_xet/*", "jedi/*", "parso/*", "jedi-*/RECORD"),
-    # No case has a HEIC photo, or a file that is not UTF-8.
+    # No case has a HEIC photo, an M4A recording, or a file that is not UTF-8.
+    *("av/*", "av.libs/*"),
     *("pi_heif/*", "pi_heif.libs/*", "_pi_heif*", "chardet/*", "*__mypyc.*.so"),
     *("rapidfuzz/*.so", "wcwidth/*.so"),  # They have the same functions in Python.
     *("nltk/test/*", "nltk/app/*", "numpy/f2py/*", "numpy/_core/_simd.*.so", "pyarrow/*_cpp_tests.*.so"),

@@ -7,6 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from lora_kit.documents.pairs import PAIR_COLUMNS
+from lora_kit.io.notes import some_names
 from lora_kit.io.types import Message, Row
 from lora_kit.media.store import with_names
 from lora_kit.tokens.encoders import ANSWERS
@@ -23,6 +24,7 @@ from .media import media_panel
 FIRST_ROWS = 5
 MAX_SHOWN = 20_000  # Characters of one stretch of a row.
 MAX_RANGES = 20_000  # Of rows that are left out.
+MAX_NAMES = 500  # Of files that are left out for one reason.
 BINS = 40
 KEY = Markup(
     '<p class="key"><span class="context">context</span> <span class="trained">trained</span> '
@@ -52,6 +54,7 @@ def facts_panel(plan: Plan) -> Markup:
         names = Markup(" ").join(Markup("<code>{}</code>").format(name[:60]) for name in train.columns[:40])
         shown += note("Columns: " + names)
     left_out = Markup().join(map(_left_out, filter(None, (train, selection.evaluation))))
+    left_out += Markup().join(map(_files_left_out, filter(None, (train, selection.evaluation))))
     return shown + documents_panel(train) + left_out + labels_panel(plan)
 
 
@@ -70,6 +73,20 @@ def _left_out(source: Source) -> Markup:
     return Markup(
         '<details class="quiet"><summary>{} of {} left out or skipped</summary><ul>{}</ul></details>'
     ).format(count, source.name, Markup().join(items))
+
+
+def _files_left_out(source: Source) -> Markup:
+    """Documents have a list of their own."""
+    if not source.files_left_out or source.documents:
+        return Markup()
+    items = (
+        Markup("<li>{}: {}</li>").format(reason, some_names(names, MAX_NAMES))
+        for reason, names in source.files_left_out.items()
+    )
+    count = sum(map(len, source.files_left_out.values()))
+    return Markup(
+        '<details class="quiet"><summary>{} of {} used, {:,} not</summary><ul>{}</ul></details>'
+    ).format(count_of(source.files_used, "file"), source.name, count, Markup().join(items))
 
 
 def row_panel(plan: Plan, index: int | None) -> Markup:
@@ -252,7 +269,7 @@ def carrying_panel(plan: Plan, download: str) -> Markup:
     selection = plan.data.selection
     if plan.errors or not selection.packed:
         return Markup()
-    size = len(selection.packed[0])
+    size = selection.packed.size
     amount = f"{size / 1e6:,.1f} MB" if size > 1e6 else f"{max(1, round(size / 1e3))} kB"
     if selection.second_file and download != "bundle":
         return Markup(

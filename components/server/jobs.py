@@ -129,7 +129,7 @@ def build(order: Order, what: str = "notebook") -> tuple[str, bytes]:
         apart = plan.data.selection.in_second_file()  # A published notebook asks for it, however small.
         if not (apart.second_file and apart.packed):
             raise RecipeError.about("", "This notebook needs no second file.", code="no_second_file")
-        return apart.second_file, apart.packed[0]
+        return apart.second_file, apart.packed.content
     ending, render = FORMATS[main_download(plan) if what == "main" else what]
     return file_name(order.recipe, ending), render(plan).content
 

@@ -22,7 +22,7 @@ from ..state.form_state import FormState
 from . import jobs
 from .folder import ServerFolder
 from .places import MAPPING_KEYS, Places, missing_upload
-from .uploads import Uploads, prune, sweep_uploads
+from .uploads import MAX_UPLOAD_BYTES, Uploads, prune, sweep_uploads
 from .workers import Result, Worker, Workers
 
 MAX_SHARED_RECIPE_CHARACTERS = 4000
@@ -78,7 +78,8 @@ class Service:
             order = jobs.Order(recipe, located, False, places.any_path, state)
             return await self.workers.shared().run(JOB_SECONDS, job, order, *more)
         paths = [Path(located.get(key)) for key in FILE_OPTIONS if located.get(key) != recipe.get(key)]
-        megabytes = sum(path.stat().st_size for path in paths) / 1e6
+        # A folder of this machine's own user is not measured, and counts as the largest upload.
+        megabytes = sum(MAX_UPLOAD_BYTES if path.is_dir() else path.stat().st_size for path in paths) / 1e6
         seconds = FILE_SECONDS + SECONDS_PER_MEGABYTE * megabytes if paths else JOB_SECONDS
         order = jobs.Order(recipe, located, bool(paths or places.folders(recipe)), places.any_path, state)
         if paths or visitor in self.workers.own or not places.leaves_catalog(recipe):

@@ -14,13 +14,17 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from lora_kit.io.table import MAX_FILE_BYTES
-from notebook_builder.recipe import RecipeError
+from notebook_builder.recipe import OPTIONS, RecipeError
 
 KEEP_SECONDS = 3600
 MAX_UPLOAD_BYTES = MAX_FILE_BYTES
 MAX_STORED_BYTES = 10_000_000_000
 MAX_STORED_FILES = 2000
-MAX_FILES_AT_ONCE = 1000
+MAX_FILES_AT_ONCE = 10_000
+THROUGH_DRIVE = (
+    f"Put it on Google Drive, turn on {OPTIONS['data.read_in_notebook'].label}, and give its path, "
+    "such as /content/drive/MyDrive/photos.zip. The notebook then reads it there."
+)
 
 
 def safe_name(name: str) -> str:
@@ -33,7 +37,7 @@ async def _within_limit(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, N
     async for chunk in chunks:
         if (size := size + len(chunk)) > MAX_UPLOAD_BYTES:
             limit = f"{MAX_UPLOAD_BYTES / 1e6:,.0f} MB"
-            message = f"The file is over {limit}, the limit. Use a part of it."
+            message = f"The file is over {limit}, the limit of an upload. {THROUGH_DRIVE}"
             raise RecipeError.about("", message, code="upload_too_large")
         yield chunk
 
@@ -41,7 +45,9 @@ async def _within_limit(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, N
 def _zip_files(files: list[UploadFile], path: Path) -> Path:
     with zipfile.ZipFile(path, "w") as archive:
         for number, file in enumerate(files, 1):
-            name = PureWindowsPath(file.filename or "").name or "file"
+            # A dropped folder's files come with their paths, which may be their labels.
+            given = PureWindowsPath(file.filename or "")
+            name = "/".join(part for part in given.parts if part not in ("..", given.anchor)) or "file"
             with archive.open(f"{number}/{name}" if name in archive.NameToInfo else name, "w") as inside:
                 shutil.copyfileobj(file.file, inside)
     return path
@@ -76,7 +82,7 @@ class Uploads:
                 headers, _within_limit(chunks), max_files=MAX_FILES_AT_ONCE, max_fields=0
             ).parse()
         except MultiPartException:
-            message = f"At most {MAX_FILES_AT_ONCE} files can be sent at once. Put them in a zip."
+            message = f"At most {MAX_FILES_AT_ONCE:,} files can be sent at once. Put them in a zip."
             raise RecipeError.about("", message, code="too_many_files") from None
         try:
             files = [each for each in form.getlist("files") if isinstance(each, UploadFile)]

@@ -55,7 +55,8 @@ function listen() {
   document.addEventListener("drop", (event) => {
     if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    bringIn([...event.dataTransfer.files], fileKeyAt(event.target));
+    const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry());
+    bringIn([...event.dataTransfer.files], fileKeyAt(event.target), entries);
   });
   byId("verdict").onclick = () => byId("summary").scrollIntoView({ block: "start" }); // On a phone it is far down.
   // The answer to an earlier link may have cleared the address by the time that this event comes.

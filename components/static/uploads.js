@@ -15,14 +15,36 @@ function fileKeyAt(element) {
   return key in declared.files ? key : null;
 }
 
-// Several files are sent together, and the server zips them.
-function bringIn(files, key = null) {
+// `entries` are those of a drop, which may be folders.
+function bringIn(files, key = null, entries = []) {
   const { signal } = uploadsCancelled;
-  const size = files.reduce((sum, file) => sum + file.size, 0);
+  uploading = uploading
+    .then(async () => upload(await asOneFile(files, entries), key, signal))
+    .catch((error) => signal.aborted || toast(error.message));
+}
+
+// Several files are sent together, and the server zips them.
+async function asOneFile(files, entries) {
+  const hasFolder = entries.some((entry) => entry?.isDirectory);
+  if (!hasFolder && files.length === 1) return files[0];
+  const found = hasFolder ? (await Promise.all(entries.map(filesUnder))).flat() : files.map((file) => [file, file.name]);
   const several = new FormData();
-  for (const file of files) several.append("files", file);
-  const file = files.length > 1 ? { name: `${files.length} files.zip`, size, several } : files[0];
-  uploading = uploading.then(() => upload(file, key, signal)).catch((error) => signal.aborted || toast(error.message));
+  for (const [file, path] of found) several.append("files", file, path);
+  const name = files.length > 1 ? `${found.length} files.zip` : `${files[0].name}.zip`;
+  return { name, several, size: found.reduce((sum, [file]) => sum + file.size, 0) };
+}
+
+// Each with its path. Hidden ones, such as .git, are never read, so they are not sent.
+async function filesUnder(entry) {
+  if (!entry || entry.name.startsWith(".")) return [];
+  if (entry.isFile) return [[await new Promise(entry.file.bind(entry)), entry.fullPath]];
+  const reader = entry.createReader();
+  const inside = [];
+  for (;;) {
+    const batch = await new Promise(reader.readEntries.bind(reader)); // Chrome gives 100 at a time.
+    if (!batch.length) return (await Promise.all(inside.map(filesUnder))).flat();
+    inside.push(...batch);
+  }
 }
 
 function cancelUploads() {
@@ -32,7 +54,7 @@ function cancelUploads() {
 
 async function upload(file, key, signal) {
   if (file.size > declared.maxUploadBytes) {
-    throw new Error(`${file.name} is over ${declared.maxUploadBytes / 1e6} MB, the limit. Use a part of it.`);
+    throw new Error(`${file.name} is over ${declared.maxUploadBytes / 1e6} MB, the limit of an upload. ${declared.throughDrive}`);
   }
   // The recipe names its files, so train/data.csv and test/data.csv need two names.
   const own = key ?? "data.source";

@@ -1,10 +1,11 @@
 """Reading one document, or all those of a zip or a folder. One that fails does not stop the others."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..io.archives import OUTSIDE, Archive
-from ..io.table import FileError
+from ..io.table import FileError, check_unpacked_size
 from ..io.types import Row
 from .formats import DOCUMENT_NAME, read_document
 from .passages import split_document
@@ -33,8 +34,16 @@ def to_document(name: str, read: Callable[[str], bytes], tokens: int, encoding: 
 
 def read_documents(archive: Archive, tokens: int, encoding: str = "auto") -> Iterator[Document]:
     yield from (Document(name, [], f"It {OUTSIDE}.", "file_outside_archive") for name in archive.outside)
+    check_unpacked_size(sum(size for name, size in archive.sizes.items() if DOCUMENT_NAME.search(name)))
     for name in archive.sizes:
-        if DOCUMENT_NAME.search(name):
+        # Sphinx copies each page's source into the site.
+        if (
+            page := re.sub(r"(^|/)_sources/(.*?)(\.\w+)?\.txt$", r"\1\2.html", name)
+        ) != name and page in archive.sizes:
+            yield Document(name, [], "It is in _sources, and its page is read instead.", "source_of_a_page")
+        elif DOCUMENT_NAME.search(name):
             yield to_document(name, archive.read, tokens, encoding)
+        elif name.lower().endswith(".zip"):
+            yield Document(name, [], "It is a zip inside another. Unpack it first.", "inner_zip")
         else:
             yield Document(name, [], OTHER_FORMAT, "not_a_document")

@@ -1,15 +1,20 @@
 """A document of any format as Markdown."""
 
-import io
 import re
-import zipfile
 
 from ..io.decoding import decode_text, is_whole_text
-from ..io.table import FileError, Table, check_unpacked_size
+from ..io.table import FileError, Table
 from .pdf import read_pdf
+from .web_pages import from_html
+from .word import from_word
 
 DOCUMENT_NAME = re.compile(r"(?i)\.(md|markdown|mdx|rst|txt|text|html?|xhtml|docx?|pdf)$")
 HTML_OPENING = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)")
+FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*\n([\w-]+ ?[:=].{0,5000}?)\n\1[ \t]*\n")
+# A block or a span of code, whose links are examples, or else a link.
+LINK = re.compile(
+    r"(?ms)^(```|~~~).*?(?:^\1|\Z)|`[^`\n]*`|(?<![\w\]])!?\[([^\[\]]{0,500})\]\((?:[^()\n]|\([^()\n]*\)){1,2000}\)"
+)
 
 
 def read_document(content: bytes, name: str, encoding: str = "auto") -> tuple[str, list[str]]:
@@ -37,51 +42,27 @@ def read_document(content: bytes, name: str, encoding: str = "auto") -> tuple[st
     if not is_whole_text(text):
         text = text.encode(errors="surrogateescape").decode(errors="replace")
         table.note("damaged_characters", "Some characters are damaged, and stand as \ufffd.")
-    text, remarks = from_html(text) if is_html else (with_markdown_tables(text), [])
     text, images = re.subn(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+", "", text)
+    is_markdown = ending in ("md", "markdown", "mdx")
+    text, remarks = from_html(text) if is_html else from_markdown(text) if is_markdown else (text, [])
     remarks += ["The images that are written into it are left out."] if images else []
     return text, [note.message for note in table.notes] + remarks
+
+
+def from_markdown(text: str) -> tuple[str, list[str]]:
+    """Without a site generator's settings, but for the title, and without the addresses of links."""
+    remarks = []
+    if front := FRONT_MATTER.match(text):
+        title, text = re.search(r"(?m)^title ?[:=] *(.+)", front[2]), text[front.end() :]
+        if title and not text.lstrip().startswith("# "):
+            text = "# " + title[1].strip("\"' ") + f"\n\n{text}"
+        remarks.append("Its front matter is left out.")
+    plain = LINK.sub(lambda found: found[0] if found[2] is None else found[2], text)
+    remarks += ["The addresses of its links are left out."] if plain != text else []
+    return with_markdown_tables(plain), remarks
 
 
 def with_markdown_tables(text: str) -> str:
     """Markdown may hold tables in HTML. One in a code block is an example, and stays."""
     pattern = r"(?ims)^(```|~~~).*?(?:^\1|\Z)|^(<table\b.*?(?:(</table>)|\Z))"
     return re.sub(pattern, lambda found: from_html(found[2])[0] if found[3] else found[0], text)
-
-
-def from_word(content: bytes) -> tuple[str, list[str]]:
-    import mammoth
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as parts:
-            check_unpacked_size(
-                10 * sum(each.file_size for each in parts.infolist() if ".xml" in each.filename)
-            )
-        styles = "p[style-name='Title'] => h1:fresh"
-        result = mammoth.convert_to_html(io.BytesIO(content), style_map=styles, convert_image=lambda _: [])
-    except FileError:
-        raise
-    except Exception:  # mammoth passes on whatever its parts raise.
-        raise FileError("damaged_file", "It is not a whole Word file. Save or copy it again.") from None
-    text, remarks = from_html(result.value)
-    equations = any("oMath" in each.message for each in result.messages)
-    return text, [*remarks, "Its equations are left out."] if equations else remarks
-
-
-def from_html(html: str) -> tuple[str, list[str]]:
-    """All that a reader sees, but for images and menus."""
-    import html_to_markdown
-
-    options = html_to_markdown.ConversionOptions(
-        extract_metadata=False,
-        skip_images=True,
-        compact_tables=True,
-        sup_symbol="^",  # Else ten to the third would read 103.
-        exclude_selectors=["nav"],
-        preprocessing=html_to_markdown.PreprocessingOptions(enabled=False),
-    )
-    try:
-        result = html_to_markdown.convert(html, options)
-    except Exception as error:  # It raises nothing narrower.
-        raise FileError("damaged_file", f"It cannot be read as HTML ({error!s:.100}).") from None
-    return result.content or "", [warning.message for warning in result.warnings[:3]]

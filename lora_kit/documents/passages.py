@@ -8,8 +8,6 @@ from itertools import accumulate, pairwise
 from ..io.types import Row
 from .tables import TextTable, find_tables
 
-# Markdown takes front matter for a heading.
-FRONT_MATTER = re.compile(r"(?s)---[ \t]*\n[\w-]+:.{0,1000}?\n---[ \t]*\n")
 WINDOW_PASSAGES = 40  # The splitter slows down on long texts, so it gets about this many at a time.
 
 
@@ -28,11 +26,8 @@ class Outline:
         places, titles = [0, *accumulate(map(len, lines))], dict[str, str]()
         self.blocks: list[int] = []
         self.tables = list(find_tables(text))
-        front = FRONT_MATTER.match(text)
-        opening = front[0].count("\n") if front else 0
-        lines[:opening] = [" " * (len(line) - 1) + "\n" for line in lines[:opening]]
         # By its start: where the text under its headings starts, and their titles.
-        self.sections = {0: (places[opening], "")}
+        self.sections = {0: (0, "")}
         parser = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
         for block, inside in pairwise(parser.parse("".join(lines))):
             if not block.map:

@@ -10,7 +10,9 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from ..io.table import FileError
-from .pdf_tables import PdfLine, with_tables
+from .pdf_forms import with_fields
+from .pdf_margins import without_margins
+from .pdf_tables import PdfLine, in_rows, with_tables
 from .tables import PlacedCell
 
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 MAX_PAGES = 20_000
 CELL_GAP = 0.7  # Of the letters' height. A space is about a quarter of it.
 MAX_STAMP_LENGTH = 50  # Characters.
+ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
+# English words that are mostly followed by a real hyphen.
+COMPOUND_OPENINGS = {"well", "self", "non", "half", "long", "short", "high", "low", "full", "third", "cross"}
 PDFIUM_IN_USE = Lock()  # PDFium is not safe in threads.
 
 
@@ -31,6 +36,7 @@ def read_pdf(content: bytes) -> tuple[str, list[str]]:
                 raise FileError(
                     "too_many_pages", f"It has more than {MAX_PAGES:,} pages, the limit. Use a part of it."
                 )
+            document.init_forms()
             pages = [lines_of_page(document[at], at) for at in range(len(document))]
             empty = [
                 str(at + 1) for at, lines in enumerate(pages) if not lines or is_scan(document, at, lines)
@@ -48,7 +54,10 @@ def read_pdf(content: bytes) -> tuple[str, list[str]]:
         )
     listed = ", ".join(empty[:10]) + (f" and {len(empty) - 10:,} more" if empty[10:] else "")
     remarks = [f"These pages are blank or scanned, and give no text: {listed}."] if empty else []
-    return mend_hyphens(join_lines([line for lines in pages for line in lines])), remarks
+    lines, margins = without_margins(pages, body_size([line for lines in pages for line in lines]))
+    if margins:
+        remarks.append(f"Its running heads and page numbers are left out, such as {margins[0].text!r:.60}.")
+    return mend_hyphens(join_lines(lines or margins)), remarks
 
 
 def is_scan(document: PdfDocument, at: int, lines: list[PdfLine]) -> bool:
@@ -69,7 +78,7 @@ def lines_of_page(page: PdfPage, number: int) -> list[PdfLine]:
     lines, above, offset = [], 0.0, 0
     with closing(page), closing(page.get_textpage()) as letters:
         has_spaces = writes_spaces(letters)
-        for text in letters.get_text_range().split("\r\n"):
+        for text in text_of(letters).split("\r\n"):
             start, offset = offset, offset + len(text.encode("utf-16-le", "replace")) // 2 + 2
             if text.strip():
                 start += len(text) - len(text.lstrip())
@@ -87,9 +96,21 @@ def lines_of_page(page: PdfPage, number: int) -> list[PdfLine]:
                     cells = [PlacedCell(text.strip(), first[0], last[2])]
                 else:
                     cells = cells_of_line(letters, text.strip(), start, CELL_GAP * size, has_spaces)
-                lines.append(PdfLine(text.strip(), round(size), above - first[1], cells, number))
+                lines.append(PdfLine(text.strip(), round(size), above - first[1], cells, number, first[1]))
                 above = last[1] if "\ufffe" in text else first[1]  # PDFium joins the lines around a hyphen.
-    return lines
+        return with_fields(in_rows(lines), page, number)
+
+
+def text_of(letters: PdfTextPage) -> str:
+    """PDFium turns Arabic into reading order, and with it the two letters of a ligature, which share one box."""
+    from pypdfium2.raw import FPDFText_GetCharIndexFromTextIndex
+
+    def in_order(pair: re.Match[str]) -> str:
+        start = len(pair.string[: pair.start()].encode("utf-16-le", "replace")) // 2
+        places = (max(0, FPDFText_GetCharIndexFromTextIndex(letters, at)) for at in (start, start + 1))
+        return pair[0][::-1] if len(set(map(letters.get_charbox, places))) == 1 else pair[0]
+
+    return ALEF_LAM.sub(in_order, letters.get_text_range())
 
 
 def writes_spaces(letters: PdfTextPage) -> bool:
@@ -124,11 +145,16 @@ def cells_of_line(
     return cells
 
 
-def join_lines(lines: list[PdfLine]) -> str:
+def body_size(lines: list[PdfLine]) -> int:
     sizes = Counter[int]()
     for line in lines:
         sizes[line.size] += len(line.text)
-    [(body, _)] = sizes.most_common(1)
+    return sizes.most_common(1)[0][0]
+
+
+def join_lines(lines: list[PdfLine]) -> str:
+    body, sizes = body_size(lines), {line.size for line in lines}
+    lines = [line._replace(text=re.sub(r"^#", r"\\#", line.text)) for line in lines]  # Else it is a heading.
     lengths = sorted(len(line.text) for line in lines if line.size == body)
     full = 0.75 * lengths[len(lengths) * 9 // 10]
     drops = sorted(line.drop for above, line in pairwise(lines) if line.drop > 0 and len(above.text) >= full)
@@ -153,9 +179,21 @@ def join_lines(lines: list[PdfLine]) -> str:
 
 
 def mend_hyphens(text: str) -> str:
-    """One at the end of a line is dropped where the document also has the word without it."""
-    words = set(re.findall(r"\w+", text.lower()))
-    mended = re.sub(
-        r"\b(\w+)\ufffe(\w+)", lambda at: at[1] + at[2] if (at[1] + at[2]).lower() in words else at[0], text
-    )
-    return mended.replace("\ufffe", "-")
+    """One at the end of a line is dropped, unless the rest of the document shows that it belongs to the word."""
+    whole = re.sub(r"\b\w+\ufffe\w+", " ", text.lower())
+    words, compounds = set(re.findall(r"\w+", whole)), set(re.findall(r"\b(?=(\w+-\w+))", whole))
+
+    def mend(found: re.Match[str]) -> str:
+        first, second = found[1].lower(), found[2].lower()
+        if f"{first}-{second}" in compounds or first + second in words:
+            belongs = f"{first}-{second}" in compounds
+        else:
+            are_words = first in COMPOUND_OPENINGS or {first, second} <= words
+            belongs = (
+                are_words
+                or not (found[1][-1] + found[2][0]).isalpha()
+                or found[1][-1].islower() != found[2][0].islower()
+            )
+        return found[0] if belongs else found[1] + found[2]
+
+    return re.sub(r"\b(\w+)\ufffe(\w+)", mend, text).replace("\ufffe", "-")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from .tables import PlacedCell, are_column_names, under_columns
 
 MAX_MARGIN_LINES = 4  # The footer and the running head that may stand between two rows.
+MAX_CELL_LENGTH = 25  # Characters. A line of a column of prose is longer.
 
 
 class PdfLine(NamedTuple):
@@ -14,7 +15,41 @@ class PdfLine(NamedTuple):
     drop: float  # From the line above. Not positive at the top of a page or a column.
     cells: list[PlacedCell]  # Its parts between wide gaps.
     page: int
+    bottom: float  # How far it is above the foot of the page.
     is_table: bool = False  # Then its text is the whole table, in Markdown.
+
+
+def in_rows(lines: list[PdfLine]) -> list[PdfLine]:
+    """A page's lines, with those of a table that was written a column at a time joined into its rows."""
+    done: list[PdfLine] = []
+    at = 0
+    while at < len(lines):
+        pairs = _rows_beside(done, lines, at) if lines[at].drop < 0 else []
+        for place, line in pairs:
+            done[place] = with_cells(done[place], line.cells)
+        done += [] if pairs else [lines[at]]
+        at += len(pairs) or 1
+    return done
+
+
+def _rows_beside(done: list[PdfLine], lines: list[PdfLine], at: int) -> list[tuple[int, PdfLine]]:
+    """If a column starts at this line: each of its lines, with the place in `done` of the row on its left."""
+    places = {round(line.bottom): place for place, line in enumerate(done)}
+    pairs: list[tuple[int, PdfLine]] = []
+    for line in lines[at:]:
+        place = places.get(round(line.bottom), -1)
+        if place <= (pairs[-1][0] if pairs else -1) or done[place].cells[-1].right > line.cells[0].left:
+            break
+        if any(len(cell.text) > MAX_CELL_LENGTH for cell in done[place].cells + line.cells):
+            return []  # These are two columns of prose.
+        pairs.append((place, line))
+    names = [cell.text for cell in done[pairs[0][0]].cells + lines[at].cells] if pairs[2:] else []
+    return pairs if are_column_names(names) else []
+
+
+def with_cells(line: PdfLine, more: list[PlacedCell]) -> PdfLine:
+    cells = sorted(line.cells + more, key=lambda cell: cell.left)
+    return line._replace(text=" ".join(cell.text for cell in cells), cells=cells)
 
 
 def with_tables(lines: list[PdfLine]) -> Iterator[PdfLine]:

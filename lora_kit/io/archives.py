@@ -1,22 +1,30 @@
-"""The files of a zip or a folder. Nothing is written to the disk, and no name leads outside."""
+"""The files of a zip or a folder. They are read one at a time, and no name leads outside."""
 
 import os
 import posixpath
 import re
+import shutil
+import tempfile
 import unicodedata
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from .table import MAX_FILE_BYTES, FileError, check_file_size, check_unpacked_size
 
-MAX_FILES = 50_000
+MAX_FILES = 200_000
+MAX_TOTAL_BYTES = 200_000_000_000
 LITTER = re.compile(r"(^|/)(\.(?!\./)[^/]+|__MACOSX|Thumbs\.db|desktop\.ini|~\$[^/]*)(/|$)", re.IGNORECASE)
 OUTSIDE = "lies outside the zip or folder"
 UTF8_NAME = 0x800  # A zip entry's flag.
+UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile)
+
+Entry = tuple[zipfile.ZipFile, zipfile.ZipInfo]
+Member = Entry | Path
 
 
 def plain_path(name: str) -> str:
@@ -39,27 +47,25 @@ class Archive:
     def __init__(self, path: Path, whole: bool = False) -> None:
         """With `whole`, the file is taken as it is, as the only one."""
         self.path = path
-        self.zip: zipfile.ZipFile | None = None
-        self.members: dict[str, zipfile.ZipInfo | Path] = {}
+        self.members: dict[str, Member] = {}
         self.outside: list[str] = []
         sizes: dict[str, int] = {}
         try:
-            if path.is_file():
-                check_file_size(path.stat().st_size)
             if whole:
+                check_file_size(path.stat().st_size)
                 self.members[path.name], sizes[path.name] = path, path.stat().st_size
-            for name, member, size in () if whole else self._walk() if path.is_dir() else self._list():
+            for name, member, size in () if whole else self._walk() if path.is_dir() else self._unzip():
                 self.members[name], sizes[name] = member, size
                 if len(sizes) > MAX_FILES:
                     raise FileError(
                         "too_many_files",
                         f"It holds more than {MAX_FILES:,} files, the limit. Use a part of it.",
                     )
-        except (OSError, zipfile.BadZipFile, UnicodeError, NotImplementedError) as error:
+        except (*UNPACKING_ERRORS, UnicodeError) as error:
             raise FileError(
                 "damaged_file", f"It cannot be opened ({error}). Save or copy it again."
             ) from error
-        check_unpacked_size(sum(sizes.values()))
+        check_unpacked_size(sum(sizes.values()), MAX_TOTAL_BYTES)
         self.sizes = {
             name: sizes[name] for name in sorted(sizes, key=lambda name: (natural_order(name), name))
         }
@@ -68,9 +74,22 @@ class Archive:
         self.loosely = {spelling: name for spelling, name in spellings if counts[spelling] == 1}
         self.repeated = counts.keys() - self.loosely.keys()
 
-    def _list(self) -> Iterator[tuple[str, zipfile.ZipInfo | Path, int]]:
-        self.zip = zipfile.ZipFile(self.path)
-        for member in self.zip.infolist():
+    def _unzip(self) -> Iterator[tuple[str, Member, int]]:
+        """Notion exports a zip that holds only zips. Those are read as folders."""
+        entries = list(self._list(zipfile.ZipFile(self.path)))
+        if not all(name.lower().endswith(".zip") for name, _, _ in entries):
+            yield from entries
+            return
+        check_unpacked_size(sum(size for _, _, size in entries) - self.path.stat().st_size)
+        for name, (outer, entry), _ in entries:
+            copy = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as its members)
+            with outer.open(entry) as packed:
+                shutil.copyfileobj(packed, copy)
+            inner = self._list(zipfile.ZipFile(copy))
+            yield from ((f"{name[:-4]}/{each}", member, size) for each, member, size in inner)
+
+    def _list(self, packed: zipfile.ZipFile) -> Iterator[tuple[str, Entry, int]]:
+        for member in packed.infolist():
             name = member.filename
             if not member.flag_bits & UTF8_NAME:  # macOS and Linux write UTF-8 without saying so.
                 with suppress(UnicodeError):
@@ -84,9 +103,9 @@ class Archive:
             if leads_outside(name):
                 self.outside.append(name)
             else:
-                yield name, member, member.file_size
+                yield name, (packed, member), member.file_size
 
-    def _walk(self) -> Iterator[tuple[str, zipfile.ZipInfo | Path, int]]:
+    def _walk(self) -> Iterator[tuple[str, Member, int]]:
         root = self.path.resolve()
         for folder, inner, names in os.walk(root):
             inner[:] = [name for name in inner if not LITTER.search(name)]
@@ -115,15 +134,18 @@ class Archive:
             raise ValueError("is in several folders (name its folder too)")
         raise ValueError(OUTSIDE if leads_outside(own) else "is missing")
 
-    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    @contextmanager
+    def open(self, name: str, limit: int) -> Iterator[IO[bytes]]:
         """Raises ValueError with what is wrong, as the rest of a sentence about the file."""
         if self.sizes[name] > limit:
             raise ValueError(f"is over {limit / 1e6:,.0f} MB, the limit")
+        member = self.members[name]
         try:
-            if isinstance(member := self.members[name], Path):
-                return member.read_bytes()
-            assert self.zip
-            with self.zip.open(member) as file:
-                return file.read(member.file_size + 1)
-        except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
+            with member.open("rb") if isinstance(member, Path) else member[0].open(member[1]) as file:
+                yield file
+        except UNPACKING_ERRORS:
             raise ValueError("cannot be unpacked") from None
+
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        with self.open(name, limit) as file:
+            return file.read(self.sizes[name] + 1)

@@ -87,6 +87,22 @@ def is_good(label: object) -> bool:
     return words[word]
 
 
+def listed_labels(cell: object) -> object:
+    """The labels of an object: those that it flags with 1, or its one list. Any other cell stays as it is."""
+    if isinstance(cell, str) and re.match(r"""\s*(\[\s*)?\{\s*["']""", cell):
+        cell = parse_nested(cell, "the labels")
+    if isinstance(cell, dict):
+        values = list(cell.values())
+        if all(isinstance(value, int | float) or cell_text(value).lower() in LABEL_WORDS for value in values):
+            return flagged_labels(cell, list(cell))
+        cell = values[0] if len(values) == 1 else cell
+    if any(isinstance(each, dict | list) for each in (cell if isinstance(cell, list) else [cell])):
+        raise ValueError(
+            "the label is nested (data.response_column takes a path into it, such as label[0].name)"
+        )
+    return cell
+
+
 def flagged_labels(record: Record, columns: Sequence[str]) -> list[str] | None:
     """The columns that hold a 1 or an x. People leave the others blank, but a row with only blanks has no label."""
     words = {column: cell_text(record.get(column)).strip().lower() for column in columns}

@@ -14,6 +14,7 @@ class Dialect(NamedTuple):
     option: str = "source"  # The one that overrules that.
     order: int = 0  # Those that uncover a record for the others come first.
     fits: Callable[[list[Record]], bool] | None = None  # Of a sample. Without it, one changed record decides.
+    is_annotation: bool = False  # The export of a labelling tool, which may be about images or audio too.
 
 
 def objects_in(value: object) -> list[Record]:

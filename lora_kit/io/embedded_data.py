@@ -3,38 +3,83 @@
 import base64
 import gzip
 import hashlib
-import io
 import json
+import shutil
+import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
+from typing import IO, cast
 
 from ..runtime.hosts import hosted_platform
 from .types import NewRow, Record, Row
 
-
-def pack_rows(parts: Mapping[str, Sequence[Row | NewRow | Record]]) -> tuple[bytes, str]:
-    """Gzipped JSON with a fixed header, and the checksum of the JSON."""
-    packed, checksum = io.BytesIO(), hashlib.sha256()
-    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
-        for piece in _json_pieces(parts):
-            plain = piece.encode(errors="backslashreplace")
-            file.write(plain)
-            checksum.update(plain)
-    return packed.getvalue(), checksum.hexdigest()
+MEDIA_OPENING = b',"media":[\n'  # Each image or clip then has a line, so that they can be read one at a time.
+MAX_BYTES_IN_MEMORY = 20_000_000
+Parts = Mapping[str, Sequence[Row | NewRow | Record]]
 
 
-def _json_pieces(parts: Mapping[str, Sequence[Row | NewRow | Record]]) -> Iterator[str]:
+class PackedRows:
+    """Gzipped JSON with a fixed header. `checksum` is that of the JSON. `media` yields each file with its key."""
+
+    def __init__(self, parts: Parts, media: Iterable[tuple[str, bytes]] | None = None) -> None:
+        self.file, self.lock = tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY), Lock()  # noqa: SIM115
+        checksum = hashlib.sha256()
+        # Images and audio are compressed already, so more effort would gain nothing.
+        with gzip.GzipFile("", "wb", 1 if media else 6, self.file, mtime=0) as zipped:
+            for piece in _json_pieces(parts, media):
+                zipped.write(plain := piece.encode(errors="backslashreplace"))
+                checksum.update(plain)
+        self.size, self.checksum = self.file.tell(), checksum.hexdigest()
+
+    def write_to(self, target: IO[bytes]) -> None:
+        with self.lock:
+            self.file.seek(0)
+            shutil.copyfileobj(self.file, target)
+
+    @property
+    def content(self) -> bytes:
+        with self.lock:
+            self.file.seek(0)
+            return self.file.read()
+
+
+def _json_pieces(parts: Parts, media: Iterable[tuple[str, bytes]] | None) -> Iterator[str]:
     """A thousand rows at a time, so that a large file is not held again as JSON."""
     yield "{"
     for at, (name, rows) in enumerate(parts.items()):
         yield f"{',' if at else ''}{json.dumps(name)}:["
-        step = 1 if name == "media" else 1000
-        for start in range(0, len(rows), step):
-            listed = json.dumps(rows[start : start + step], ensure_ascii=False, separators=(",", ":"))
+        for start in range(0, len(rows), 1000):
+            listed = json.dumps(rows[start : start + 1000], ensure_ascii=False, separators=(",", ":"))
             yield f"{',' if start else ''}{listed[1:-1]}"
         yield "]"
+    if media:
+        yield MEDIA_OPENING.decode()
+        for at, (key, content) in enumerate(media):
+            yield f'{"," if at else ""}{{"key":"{key}","base64":"{base64.b64encode(content).decode()}"}}\n'
+        yield "]"
     yield "}"
+
+
+def open_unzipped(path: Path) -> IO[bytes]:
+    """A browser may have unzipped the download."""
+    with path.open("rb") as file:
+        is_zipped = file.read(2) == b"\x1f\x8b"
+    return cast(IO[bytes], gzip.open(path)) if is_zipped else path.open("rb")
+
+
+@dataclass
+class CarriedFiles:
+    """The images or audio of a data file, which are read as they are needed."""
+
+    path: Path
+
+    def __iter__(self) -> Iterator[Record]:
+        with open_unzipped(self.path) as file:
+            file.readline()
+            yield from (json.loads(line.lstrip(b",")) for line in file if not line.startswith(b"]"))
 
 
 def unpack_rows(text: str) -> dict[str, list[Row]]:
@@ -42,17 +87,21 @@ def unpack_rows(text: str) -> dict[str, list[Row]]:
     return json.loads(gzip.decompress(base64.b64decode(text)))
 
 
-def find_rows(name: str, checksum: str) -> dict[str, list[Row]]:
+def find_rows(name: str, checksum: str) -> dict[str, list[Row] | CarriedFiles]:
     """Read the data file that came with this notebook: beside it, on Drive, or by upload."""
     for path in _places_of(name):
         try:
-            content = path.read_bytes()
-            is_zipped = content.startswith(b"\x1f\x8b")  # A browser may have unzipped it.
-            plain = gzip.decompress(content) if is_zipped else content
+            with open_unzipped(path) as file:
+                rows = file.readline()
+                found = hashlib.sha256(rows)
+                for line in file:
+                    found.update(line)
         except (OSError, EOFError, zlib.error):
-            plain = b""
-        if hashlib.sha256(plain).hexdigest() == checksum:
-            return json.loads(plain)
+            found = hashlib.sha256()
+        if found.hexdigest() == checksum:
+            if not rows.endswith(MEDIA_OPENING):
+                return json.loads(rows)
+            return json.loads(rows + b"]}") | {"media": CarriedFiles(path)}
         print(f"Passed over {path}: its checksum is wrong, so it is incomplete or from another build.")
     raise RuntimeError(f"Put {name}, the second download, in the working folder, and try again.")
 

@@ -6,8 +6,10 @@ from .column_finder import ColumnFinder
 from .dialect import object_in, objects_in
 from .header import count_header_words
 from .json_values import UNREAD_COLUMN, scan_json
-from .table import Table
+from .table import FileError, Table
 from .types import Record
+
+INDEX = "index"
 
 
 def read_json(text: str, table: Table) -> None:
@@ -52,7 +54,19 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     """The rows inside one object, or None when the object is itself the only row."""
     lists = {key: value for key, value in whole.items() if isinstance(value, list)}
     if "columns" in lists and "data" in lists:
+        ids = lists.get("index", [])
+        if (
+            len(ids) == len(lists["data"])
+            and are_ids(ids)
+            and all(isinstance(row, list) for row in lists["data"])
+        ):
+            return [
+                [INDEX, *lists["columns"]],
+                *([key, *row] for key, row in zip(ids, lists["data"], strict=True)),
+            ]
         return [lists["columns"], *lists["data"]]
+    if (images := objects_in(lists.get("images"))) and (notes := objects_in(lists.get("annotations"))):
+        return join_coco(images, notes)
     lists = {key: items for key, items in lists.items() if items}
     if is_one_record(whole) or any(map(is_conversation, lists.values())):
         return None
@@ -71,8 +85,27 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     if len(objects) == 1 and (inner := unwrap_json(first, table)):
         return inner
     if all(key.isdigit() for key in first):  # By column, as pandas saves it.
-        return [{name: column.get(key) for name, column in objects.items()} for key in first]
-    return list(objects.values())
+        objects = {key: {name: column.get(key) for name, column in objects.items()} for key in first}
+    keeps_keys = are_ids(list(objects))
+    return [{INDEX: key} | record if keeps_keys else record for key, record in objects.items()]
+
+
+def are_ids(keys: list[object]) -> bool:
+    """And not the row numbers that pandas writes where a table has no index of its own."""
+    return list(map(str, keys)) != list(map(str, range(len(keys))))
+
+
+def join_coco(images: list[Record], annotations: list[Record]) -> list[object]:
+    """Each caption with the name of its image. Raises FileError."""
+    if "caption" not in annotations[0]:
+        raise FileError(
+            "unsupported_format", "It is a COCO file of boxes or masks. Only captions can be trained on."
+        )
+    names = {str(image.get("id")): image.get("file_name") for image in images}
+    return [
+        {"file_name": names.get(str(each.get("image_id"))), "caption": each.get("caption")}
+        for each in annotations
+    ]
 
 
 def is_one_record(whole: Record) -> bool:

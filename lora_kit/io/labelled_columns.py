@@ -1,9 +1,13 @@
 """The columns of texts to classify, and of their labels."""
 
+import re
+
 from .cells import LABEL_WORDS, cell_text
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
 from .unused_columns import holds_mostly, is_prose
 
+ID_NAME = re.compile(r"(?i)(.*[\W_])?(id|uuid|index|hash|url|path|width|height|duration|timestamp)([\W_].*)?")
+SCORE_NAMES = ("score", "rating", "stars", "grade", "similarity")
 USUAL_PAIRS = (
     ("text", "textpair"),
     ("texta", "textb"),
@@ -25,24 +29,65 @@ def holds_flags(find: ColumnFinder, column: str) -> bool:
     return bool(words) and words <= {*LABEL_WORDS, "x"} - {"-1", "good", "bad"}
 
 
+def varies(find: ColumnFinder, column: str) -> bool:
+    return len({cell_text(record.get(column)) for record in find.sample}) > 1 or len(find.sample) == 1
+
+
+def find_flags(find: ColumnFinder, columns: list[str]) -> list[str]:
+    """Two or more columns of 0 and 1. One that is always 1 counts something."""
+    flags = [column for column in columns if holds_flags(find, column)]
+    flags = [c for c in flags if varies(find, c) or not LABEL_WORDS.get(cell_text(find.values(c)[0]).lower())]
+    return flags if len(flags) > 1 and any(varies(find, column) for column in flags) else []
+
+
+def holds_answers(find: ColumnFinder, column: str, words: bool = False) -> bool:
+    """Not a constant or an id. With `words`, no numbers or speakers either."""
+    if words and (holds_mostly(find, column, lambda cell: not re.search(r"[^\W\d]", str(cell)))):
+        return False
+    if words and re.search(r"speaker|client|gender|accent|folder|lang|locale", fold_name(column)):
+        return False
+    return varies(find, column) and not ID_NAME.fullmatch(column) and not find.is_index(column)
+
+
 def find_texts(find: ColumnFinder, taken: list[str]) -> list[str]:
-    by_name = {fold_name(column): column for column in find.columns if column not in taken}
+    plain = [
+        c for c in find.columns if c not in taken and not holds_mostly(find, c, lambda v: isinstance(v, dict))
+    ]
+    by_name = {fold_name(column): column for column in plain}
     for pair in USUAL_PAIRS:
         if by_name.keys() >= {*pair}:
             return [by_name[name] for name in pair]
-    ranks = [find.usual(part, besides=taken) for part in ("prompt", "text", "context")]
-    prose = [column for column in by_name.values() if holds_mostly(find, column, is_prose)]
-    return [find.only(next(filter(None, [*ranks, prose]), []), "prompt_column")]
+    prose = [column for column in plain if holds_mostly(find, column, is_prose)]
+    if len(prose) == 2 and len({re.sub(r"\d|[ab]$", "", fold_name(column)) for column in prose}) == 1:
+        return prose
+    ranks = [[c for c in find.usual(part) if c in plain] for part in ("prompt", "text", "context")]
+    # A column called user may hold the user's words, or their name.
+    spaced = [
+        [c for c in rank if holds_mostly(find, c, lambda v: " " in str(v) or is_prose(v))] for rank in ranks
+    ]
+    return [find.only(next(filter(None, [*spaced, *ranks, prose]), []), "prompt_column")]
 
 
 def find_labels(find: ColumnFinder, taken: list[str]) -> list[str]:
     spare = [column for column in find.columns if column not in taken and find.values(column)]
-    flags = [column for column in spare if holds_flags(find, column)]
-    named = find.usual("outcome", besides=taken) or find.usual("response", besides=taken)
-    if not named and len(flags) > 1:
+    if named := find.usual("outcome", besides=taken):
+        return [find.only([column for column in named if varies(find, column)] or named, "response_column")]
+    likely = [column for column in spare if holds_answers(find, column)]
+    repeating = [name for name in likely if 2 * len({*map(str, find.values(name))}) <= len(find.values(name))]
+    scores = [column for column in likely if fold_name(column) in SCORE_NAMES]
+    answers = find.usual("response", besides=taken)
+    written = [
+        column for column in answers if column not in repeating and holds_mostly(find, column, is_prose)
+    ]
+    if not answers and (flags := find_flags(find, spare)):
         return flags
-    repeating = [name for name in spare if 2 * len({*map(str, find.values(name))}) <= len(find.values(name))]
-    return [find.only(named or (spare if len(spare) == 1 else repeating), "response_column")]
+    ranks = [
+        [column for column in answers if column not in written],
+        list(dict.fromkeys([*scores, *repeating])),
+        answers,
+        likely if len(likely) == 1 else spare if len(spare) == 1 else [],
+    ]
+    return [find.only(next(filter(None, ranks), []), "response_column")]
 
 
 def match_labelled(

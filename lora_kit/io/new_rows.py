@@ -16,6 +16,7 @@ from .table import ErrorCell, Table, without_error_cells
 from .types import NewRow, Record, Row, RowMapping
 
 PROMPT_ARGUMENTS = ("prompt", "second", "instruction", "context", "template")
+MAX_PARAGRAPH_LINES = 8  # On average.
 ANSWER_STAND_IN = "\0answer"  # A column that no file has.
 Ask = Callable[[Record], Row]  # Gives a row with a prompt, or raises ValueError with why there is none.
 NumberedRow = tuple[int, NewRow]
@@ -26,10 +27,30 @@ def rows_to_answer(table: Table, trained: RowMapping | None, options: ReadOption
     options = ReadOptions(prompt_column=options.prompt_column, prompt_template=options.prompt_template)
     followed = with_paths(table, options.columns)
     if trained and trained[1].keys() & {"response", "flags"}:
-        ask = ask_like_training(trained, followed.columns)
+        ask = ask_like_training(trained, followed)
     else:
         ask = ask_by_usual_names(followed, options)
     return in_file_order(table, [to_new_row(record, table, ask) for record in followed.records])
+
+
+def by_lines(table: Table) -> Table:
+    """In a list with a few blank lines, what stands between them is no paragraph."""
+    texts = [str(record["text"]) for record in table.records] if table.prose == "paragraph" else []
+    if not texts or sum(text.count("\n") for text in texts) < MAX_PARAGRAPH_LINES * len(texts):
+        return table
+    lines = Table(["text"], prose="line")
+    for start, text in zip(table.numbers, texts, strict=True):
+        for number, line in enumerate(text.split("\n"), start):
+            lines.add(number, {"text": line})
+    lines.notes = [note for note in table.notes if note.code != "read_as_text"]
+    return lines
+
+
+def only_text_column(table: Table) -> str:
+    """That of plain text, or the one beside an index that pandas left without a name."""
+    find = ColumnFinder(table.columns, table.sample())
+    find.ignore_index(besides=())
+    return "text" if table.prose else "0" if find.columns == ["0"] else ""
 
 
 def to_new_row(record: Record, table: Table, ask: Ask, shown: Record | None = None) -> NewRow:
@@ -74,12 +95,14 @@ def in_file_order(table: Table, rows: list[NewRow]) -> list[NumberedRow]:
     return sorted(numbered, key=lambda pair: pair[0])
 
 
-def ask_like_training(trained: RowMapping, columns: list[str]) -> Ask:
+def ask_like_training(trained: RowMapping, table: Table) -> Ask:
     """The training rows' own reader, given a stand-in for the answer."""
-    function, arguments = trained
+    (function, arguments), columns = trained, table.columns
     needed = named_columns({name: arguments.get(name) for name in PROMPT_ARGUMENTS})
     present = {column.strip().casefold(): column for column in columns}
     found = {name: name if name in columns else present.get(name.strip().casefold()) for name in needed}
+    if len(found) == 1 and (only := only_text_column(table)):
+        found = dict.fromkeys(found, only)
     if missing := [repr(name) for name, column in found.items() if column is None]:
         raise ShapeError(
             "prompt_columns_missing",
@@ -99,6 +122,8 @@ def ask_like_training(trained: RowMapping, columns: list[str]) -> Ask:
 
 def ask_by_usual_names(table: Table, options: ReadOptions) -> Ask:
     """After training on conversations, or on rows that the app has not seen: a column of prompts or of chats."""
+    if only := only_text_column(table):
+        options = ReadOptions(prompt_column=only)
     try:
         function, found = recognise_shape(
             ColumnFinder(table.columns, table.records[:200]), options, ["prompts"]

@@ -54,5 +54,10 @@ def list_numbers(numbers: Sequence[int], unit: str, limit: int = 8) -> str:
     return f"{unit}s {', '.join(parts[:-1])} and {parts[-1]}"
 
 
+def some_names(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(repr(name[-80:]) for name in names[:limit]) + more
+
+
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

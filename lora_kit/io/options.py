@@ -5,6 +5,7 @@ from typing import Literal
 
 PASSAGE_TOKENS = 768  # With room for a wrong estimate, within the 1,024 that plain text is trained at.
 MAX_EVAL_ROWS = 500
+RESOLUTION = 1024  # The most that training gives an image unasked, as the side of a square.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ReadOptions(FileOptions):
     response_column: str = ""
     prompt_template: str = ""
     media_column: str = "auto"
+    resolution: int = RESOLUTION  # A larger image is stored with about as many pixels as this square.
     needs_answer: bool = False  # Rules out plain text, and prompts alone.
     keep_columns: bool = False  # Keeps the other columns, for a reward function.
     passage_tokens: int = PASSAGE_TOKENS

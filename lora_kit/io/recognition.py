@@ -11,7 +11,7 @@ from .preference_columns import match_judged
 from .reward_columns import match_prompts, name_kept_columns, note_answer
 from .supervised_columns import find_response, likely_shape, match_columns, match_text_and_answer
 from .types import RowMapping
-from .unused_columns import note_unused, warn_of_unused
+from .unused_columns import note_unused, warn_of_rejected, warn_of_unused
 
 
 def recognise_shape(find: ColumnFinder, options: ReadOptions, wanted: Sequence[str]) -> RowMapping:
@@ -80,6 +80,7 @@ def recognise_labelled(find: ColumnFinder, options: ReadOptions) -> RowMapping:
     find.ignore_index(besides=chosen)
     arguments = match_labelled(find, *chosen, named) | ({"template": template} if template else {})
     if "chat" not in arguments:
+        warn_of_rejected(find, named_columns(arguments))
         note_unused(find, "from_labelled_text", named_columns(arguments), arguments)
     return "from_labelled_text", arguments
 

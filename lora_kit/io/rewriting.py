@@ -12,13 +12,15 @@ from .table import SAMPLE_RECORDS, Table, columns_of
 from .types import Record
 
 
-def rewrite_table(table: Table, options: ReadOptions) -> Table:
+def rewrite_table(table: Table, options: ReadOptions, only_annotations: bool = False) -> Table:
     """A table with the paths that the options name as columns, and in no dialect."""
     table = with_paths(table, options.columns)
     if options.format == "text":
         return table
     sample = varied_sample(table)
     for name, dialect in DIALECTS.items():
+        if only_annotations and not dialect.is_annotation:
+            continue
         if is_written_in(dialect, sample) and not overrules_options(dialect, sample, options):
             table = with_paths(apply_dialect(table, dialect), options.columns)
             table.dialects += (name,)

@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
-from .cells import cell_text, fill_template, flagged_labels, is_good, parse_nested, without_nulls
+from .cells import (
+    cell_text,
+    fill_template,
+    flagged_labels,
+    is_good,
+    listed_labels,
+    parse_nested,
+    without_nulls,
+)
 from .messages import make_exchange, to_messages, to_turns, with_tools
 from .openings import before_answer, earlier_turns, opening_turns, split_exchange
 from .types import Message, Record, Row, RowMapping, Shape
@@ -166,7 +174,7 @@ def from_labelled_text(
         return from_messages({chat: without_nulls(record.get(chat))}, chat)
     texts = [fill_template(record, template) if template else cell_text(record.get(prompt or ""))]
     texts += [cell_text(record.get(second))] if second else []
-    label = record.get(response) if response else flagged_labels(record, flags)
+    label = listed_labels(record.get(response)) if response else flagged_labels(record, flags)
     if not all(text.strip() for text in texts):
         raise ValueError("the text is empty")
     if not (answer := cell_text(label).strip()):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .answer_kinds import LABEL_CHARACTERS, find_answer_kind, last_answer, up_to_answer
-from .targets import SeveralLabels, TargetError, find_targets
+from .targets import SeveralLabels, TargetError, find_targets, without_zero_decimals
 from .types import Row
 
 
@@ -18,7 +18,7 @@ class Merged(NamedTuple):
 
 
 def fold_label(label: str) -> str:
-    return re.sub(r"[\s_]+", "", label).casefold()
+    return re.sub(r"[\s_]+", "", without_zero_decimals(label)).casefold()
 
 
 def usual_spellings(trained: Sequence[str], measured: Sequence[str]) -> dict[str, str]:

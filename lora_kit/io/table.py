@@ -1,6 +1,6 @@
 """The records of a file, what was skipped in reading it, and the limits on its size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -70,6 +70,14 @@ class Table(Noted):
     def skip(self, number: int, reason: str) -> None:
         self.skipped.setdefault(reason, []).append(number)
 
+    def last_number(self) -> int:
+        lists = (self.numbers, *self.broken.values(), *self.skipped.values())
+        return max((numbers[-1] for numbers in lists if numbers), default=0)
+
+    def subset(self, places: Sequence[int]) -> "Table":
+        records, numbers = [self.records[at] for at in places], [self.numbers[at] for at in places]
+        return replace(self.emptied(), records=records, numbers=numbers)
+
     def emptied(self) -> "Table":
         """A copy without the records, which can be changed while this one stays as it is."""
         broken = {reason: list(numbers) for reason, numbers in self.broken.items()}
@@ -77,7 +85,8 @@ class Table(Noted):
 
 
 def columns_of(records: list[Record]) -> list[str]:
-    return list(dict.fromkeys(chain.from_iterable(records)))
+    """A key that starts with NUL is the reader's own."""
+    return [key for key in dict.fromkeys(chain.from_iterable(records)) if not key.startswith("\0")]
 
 
 def without_error_cells(record: Record, columns: list[str]) -> Record:
@@ -95,9 +104,7 @@ def check_file_size(size: int) -> None:
         )
 
 
-def check_unpacked_size(size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise FileError(
-            "file_too_large",
-            f"Unpacked, it is over {MAX_UNPACKED_BYTES / 1e6:,.0f} MB, the limit. Use a part of it.",
-        )
+def check_unpacked_size(size: int, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_UNPACKED_BYTES):
+        amount = f"{limit / 1e9:,.0f} GB" if limit > 1e9 else f"{limit / 1e6:,.0f} MB"
+        raise FileError("file_too_large", f"Unpacked, it is over {amount}, the limit. Use a part of it.")

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean, pstdev
 
 from .answer_kinds import NUMBER, are_class_numbers, last_answer
@@ -24,10 +25,19 @@ class TargetError(ValueError):
         self.code, self.answers = code, answers
 
 
+def is_list(answer: str) -> bool:
+    return answer.startswith("[") and answer.endswith("]")
+
+
+def without_zero_decimals(label: str) -> str:
+    """pandas writes 1 as 1.0 once its column has a gap."""
+    return re.sub(r"\A(-?\d+)\.0\Z", r"\1", label)
+
+
 def split_labels(answer: str, separator: str) -> list[str]:
     """From a list, in JSON or as Python prints it, or else from a cell with separators."""
     parts = answer.split(separator) if separator else [answer]
-    if answer.startswith("[") and answer.endswith("]"):
+    if is_list(answer):
         try:
             listed = parse_nested(answer, "the labels")
             parts = list(map(cell_text, listed)) if isinstance(listed, list) else parts
@@ -57,9 +67,9 @@ def has_decimal_commas(answers: Sequence[str]) -> bool:
 
 def find_separator(answers: Sequence[str]) -> str:
     """The mark between a cell's labels. A comma inside one label's name parts words that never recur."""
-    cells = set(answers)
-    for mark in SEPARATORS:
-        joined = [split_labels(cell, mark) for cell in cells if mark in cell]
+    cells = {answer for answer in answers if not is_list(answer)}
+    for mark in (*SEPARATORS, "#"):  # doccano joins labels with #.
+        joined = [labels for cell in cells if len(labels := split_labels(cell, mark)) > 1]
         parts = Counter(part for cell in cells for part in split_labels(cell, mark))
         recurring = sum(all(parts[part] > 1 for part in labels) for labels in joined)
         if joined and 2 * recurring >= len(joined) and len(parts) <= len(answers) / 2:
@@ -67,10 +77,20 @@ def find_separator(answers: Sequence[str]) -> str:
     return ""
 
 
+def find_inseparable(cells: Sequence[str]) -> set[tuple[str, str]]:
+    """Pieces that only ever stand side by side, with a comma between them. They are one label's name."""
+    pieces = [[piece.strip() for piece in cell.split(",")] for cell in {*cells} if not is_list(cell)]
+    counts = Counter(piece for own in pieces for piece in own)
+    pairs = Counter(pair for own in pieces for pair in pairwise(own))
+    return {(a, b) for (a, b), count in pairs.items() if a and b and counts[a] == counts[b] == count > 1}
+
+
 def are_quantities(answers: Sequence[str]) -> bool:
     """And not the numbers of classes. Raises TargetError where they are neither, or could be either."""
     comma = has_decimal_commas(answers)
-    numbers = Counter(answer for answer in answers if read_quantity(answer, comma) is not None)
+    numbers = Counter(
+        without_zero_decimals(answer) for answer in answers if read_quantity(answer, comma) is not None
+    )
     if numbers.total() < len(answers) / 2 or len(numbers) < 3:
         return False
     if comma and all(re.fullmatch(r"\d+(,\d+)?", answer) for answer in numbers):
@@ -94,11 +114,10 @@ def find_problem_type(rows: Sequence[Row]) -> str:
     answers = [last_answer(row) for row in rows]
     if are_quantities(answers):
         return "regression"
-    lists = [answer for answer in answers if answer[:1] + answer[-1:] == "[]"]
-    if len(lists) >= len(answers) / 2:
-        several = any(len(split_labels(answer, "")) != 1 for answer in {*lists})
-    else:
-        several = bool(find_separator(answers))
+    lists = [answer for answer in answers if is_list(answer)]
+    # A few cells in brackets may be labels such as [other], but not those that quote their items.
+    listed = {each for each in lists if len(lists) >= len(answers) / 2 or each[1] in "\"'"}
+    several = any(len(split_labels(answer, "")) != 1 for answer in listed) or bool(find_separator(answers))
     return "multi_label_classification" if several else "single_label_classification"
 
 
@@ -117,12 +136,22 @@ class OneLabel:
             )
             raise TargetError("one_label", message, [last_answer(row) for row in rows[:1]])
         once = [label for label, count in self.counts.items() if count == 1]
-        if len(self.labels) > MAX_LABELS or len(once) > max(3, 0.7 * self.counts.total()):
+        if len(once) > max(3, 0.7 * self.counts.total()):
             message = (
                 f"It has {len(self.labels):,} different values in {len(rows):,} rows, so they are not labels. "
                 "Name the column of labels, or use the method sft to have a model write such answers."
             )
-            raise TargetError("too_many_labels", message, once)
+            raise TargetError("too_many_labels", message, self._answers_with(once, rows))
+        if len(self.labels) > MAX_LABELS:
+            rarest = [label for label, _ in self.counts.most_common()[MAX_LABELS:]]
+            message = (
+                f"It has {len(self.labels):,} labels, and the limit is {MAX_LABELS:,}. Merge the rarest."
+            )
+            raise TargetError("too_many_labels", message, self._answers_with(rarest, rows))
+
+    def _answers_with(self, labels: Sequence[str], rows: Sequence[Row]) -> list[str]:
+        wanted = set(labels)
+        return [last_answer(row) for row in rows if wanted.intersection(self.labels_of(row))]
 
     @property
     def other(self) -> int | None:
@@ -151,12 +180,21 @@ class SeveralLabels(OneLabel):
 
     def __init__(self, rows: Sequence[Row], separator: str = "auto") -> None:
         cells = [last_answer(row) for row in rows]
-        marks = (mark for mark in SEPARATORS if any(mark in cell and cell[0] != "[" for cell in cells))
+        bare = (
+            [] if any(cell.startswith('["') for cell in cells) else cells
+        )  # Beside lists, each is one label.
+        marks = (mark for mark in SEPARATORS if any(mark in cell and cell[0] != "[" for cell in bare))
         self.separator = find_separator(cells) or next(marks, "") if separator == "auto" else separator
+        self.inseparable = find_inseparable(cells) if self.separator == "," else set()
         super().__init__(rows)
 
     def labels_of(self, row: Row) -> list[str]:
-        return split_labels(last_answer(row), self.separator)
+        answer = last_answer(row)
+        if not self.inseparable or is_list(answer):
+            return split_labels(answer, self.separator)
+        pieces = answer.split(",")
+        marks = ["," if (a.strip(), b.strip()) in self.inseparable else "\0" for a, b in pairwise(pieces)]
+        return split_labels("".join(map(str.__add__, pieces, [*marks, ""])), "\0")
 
     def expected(self, row: Row) -> str:
         return join_labels(self.labels_of(row))

@@ -10,6 +10,7 @@ from .paths import path_root
 TELLING_PARTS = "chat prompt context response text system tools history chosen rejected label extra"
 OPTION_LIST = r"choices|options|candidates|alternatives|endings|answerchoices|answeroptions|选项"
 ONE_OPTION = r"(option|choice|alternative|opt?|answer|ans|ending|sol|distractor|选项)([a-j]|\d)|[a-j]"
+REJECTED = r"(reject|ignor|discard)e?d?"
 MEDIA_COLUMN = r"(image|img|image|photo|video|audio)s?((path|url|file|name|filename)s?)?"
 MEDIA_FILE = r"\.(jpe?g|png|gif|webp|mp4|mov|avi|webm|mkv|wav|mp3|flac|ogg)['\"\]}]*$"
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
@@ -79,7 +80,25 @@ def warn_of_unused(find: ColumnFinder, used: list[str], arguments: Mapping[str, 
             f"Remove those rows, or {fix}."
         )
         find.note("bad_answers_trained", message, level="warning")
-    return options + media + verdicts
+    return options + media + verdicts + warn_of_rejected(find, roots)
+
+
+def warn_of_rejected(find: ColumnFinder, used: list[str]) -> list[str]:
+    """Warns of the unused columns in which a reviewer turned rows down, and returns them."""
+    words = {
+        column: {str(cell).strip().lower()[:20] for cell in find.values(column)} for column in find.columns
+    }
+    found = [
+        column
+        for column, own in words.items()
+        if column not in used and len(own) <= 5 and any(re.fullmatch(REJECTED, word) for word in own)
+    ]
+    if found:
+        message = f"{list_columns(found)} seems to reject some rows, and they are used like the others."
+        find.note(
+            "bad_answers_trained", f"{message} Remove those rows, unless that is meant.", level="warning"
+        )
+    return found
 
 
 def has_bad(find: ColumnFinder, column: str) -> bool:

@@ -1,20 +1,22 @@
 """Loading the file that the trained model is to answer."""
 
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 from ..io import files
 from ..io.archives import Archive
+from ..io.collection import Collection, Reason, note_unused_files
 from ..io.embedded_data import find_or_upload
-from ..io.new_rows import NumberedRow, rows_to_answer
+from ..io.new_rows import NumberedRow, by_lines, rows_to_answer
 from ..io.notes import DataError, Note, count_of, list_numbers
-from ..io.options import FileOptions
-from ..io.table import Table
+from ..io.options import FileOptions, ReadOptions
+from ..io.table import FileError, Table
 from ..io.types import NewRow
 from ..media.columns import kind_of_file
+from ..media.layouts import read_to_answer
 from ..media.new_rows import media_to_answer
-from ..media.tables import read_media_table
+from .collections import collect_tables, collect_texts, table_names
+from .contents import is_collection
 from .dataset import Dataset, print_notes
 from .loading import ReadTable, Stores, store_for
 from .media import MEDIA_KINDS
@@ -46,27 +48,39 @@ def read_new_rows(
 ) -> NewRows:
     kind = MEDIA_KINDS.get(like.options.kind)
     try:
-        archive = _open_files(source) if kind and isinstance(source, Path) else None
-        if archive:
-            table = read_media_table(archive, options, evaluation=True)
+        collection = _collect(source, like, options) if isinstance(source, Path) else None
+        archive = collection.archive if collection else None
+        if collection:
+            table = collection.train
         else:
-            table = source if isinstance(source, Table) else read_table(source, options, None)
+            table = source if isinstance(source, Table) else by_lines(read_table(source, options, None))
         if kind:
             template = str(like.mapping[1].get("template", "")) if like.mapping else ""
-            rows = media_to_answer(
-                table, archive, kind.name, store_for(kind.name, media), template, like.rows
-            )
+            store = store_for(kind.name, media, like.options.resolution)
+            rows = media_to_answer(table, archive, kind.name, store, template, like.rows)
         else:
             rows = rows_to_answer(table, like.mapping, like.options)
     except DataError as error:
         return NewRows([], [error.note])
-    return NewRows([row for _, row in rows], [*table.notes, *_note_unanswered(rows, table.unit)])
+    unused = collection.unused(Reason("it is not of the kind that the model answers")) if collection else {}
+    notes = [*table.notes, *note_unused_files(unused), *_note_unanswered(rows, table.unit)]
+    return NewRows([row for _, row in rows], notes)
 
 
-def _open_files(path: Path) -> Archive | None:
-    """A zip, a folder, or one image or audio file. None for a table."""
-    several = path.is_dir() or zipfile.is_zipfile(path)
-    return Archive(path, whole=not several) if several or kind_of_file(path.name) else None
+def _collect(path: Path, like: Dataset, options: FileOptions) -> Collection | None:
+    """Of a zip, a folder, or one image or audio file. None for a table."""
+    takes_media, several = like.options.kind in MEDIA_KINDS, is_collection(path)
+    if not (several or (takes_media and kind_of_file(path.name))):
+        return None
+    archive = Archive(path, whole=not several)
+    if takes_media and any(map(kind_of_file, archive.sizes)):
+        return read_to_answer(archive, ReadOptions(kind=like.options.kind, **vars(options)))
+    if tables := table_names(archive):
+        return collect_tables(archive, tables, options, split=False)
+    if not (collection := collect_texts(archive, options, labelled=False)).train.records:
+        raise FileError("nothing_to_read", "It holds nothing that this model can answer.")
+    collection.train.prose = "file"
+    return collection
 
 
 def _note_unanswered(rows: list[NumberedRow], unit: str) -> list[Note]:

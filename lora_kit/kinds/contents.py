@@ -7,15 +7,18 @@ from pathlib import Path
 
 from ..documents.formats import DOCUMENT_NAME, HTML_OPENING
 from ..io.archives import LITTER, Archive
+from ..io.collection import ABOUT_THE_DATA
 from ..io.options import ReadOptions
+from ..io.splits import find_splits
 from ..media.columns import kind_of_file
-from ..media.tables import TABLE_NAME
+from ..media.layouts import index_media
+from ..media.tables import METADATA_NAME
+from .collections import table_names
 from .known import KINDS
 from .media import MEDIA_KINDS
 
 PLAIN_NAME = re.compile(r"(?i)\.te?xt(\.gz)?$")  # Such a file may as well hold a table.
-METADATA_NAME = re.compile(r"(?i)(^|/)metadata\.(csv|tsv|jsonl|parquet|xlsx)$")
-ABOUT_THE_DATA = re.compile(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$")
+FILES_A_DOCUMENT = 10  # With more images or clips than this for each, the documents only describe them.
 
 
 def is_document_name(name: str) -> bool:
@@ -43,36 +46,55 @@ def is_collection(path: Path) -> bool:
         return False
     if {"[Content_Types].xml", "mimetype", "xl/workbook.xml"} & {*names}:
         return False
-    return len(names) != 1 or bool(kind_of_file(names[0])) or is_document_name(names[0])
+    if len(names) != 1:
+        return True
+    return bool(kind_of_file(names[0])) or is_document_name(names[0]) or names[0].lower().endswith(".zip")
 
 
 def holds_media(archive: Archive, options: ReadOptions) -> bool:
     """Documents come with images too, and images with a README or with a text file for each."""
-    stems = {name.rpartition(".")[0].casefold() for name in archive.sizes if kind_of_file(name)}
-    if not stems or options.kind in MEDIA_KINDS:
-        return bool(stems)
+    has_media = any(map(kind_of_file, archive.sizes))
+    if not has_media or options.kind in MEDIA_KINDS:
+        return has_media
+    index, tables = index_media(archive, options.kind)[1], table_names(archive)
     documents = list(filter(DOCUMENT_NAME.search, archive.sizes))
-    has_table = any(map(TABLE_NAME.search, archive.sizes))
-    as_text = options.media_column == "none" and not has_table
-    if documents and (as_text or options.wants_passages):
+    if options.media_column == "none" or (documents and options.wants_passages):
+        return False
+    pages = [name for name in documents if not PLAIN_NAME.search(name)]
+    figures = {
+        each
+        for name in pages
+        if not re.search(r"(?i)\.(pdf|docx?)$", name)
+        for each in index.mentioned_in(name)
+    }
+    takes_documents = KINDS[options.kind].takes_documents
+    if takes_documents and 2 * len(figures) >= len(index.names):
         return False
     if any(map(METADATA_NAME.search, archive.sizes)):
         return True
-    others = [
-        name
-        for name in documents
-        if not (PLAIN_NAME.search(name) and name.rpartition(".")[0].casefold() in stems)
-    ]
+    texts = [name for name in documents if PLAIN_NAME.search(name)]
+    answers = {*index.described_by([*texts, *tables])} | {name for name in texts if index.named_like(name)}
+    others = [name for name in documents if name not in answers]
     if all(map(ABOUT_THE_DATA.search, others)):
-        return len(stems) > len(others) or has_table
-    return all(map(PLAIN_NAME.search, others)) and len(stems) > 10 * len(others)
+        return bool(answers) or len(index.names) > (FILES_A_DOCUMENT * len(tables) or len(others))
+    wants_pages = takes_documents and not options.needs_answer and not all(map(PLAIN_NAME.search, others))
+    return not wants_pages and len(index.names) > FILES_A_DOCUMENT * len(others)
 
 
-def holds_documents(archive: Archive) -> bool:
+def holds_documents(archive: Archive, options: ReadOptions) -> bool:
     """A README or a licence beside tables does not count, since a downloaded data set has one."""
     documents = list(filter(DOCUMENT_NAME.search, archive.sizes))
-    has_table = any(map(TABLE_NAME.search, archive.sizes))
-    return bool(documents) and not (has_table and all(map(ABOUT_THE_DATA.search, documents)))
+    takes_documents = KINDS[options.kind].takes_documents and (
+        options.wants_passages or not options.needs_answer
+    )
+    if table_names(archive):
+        return bool(takes_documents) and not all(map(ABOUT_THE_DATA.search, documents))
+    return bool(documents) and not ("classes" in KINDS[options.kind].shapes and are_split_lists(documents))
+
+
+def are_split_lists(names: list[str]) -> bool:
+    """As train.txt and test.txt, which hold a row on each line."""
+    return all(map(PLAIN_NAME.search, names)) and bool(find_splits({name: name.split("/") for name in names}))
 
 
 def reads_as_document(unit: str, options: ReadOptions) -> bool:

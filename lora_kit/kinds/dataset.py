@@ -54,6 +54,9 @@ class Dataset(Noted):
     media: Mapping[str, bytes] = field(default_factory=dict)  # The rows' images or audio, by key.
     passage_tokens: int = 0  # Where its rows are the passages of documents, about the most of one.
     documents: tuple[DocumentFacts, ...] = ()
+    files_used: int = 0  # Of a zip or a folder, with those of its test rows.
+    files_left_out: dict[str, list[str]] = field(default_factory=dict)  # By reason, all its other files.
+    reads_as_text: bool = False  # Whether rows with images or audio would do without them.
     test: "Dataset | None" = None  # The rows of its test folder, which are not among `rows`.
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..documents.folders import Document
 from ..documents.pairs import PAIR_COLUMNS, with_sources
-from ..io.notes import Level, Note, count_of
+from ..io.notes import Level, Note, count_of, some_names
 from ..io.table import Progress, Table
 from ..io.types import Record, Row, RowMapping
 from .dataset import Dataset, DocumentFacts
@@ -13,7 +13,8 @@ from .holding_out import NO_COMPARISON, Parts, choose_wordings, shuffled
 from .kind import Kind
 from .text import TEXT
 
-MAX_REMARKS = 5
+MAX_REMARKS = 8
+NO_LOSS = ("not_a_document", "source_of_a_page")  # Skipping such a file needs no warning.
 
 
 class Documents(Kind):
@@ -61,7 +62,9 @@ def add_documents(dataset: Dataset, documents: Iterable[Document], progress: Pro
         remarked += [document] if document.remark else []
         if progress:
             progress(len(dataset.rows))
-    dataset.documents = tuple(files)
+    dataset.documents, dataset.files_used = tuple(files), sum(bool(each.passages) for each in files)
+    for each in (each for each in files if not each.passages):
+        dataset.files_left_out.setdefault(each.remark, []).append(each.name)
     dataset.numbers = list(range(1, len(dataset.rows) + 1))
     expect_passages(dataset)
     notes = list(_remarks(remarked, dataset.name))
@@ -72,27 +75,18 @@ def add_documents(dataset: Dataset, documents: Iterable[Document], progress: Pro
 
 
 def _remarks(documents: list[Document], source_name: str) -> Iterator[Note]:
-    def level(document: Document) -> Level:
-        return "notice" if document.passages else "warning"
-
-    others = [repr(each.name[-80:]) for each in documents if each.code == "not_a_document"]
-    remarked = sorted(
-        (each for each in documents if each.code != "not_a_document"), key=lambda each: bool(each.passages)
-    )
-    for each in remarked[:MAX_REMARKS]:
-        which = (
-            ""
-            if each.name == source_name
-            else f"{each.name!r:.200}{'' if each.passages else ' is skipped'}. "
+    """One note for each remark, with the files that it is about. Skipped documents come first."""
+    groups: dict[tuple[bool, str, str], list[str]] = {}
+    for each in documents:
+        groups.setdefault((bool(each.passages) or each.code in NO_LOSS, each.code, each.remark), []).append(
+            each.name
         )
-        yield Note(each.code, which + each.remark, level=level(each))
-    if rest := remarked[MAX_REMARKS:]:
-        names = ", ".join(repr(each.name[-80:]) for each in rest[:20])
-        message = f"{count_of(len(rest), 'more file')} could not be read whole, or as UTF-8: {names}."
-        yield Note("more_document_remarks", message, level=level(rest[0]))
-    if others:
-        amount, examples = count_of(len(others), "file"), ", ".join(others[:3])
-        yield Note(
-            "not_a_document",
-            f"Skipped {amount} not in Markdown, text, HTML, Word or PDF, such as {examples}.",
-        )
+    ordered = sorted(groups.items(), key=lambda group: group[0][0])
+    for (is_minor, code, remark), names in ordered[:MAX_REMARKS]:
+        skipped = "" if is_minor and code not in NO_LOSS else "Skipped "
+        which = "" if names == [source_name] else f"{skipped}{some_names(names)}. "
+        yield Note(code, which + remark, level="notice" if is_minor else "warning")
+    if rest := [name for _, names in ordered[MAX_REMARKS:] for name in names]:
+        message = f"{count_of(len(rest), 'more file')} could not be read whole, or as UTF-8: {some_names(rest, 20)}."
+        level: Level = "notice" if ordered[MAX_REMARKS][0][0] else "warning"
+        yield Note("more_document_remarks", message, level=level)

@@ -1,32 +1,36 @@
 """From a source to rows. The page, the command line and the notebook all come this way."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..documents.folders import read_documents, to_document
 from ..io import files
 from ..io.archives import Archive
+from ..io.collection import Collection, Reason
 from ..io.column_finder import list_columns
-from ..io.notes import DataError, Note
-from ..io.options import FileOptions, ReadOptions
-from ..io.table import FileError, Progress, Table
+from ..io.folder_labels import find_labels
+from ..io.notes import DataError, Note, some_names
+from ..io.options import RESOLUTION, FileOptions, ReadOptions
+from ..io.table import SAMPLE_RECORDS, FileError, Progress, Table
 from ..io.types import Row, Shape
 from ..io.unpacking import unpack_file
-from ..media.columns import MediaKind, find_media
+from ..media.columns import MediaKind, find_media, kind_of_file
+from ..media.layouts import read_to_train
 from ..media.store import MediaStore
-from ..media.tables import read_media_table
+from . import collections
 from .contents import holds_documents, holds_media, is_collection, is_document, reads_as_document
 from .dataset import HOLDS, Dataset, print_notes
 from .documents import add_documents
 from .known import KINDS, kind_of
 from .media import MEDIA_KINDS
-from .split_folders import has_test_files, settle_test, split_by_folder
+from .split_folders import settle_test, split_documents
+from .trying import leads_to_rows, with_tried_choices
 
 Place = str | Path | Mapping[str, str] | Table
 ReadTable = Callable[[Path, FileOptions, Progress | None], Table]
-Stores = MediaStore | Callable[[MediaKind], MediaStore] | None
+Stores = MediaStore | Callable[[MediaKind, int], MediaStore] | None
+TRIED_FILES = 5  # A choice of columns is tried on so many images or clips.
 
 
 def load_rows(
@@ -60,6 +64,7 @@ def load_rows(
         # A sample's rows have no numbers that the user could look up.
         faults = () if isinstance(source, Mapping) else kind_of(dataset).check(dataset)
         print_notes(dataset.name, [*dataset.notes, *faults, *_summary(dataset)])
+        print_notes(f"{dataset.name}, test files", dataset.test.notes if dataset.test else [])
     return dataset
 
 
@@ -81,8 +86,10 @@ def name_of(source: Place) -> str:
     return (path.resolve() if path.is_dir() else path).name or str(path)
 
 
-def store_for(kind: MediaKind, media: Stores) -> MediaStore:
-    return media(kind) if callable(media) else media or MediaStore(MEDIA_KINDS[kind].file_check())
+def store_for(kind: MediaKind, media: Stores, resolution: int = RESOLUTION) -> MediaStore:
+    if callable(media):
+        return media(kind, resolution)
+    return media or MediaStore(MEDIA_KINDS[kind].file_check(resolution))
 
 
 def _as_they_are(rows: list[Row], options: ReadOptions) -> Dataset:
@@ -123,8 +130,8 @@ class _Loader:
                 self.add_path(dataset, Path(source).expanduser() if isinstance(source, str) else source)
         except DataError as error:
             dataset.notes.append(_with_default_offered(error.note, options.file_options))
-        if options.max_test_rows != 0 and not options.evaluation and not isinstance(source, Mapping):
-            dataset = dataset if dataset.test else split_by_folder(dataset)
+        if options.max_test_rows != 0 and not options.evaluation and dataset.documents:
+            dataset = split_documents(dataset)
             settle_test(dataset)
         return dataset.sampled(options.max_rows)
 
@@ -148,37 +155,82 @@ class _Loader:
         add_documents(dataset, [document])
 
     def add_archive(self, dataset: Dataset, archive: Archive) -> None:
-        options = dataset.options
+        options, kind = dataset.options, KINDS[dataset.options.kind]
+        tables, texts = collections.table_names(archive), collections.text_names(archive)
         if holds_media(archive, options):
-            self.add_table(dataset, read_media_table(archive, options, options.evaluation), archive)
-            looks_for_test = dataset.media and options.max_test_rows != 0 and not options.evaluation
-            if looks_for_test and has_test_files(archive, options):
-                # The training files settle the columns and the prompt, so that both sides are asked alike.
-                alike = replace(dataset.settled_options, evaluation=True, max_rows=options.max_test_rows)
-                dataset.test = Dataset(dataset.name, alike)
-                with suppress(DataError):
-                    self.add_archive(dataset.test, archive)
-        elif holds_documents(archive):
-            add_documents(
-                dataset, read_documents(archive, options.passage_tokens, options.encoding), self.progress
+            self.add_collection(dataset, read_to_train(archive, options))
+        elif "classes" in kind.shapes and len(texts) > len(tables) and find_labels(texts)[0]:
+            self.add_collection(dataset, collections.collect_texts(archive, options, labelled=True))
+        elif holds_documents(archive, options):
+            documents = read_documents(archive, options.passage_tokens, options.encoding)
+            add_documents(dataset, documents, self.progress)
+        elif tables or texts:
+            self.add_collection(
+                dataset, collections.collect_tables(archive, tables or texts, options, split=True)
             )
         else:
-            message = "It is an archive or a folder with no documents, images or audio."
-            raise FileError("nothing_to_read", f"{message} For a table, give that one file.")
+            message = f"It holds no tables, documents, images or audio: {some_names([*archive.sizes]) or 'nothing'}."
+            raise FileError("nothing_to_read", f"{message} Unpack any zip that is inside.")
+
+    def add_collection(self, dataset: Dataset, collection: Collection) -> None:
+        options, table, test = dataset.options, collection.train, collection.test
+        archive = collection.archive
+        if test and options.evaluation:
+            collections.leave_out_side(collection, table, Reason("it is not a test file", "notice"))
+            table, test = test, None
+        elif test and options.max_test_rows == 0:
+            collections.leave_out_side(
+                collection, test, Reason("it is a test file, and others are measured on")
+            )
+            test = None
+        self.add_table(dataset, table, archive)
+        collections.account_for_rows(collection, table, dataset)
+        if test and dataset.rows:
+            # The training files settle the columns and the prompt, so that both sides are asked alike.
+            alike = replace(dataset.settled_options, evaluation=True, max_rows=options.max_test_rows)
+            self.add_table(tested := Dataset(dataset.name, alike), test, archive)
+            dataset.test = tested.sampled(options.max_test_rows)
+            settle_test(dataset)
+        if test and dataset.test:
+            collections.account_for_rows(collection, test, dataset.test)
+        elif test:
+            collections.leave_out_side(
+                collection, test, Reason("it is a test file that cannot be used", None)
+            )
+        collections.close_account(collection, dataset)
 
     def add_table(self, dataset: Dataset, table: Table, archive: Archive | None = None) -> None:
+        self.read(dataset, table, archive)
+        sample = table.subset(range(0, len(table.records), len(table.records) // SAMPLE_RECORDS + 1))
+
+        def read(options: ReadOptions) -> Dataset:
+            trial = Dataset(dataset.name, replace(options, max_rows=TRIED_FILES))
+            replace(self, progress=None).read(trial, sample, archive)
+            return trial
+
+        dataset.notes = [with_tried_choices(note, dataset.options, read) for note in dataset.notes]
+        if dataset.media and dataset.options.kind not in MEDIA_KINDS and len(dataset.columns) > 2:
+            dataset.reads_as_text = table.unit != "file" and leads_to_rows(
+                dataset.options, {"media_column": "none"}, read
+            )
+
+    def read(self, dataset: Dataset, table: Table, archive: Archive | None) -> None:
         options = dataset.options
         dataset.columns = tuple(table.columns)
-        may_be_named = archive or options.kind in MEDIA_KINDS
-        found, columns = find_media(table, options.media_column, embedded=not may_be_named)
-        if found:
-            store = store_for(found, self.media)
-            MEDIA_KINDS[found].read_files(dataset, table, columns, archive, store, self.progress)
-        elif archive and options.media_column != "none":
-            message = f"Its table names none of its files. The columns are {list_columns(table.columns)}."
-            raise FileError("table_names_no_files", f"{message} Add file_name.")
-        else:
-            KINDS[options.kind].read(dataset, table)
+        has_files = bool(archive and any(map(kind_of_file, archive.sizes)))
+        try:
+            named = has_files or options.kind in MEDIA_KINDS
+            found, columns = find_media(table, options.media_column, embedded=not named)
+            if found:
+                store = store_for(found, self.media, options.resolution)
+                MEDIA_KINDS[found].read_files(dataset, table, columns, archive, store, self.progress)
+            elif has_files and options.kind in MEDIA_KINDS:
+                message = f"Its table names none of its files. The columns are {list_columns(table.columns)}."
+                raise FileError("table_names_no_files", f"{message} Add file_name.")
+            else:
+                KINDS[options.kind].read(dataset, table)
+        except DataError as error:
+            dataset.notes.append(error.note)
 
 
 def _with_default_offered(note: Note, options: FileOptions) -> Note:

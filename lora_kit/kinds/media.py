@@ -1,23 +1,23 @@
 """Images and audio. Each file is decoded as it is read, so that a broken one is named early."""
 
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
 from ..io.archives import Archive
-from ..io.notes import Note
+from ..io.column_finder import ColumnFinder
+from ..io.notes import Note, count_of
 from ..io.overlap import MIN_PROMPTS
-from ..io.rewriting import with_paths
+from ..io.rewriting import rewrite_table
 from ..io.rows import sample_rows
 from ..io.table import Progress, Table
 from ..io.types import Media, Row
-from ..media.columns import MediaKind, kind_of_file, recognise_media
+from ..media.columns import MediaKind, recognise_media
 from ..media.rows import from_media
-from ..media.store import Check, MediaStore, media_of, take_media
-from ..media.tables import some_names
+from ..media.store import Check, MediaStore, media_of
+from ..media.taking import Span, Taker
 from ..tokens.image_encoder import in_parts
 from .checks import check_garbled, check_leftovers, check_repeats, check_turn_order, check_weights
 from .dataset import Dataset
@@ -32,7 +32,7 @@ class MediaFiles(Kind, ABC):
     name: MediaKind
 
     @abstractmethod
-    def file_check(self) -> Check:
+    def file_check(self, resolution: int) -> Check:
         """It is imported late, since only some notebooks install the packages that it needs."""
 
     def read_files(
@@ -46,36 +46,47 @@ class MediaFiles(Kind, ABC):
     ) -> None:
         """`columns` hold the files, or name them in `archive`. Raises ShapeError."""
         options, taken = dataset.options, count(1)
-        table = with_paths(table, options.columns)
+        table = rewrite_table(table, options, only_annotations=True)
         dataset.describe_table(table)
         dataset.shape = self.name
-        arguments = recognise_media(table, self.name, columns, options)
+        find = ColumnFinder([column for column in table.columns if column not in columns], table.sample())
+        arguments = recognise_media(find, self.name, columns, options)
+        dataset.notes += find.notes
         dataset.mapping, dataset.media = ("from_media", arguments), store.files
+        taker = Taker(store, archive)
 
-        def take(cell: object, folder: str) -> Media:
+        def take(cell: object, folder: str, span: Span | None) -> Media:
             if progress:
                 progress(next(taken))
-            return take_media(store, archive, cell, folder)
+            return taker(cell, folder, span)
 
         # Decoding is slow, so the sample is drawn before it.
-        records, numbers = (
-            sample_rows(each, options.max_rows, options.seed) for each in (table.records, table.numbers)
-        )
-        to_row = partial(from_media, take=take, **arguments)  # type: ignore[arg-type]
-        dataset.add_rows(replace(table, records=records, numbers=numbers), to_row)
-        if archive and records is table.records and (unused := self._unused_files(archive, dataset.rows)):
-            dataset.note("files_not_used", f"No row uses {len(unused):,} of its files: {some_names(unused)}.")
-
-    def _unused_files(self, archive: Archive, rows: list[Row]) -> list[str]:
-        """Only in the folders that rows draw on, since another may be the test split."""
-        used = {each["name"] for row in rows for each in media_of(row["messages"])}
-        folders = set(map(posixpath.dirname, used))
-        beside = (name for name in archive.sizes if posixpath.dirname(name) in folders)
-        return [name for name in beside if name not in used and kind_of_file(name) == self.name]
+        sample = table.subset(sample_rows(list(range(len(table.records))), options.max_rows, options.seed))
+        dataset.add_rows(sample, partial(from_media, take=take, **arguments))  # type: ignore[arg-type]
 
     def check(self, dataset: Dataset) -> Iterator[Note]:
         for check in (check_repeats, check_turn_order, check_garbled, check_leftovers, check_weights):
             yield from check(dataset)
+        yield from self._check_copies(dataset)
+
+    def _check_copies(self, dataset: Dataset) -> Iterator[Note]:
+        """An image may have several captions, but its copy in another label's folder is a mistake."""
+        first: dict[str, tuple[str, str]] = {}
+        found = []
+        for row in dataset.rows:
+            *asked, answer = row["messages"]
+            files = media_of(asked)
+            own = ", ".join(each["name"] for each in files), answer["content"]
+            earlier = first.setdefault(
+                repr([(turn["content"], [each["key"] for each in files]) for turn in asked]), own
+            )
+            if files and earlier[1] != own[1] and (earlier[0] != own[0] or self.name == "audio"):
+                found.append(
+                    f"{own[0]!r:.80} has {own[1]!r:.60}, and {earlier[0]!r:.80} has {earlier[1]!r:.60}"
+                )
+        if found:
+            message = f"{count_of(len(found), 'row')} with an earlier row's {self.name} but another answer"
+            yield Note("conflicting_answers", f"{message}: {'; '.join(found[:3])}.", level="warning")
 
     def hold_out(self, rows: list[Row], seed: int, answers: str) -> Parts:
         """The rows of one file stay on one side, whatever they ask."""
@@ -89,10 +100,10 @@ class MediaFiles(Kind, ABC):
 
 
 class Images(MediaFiles):
-    def file_check(self) -> Check:
+    def file_check(self, resolution: int) -> Check:
         from ..media.images import check_image
 
-        return check_image
+        return partial(check_image, resolution=resolution)
 
     def as_record(self, row: Row) -> Mapping[str, object]:
         turns = [
@@ -103,7 +114,7 @@ class Images(MediaFiles):
 
 
 class Audio(MediaFiles):
-    def file_check(self) -> Check:
+    def file_check(self, resolution: int) -> Check:
         from ..media.audio import check_audio
 
         return check_audio

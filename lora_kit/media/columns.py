@@ -7,21 +7,31 @@ from typing import Literal
 from ..io.answer_kinds import parse_json
 from ..io.cells import cell_text
 from ..io.column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
+from ..io.labelled_columns import find_flags, holds_answers, several_columns
 from ..io.options import ReadOptions
-from ..io.recognition import spell_template
+from ..io.recognition import note_nested_answers, spell_template
 from ..io.table import Table
+from ..io.unused_columns import warn_of_rejected
+from .subtitles import time_columns
 
 MediaKind = Literal["image", "audio"]
 
 IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|jfif|png|webp|hei[cf]|avif|gif|bmp|tiff?)(\?\S*)?\s*$|^data:image/")
-AUDIO_NAME = re.compile(r"(?i)\.(wav|flac|mp3|og[ga]|opus|aiff?|m4a|aac|wma|amr)(\?\S*)?\s*$|^data:audio/")
-AUDIO_OPENING = re.compile(rb"RIFF....WAVE|FORM|fLaC|OggS|ID3|\xff[\xe0-\xff]", re.DOTALL)
+AUDIO_NAME = re.compile(
+    r"(?i)\.(wav|flac|mp3|og[ga]|opus|aiff?|m4[ab]|aac|caf|web[am]|wma|amr)(\?\S*)?\s*$|^data:audio/"
+)
+AUDIO_OPENING = re.compile(rb"RIFF....WAVE|FORM|fLaC|OggS|ID3|....ftypM4[AB]|\xff[\xe0-\xff]", re.DOTALL)
 IMAGE_PARTS = ("image", "image_url", "input_image")
 ANSWER_NAMES = "transcription transcript sentence caption ground_truth description"
 PROMPTS = {
     "label": "What does this image show? Answer with its label.",
     "json": "Read this image, and give its fields as JSON.",
     "text": "Write the text that goes with this image.",
+}
+WITHOUT_ANSWERS = {
+    "image": "Add a metadata.csv with the columns file_name and answer, or put the files in a folder for each label.",
+    "audio": "Add a metadata.csv with the columns file_name and transcription, or a .txt or .srt file beside each "
+    "recording. A folder's name is no transcript.",
 }
 
 
@@ -94,43 +104,54 @@ def find_media(
     return "image" if any(map(is_embedded, inline)) or (inline and not embedded) else None, []
 
 
+def _find_answers(find: ColumnFinder, kind: MediaKind, taken: list[str]) -> list[str]:
+    """The column of the answers, or for images one of 0 and 1 for each label."""
+    spare = [column for column in find.columns if column not in taken and find.values(column)]
+    spare = [column for column in spare if not is_embedded(find.values(column)[0])]
+    own = [c for name in ANSWER_NAMES.split() for c in spare if fold_name(c) == fold_name(name)]
+    answers, texts, labels = (find.usual(part, besides=taken) for part in ("response", "text", "outcome"))
+    usual = (
+        [*own, *texts, *answers, *chat_columns(find)]
+        if kind == "audio"
+        else [*answers, *own, *texts, *labels]
+    )
+    if usual := [column for column in usual if column in spare]:
+        return usual[:1]
+    if kind == "image" and (flags := find_flags(find, spare)):
+        return flags
+    if not (likely := [column for column in spare if holds_answers(find, column, words=kind == "audio")]):
+        columns = f"The other columns are {list_columns(find.columns)}. " if find.columns else ""
+        message = f"Nothing says what to answer. {columns}{WITHOUT_ANSWERS[kind]}"
+        raise ShapeError("media_without_answers", message, "response_column" if columns else "source")
+    return [find.only(likely, "response_column")]
+
+
 def recognise_media(
-    table: Table, kind: MediaKind, media: list[str], options: ReadOptions
+    find: ColumnFinder, kind: MediaKind, media: list[str], options: ReadOptions
 ) -> dict[str, object]:
-    """The keyword arguments of from_media. `media` holds the columns of the files. Raises ShapeError."""
-    find = ColumnFinder([column for column in table.columns if column not in media], table.sample())
+    """The keyword arguments of from_media. `find` lacks `media`, the columns of the files. Raises ShapeError."""
     prompt_template = options.prompt_template
-    response = options.response_column and find.spelled(options.response_column, "response_column")
-    if kind == "image" and (chats := [c for c in chat_columns(find) if response in ("", c)]):
+    named = several_columns(find, options.response_column, "response_column")
+    if kind == "audio":
+        times = time_columns(find.columns)
+        response = (named or _find_answers(find, kind, times))[0]
+        if find.holds_chats(response):
+            message = f"{response!r} holds conversations. The last answer of each is taken as its transcript."
+            find.note("transcripts_from_chats", message, "response_column", "warning")
+        return {"media": media[:1], "response": response} | ({"times": times} if times else {})
+    if chats := [column for column in chat_columns(find) if named in ([], [column])]:
         return {"media": media, "chat": chats[0]}
     prompt = options.prompt_column and find.spelled(options.prompt_column, "prompt_column")
-    prompt = "" if kind == "audio" else prompt or find.first("prompt", [response])
-    if not response:
-        texts = [
-            c
-            for c in find.columns
-            if c != prompt and any(cell_text(v) for v in find.values(c)[:1] if not is_embedded(v))
-        ]
-        own = [c for name in ANSWER_NAMES.split() for c in texts if fold_name(c) == fold_name(name)]
-        usual = [
-            find.usual("response", besides=[prompt]),
-            own,
-            find.usual("text", "outcome", besides=[prompt]),
-        ]
-        usual = [own, *usual] if kind == "audio" else usual
-        if not (found := next(filter(None, [*(names[:1] for names in usual), texts]), [])):
-            raise ShapeError(
-                "media_without_answers",
-                "Nothing says what to answer. Add a metadata.csv with the columns file_name and "
-                f"{'transcription' if kind == 'clips' else 'answer'}, or put the files in a folder for each label.",
-            )
-        response = find.only(found, "response_column")
-    if kind == "audio":
-        return {"media": media[:1], "response": response}
+    prompt = prompt or find.first("prompt", named)
+    response, *more = named or _find_answers(find, kind, [prompt])
+    note_nested_answers(find, response)
+    warn_of_rejected(find, [prompt, response])
     if re.search(r"\{[^{}]+\}", re.sub(r"\{\{|\}\}", "", prompt_template)):
         prompt_template = spell_template(find, prompt_template, response)[0]
     answers = [cell_text(cell) for cell in find.values(response)]
-    repeated = response in find.usual("outcome") or 2 * len(set(answers)) <= len(answers)
+    repeated = more or response in find.usual("outcome") or 2 * len(set(answers)) <= len(answers)
     usual_prompt = PROMPTS["json" if any(map(parse_json, answers[:3])) else "label" if repeated else "text"]
     template = prompt_template or ("{" + prompt + "}" if prompt else usual_prompt)
-    return {"media": media, "template": template, "response": response}
+    return {"media": media, "template": template} | (
+        {"flags": [response, *more]} if more else {"response": response}
+    )

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from ..io.archives import Archive
 from ..io.column_finder import ColumnFinder, ShapeError, chat_columns
@@ -15,7 +14,9 @@ from ..io.table import FileError, Table
 from ..io.types import Record, Row
 from .columns import MediaKind, find_media, is_embedded, listed_files
 from .rows import from_media
-from .store import MEDIA_MARK, MediaStore, take_media
+from .store import MEDIA_MARK, MediaStore
+from .subtitles import time_columns
+from .taking import Taker
 
 INLINE_FILE = re.compile(r"data:[\w/+.-]+;base64,(?:[\w+/=]|\\[/nr])*")  # Also as JSON escapes it.
 
@@ -36,11 +37,11 @@ def media_to_answer(
         )
     find = ColumnFinder([column for column in table.columns if column not in columns], table.sample())
     asking = image_prompt(find, template, train_rows) if kind == "image" else {}
-    take = partial(take_media, store, archive)
+    take, times = Taker(store, archive), time_columns(find.columns) if kind == "audio" else []
 
     def ask(record: Record) -> Row:
         answered = {**record, ANSWER_STAND_IN: "answer"}
-        messages = from_media(answered, take, columns, ANSWER_STAND_IN, **asking)["messages"]
+        messages = from_media(answered, take, columns, ANSWER_STAND_IN, times=times, **asking)["messages"]
         return {"prompt": messages[:-1] if messages[-1]["role"] == "assistant" else messages}
 
     rows = []

@@ -3,21 +3,56 @@
 import re
 from collections.abc import Callable, Sequence
 
-from ..io.cells import cell_text, fill_template, parse_nested, without_nulls
+from ..io.answer_kinds import parse_json
+from ..io.cells import cell_text, fill_template, flagged_labels, parse_nested, without_nulls
+from ..io.collection import FOLDER
+from ..io.dialect import object_in, objects_in
 from ..io.messages import to_messages
 from ..io.table import without_error_cells
+from ..io.targets import join_labels
 from ..io.types import Media, Record, Row
 from .columns import file_of_part, listed_files
-from .store import MEDIA_MARK
+from .store import MEDIA_MARK, media_of
+from .subtitles import span_of
 
-FOLDER = "\0folder"  # In a record from an archive: where the table is that names its files.
-Take = Callable[[object, str], Media]
+Take = Callable[[object, str, tuple[float, float] | None], Media]
+# Quick speech has 20 characters a second. The rest is room for a short clip.
+MAX_CHARACTERS_A_SECOND, SPARE_CHARACTERS = 35, 40
+
+
+def transcript_in(cell: object) -> str:
+    """A cell's text, the text inside its JSON, or the last answer of its conversation."""
+    value = parse_json(cell) or cell if isinstance(cell, str) else cell
+    if turns := objects_in(value):
+        value = to_messages(turns)[-1]["content"] if turns[0].keys() & {"role", "from"} else value
+    inside = (object_in(value).get(key) for key in ("text", "transcript", "transcription", "sentence"))
+    value = next((each for each in inside if isinstance(each, str)), value)
+    if isinstance(value, dict | list):
+        raise ValueError(
+            "the transcript is JSON with no text field (data.response_column takes a path into it)"
+        )
+    return cell_text(value)
+
+
+def _answer_of(record: Record, response: str, flags: Sequence[str], is_audio: bool) -> str:
+    if flags:
+        labels = flagged_labels(record, flags)
+        return "" if labels is None else join_labels(labels) or "[]"
+    cell = without_error_cells(record, [response]).get(response)
+    return (transcript_in(cell) if is_audio else cell_text(cell)).strip()
 
 
 def from_media(
-    record: Record, take: Take, media: Sequence[str], response: str = "", template: str = "", chat: str = ""
+    record: Record,
+    take: Take,
+    media: Sequence[str],
+    response: str = "",
+    template: str = "",
+    chat: str = "",
+    flags: Sequence[str] = (),
+    times: Sequence[str] = (),
 ) -> Row:
-    """Raises ValueError with the reason to leave the record out."""
+    """`times` are the columns of a clip's start and end. Raises ValueError with the reason to leave the record out."""
     files = [file for column in media for file in listed_files(record.get(column))]
     if chat:
         turns = parse_nested(without_nulls(record.get(chat)), "the messages")
@@ -28,7 +63,7 @@ def from_media(
     else:
         fixed = not re.search(r"\{[^{}]+\}", re.sub(r"\{\{|\}\}", "", template))
         prompt = re.sub(r"([{}])\1", r"\1", template) if fixed else fill_template(record, template)
-        answer = cell_text(without_error_cells(record, [response]).get(response)).strip()
+        answer = _answer_of(record, response, flags, is_audio=not template)
         turns = [{"role": "user", "content": prompt or "<image>"}, {"role": "assistant", "content": answer}]
     marked, files = mark_files(turns if isinstance(turns, list) else [], files)
     messages, waiting = to_messages(marked, record.get("system") if chat else None), iter(files)
@@ -37,11 +72,17 @@ def from_media(
         if marks or not first:
             raise ValueError("it has more images than places for them")
         first["content"] = MEDIA_MARK * len(files) + first["content"]
+    folder, span = str(record.get(FOLDER, "")), span_of(record, *times) if times else None
     for message in messages:
         if count := message["content"].count(MEDIA_MARK):
             if message["role"] != "user":
                 raise ValueError("an image is in a message that is not the user's")
-            message["media"] = [take(next(waiting), str(record.get(FOLDER, ""))) for _ in range(count)]
+            message["media"] = [take(next(waiting), folder, span) for _ in range(count)]
+    for clip in (each for each in media_of(messages) if "seconds" in each):
+        if len(messages[-1]["content"]) > SPARE_CHARACTERS + MAX_CHARACTERS_A_SECOND * clip["seconds"]:
+            raise ValueError(
+                f"{clip['name']!r} lasts {clip['seconds']:g} seconds, too short for its transcript"
+            )
     return {"messages": messages}
 
 

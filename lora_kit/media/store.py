@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ..io.archives import Archive
 from ..io.types import Media, Message, Row
+from .disk_files import DiskFiles
 
 MEDIA_MARK = "\ufffc"  # Unicode's stand-in for an object. It marks the place of each in a message's text.
 MAX_MEDIA_BYTES = 50_000_000
@@ -26,14 +26,15 @@ def with_names(text: str, row: Row) -> str:
 
 
 class MediaStore:
-    """The images or audio files that rows refer to. `files` holds their bytes, by key.
+    """The images or audio files that rows refer to. `files` gives their bytes by key, from the disk.
 
     `check` is check_image or check_audio, and `packed` holds the files that travel in the notebook.
     """
 
     def __init__(self, check: Check, packed: Iterable[Mapping[str, str]] = ()) -> None:
-        self.check, self.checked = check, dict[bytes, Media]()
-        self.files = {each["key"]: base64.b64decode(each["base64"]) for each in packed}
+        self.check, self.checked, self.files = check, dict[bytes, Media](), DiskFiles()
+        for each in packed:
+            self.files[each["key"]] = base64.b64decode(each["base64"])
 
     def add(self, name: str, content: bytes) -> Media:
         if len(content) > MAX_MEDIA_BYTES:
@@ -49,23 +50,3 @@ class MediaStore:
             return self.add(Path(path).name, Path(path).expanduser().read_bytes())
         except ValueError as fault:
             raise ValueError(f"{path} {fault}.") from None
-
-
-def take_media(store: MediaStore, archive: Archive | None, cell: object, folder: str = "") -> Media:
-    """From a cell that holds the bytes, or names a file of the archive. An address is never fetched."""
-    given = cell if isinstance(cell, dict) else {"path": cell}
-    name = str(given.get("path") or given.get("url") or "")
-    inline = re.match(r"data:[\w/+.-]+;base64,", name)
-    shown = "embedded file" if inline or not name else name[-200:]
-    try:
-        if isinstance(content := given.get("bytes"), bytes):
-            return store.add(shown, content)
-        if inline:
-            return store.add(shown, base64.b64decode(re.sub(r"[^\w+/]", "", name[inline.end() :]) + "==="))
-        if re.match(r"\w+://", name):
-            raise ValueError("is an address, and none is fetched (put the file in the zip)")
-        if not name or not archive:
-            raise ValueError("is missing (zip the files with the table that names them)")
-        return store.add(found := archive.find(name, folder), archive.read(found, MAX_MEDIA_BYTES))
-    except ValueError as fault:
-        raise ValueError(f"{repr(shown) if name and not inline else 'its file'} {fault}") from None

@@ -1,139 +1,149 @@
-"""A table of the images or audio in a zip or a folder: from its metadata, or from how they are filed."""
+"""The tables of a zip or a folder that name its images or audio."""
 
+import csv
 import posixpath
 import re
-from collections.abc import Iterable
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 
-from ..io.archives import OUTSIDE, Archive
-from ..io.decoding import decode_pieces
-from ..io.files import read_content
-from ..io.options import FileOptions
-from ..io.table import FileError, Table
+from ..io.cells import cell_text
+from ..io.collection import ABOUT_THE_DATA, FOLDER, TABLE_NAME, Collection, Reason
+from ..io.column_finder import ColumnFinder, fold_name
+from ..io.decoding import decode_text
+from ..io.options import ReadOptions
+from ..io.rewriting import rewrite_table
+from ..io.table import FileError, Table, columns_of
 from ..io.types import Record
-from .columns import find_media, kind_of_file
-from .rows import FOLDER
+from .columns import files_in_chat, find_media, listed_files
+from .matching import FileIndex
 
-TABLE_NAME = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)$")
-SPLIT_NAME = re.compile(
-    r"(?i)(?:.*[-_ ])?(?:(train(?:ing)?)|test(?:ing)?|val(?:id|idation)?|eval|dev)(?:[-_ ]?(?:set|data|images))?"
-)
-
-
-def some_names(names: list[str]) -> str:
-    return ", ".join(repr(name[-80:]) for name in names[:5]) + (", and more" if len(names) > 5 else "")
+FILE_COLUMN = "file_name"
+LIST_NAME = re.compile(r"(?i)\.(txt|text|list|lst|trans|tab)$|(^|/)text$")
+METADATA_NAME = re.compile(r"(?i)(^|/)metadata\.(csv|tsv|jsonl?|parquet|xlsx)$")
+SEPARATORS = ("|", "\t", ",", ";", ":", " ")
+SAMPLE_LINES = 50
 
 
-def _common_folder(names: list[str]) -> str:
-    return posixpath.commonpath(list(map(posixpath.dirname, names)) or [""])
-
-
-def of_split(names: Iterable[str], evaluation: bool) -> list[str]:
-    """Where the files are split into train and test, only one of the two. The outermost such name decides."""
-    names = list(names)
-    top = len(_common_folder(names))
-    sides: dict[bool, list[str]] = {}
-    for name in names:
-        path = TABLE_NAME.sub("", name) if TABLE_NAME.search(name) else posixpath.dirname(name)
-        if split := next(filter(None, map(SPLIT_NAME.fullmatch, path[top:].split("/"))), None):
-            sides.setdefault(not split[1], []).append(name)
-    if len(sides) < 2:
-        return names
-    return sides[evaluation]
-
-
-def read_media_table(archive: Archive, options: FileOptions, evaluation: bool = False) -> Table:
-    table = Table(unit="row")
-    if archive.outside:
-        message = f"What {OUTSIDE} is not read: {some_names(archive.outside)}."
-        table.note("file_outside_archive", message, level="warning")
-    tables = list(filter(TABLE_NAME.search, archive.sizes))
-    named = [name for name in tables if posixpath.basename(name).lower().startswith("metadata.")]
-    files = list(filter(kind_of_file, archive.sizes))
-    stems = {name.rpartition(".")[0].casefold() for name in files}
-    # 7.json beside 7.png is that image's answer, and no table.
-    others = [name for name in tables if name.casefold().removesuffix(".json") not in stems]
-    parts = {}
-    for name in of_split(named or others, evaluation):
-        part = _read_member(archive, name, options)
-        if named or find_media(part)[0]:
-            parts[name] = part
+def read_tables(
+    collection: Collection, index: FileIndex, names: list[str], options: ReadOptions
+) -> dict[str, Table]:
+    """Those of these files that are tables of the media. One that is called metadata overrules the others."""
+    names = [
+        n for n in names if (TABLE_NAME.search(n) or LIST_NAME.search(n)) and not ABOUT_THE_DATA.search(n)
+    ]
+    if metadata := list(filter(METADATA_NAME.search, names)):
+        collection.leave_out({*names} - {*metadata}, Reason("the metadata table is read instead", "notice"))
+    collection.check_size(metadata or names)
+    tables = {}
+    for name in metadata or names:
+        try:
+            table = _read_table(collection, index, name, options)
+        except FileError as error:
+            if metadata:
+                raise
+            collection.leave_out(
+                [name], Reason(f"it cannot be read ({str(error).removeprefix(f'{name}: ')})")
+            )
+            continue
+        if metadata or find_media(table)[0]:
+            tables[name] = table
         else:
-            table.note("table_not_used", f"{name!r:.80} names none of its files, and is not used.")
-    if len({posixpath.dirname(name) for name in parts}) < len(parts):
-        raise FileError(
-            "several_tables",
-            f"It holds several tables: {some_names([*parts])}. Keep one, or call it metadata.csv.",
-        )
-    for name, part in parts.items():
-        _join(table, part, name)
-    if not parts:
-        _list_files(archive, of_split(files, evaluation), table)
+            collection.leave_out([name], Reason("it names none of the files"))
+    return tables
+
+
+def _read_table(collection: Collection, index: FileIndex, name: str, options: ReadOptions) -> Table:
+    if options.header_row == "auto" and not re.search(r"(?i)\.(jsonl?|ndjson|parquet|xlsx)$", name):
+        with suppress(ValueError):  # Then the reader of tables names the fault.
+            table = Table()
+            if _read_lines(
+                decode_text(collection.archive.read(name), options.encoding, table), index, name, table
+            ):
+                return table
+    table = collection.read_table(name, options, name if TABLE_NAME.search(name) else f"{name}.csv")
+    if len(table.records) == 1 and _name_files(table.columns, index, name):  # As {"1.png": "A cat."}.
+        table = Table.of([{FILE_COLUMN: key, "text": cell} for key, cell in table.records[0].items()])
+    return _with_files_found(rewrite_table(table, options, only_annotations=True), index, name, options)
+
+
+def _name_files(cells: list[str], index: FileIndex, table: str) -> bool:
+    """Any table has small numbers, so those count only where they name most of their folders' files."""
+    sample = cells[:: len(cells) // SAMPLE_LINES + 1]
+    found = [name for cell in sample if (name := index.find(cell, table))]
+    if 2 * len(found) <= len(sample):
+        return False
+    if not all(cell.strip().isdecimal() for cell in sample):
+        return True
+    in_folders = sum(index.folders[folder] for folder in set(map(posixpath.dirname, found)))
+    return 2 * len({*cells}) > in_folders
+
+
+def _read_lines(text: str, index: FileIndex, name: str, table: Table) -> bool:
+    """Lines without a header that each open with a file, as in LJSpeech, LibriSpeech and Kaldi. False for others."""
+    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    for mark in SEPARATORS:
+        first = [line.partition(mark)[0].strip('"') for line in lines.values() if mark in line]
+        if 2 * len(first) > len(lines) and index.find(first[0], name) and _name_files(first, index, name):
+            break
+    else:
+        return False
+    rows = {
+        number: next(csv.reader([line], delimiter=mark)) if mark in ",;" else line.split(mark)
+        for number, line in lines.items()
+    }
+    widths = set(map(len, rows.values())) - {1}
+    if mark in ": " or (mark in ",;" and len(widths) > 1):  # The mark is part of the text too.
+        rows = {number: [cells[0], mark.join(cells[1:])] for number, cells in rows.items()}
+    # A speaker may stand before the text, and the same text with its numbers spelt out after it.
+    lengths = Counter[int]()
+    for cells in rows.values():
+        lengths.update({at: len(cell) for at, cell in enumerate(cells) if at})
+    place = min(at for at, length in lengths.items() if 2 * length >= max(lengths.values()))
+    for number, cells in rows.items():
+        record: Record = {FILE_COLUMN: index.find(cells[0], name) or cells[0]}
+        record |= {"text" if at == place else f"column {at + 1}": cell for at, cell in enumerate(cells) if at}
+        table.add(number, record)
+    table.columns = columns_of(table.records)
+    return True
+
+
+def _with_files_found(table: Table, index: FileIndex, name: str, options: ReadOptions) -> Table:
+    """Where a cell gives a file's id, or a name that several folders have, the file's own name takes its place."""
+    kind, columns = find_media(table)
+    if kind and len(columns) != 1:
+        return table
+    find = ColumnFinder(table.columns, table.sample())
+    find.ignore_index(besides=())
+    for column in columns or find.columns:
+        cells = [cell_text(record.get(column)) for record in table.records]
+        if any(isinstance(cell, dict | list) for cell in find.values(column)) or not _name_files(
+            cells, index, name
+        ):
+            continue
+        own = columns or fold_name(column) == fold_name(options.media_column)
+        target = column if own else FILE_COLUMN
+        records = [
+            record | {target: cell if _is_found(index, cell, name) else index.find(cell, name) or cell}
+            for record, cell in zip(table.records, cells, strict=True)
+        ]
+        return replace(table, records=records, columns=list(dict.fromkeys([*table.columns, target])))
     return table
 
 
-def _read_member(archive: Archive, name: str, options: FileOptions) -> Table:
-    try:
-        return read_content(lambda: (archive.read(name), name), options)
-    except FileError as error:
-        raise FileError(error.note.code, f"{name}: {error}", error.note.option, error.note.choices) from None
-    except ValueError as fault:
-        raise FileError("damaged_file", f"{name} {fault}. Save or copy it again.") from None
+def _is_found(index: FileIndex, written: str, table: str) -> bool:
+    with suppress(ValueError):
+        return bool(index.archive.find(written, posixpath.dirname(table)))
+    return False
 
 
-def _join(table: Table, part: Table, name: str) -> None:
-    """The rows of a later table are numbered on from the earlier one's."""
-    start = max([*table.numbers, *(number for each in table.broken.values() for number in each)], default=0)
-    table.columns += [column for column in part.columns if column not in table.columns]
-    table.unit = "row" if start else part.unit
-    table.notes += part.notes
-    if start:
-        table.note("tables_joined", f"The rows of {name} are counted from {start + 1:,}.")
-    for number, record in zip(part.numbers, part.records, strict=True):
-        table.add(start + number, record | {FOLDER: posixpath.dirname(name)})
-    for reason, numbers in part.broken.items():
-        table.broken.setdefault(reason, []).extend(start + number for number in numbers)
-    table.unread |= {start + number: record for number, record in part.unread.items()}
-    table.is_workbook |= part.is_workbook
-
-
-def _list_files(archive: Archive, names: list[str], table: Table) -> None:
-    """A file's answer is in a text file of the same name, or else is the name of its folder."""
-    table.unit = "file"
-    labels = _labels_of(names, table)
-    texts = {
-        name.rpartition(".")[0].casefold(): name
-        for ending in (".json", ".txt")
-        for name in archive.sizes
-        if name.lower().endswith(ending)
-    }
-    for number, name in enumerate(names, 1):
-        record: Record = {"file_name": name}
-        stem = name.rpartition(".")[0]
-        if beside := texts.get(stem.casefold()):
-            try:
-                record["text"] = "".join(decode_pieces(archive.read(beside), "auto", Table()))
-            except ValueError:
-                table.reject(number, f"{beside!r} cannot be read", record)
-                continue
-        if labels:
-            record["label"] = labels[name]
-        table.add(number, record)
-    table.columns = [
-        name for name in ("file_name", "text", "label") if any(name in each for each in table.records)
-    ]
-
-
-def _labels_of(names: list[str], table: Table) -> dict[str, str]:
-    """The name of each file's innermost folder that is not the same for all."""
-    top = len(_common_folder(names))
-    folders = {name: posixpath.dirname(name)[top:].strip("/").split("/") for name in names}
-    for level in range(1, max(map(len, folders.values()), default=0) + 1):
-        labels = {name: parts[-min(level, len(parts))] for name, parts in folders.items()}
-        if len({*labels.values()}) > 1:
-            if len({parts[0] for parts in folders.values() if len(parts) > level}) > 1:
-                table.note(
-                    "labels_from_folders",
-                    f"Its labels are the inner folders: {some_names(sorted({*labels.values()}))}.",
-                )
-            return labels
-    return {}
+def files_of(record: Record, columns: list[str], collection: Collection) -> list[str]:
+    """The archive's files that a record names, in these columns or in a conversation."""
+    cells = [each for column in columns for each in listed_files(record.get(column))]
+    cells += [each for cell in record.values() if isinstance(cell, list) for each in files_in_chat(cell)]
+    found = []
+    for cell in cells:
+        written = cell.get("path") or cell.get("url") if isinstance(cell, dict) else cell
+        with suppress(ValueError):
+            found.append(collection.archive.find(str(written)[:1000], str(record.get(FOLDER, ""))))
+    return found

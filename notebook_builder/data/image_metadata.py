@@ -13,9 +13,9 @@ COLOUR_SEGMENTS = (b"\xff\xe0\x00\x10JFIF\0", b"\xff\xee\x00\x0eAdobe")  # At th
 PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 
-def strip_image(content: bytes) -> tuple[bytes, Media]:
+def strip_image(content: bytes, resolution: int) -> tuple[bytes, Media]:
     """As check_image. JPEG and PNG keep their compressed pixels, unless those must be turned upright."""
-    content, size = check_image(content)
+    content, size = check_image(content, resolution)
     is_jpeg = content.startswith(JPEG_START)
     if is_jpeg or content.startswith(PNG_START):
         stripped = _strip_jpeg(content) if is_jpeg else _strip_png(content)

@@ -1,10 +1,8 @@
 """Images and audio as the app keeps them. They travel with the notebook, so they lose their metadata."""
 
-import hashlib
+from functools import partial
 
-from cachetools import LRUCache
-
-from lora_kit.io.table import MAX_FILE_BYTES
+from lora_kit.io.options import RESOLUTION
 from lora_kit.io.types import Media, Record
 from lora_kit.media.columns import MediaKind
 from lora_kit.media.store import MediaStore
@@ -13,7 +11,7 @@ from .audio_metadata import strip_audio
 from .cache import remembered
 from .image_metadata import strip_image
 
-STRIPPERS = {"image": strip_image, "audio": strip_audio}
+MAX_KEPT_BYTES = 10_000_000_000
 
 
 class ViewerFile(bytes):
@@ -22,19 +20,23 @@ class ViewerFile(bytes):
     facts: Media
 
 
-def new_store(kind: MediaKind) -> MediaStore:
-    return MediaStore(
-        lambda content: (content, content.facts) if isinstance(content, ViewerFile) else _strip(kind, content)
-    )
+def new_store(kind: MediaKind, resolution: int = RESOLUTION) -> MediaStore:
+    """Decoding is slow, and does not depend on the task or the columns. So one store serves until it is full."""
+    stores = _stores(kind, resolution)
+    if not stores or stores[0].files.size > MAX_KEPT_BYTES:
+        stores[:] = [MediaStore(partial(_strip, kind, resolution))]
+    return stores[0]
 
 
-# Decoding is slow, and does not depend on the task or the columns.
-@remembered(
-    LRUCache(MAX_FILE_BYTES, getsizeof=lambda stripped: len(stripped[0])),
-    key=lambda kind, content: (kind, hashlib.sha256(content).digest()),
-)
-def _strip(kind: MediaKind, content: bytes) -> tuple[bytes, Media]:
-    return STRIPPERS[kind](content)
+@remembered(3)
+def _stores(kind: MediaKind, resolution: int) -> list[MediaStore]:
+    return []
+
+
+def _strip(kind: MediaKind, resolution: int, content: bytes) -> tuple[bytes, Media]:
+    if isinstance(content, ViewerFile):
+        return content, content.facts
+    return strip_image(content, resolution) if kind == "image" else strip_audio(content)
 
 
 def with_viewer_files(cell: object, feature: object) -> object:

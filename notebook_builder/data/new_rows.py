@@ -60,7 +60,7 @@ def _as_problem(note: Note, name: str) -> Problem:
 @remembered(4, key=lambda selection, path, options: (selection, content_key(path), options))
 def _select(selection: Selection, path: Path, options: FileOptions) -> tuple[Selection, list[Note]]:
     kind = MEDIA_KINDS.get(selection.train.options.kind)
-    store = new_store(kind.name) if kind else None
+    store = new_store(kind.name, selection.train.options.resolution) if kind else None
     try:
         rows, notes = _read(selection, path, options, store)
     except FileError as error:

@@ -1,7 +1,6 @@
 """Rows that travelled in or beside a notebook, as a data file. A visitor may bring one, so it is checked anew."""
 
 import base64
-import gzip
 import json
 import re
 import zlib
@@ -13,8 +12,9 @@ from typing import cast
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from lora_kit.documents.folders import Document
+from lora_kit.io.embedded_data import open_unzipped
 from lora_kit.io.options import ReadOptions
-from lora_kit.io.table import MAX_UNPACKED_BYTES, FileError, Table
+from lora_kit.io.table import MAX_UNPACKED_BYTES, FileError, Table, check_unpacked_size
 from lora_kit.io.types import NewRow, Record, Row, StoredValue
 from lora_kit.kinds.dataset import Dataset
 from lora_kit.kinds.documents import add_documents
@@ -56,10 +56,8 @@ class CarriedNewRow(BaseModel):
 
 
 def read_unzipped(path: Path, limit: int = MAX_UNPACKED_BYTES) -> bytes:
-    """A browser may have unzipped the download."""
-    with path.open("rb") as file:
-        zipped = file.peek(2).startswith(b"\x1f\x8b")
-        return (gzip.GzipFile(fileobj=file) if zipped else file).read(limit)
+    with open_unzipped(path) as file:
+        return file.read(limit)
 
 
 def holds_packed_rows(path: Path) -> bool:
@@ -72,10 +70,13 @@ def holds_packed_rows(path: Path) -> bool:
 def read_parts(path: Path) -> dict[str, list[Record]]:
     """Raises FileError."""
     try:
-        parts = json.loads(read_unzipped(path))
+        check_unpacked_size(len(content := read_unzipped(path, MAX_UNPACKED_BYTES + 1)))
+        parts = json.loads(content)
         return {
             part: [dict(row) for row in parts[part]] for part in (*PARTS, TEST_PART, "media") if part in parts
         }
+    except FileError:
+        raise
     except (EOFError, OSError, RecursionError, TypeError, ValueError, zlib.error):
         raise FileError(*DAMAGED) from None
 

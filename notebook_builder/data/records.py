@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from lora_kit.io.notes import Note, count_of, list_numbers
-from lora_kit.io.options import MAX_EVAL_ROWS, PASSAGE_TOKENS, FileOptions, ReadOptions
+from lora_kit.io.options import MAX_EVAL_ROWS, PASSAGE_TOKENS, RESOLUTION, FileOptions, ReadOptions
 from lora_kit.io.table import Progress
 from lora_kit.io.types import Shape
 from lora_kit.kinds.dataset import Dataset, DocumentFacts
@@ -34,6 +34,7 @@ class DataNeeds(NamedTuple):
     evaluation_rows: int = MAX_EVAL_ROWS  # The most that are measured.
     passage_tokens: int = PASSAGE_TOKENS
     wants_passages: bool | None = None
+    resolution: int = RESOLUTION
 
     @property
     def kind(self) -> Kind:
@@ -57,6 +58,7 @@ def read_options(data: DataOptions, needs: DataNeeds, evaluation: bool = False) 
         passage_tokens=needs.passage_tokens,
         wants_passages=needs.wants_passages,
         split_word=needs.split_word,
+        resolution=max(RESOLUTION, needs.resolution),
         evaluation=evaluation,
         inherited=tuple(name for name in named if evaluation and name not in own),
         max_test_rows=0 if data.eval_source else None,

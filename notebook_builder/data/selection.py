@@ -1,15 +1,14 @@
 """The rows that a recipe takes from its sources, and how they travel to the notebook."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from lora_kit.io.embedded_data import pack_rows
+from lora_kit.io.embedded_data import PackedRows
 from lora_kit.io.options import MAX_EVAL_ROWS
 from lora_kit.io.overlap import find_overlap
 from lora_kit.io.rows import sample_rows
-from lora_kit.io.types import NewRow, Record, Row
+from lora_kit.io.types import NewRow, Row
 from lora_kit.kinds.holding_out import choose_sections, count_held_out
 from lora_kit.kinds.known import kind_of
 from lora_kit.media.store import media_of
@@ -86,29 +85,27 @@ class Selection:
         return TEST_PART if self.evaluation and self.evaluation.is_own_test else "evaluation"
 
     @cached_property
-    def packed(self) -> tuple[bytes, str] | None:
-        """The rows read from files, compressed, with their checksum. None when no file was read."""
+    def packed(self) -> PackedRows | None:
+        """The rows read from files, compressed. None when no file was read."""
         parts: dict[str, Sequence[Row | NewRow]] = {"train": self.rows} if self.train.kind == "file" else {}
         if self.evaluation and self.evaluation.kind == "file":
             parts[self.evaluation_part] = self.evaluation_rows
         if self.new_rows:
             parts["predict"] = self.new_rows
-        return pack_rows(parts | self._media_of(parts)) if parts else None
+        return PackedRows(parts, self._media_of(parts)) if parts else None
 
-    def _media_of(self, parts: Mapping[str, Sequence[Row | NewRow]]) -> dict[str, list[Record]]:
+    def _media_of(self, parts: Mapping[str, Sequence[Row | NewRow]]) -> Iterator[tuple[str, bytes]] | None:
         """The files that these rows refer to, each once."""
-        files = {**self.train.media, **(self.evaluation.media if self.evaluation else {}), **self.new_media}
-        if not files:
-            return {}
-        rows = (row for part in parts.values() for row in part)
+        stores = [self.train.media, self.evaluation.media if self.evaluation else {}, self.new_media]
+        rows = (row for part in parts.values() for row in part) if any(stores) else ()
         keys = dict.fromkeys(each["key"] for row in rows for each in media_of(row.get("messages", ())))
-        return {"media": [{"key": key, "base64": base64.b64encode(files[key]).decode()} for key in keys]}
+        return ((key, next(store[key] for store in stores if key in store)) for key in keys) if keys else None
 
     @property
     def second_file(self) -> str | None:
         """The name of the file that carries rows too large for the notebook."""
-        if self.packed and (not self.embeds or len(self.packed[0]) > EMBED_BYTES):
-            return f"data-{self.packed[1][:10]}.json.gz"
+        if self.packed and (not self.embeds or self.packed.size > EMBED_BYTES):
+            return f"data-{self.packed.checksum[:10]}.json.gz"
         return None
 
     def in_second_file(self) -> "Selection":

@@ -14,7 +14,9 @@ from lora_kit.io.table import Progress, Table
 from lora_kit.kinds.contents import PLAIN_NAME, is_document_name
 from lora_kit.kinds.documents import expect_passages
 from lora_kit.kinds.known import KINDS
+from lora_kit.kinds.labelled_texts import LABELLED_TEXTS
 from lora_kit.kinds.loading import load_rows, name_of
+from lora_kit.kinds.media import MEDIA_KINDS
 
 from ..recipe import DataOptions
 from ..recipe.presets import SAMPLES
@@ -48,6 +50,16 @@ def load_source(
     if place in SAMPLES and not path.exists():  # A goal names its sample without a folder.
         path = SAMPLES[place]
     if place and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a very long name)
+        if options.kind in MEDIA_KINDS:  # Decoding is slow, so only the rows that will be used are read.
+            limit = (
+                needs.evaluation_rows
+                if evaluation
+                else data.max_rows
+                if isinstance(data.max_rows, int)
+                else None
+            )
+            tested = 0 if data.eval_source else needs.evaluation_rows
+            options = replace(options, max_rows=limit, max_test_rows=tested, seed=data.seed)
         return _load_file(path, options, progress)
     if address := parse_hub_address(place, bare_id=not FILE_ENDING.search(place)):
         return load_hub_source(address, data, options)
@@ -64,8 +76,9 @@ def _load_file(path: Path, options: ReadOptions, progress: Progress | None) -> S
     with without_collector(), suppress(MemoryError):
         if holds_packed_rows(path):
             return source.with_rows_of(load_packed(path, options))
+        stores = None if path in SAMPLES.values() else new_store  # A sample has no metadata to lose.
         dataset = load_rows(
-            path, media=new_store, quiet=True, progress=progress, read_table=read_table_once, **vars(options)
+            path, media=stores, quiet=True, progress=progress, read_table=read_table_once, **vars(options)
         )
         return source.with_rows_of(dataset)
     forget_all()
@@ -117,6 +130,8 @@ def _private(place: str, options: ReadOptions) -> Source:
         elif PLAIN_NAME.search(place):
             source.options = replace(options, wants_passages=False)
         source.may_hold_documents = bool(source.passage_tokens) or ending == ".zip"
+    elif options.kind == LABELLED_TEXTS.name:  # A folder for each label may hold documents.
+        source.may_hold_documents = Path(place).suffix.lower() in ("", ".zip")
     source.note(
         "private_file", "Only the notebook opens this file, so its rows and lengths were not checked."
     )

@@ -23,6 +23,6 @@ def fits_kaggle(recipe: Recipe, packed_bytes: int = 0) -> bool:
 def within_kaggle_size(data: DataFacts, recipe: Recipe) -> DataFacts:
     """With the rows in the second file, if Kaggle might refuse a notebook that held them."""
     packed = data.selection.packed
-    if packed and not fits_kaggle(recipe, len(packed[0])):
+    if packed and not fits_kaggle(recipe, packed.size):
         return replace(data, selection=data.selection.in_second_file())
     return data

@@ -122,6 +122,8 @@ class Plan(Draft):
                 "rows": selection.count,
                 "dropped": selection.train.dropped,
                 "left_out": {reason: list(rows) for reason, rows in selection.train.left_out.items()},
+                "files_used": selection.train.files_used,
+                "files_left_out": selection.train.files_left_out,
                 "held_out": selection.held_out,
                 "shape": selection.train.shape,
                 "answer_kind": self.workload.answer_kind,

@@ -29,7 +29,7 @@ class Bundle:
         return packed.getvalue()
 
     def save(self, path: str | Path) -> list[Path]:
-        return save_build(self.plan, path, self.content, {})
+        return save_build(self.plan, path, self.content, with_data=False)
 
 
 def render_bundle(plan: Plan) -> Bundle:

@@ -78,7 +78,11 @@ def render_file(template: str, plan: Plan) -> str:
 def second_files(plan: Plan) -> dict[str, bytes]:
     """By name, the rows that do not travel inside the cells."""
     selection = plan.data.selection
-    return {selection.second_file: selection.packed[0]} if selection.second_file and selection.packed else {}
+    return (
+        {selection.second_file: selection.packed.content}
+        if selection.second_file and selection.packed
+        else {}
+    )
 
 
 def indent_code(source: str) -> str:

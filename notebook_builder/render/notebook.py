@@ -14,10 +14,9 @@ from .saving import save_build
 
 @dataclass(frozen=True)
 class Notebook:
-    """A built notebook. `files` holds, by name, a data file that was too large to travel inside it."""
+    """A built notebook."""
 
     text: str
-    files: dict[str, bytes]
     plan: Plan
 
     @property
@@ -28,12 +27,17 @@ class Notebook:
         return nbformat.reads(self.text, as_version=4)
 
     @property
+    def files(self) -> dict[str, bytes]:
+        """By name, a data file that was too large to travel inside."""
+        return second_files(self.plan)
+
+    @property
     def content(self) -> bytes:
         return self.text.encode()
 
     def save(self, path: str | Path) -> list[Path]:
         """Write the notebook, and any data file beside it."""
-        return save_build(self.plan, path, self.content, self.files)
+        return save_build(self.plan, path, self.content)
 
 
 def render_notebook(plan: Plan) -> Notebook:
@@ -46,7 +50,7 @@ def render_notebook(plan: Plan) -> Notebook:
     node = nbformat.from_dict(
         {"nbformat": 4, "nbformat_minor": 5, "metadata": _metadata(plan), "cells": cells}
     )
-    return Notebook(nbformat.v4.writes(node) + "\n", second_files(plan), plan)
+    return Notebook(nbformat.v4.writes(node) + "\n", plan)
 
 
 def _as_json(cell: Cell) -> dict[str, Any]:

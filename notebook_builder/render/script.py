@@ -20,11 +20,15 @@ OPENING = f'{SCRIPT_OPENING} It needs only the packages that it lists."""\n\n'
 
 @dataclass(frozen=True)
 class Script:
-    """A built script. `files` holds, by name, a data file that was too large to travel inside it."""
+    """A built script."""
 
     text: str
-    files: dict[str, bytes]
     plan: Plan
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """By name, a data file that was too large to travel inside."""
+        return second_files(self.plan)
 
     @property
     def content(self) -> bytes:
@@ -34,7 +38,7 @@ class Script:
         """Write the script, with this name in its launch line, and any data file beside it."""
         name = Path(path).name
         named = self if name == self.plan.script_name else render_script(replace(self.plan, script_name=name))
-        return save_build(self.plan, path, named.content, self.files)
+        return save_build(self.plan, path, named.content)
 
 
 def render_script(plan: Plan) -> Script:
@@ -54,7 +58,7 @@ def render_script(plan: Plan) -> Script:
         'if __name__ == "__main__":\n    main()',
         f"# Give this file to lora-notebook as its RECIPE to build it again.{origin}{RECIPE_LINE}{recipe}",
     ]
-    return Script("\n\n\n".join(parts) + "\n", second_files(plan), plan)
+    return Script("\n\n\n".join(parts) + "\n", plan)
 
 
 def _in_order(cells: list[Cell], width: int) -> str:

@@ -30,7 +30,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "script": script,
         "library_folder": library_folder(),
         "library": packed_library() if with_data else [],
-        "embedded": base64_lines(inside[0]) if inside else [],
+        "embedded": base64_lines(inside.content) if inside else [],
         "reward_imports": missing_imports(settings.rewards.code) if settings.applies("rewards.code") else [],
         "speedups": _speedups(plan),
         "shares": "shared_prefixes" in plan.decision.run.speedups,

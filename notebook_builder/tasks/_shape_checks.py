@@ -6,7 +6,7 @@ from lora_kit.kinds.dataset import HOLDS
 
 from ..data.records import Shape, Source
 from ..plan.draft import Draft
-from ..problems import error, notice, use_model
+from ..problems import error, notice
 from ..recipe import OPTIONS, Fix, Problem
 from ..recipe.media import SPEECH_MODEL, VISION_MODEL
 
@@ -51,7 +51,7 @@ def _needs_another_method(plan: Draft, train: Source, shape: Shape) -> Problem:
     if suited == method:
         message = f"With {plan.model.id}, this run needs {needs}, not {HOLDS[shape]}."
         return error("wrong_shape", "data.format", message)
-    fixes = [Fix(f"Use {suited}", {"method": suited, "model.id": plan.recipe.model.id})] if suited else []
+    fixes = [Fix(f"Use {suited}", _changes_for(plan, suited, shape))] if suited else []
     columns = train.mapping[1] if train.mapping else {}
     if "messages" in plan.needs.shapes and columns.get("prompt") and "chosen" in columns:
         chosen = {"data.format": "columns", "data.response_column": columns["chosen"]}
@@ -60,19 +60,36 @@ def _needs_another_method(plan: Draft, train: Source, shape: Shape) -> Problem:
     return error("wrong_shape", "data.format", message, *fixes)
 
 
+def _changes_for(plan: Draft, method: str, shape: Shape) -> dict[str, object]:
+    """An encoder only classifies, and T5 only learns answers. Keeping one would lead back to its own method."""
+    model = plan.model
+    stays = not model.encoder and model.model_type != "whisper" and not model.seq2seq
+    if stays and plan.recipe.model.id != "auto":
+        changes: dict[str, object] = {"method": method, "model.id": plan.recipe.model.id}
+    else:
+        changes = {
+            "method": method,
+            "model.id": OPTIONS["model.id"].default_for(method),
+            "model.revision": "main",
+        }
+    return changes | ({"data.format": "text"} if shape == "text" and plan.recipe.data.needs_answers else {})
+
+
 def _needs_another_model(plan: Draft, train: Source, shape: Shape) -> Problem:
     method, model, wanted = plan.recipe.method, plan.model, plan.needs.shapes[0]
     holds, changes = f"{train.name} holds {HOLDS[shape]}", {"model.revision": "main"}
     if not (example := MODEL_FOR.get(shape)):
-        example = OPTIONS["model.id"].default_for(method)
+        suited = METHOD_FOR.get(shape, method)
+        example = OPTIONS["model.id"].default_for(suited)
+        fix = Fix(f"Use {example}", {**_changes_for(plan, suited, shape), "model.id": example, **changes})
         message = f"{holds}, and {model.id} needs {HOLDS[wanted]}. Give such data, or use {example}."
-        return error("wrong_model_for_data", "model.id", message, *use_model(example))
+        return error("wrong_model_for_data", "model.id", message, fix)
     message = f"{holds}, which {model.id} cannot take. {example} can."
     if method != "sft":
         if model.vision if shape == "image" else model.model_type == "whisper":
             example, changes = model.id, {}
         message = f"{holds}, which {method} cannot train on. sft can, with a model such as {example}."
     fixes = [Fix(f"Use {example}", {"method": "sft", "model.id": example, **changes})]
-    if len(train.columns) > 2 and wanted not in MODEL_FOR:
+    if train.reads_as_text:
         fixes.append(Fix("Train on the text alone", {"data.media_column": "none"}))
     return error("wrong_model_for_data", "model.id", message, *fixes)

@@ -70,6 +70,11 @@ def _as_loaded(model: ModelFacts, part: Part) -> ModelFacts:
     return replace(model, architecture=loaded, total_parameters=model.total_parameters + added)
 
 
+def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+    needs, resolution = DataNeeds(("image",)), recipe.media.resolution
+    return needs if resolution == "auto" else needs._replace(resolution=resolution)
+
+
 def _settle(recipe: Recipe, model: ModelFacts, selection: Selection) -> MediaEncoding | None:
     if not model.vision:
         return None
@@ -187,7 +192,7 @@ TASK = Task(
     name="images",
     method="sft",
     config="TrainingArguments",
-    needs=DataNeeds(("image",)),
+    needs=_needs,
     encoder=TaskEncoder(_make_encoder, _check_rows, _settle),
     workload=_workload,
     as_trained=lambda model, recipe, workload: with_tower(model, recipe),

@@ -219,7 +219,7 @@ def test_passages_follow_the_length_and_come_back_from_a_notebook(tmp_path):
     assert len(rows(**{"training.max_length": 256})) > 3 * len(rows())
     assert len(rows(**{"documents.passage_length": "paragraph"})) == 15 * len(PARTS)
     packed = tmp_path / "data.json.gz"
-    packed.write_bytes(build(recipe_of({"data.source": str(path)})).plan.data.selection.packed[0])
+    packed.write_bytes(build(recipe_of({"data.source": str(path)})).plan.data.selection.packed.content)
     assert rows(**{"data.source": str(packed)}) == rows()
 
 

@@ -116,7 +116,7 @@ def travelling_bytes(recipe):
     """The rows that go into a notebook, a script, a bundle or the second download, with all base64 decoded."""
     plan = check(recipe)
     assert not plan.errors
-    rows = gzip.decompress(plan.data.selection.packed[0])
+    rows = gzip.decompress(plan.data.selection.packed.content)
     assert len(json.loads(rows)["media"]) == 3
     encoded = re.findall(rb'base64(?:":"|,)([A-Za-z0-9+/]+)', rows)
     return rows + b"".join(base64.b64decode(each + b"==") for each in encoded)

@@ -150,7 +150,7 @@ def test_a_zips_test_folder_is_measured_on_and_survives_reopening(tmp_path, layo
     names = [row["messages"][0]["media"][0]["name"] for row in selection.evaluation_rows]
     assert [name.split("/")[0] for name in names] == ["test"] * 4
     assert selection.training_count == 19
-    (tmp_path / "rows.json.gz").write_bytes(selection.packed[0])
+    (tmp_path / "rows.json.gz").write_bytes(selection.packed.content)
     again = check(recipe.override({"data.source": str(tmp_path / "rows.json.gz")})).data.selection
     assert (again.rows, again.evaluation_rows) == (selection.rows, selection.evaluation_rows)
 
@@ -176,7 +176,7 @@ def test_the_test_folder_of_documents_is_measured_on_and_survives_reopening(tmp_
     selection = check(recipe).data.selection
     assert [row["document"] for row in selection.evaluation_rows] == [f"test/{n}.md" for n in range(3)]
     assert selection.training_count == 7
-    (tmp_path / "rows.json.gz").write_bytes(selection.packed[0])
+    (tmp_path / "rows.json.gz").write_bytes(selection.packed.content)
     again = check(recipe.override({"data.source": str(tmp_path / "rows.json.gz")})).data.selection
     assert (again.rows, again.evaluation_rows) == (selection.rows, selection.evaluation_rows)
 

@@ -180,4 +180,6 @@ def test_large_media_is_the_second_download_which_can_be_the_data_again(
     notebook, second = first.save(tmp_path / "run.ipynb")
     assert "PACKED_ROWS" not in notebook.read_text()
     again = check(first.plan.recipe.override({"data.source": str(second), "predict.source": str(second)}))
-    assert not again.errors and again.data.selection.packed == first.plan.data.selection.packed
+    assert (
+        not again.errors and again.data.selection.packed.checksum == first.plan.data.selection.packed.checksum
+    )
