@@ -70,6 +70,8 @@ from .speed.row_attention import row_attention as row_attention
 from .speed.shared_prefixes import shared_prefixes as shared_prefixes
 from .tasks.classification import ClassificationAssistant as ClassificationAssistant
 from .tasks.classification import ClassificationTask as ClassificationTask
+from .tasks.image_classification import ImageClassificationAssistant as ImageClassificationAssistant
+from .tasks.image_classification import ImageClassificationTask as ImageClassificationTask
 from .tasks.images import ImageAssistant as ImageAssistant
 from .tasks.images import ImageTask as ImageTask
 from .tasks.preferences import DPOTask as DPOTask

@@ -17,7 +17,7 @@ from .recipe.problems import raise_errors
 from .render.bundle import Bundle, render_bundle
 from .render.notebook import Notebook, render_notebook
 from .render.script import Script, render_script
-from .tasks import choose_model, choose_task, models_for
+from .tasks import as_chosen, choose_model, choose_task, models_for
 
 
 def check(recipe: Recipe, progress: Progress | None = None) -> Plan:
@@ -34,12 +34,13 @@ def describe_refusal(problems: Iterable[Problem]) -> dict[str, object]:
 def gather_facts(recipe: Recipe, progress: Progress | None = None) -> Facts:
     """The slow half of `check`: it reads files and asks the Hub."""
     model, reason = choose_model(recipe, progress)
-    return read_facts(choose_task(recipe, model, progress), recipe, model, reason, progress)
+    task = choose_task(recipe, model, progress)
+    return read_facts(task, as_chosen(recipe, task), model, reason, progress)
 
 
 def make_plan(recipe: Recipe, facts: Facts) -> Plan:
     """The quick half of `check`, which touches nothing outside."""
-    return plan_run(recipe, facts, models_for(facts.task, recipe))
+    return plan_run(as_chosen(recipe, facts.task), facts, models_for(facts.task, recipe))
 
 
 def build(recipe: Recipe, progress: Progress | None = None, origin: Origin | None = None) -> Notebook:

@@ -91,6 +91,9 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
 
 def _tokens_of_row(plan: Plan, index: int) -> Markup:
     data = plan.data
+    if not plan.task.encoder.make:
+        answer = _turns(data.selection.rows[index])[-1][1]
+        return _sequence([("trained", answer)]) + note(plan.task.preview_note)
     if not data.encoder:
         stretches = [("context", f"{role}: {text}\n") for role, text in _turns(data.selection.rows[index])]
         return _sequence(stretches) + note("Without the tokenizer and its template, this is only the text.")

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from notebook_builder.recipe import OPTIONS, Recipe
 from notebook_builder.recipe.documents import dump_yaml
 from notebook_builder.recipe.goals import method_of
+from notebook_builder.recipe.media import AUTO_FOR_IMAGES
 from notebook_builder.recipe.schema import read_or_keep
 from notebook_builder.recipe.state import State
 
@@ -30,7 +31,8 @@ def file_name(recipe: Recipe, ending: str) -> str:
     if "output.output_dir" in recipe.changes():
         name = PureWindowsPath(recipe.output.output_dir).name
     else:
-        model = recipe.method if recipe.model.id == "auto" else _last_name(recipe.model.id)
+        automatic = {"auto": recipe.method, AUTO_FOR_IMAGES: "images"}
+        model = automatic.get(recipe.model.id) or _last_name(recipe.model.id)
         name = f"{model}-{_last_name(recipe.data.source).partition('.')[0]}"
     return (re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "notebook") + ending
 
@@ -49,7 +51,7 @@ def state_yaml(state: State) -> str:
         for key, value in resolved.items()
         if key not in (*own, "method") and (key in ALWAYS_SHOWN or value != OPTIONS[key].default)
     }
-    text = _nested_yaml({"goal": state.goal, "method": state.method, **values})
+    text = _nested_yaml({**state.heading(), **values})
     if not given:
         return text
     comments = "".join(f"# {line}\n" for line in dump_yaml(given).splitlines())
@@ -70,7 +72,7 @@ def command_panel(recipe: Recipe, ending: str, state: State) -> Markup:
     words, own = ["lora-notebook", "build", f"goal={state.goal}"], state.document()
     values = {key: recipe.get(key) for key in OPTIONS if key in own}
     if state.method == method_of(state.goal):
-        del values["method"]
+        values.pop("method", None)
     for key, value in form_values(values).items():
         text = ",".join(value) if isinstance(value, list) else value
         words.append(f"{key}={str(text).lower() if isinstance(text, bool) else text}")

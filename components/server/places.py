@@ -18,6 +18,7 @@ from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.source import FILE_ENDING
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
+from notebook_builder.recipe.media import AUTO_FOR_IMAGES
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import quote
 
@@ -123,7 +124,7 @@ class Places:
         places = [recipe.get(key) for key in FILE_OPTIONS if recipe.get(key) and key not in self.uploads]
         models = (*catalog_models(), *catalog_encoders(), *catalog_media_models())
         return (
-            recipe.model.id not in {"auto", *(model.id for model in models)}
+            recipe.model.id not in {"auto", AUTO_FOR_IMAGES, *(model.id for model in models)}
             or recipe.model.revision != "main"
             or not all(place in SAMPLES or find_dataset(place) for place in places)
         )

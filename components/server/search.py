@@ -22,7 +22,8 @@ def model_suggestions() -> Suggestions:
     ]
     for model in catalog_media_models():
         size = f"{model.download_gib:.1f} GiB"
-        models.append((model.id, f"{size}, for {'images' if model.vision else 'speech'}"))
+        use = "to classify images" if model.image_encoder else "for images" if model.vision else "for speech"
+        models.append((model.id, f"{size}, {use}"))
     return models
 
 

@@ -41,8 +41,7 @@ def open_state(
 def link_of(state: FormState) -> str:
     """What follows `#recipe=`. Of an upload it holds the name and the digest, which open nothing."""
     document: dict[str, object] = {
-        "goal": state.goal,
-        "method": state.method,
+        **state.heading(),
         **state.inherited,
         **state.values,
         "release": RELEASE,

@@ -26,7 +26,7 @@ def measure_baselines(
     rows: list[Row],
     tuning: HeadTuning | None,
 ) -> dict[str, Outcome]:
-    """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each text."""
+    """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each row."""
     if not rows:
         return {}
 
@@ -37,7 +37,9 @@ def measure_baselines(
         return classifier.features(model, some).numpy()
 
     answers = {name: [guess] * len(rows) for name, guess in classifier.guess(train_rows).items()}
-    learners = [("tfidf", make_pipeline(tfidf_features(), classifier.tfidf_model()), texts, TFIDF_ROWS)]
+    learners = []
+    if classifier.reads_text:
+        learners += [("tfidf", make_pipeline(tfidf_features(), classifier.tfidf_model()), texts, TFIDF_ROWS)]
     if not tuning:
         learners += [
             ("probe", make_pipeline(StandardScaler(), RidgeCV(RIDGE_PENALTIES)), features, RIDGE_ROWS)

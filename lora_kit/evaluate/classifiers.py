@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 from unittest.mock import patch
 
@@ -38,6 +38,8 @@ THRESHOLDS = (
 
 class Classifier(Generic[Learned]):
     """It reads as many tokens as `tokenizer.model_max_length` says."""
+
+    reads_text = True
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, targets: Learned, class_weights: bool = False
@@ -78,16 +80,37 @@ class Classifier(Generic[Learned]):
 
         return loss
 
+    def shown(self, row: Row) -> list[str]:
+        """What stands for the row's inputs in a table."""
+        return texts_to_classify(row)
+
+    def identify(self, row: Row) -> tuple[str, ...]:
+        """Equal for rows with the same inputs."""
+        return tuple(texts_to_classify(row))
+
     def logits(self, model: PreTrainedModel, rows: Sequence[Row]) -> torch.Tensor:
         inputs = [tokenize_texts(self.tokenizer, row, self.tokenizer.model_max_length) for row in rows]
+        return self.run_model(
+            model,
+            [len(each["input_ids"]) for each in inputs],
+            lambda batch: self.tokenizer.pad([inputs[at] for at in batch], return_tensors="pt"),
+        )
+
+    def run_model(
+        self,
+        model: PreTrainedModel,
+        sizes: list[int],
+        gather: Callable[[list[int]], Mapping[str, torch.Tensor]],
+    ) -> torch.Tensor:
+        """The logits of rows with so many tokens each. `gather` makes a batch of the rows at some places."""
 
         def compute(batch: list[int]) -> list[list[float]]:
-            padded = self.tokenizer.pad([inputs[at] for at in batch], return_tensors="pt")
-            return model(**padded.to(model.device)).logits.tolist()
+            inputs = {name: tensor.to(model.device) for name, tensor in gather(batch).items()}
+            return model(**inputs).logits.tolist()
 
         half = model.dtype != torch.float32
         with torch.no_grad(), torch.autocast(model.device.type, model.dtype, enabled=half):
-            logits = torch.tensor(in_batches([len(each["input_ids"]) for each in inputs], 4096, compute))
+            logits = torch.tensor(in_batches(sizes, 4096, compute))
         if not logits.isfinite().all():
             raise overflowed("The model's outputs are not finite")
         return logits
@@ -109,7 +132,7 @@ class Classifier(Generic[Learned]):
 
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
         samples = [
-            ("\n\n".join(texts_to_classify(row)), self.targets.expected(row), answer.text)
+            ("\n\n".join(self.shown(row)), self.targets.expected(row), answer.text)
             for row, answer in zip(rows, answers, strict=True)
         ]
         grades = [self.grade(expected, answer) for _, expected, answer in samples]

@@ -84,12 +84,16 @@ class CardCode:
         return self.assemble(use, ", num_labels=1", PAD_TOKEN)
 
     def for_classifier(self, targets: Targets, pairs: bool) -> str:
-        head = json.loads((self.adapter / "head.json").read_bytes())
         texts = '"A text", "A second text"' if pairs else '"A text"'
-        use = [
-            f'inputs = tokenizer({texts}, truncation=True, return_tensors="pt")',
-            "outputs = model(**inputs.to(model.device)).logits[0]",
-        ]
+        return self.for_head(targets, f'tokenizer({texts}, truncation=True, return_tensors="pt")', PAD_TOKEN)
+
+    def for_image_classifier(self, targets: Targets) -> str:
+        inputs = 'AutoImageProcessor.from_pretrained(adapter)(load_image("picture.jpg"), return_tensors="pt")'
+        return "from transformers.image_utils import load_image\n" + self.for_head(targets, inputs, "")
+
+    def for_head(self, targets: Targets, inputs: str, prepare: str) -> str:
+        head = json.loads((self.adapter / "head.json").read_bytes())
+        use = [f"inputs = {inputs}", "outputs = model(**inputs.to(model.device)).logits[0]"]
         if "offsets" in head:
             use.append(
                 f"outputs = outputs + outputs.new_tensor({head['offsets']!r})  # The fitted threshold."
@@ -99,7 +103,7 @@ class CardCode:
             reading += " or [base.config.id2label[int(outputs.argmax())]]"
         use.append(f"print({reading})")
         arguments = f", ignore_mismatched_sizes=True, **{head_arguments(targets)!r}"
-        return self.assemble(use, arguments, f"{PAD_TOKEN}\n{pooling_code(head)}")
+        return self.assemble(use, arguments, f"{prepare}\n{pooling_code(head)}")
 
     def generating(self, written: str) -> str:
         has_limit = "max_new_tokens" in (self.adapter / "generation_config.json").read_text(encoding="utf-8")
@@ -112,7 +116,7 @@ class CardCode:
         source = f'{self.model_id!r}, revision={self.revision!r}, device_map="auto"'
         lines = [
             f"adapter = {self.repository or str(self.adapter)!r}",
-            "tokenizer = AutoTokenizer.from_pretrained(adapter)",
+            *["tokenizer = AutoTokenizer.from_pretrained(adapter)"] * ("tokenizer" in "".join(use)),
             f"base = {self.loader}.from_pretrained({source}{arguments})",
             prepare,
             "model = PeftModel.from_pretrained(base, adapter)\n",

@@ -9,6 +9,7 @@ from peft import PeftModel
 from transformers import (
     MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
+    AutoImageProcessor,
     AutoTokenizer,
     PreTrainedModel,
 )
@@ -47,7 +48,8 @@ def merge_classifier(base: PreTrainedModel, adapter: Path, merged: Path) -> Path
     model = PeftModel.from_pretrained(base.float(), adapter).merge_and_unload()
     if vars(model.config).pop("pooling") == "mean" and model.config.model_type != "modernbert":
         add_pooling_layer(model)
+    processor = AutoImageProcessor if model.main_input_name == "pixel_values" else AutoTokenizer
     with atomic_write(merged) as place:
         model.save_pretrained(place)
-        AutoTokenizer.from_pretrained(adapter).save_pretrained(place)
+        processor.from_pretrained(adapter).save_pretrained(place)
     return merged

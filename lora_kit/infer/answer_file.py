@@ -23,7 +23,8 @@ def answer_file(assistant: Assistant, new_rows: list[NewRow], folder: Path) -> P
         to_be_answered(row["messages"], assistant.opening, row.get("tools", assistant.tools))
         for row in new_rows
     ]
-    answerer = [model.config.name_or_path, type(responder).__name__, responder.tokenizer.chat_template]
+    template = getattr(responder.tokenizer, "chat_template", None)  # An image processor has none.
+    answerer = [model.config.name_or_path, type(responder).__name__, template]
     asked = json.dumps([rows, answerer]).encode()
     key = hashlib.sha256(asked + (adapter / "adapter_model.safetensors").read_bytes()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Learning a label, several labels or a number for each text, with a classification head."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pandas
@@ -58,6 +58,7 @@ from .task import Task
 class ClassificationTask(Task[Inputs]):
     """Texts, or pairs of texts, with their `targets`. `class_weights` makes rare labels count for more."""
 
+    classifiers: Mapping[str, Callable[..., LabelClassifier | Regressor]] = CLASSIFIERS
     loader = "AutoModelForSequenceClassification"
     pipeline_tag = "text-classification"
 
@@ -75,13 +76,14 @@ class ClassificationTask(Task[Inputs]):
         self.is_regression = targets.problem_type == "regression"
         if not self.is_regression:
             warn_of_unseen_labels(self.eval_rows, targets)
-        self.classifier: LabelClassifier | Regressor = CLASSIFIERS[targets.problem_type](
-            tokenizer, targets, class_weights
-        )
+        self.classifier = self.classifiers[targets.problem_type](tokenizer, targets, class_weights)
         self.tuning: HeadTuning | None = None  # For labels, once the untrained model is measured.
         self.metrics = METRICS_BY_PROBLEM[targets.problem_type]
-        self.train_data = [tokenize_texts(tokenizer, row) for row in self.train_rows]
-        self.eval_data = [tokenize_texts(tokenizer, row) for row in self.eval_rows]
+        self.train_data = list(map(self.encode, self.train_rows))
+        self.eval_data = list(map(self.encode, self.eval_rows))
+
+    def encode(self, row: Row) -> Inputs:
+        return tokenize_texts(self.tokenizer, row)
 
     def length_of(self, item: Inputs) -> int:
         return len(item["input_ids"])
@@ -104,7 +106,14 @@ class ClassificationTask(Task[Inputs]):
         start_from_shares(model, self.targets)
         # A decoder is read at its last real token.
         model.config.get_text_config().pad_token_id = self.tokenizer.pad_token_id
+        self.limit_reading(model)
+
+    def limit_reading(self, model: PreTrainedModel) -> None:
         self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
+
+    def embeds(self) -> bool:
+        """Whether the model was trained to sum its input up in one vector."""
+        return bool(find_pooling(self.env.model_id, self.env.revision))
 
     def dataset(self, items: list[Inputs]) -> Dataset:
         return Dataset.from_list(items)
@@ -152,8 +161,7 @@ class ClassificationTask(Task[Inputs]):
         with evaluating(model, self.env.dtype):
             before = classifier.measure(model, self.eval_rows, finished=False)
         if isinstance(classifier, LabelClassifier):
-            embeds = bool(find_pooling(self.env.model_id, self.env.revision))
-            self.tuning = HeadTuning(classifier, model, self.train_rows, embeds)
+            self.tuning = HeadTuning(classifier, model, self.train_rows, self.embeds())
         baselines = measure_baselines(classifier, model, self.train_rows, self.eval_rows, self.tuning)
         return before._replace(baselines=baselines)
 
@@ -192,7 +200,7 @@ class ClassificationTask(Task[Inputs]):
         keep_head_in_float32(model)
         self.follow(self.env.folder / "adapter")
         # With several GPUs, only their processes have loaded a model before.
-        self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
+        self.limit_reading(model)
 
     def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
         require_same_head(model, adapter)

@@ -56,7 +56,10 @@ class RecordProgress(Bookkeeping):
     def count_tokens(self, model: PeftModel, _: object, batch: Mapping[str, torch.Tensor]) -> None:
         if model.training and torch.is_grad_enabled():
             real = batch.get("attention_mask")
-            if real is None:  # A packed sequence has padding only after its last trained token.
+            if model.main_input_name == "pixel_values":  # An image encoder's tokens are its patches.
+                side = model.config.patch_size
+                real = torch.ones_like(batch["pixel_values"][:, 0, side - 1 :: side, side - 1 :: side]).bool()
+            elif real is None:  # A packed sequence has padding only after its last trained token.
                 real = (batch["labels"] != IGNORED).flip(1).cumsum(1) > 0
             self.step_tokens += int(real.sum())
             if model.config.is_encoder_decoder and "input_ids" in batch:  # It also computes what it writes.

@@ -9,7 +9,6 @@ from transformers import PreTrainedModel
 
 from ..evaluate.classifiers import LabelClassifier
 from ..io.types import Row
-from ..tokens.classifying import texts_to_classify
 from .heads import add_to_head, last_layer, rescale_head, set_head
 from .label_noise import MIN_LABEL_ROWS, find_wrong_labels
 from .linear_probe import LinearProbe, by_label
@@ -37,7 +36,7 @@ def is_strong(logits: torch.Tensor, wanted: torch.Tensor) -> bool:
 
 
 class HeadTuning:
-    """Made from the untrained model. With `embeds`, that is a sentence-embedding model."""
+    """Made from the untrained model. With `embeds`, that was trained to embed texts or images."""
 
     def __init__(
         self, classifier: LabelClassifier, model: PreTrainedModel, rows: list[Row], embeds: bool
@@ -47,7 +46,7 @@ class HeadTuning:
         most = min(MAX_PROBE_ROWS, max(MIN_PROBE_ROWS, MAX_PROBE_WORK // layer.weight.numel()))
         places = by_label(wanted)[:: len(rows) // most + 1]
         rows, wanted = [rows[at] for at in places], wanted[places]
-        texts = [tuple(texts_to_classify(row)) for row in rows]
+        texts = [tuple(classifier.shown(row)) for row in rows]
         features, has_bias = classifier.features(model, rows), layer.bias is not None
         probe = LinearProbe(features, wanted, len(targets.labels), has_bias, classifier.class_weights)
         learner, logits = probe.cross_validate()
@@ -57,7 +56,7 @@ class HeadTuning:
         if wanted.ndim == 1 and not has_pairs:
             wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
             show_wrong_labels(texts, targets.labels, logits, wanted, wrong)
-        validation = choose_validation(texts, wanted) & ~wrong
+        validation = choose_validation(list(map(classifier.identify, rows)), wanted) & ~wrong
         self.wrong_labels, self.left_out = places[wrong].tolist(), set(places[wrong | validation].tolist())
         self.rows = [row for row, chosen in zip(rows, validation, strict=True) if chosen]
         self.wanted, self.probe_logits = wanted[validation], logits[validation]
@@ -75,6 +74,15 @@ class HeadTuning:
         if self.starts:
             set_head(model, *self.starts[0])
         self.first_weights = [weight.detach().to("cpu", copy=True) for weight in trained_weights(model)]
+
+    def probe_leads(self, logits: torch.Tensor) -> bool:
+        """Whether it gets more validation rows right than these logits do, by over one standard error."""
+        read, expected = self.classifier.read, map(self.classifier.name, self.wanted.tolist())
+        rows = zip(self.probe_logits, logits, expected, strict=True)
+        gains = [
+            (read(probe).text == label) - (read(trained).text == label) for probe, trained, label in rows
+        ]
+        return sum(gains) > sum(map(abs, gains)) ** 0.5
 
     def finish(self, model: PreTrainedModel) -> None:
         """Keep as much of the training as does best on the validation rows, and calibrate on them."""
@@ -94,7 +102,8 @@ class HeadTuning:
         for share in (1, BLEND) if started else (1,):
             blend(share)
             logits[share] = classifier.logits(model, self.rows)
-        if self.first_weights:
+        # On images, training beats the probe by so much that a few rows which say otherwise are chance.
+        if self.first_weights and (classifier.reads_text or self.probe_leads(logits[1])):
             logits[0] = self.probe_logits
         best = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
         blend(best)
@@ -131,5 +140,5 @@ def show_wrong_labels(
     likeliest, places = logits.max(1), wrong.nonzero()[:, 0].tolist()
     for at in sorted(places, key=lambda at: float(logits[at, wanted[at]] - likeliest.values[at]))[:5]:
         print(
-            f"  {texts[at][0]!r:.100} is {labels[wanted[at]]}, and reads like {labels[likeliest.indices[at]]}"
+            f"  {texts[at][0]!r:.100} is {labels[wanted[at]]}, and seems to be {labels[likeliest.indices[at]]}"
         )

@@ -48,12 +48,13 @@ def identify_run(
     types = {str(getattr(layer, "compute_dtype", None) or model.config.dtype) for layer in model.modules()}
     types.add(str(torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32))
     types -= {str(choose_precision("auto", overflows))}  # A run in one GPU's own goes on in the next one's.
-    signs = model.get_input_embeddings().weight[:4096].signbit()  # They tell weights apart in any precision.
+    embeddings = next(model.get_input_embeddings().parameters())
+    signs = embeddings[:4096].signbit()  # They tell weights apart in any precision.
     callbacks = [each for each in trainer.callback_handler.callbacks if "transformers" not in each.__module__]
     parts: list[list[object]] = [
         [live_settings(trainer), model.config.to_dict(), signs.sum(dim=1).tolist(), sorted(types), others],
         [type(trainer), trainer.optimizer, trainer.compute_loss_func, type(trainer.data_collator)],
-        [tokenizer.chat_template, tokenizer.pad_token, tokenizer.padding_side],
+        [getattr(tokenizer, name, None) for name in ("chat_template", "pad_token", "padding_side")],
         [(type(each), vars(each)) for each in callbacks if getattr(each, "decides_result", True)],
     ]
     if edit := library_edit():

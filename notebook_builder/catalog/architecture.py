@@ -70,6 +70,13 @@ class TowerShape(NamedTuple):
     kind: Literal["siglip", "gemma4", "qwen2_5", "qwen3"] = "siglip"
 
 
+class Patches(NamedTuple):
+    """How an image encoder cuts up an image."""
+
+    side: int
+    fixed_resolution: int | None  # where it takes images of one size only
+
+
 # Compared by identity, since the planner uses it as a cache key many times for each edit.
 @dataclass(frozen=True, eq=False)
 class Architecture:
@@ -86,6 +93,7 @@ class Architecture:
     encoder_depth: int = 0  # how many of `layers`, from the first, are an encoder's
     stack: str = ""  # the path of the layers, in a model that is only an encoder; or of both stacks, with {}
     outputs: int = 1  # of a head that scores or classifies
+    patches: Patches | None = None  # of a model that is only an image encoder
     # Where it is trained on images:
     tower: TowerShape | None = None
     adapted_part: Literal["language", "projector", "tower"] = "language"

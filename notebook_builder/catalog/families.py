@@ -6,6 +6,7 @@ from typing import Any
 from .architecture import Architecture, Layer, Module, checked_depth
 from .encoder_decoders import SEQ2SEQ_FAMILIES, read_encoder_decoder
 from .encoders import read_encoder
+from .image_encoders import IMAGE_ENCODERS, read_image_encoder
 from .towers import towers_of
 from .whisper import read_whisper
 
@@ -97,6 +98,8 @@ def read_architecture(config: Config, encoder: bool = False) -> Architecture:
     try:
         if encoder:
             return _checked(read_encoder(text_config(config)))
+        if config["model_type"] in IMAGE_ENCODERS:
+            return _checked(read_image_encoder(config))
         if config["model_type"] == "whisper":
             return _checked(read_whisper(config))
         seq2seq = config["model_type"] in SEQ2SEQ_FAMILIES

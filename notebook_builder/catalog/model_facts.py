@@ -13,6 +13,7 @@ from .architecture import Architecture
 from .encoder_decoders import SEQ2SEQ_FAMILIES
 from .encoders import COUNT_FROM_PADDING
 from .families import ATTENTION_LAYERS, family_of, read_architecture, text_config
+from .image_encoders import IMAGE_ENCODERS
 from .vision import ONLY_WITH_TOWER, USUAL_TOWERS, Vision, read_vision
 from .whisper import LARGE
 
@@ -73,6 +74,11 @@ class ModelFacts:
         return self.model_type in model_types("encoders")
 
     @property
+    def image_encoder(self) -> bool:
+        """Whether it reads only images, as DINOv2 does, and writes no text."""
+        return bool(self.architecture.patches)
+
+    @property
     def has_dropout(self) -> bool:
         """Of its own, besides the adapter's."""
         return self.encoder or self.seq2seq
@@ -130,7 +136,7 @@ def facts_from_config(
             download_bytes = 2 * (total - experts) + experts * 17 // 32
         elif bits := prequantized_by(quantization):
             download_bytes = 2 * total - int(architecture.linear_weights * (1.45 if bits == "4bit" else 1))
-        elif (architecture.encoder_depth or encoder) and config.get("dtype") != "float16":
+        elif (architecture.encoder_depth or architecture.stack) and config.get("dtype") != "float16":
             download_bytes *= 2  # published in fp32
     # T5's positions are relative, so it has no limit.
     context = None if architecture.encoder_depth else text["max_position_embeddings"]
@@ -194,6 +200,8 @@ def guess_facts(model_id: str, model_type: str | None = None, parameters: int | 
     model_type = model_type or _type_from_name(name)
     if model_type == "whisper":
         return replace(facts_from_config(model_id, {"model_type": model_type, **LARGE}), known=False)
+    if model_type in IMAGE_ENCODERS:
+        return replace(facts_from_config(model_id, {"model_type": model_type}), known=False)
     sees = model_type in USUAL_TOWERS and not re.search(r"3n\b|\b(270m|1b)\b", name)
     usual_tower = {"model_type": model_type, "vision_config": USUAL_TOWERS[model_type] if sees else None}
     bits = re.search(r"bnb[-_]?([48]bit)|([48]bit)[-_]?bnb", name)
@@ -243,6 +251,7 @@ def _type_from_name(name: str) -> str:
         r"gemma-?3n?\b": "gemma3",
         r"gemma-?4\b": "gemma4",
         r"whisper": "whisper",
+        r"dinov2": "dinov2",
         r"smolvlm": "smolvlm",
         r"qwen3-vl": "qwen3_vl",
         r"qwen2\.5-vl": "qwen2_5_vl",

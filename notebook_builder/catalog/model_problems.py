@@ -9,6 +9,7 @@ from ..recipe import Problem
 from ..recipe.problems import quote
 from .encoder_decoders import SEQ2SEQ_FAMILIES
 from .hub_models import Repository
+from .image_encoders import IMAGE_ENCODERS
 from .model_facts import model_types, prequantized_by
 from .vision import ONLY_WITH_TOWER
 
@@ -56,7 +57,7 @@ def config_refusal(model_id: str, config: Mapping[str, object], base_model: str 
             return None
         message = f"{shown} is only the encoder of a T5: it does not write text. {decoder}"
         return error("t5_encoder_only", KEY, message)
-    if model_type == "whisper" or model_type in ONLY_WITH_TOWER:
+    if model_type in ("whisper", *ONLY_WITH_TOWER, *IMAGE_ENCODERS):
         return None
     if config.get("is_encoder_decoder"):
         message = (
@@ -74,6 +75,6 @@ def config_refusal(model_id: str, config: Mapping[str, object], base_model: str 
         return error("remote_code", KEY, message)
     message = (
         f"{shown} is of the type {quote(model_type)}, which the notebook's version of transformers does not "
-        f"load as a text model (AutoModelForCausalLM). {decoder}"
+        f"load as a text model (AutoModelForCausalLM). {decoder} To classify images, take DINOv2 or ViT."
     )
     return error("unsupported_model_type", KEY, message)

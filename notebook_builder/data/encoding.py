@@ -20,6 +20,7 @@ class MediaEncoding(NamedTuple):
     layout: ImageLayout | None = None
     template: str = ""  # The processor's chat template, where that is not the tokenizer's.
     language: str | None = None  # None for a model that knows only English; auto leaves it to the notebook.
+    tokens: int = 0  # Of each image, where all have as many and the model reads nothing else.
     choices: tuple[tuple[str, int | str, str], ...] = ()
 
 
@@ -46,6 +47,7 @@ class Encoded(NamedTuple):
 
 class TaskEncoder(NamedTuple):
     # None for a shape that it cannot encode. Raises ValueError for a chat template that does not render.
-    make: Callable[[LightTokenizer, Encoding, Shape | None], Encoder | None]
+    # A task whose model reads no text has none.
+    make: Callable[[LightTokenizer, Encoding, Shape | None], Encoder | None] | None
     check: Callable[[Encoded], Iterable[Problem]]
     settle: Callable[[Recipe, ModelFacts, Selection], MediaEncoding | None] | None = None

@@ -31,7 +31,7 @@ class HeadFacts:
 def inspect_head(selection: Selection, problem_type: str, separator: str) -> HeadFacts:
     """A Hub data set may be sorted by its label, so its first rows settle nothing."""
     train, named = selection.train, None if problem_type == "auto" else problem_type
-    if train.shape != "classes" or not selection.rows:
+    if train.shape not in ("classes", "image") or not selection.rows:
         return HeadFacts(named)
     if train.has_classes and not named:
         listed = selection.rows[0]["messages"][-1]["content"].startswith("[")

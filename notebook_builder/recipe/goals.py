@@ -32,7 +32,7 @@ def with_goal(goal: str, own: Mapping[str, object]) -> dict[str, object]:
     method = str(own.get("method") or method_of(goal)).strip().lower()
     # A goal's model, data and learning rate were chosen for its method, and suit no other.
     offered = dict(PRESETS[goal].changes) if serves_goal(method, goal) else {}
-    if offered and method != method_of(goal):
+    if offered and own.get("method") and method in PRESETS[goal].other_methods:
         offered["model.id"] = PRESETS[goal].other_methods[method]
     if "data.source" in own and own["data.source"] != offered.get("data.source"):
         offered = {key: value for key, value in offered.items() if key not in SOURCE_DETAILS}

@@ -5,8 +5,9 @@ from typing import Literal
 from .option import Auto, Section, option
 
 VISION_MODEL, SPEECH_MODEL = "Qwen/Qwen3-VL-2B-Instruct", "openai/whisper-large-v3-turbo"
+AUTO_FOR_IMAGES = "auto-images"  # As a model: an image classifier for labels, and else VISION_MODEL.
 # By name, the models that only these tasks train.
-MEDIA_MODEL_NAME = r"(?i)whisper|smolvlm|qwen[\d.]+-vl"
+MEDIA_MODEL_NAME = r"(?i)whisper|dinov2|smolvlm|qwen[\d.]+-vl"
 
 
 class MediaOptions(Section):
@@ -23,7 +24,9 @@ class MediaOptions(Section):
         "auto",
         "Image resolution",
         "An image keeps about as many pixels as a square with this side. Small print needs more, and each "
-        "doubling takes up to four times as long. It also decides whether SmolVLM splits images.",
+        "doubling takes up to four times as long. It also decides whether SmolVLM splits images. A classifier "
+        "scales each image to that square.",
+        methods=("sft", "classify"),
         low=64,
         high=2048,
         units=("px",),

@@ -39,7 +39,7 @@ class TopOptions(Section):
         "Method",
         "sft imitates answers. dpo learns from a better and a worse answer, kto from good or bad ones. "
         "grpo and rloo try answers and learn from rewards. reward trains a model that scores answers. "
-        "classify gives a text its labels or a number.",
+        "classify gives a text or an image its labels or a number.",
     )
     extra: dict = option(
         Literals(),

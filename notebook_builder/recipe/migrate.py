@@ -17,6 +17,7 @@ from .documents import Origin
 from .file_options import SOURCE_DETAILS
 from .goals import DEFAULT_METHOD, NO_GOAL, method_of, serves_goal
 from .inputs import ENCODER, SMALL_MODEL
+from .media import VISION_MODEL
 from .presets import FIRST_GOAL, PRESETS
 from .problems import Problem, quote
 from .schema import OPTIONS, defaults_for, read_or_keep, suits
@@ -35,6 +36,7 @@ FOUR_BITS: Mapping[str, object] = {"quantization.mode": "4bit"}
 # What their goals gave. The methods and learning rates are those of release 1 alone.
 FORMER_GOALS: Mapping[str, Mapping[str, object]] = {
     "classifier": {"method": "sft", "model.id": SMALL_MODEL, "optimizer.learning_rate": 5e-4},
+    "images": {"model.id": VISION_MODEL},
     "text": {"optimizer.learning_rate": 1e-4, **FOUR_BITS},
     **dict.fromkeys(("extraction", "tools", "questions", "preferences", "maths"), FOUR_BITS),
 }
@@ -158,6 +160,8 @@ def former_values(release: int, goal: str = NO_GOAL, method: str = DEFAULT_METHO
         former["model.id"] = ENCODER
     if release == 2 and method == method_of(goal) and "quantization.mode" in FORMER_GOALS.get(goal, {}):
         former |= FOUR_BITS
+    if release == 2 and (goal, method) == ("images", "sft"):
+        former |= FORMER_GOALS[goal]
     return former
 
 

@@ -16,7 +16,8 @@ class ModelOptions(Section):
         "Model",
         "A model from the list or any Hub id; on your own machine, also a folder. "
         "Smaller models train faster, and often do as well on a narrow task. To classify, auto takes a small "
-        "encoder for the rows' language.",
+        "encoder for the rows' language. auto-images takes an image classifier where the images have labels, and "
+        "a vision model where they have other answers.",
         pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
         by_method={
             "dpo": MEDIUM_MODEL,

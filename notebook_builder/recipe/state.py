@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from .documents import Origin
 from .goals import DEFAULT_METHOD, NO_GOAL, method_of, read_goal, with_goal
+from .presets import PRESETS
 from .recipe import Recipe, parse_recipe
 from .schema import OPTIONS, defaults_for, suits
 from .spelling import take_branches
@@ -23,6 +24,12 @@ class State(BaseModel):
     # What an opened recipe had from its goal, where that goal gives another value today.
     inherited: Mapping[str, object] = {}
 
+    @property
+    def method_is_open(self) -> bool:
+        """Whether the data may choose another in place of the goal's own."""
+        preset = PRESETS.get(self.goal)
+        return bool(preset and self.method == method_of(self.goal) and self.method in preset.other_methods)
+
     def with_goal(self, goal: str) -> Self:
         goal = read_goal(goal)
         method = self.method if goal == NO_GOAL else method_of(goal)
@@ -34,9 +41,12 @@ class State(BaseModel):
         if "goal" in values:
             state = state.with_goal(read_goal(values.pop("goal")))
         if "method" in values:
-            method = str(values.pop("method") or method_of(state.goal)).strip().lower()
+            named = values.pop("method")
+            method = str(named or method_of(state.goal)).strip().lower()
             if method != state.method:
                 state = state.model_copy(update={"method": method, "inherited": {}})
+            if named and state.method_is_open:
+                state = state.inheriting({"model.id": with_goal(state.goal, {"method": method})["model.id"]})
         return state.without(values).model_copy(update={"values": {**state.values, **values}})
 
     def without(self, keys: Collection[str]) -> Self:
@@ -58,8 +68,17 @@ class State(BaseModel):
     def document(self) -> dict[str, object]:
         """As `parse_recipe` takes it. Values for another method stay in the state, and out of the recipe."""
         own = {**self.inherited, **self.values}
-        in_use = {key: value for key, value in own.items() if suits(key, self.method) and _says(key, value)}
-        return {"goal": self.goal, "method": self.method, **in_use}
+        methods = [*PRESETS[self.goal].other_methods] if self.method_is_open else [self.method]
+        in_use = {
+            key: value
+            for key, value in own.items()
+            if any(suits(key, method) for method in methods) and _says(key, value)
+        }
+        return {**self.heading(), **in_use}
+
+    def heading(self) -> dict[str, object]:
+        """The goal, and the method unless naming it would keep the data from choosing."""
+        return {"goal": self.goal} if self.method_is_open else {"goal": self.goal, "method": self.method}
 
     def recipe(self) -> Recipe:
         """Raises RecipeError."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from lora_kit.tokens.labelled_images import IMAGE_CLASSIFIER
+
 from ..catalog.datasets import CatalogDataset, catalog_datasets
 from ..catalog.model_facts import ModelFacts
 from ..catalog.models import catalog_encoders, catalog_media_models, catalog_models, look_up_model
@@ -15,9 +17,11 @@ from ..plan.facts import data_needs
 from ..plan.task import Task
 from ..problems import error, use_model
 from ..recipe import OPTIONS, Fix, Problem, Recipe
+from ..recipe.media import AUTO_FOR_IMAGES, VISION_MODEL
 from . import (
     classify,
     classify_encoder,
+    classify_images,
     dpo,
     grpo,
     images,
@@ -33,9 +37,12 @@ from ._reward_checks import try_rewards as try_rewards
 from ._shape_checks import check_shape
 
 GENERAL = {file.TASK.method: file.TASK for file in (sft, dpo, kto, grpo, rloo, reward, classify)}
-TASKS = (*GENERAL.values(), *(file.TASK for file in (seq2seq, classify_encoder, images, speech, questions)))
+SPECIAL = (seq2seq, classify_encoder, classify_images, images, speech, questions)
+TASKS = (*GENERAL.values(), *(file.TASK for file in SPECIAL))
 # What the catalog of data sets calls each shape.
 DATASET_USES = {"messages": "sft", "preference": "preference", "labels": "kto", "prompts": "grpo"}
+FOR_LABELLED_IMAGES = IMAGE_CLASSIFIER, "an image encoder with a head learns labels in minutes"
+FOR_OTHER_IMAGES = VISION_MODEL, "a vision model can write any answer about an image"
 
 
 def find_task(method: str, model: ModelFacts | None = None, shape: Shape | None = None) -> Task:
@@ -46,6 +53,8 @@ def find_task(method: str, model: ModelFacts | None = None, shape: Shape | None 
         return _only(seq2seq.TASK, "an encoder-decoder model", method)
     if model and model.encoder:
         return _only(classify_encoder.TASK, "an encoder", method)
+    if model and model.image_encoder:
+        return _only(classify_images.TASK, "an image encoder", method)
     if model and not model.text_alone:
         return _only(images.TASK, "a vision model", method)
     if method == "sft" and shape == "passages":
@@ -79,6 +88,8 @@ def _only(task: Task, model_kind: str, method: str) -> Task:
 
 def choose_task(recipe: Recipe, model: ModelFacts | None = None, progress: Progress | None = None) -> Task:
     """As `find_task`. It reads the data only for a model such as Gemma, which takes text alone or with images."""
+    if model and model.image_encoder and recipe.method == "sft":  # The Images goal's method; see `as_chosen`.
+        return classify_images.TASK
     task = find_task(recipe.method, model, "passages" if recipe.documents.learn == "questions" else None)
     if task is not sft.TASK or not (model and model.vision):
         return task
@@ -91,12 +102,22 @@ def choose_task(recipe: Recipe, model: ModelFacts | None = None, progress: Progr
 def choose_model(recipe: Recipe, progress: Progress | None = None) -> tuple[ModelFacts, str]:
     """With the reason, where it was auto."""
     name, reason = recipe.model.id, ""
-    if name == "auto" and recipe.method == "classify":
-        needs = data_needs(classify.TASK, recipe)
-        name, reason = choose_encoder(load_source(recipe.data, needs, progress=progress))
+    if name == AUTO_FOR_IMAGES and recipe.method == "classify":
+        name, reason = FOR_LABELLED_IMAGES
+    elif name == AUTO_FOR_IMAGES:
+        source = load_source(recipe.data, data_needs(images.TASK, recipe), progress=progress)
+        name, reason = FOR_LABELLED_IMAGES if classify_images.suits(recipe, source) else FOR_OTHER_IMAGES
+    elif name == "auto" and recipe.method == "classify":
+        source = load_source(recipe.data, data_needs(classify.TASK, recipe), progress=progress)
+        name, reason = FOR_LABELLED_IMAGES if source.shape == "image" else choose_encoder(source)
     elif name == "auto":
         name, reason = OPTIONS["model.id"].default_for(recipe.method), "the usual model for this method"
     return look_up_model(name, recipe.model.revision), reason
+
+
+def as_chosen(recipe: Recipe, task: Task) -> Recipe:
+    """With the method of the task that `choose_task` gave."""
+    return recipe if recipe.method == task.method else recipe.model_copy(update={"method": task.method})
 
 
 def models_for(task: Task, recipe: Recipe) -> Iterator[ModelFacts]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lora_kit.kinds.dataset import HOLDS
+from lora_kit.tokens.labelled_images import IMAGE_CLASSIFIER
 
 from ..data.records import Shape, Source
 from ..plan.draft import Draft
@@ -18,7 +19,7 @@ METHOD_FOR = {
     "prompts": "grpo",
     "classes": "classify",
 }
-MODEL_FOR = {"image": VISION_MODEL, "audio": SPEECH_MODEL}  # Only some models take these, and only by sft.
+MODEL_FOR = {"image": VISION_MODEL, "audio": SPEECH_MODEL}  # Only some models take these.
 ONLY_FOR = {
     "documents.learn": "passages",
     "media.resolution": "image",
@@ -68,7 +69,10 @@ def _needs_another_model(plan: Draft, train: Source, shape: Shape) -> Problem:
         message = f"{holds}, and {model.id} needs {HOLDS[wanted]}. Give such data, or use {example}."
         return error("wrong_model_for_data", "model.id", message, *use_model(example))
     message = f"{holds}, which {model.id} cannot take. {example} can."
-    if method != "sft":
+    if (method, shape) == ("classify", "image"):
+        message = f"{holds}, which {model.id} cannot classify. {IMAGE_CLASSIFIER} can."
+        example, changes = IMAGE_CLASSIFIER, changes | {"method": method}
+    elif method != "sft":
         if model.vision if shape == "image" else model.model_type == "whisper":
             example, changes = model.id, {}
         message = f"{holds}, which {method} cannot train on. sft can, with a model such as {example}."

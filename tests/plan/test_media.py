@@ -52,7 +52,7 @@ def test_the_model_decides_and_where_it_takes_both_the_data_does(plan):
         (SPEECH_MODEL, colour_folders(), {}, VISION_MODEL),
         (VISION_MODEL, tones(), {}, SPEECH_MODEL),
         (VISION_MODEL, None, {}, "Qwen/Qwen3-8B"),
-        ("Qwen/Qwen3-1.7B", colour_folders(), {"method": "classify"}, VISION_MODEL),
+        ("Qwen/Qwen3-1.7B", colour_folders(), {"method": "classify"}, "facebook/dinov2-base"),
         (GEMMA, colour_folders(), {"method": "dpo"}, GEMMA),
     ],
     ids=range(7),
@@ -100,7 +100,10 @@ def test_pictures_and_a_trained_tower_cost_memory_and_time(plan):
 
 @pytest.mark.parametrize("model", catalog_media_models(), ids=lambda model: model.id)
 def test_each_fits_a_t4_with_only_the_files_given(plan, model):
-    made = plan(model.id, captioned((1500, 2000)) if model.vision else tones())
+    made = plan(
+        model.id,
+        captioned((1500, 2000)) if model.vision else colour_folders() if model.image_encoder else tones(),
+    )
     assert not made.errors and made.memory.fits and made.recipe.optimizer.learning_rate == "auto"
 
 

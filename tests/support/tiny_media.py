@@ -71,6 +71,23 @@ def make_tiny_vision_model(folder, family, weights=True):
     return folder
 
 
+def make_tiny_image_encoder(folder, family):
+    """dinov2, dinov2_with_registers or vit, with the published model's way of preparing an image."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 16}
+    sizes |= {"image_size": 64, "intermediate_size": 48} if family == "vit" else {"image_size": 96}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(family, **sizes)
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
+    cropping = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 256}}
+    settings = SCALED | ({"size": 64} if family == "vit" else cropping)
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
+
+
 def make_whisper_tokenizer(folder):
     """With Whisper's special tokens in their order, and the settings that name them."""
     folder = Path(folder)

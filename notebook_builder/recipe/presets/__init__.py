@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..inputs import MATHS, MEDIUM_MODEL, SMALL_MODEL
-from ..media import SPEECH_MODEL, VISION_MODEL
+from ..media import AUTO_FOR_IMAGES, SPEECH_MODEL, VISION_MODEL
 
 SAMPLES = {path.name: path for path in sorted(Path(__file__).absolute().parent.glob("sample-*"))}
 
@@ -15,9 +15,8 @@ class Preset:
     title: str
     summary: str
     changes: Mapping[str, object]  # From the defaults, by dotted key. A sample stands by its name.
-    other_methods: Mapping[str, str] = field(
-        default_factory=dict
-    )  # Those that suit it too, with their models.
+    # Those that suit it too, with their models. Its own is here if the data may choose another in its place.
+    other_methods: Mapping[str, str] = field(default_factory=dict)
 
 
 FIRST_GOAL = "chat"  # The page opens with it.
@@ -80,8 +79,14 @@ PRESETS = {
     ),
     "images": Preset(
         "Images",
-        "Read receipts, forms and photos",
-        {"model.id": VISION_MODEL, "data.source": "sample-receipts.zip", **ANSWERS, **UNQUANTIZED_IF_IT_FITS},
+        "Sort photos, read receipts and forms",
+        {
+            "model.id": AUTO_FOR_IMAGES,
+            "data.source": "sample-receipts.zip",
+            **ANSWERS,
+            **UNQUANTIZED_IF_IT_FITS,
+        },
+        other_methods={"sft": VISION_MODEL, "classify": AUTO_FOR_IMAGES},
     ),
     "speech": Preset(
         "Speech",
