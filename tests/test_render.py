@@ -18,6 +18,7 @@ from notebook_builder.render.cells import render_cells
 from notebook_builder.render.literals import markdown_text, python_literal
 from tests.support.cells import code_of, pip_arguments
 from tests.support.samples import chat, pairs, recipe_of, write_rows
+from tests.support.tiny_media import colour_folders, write_zip
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -124,10 +125,11 @@ def test_only_the_library_and_the_rows_are_collapsed(goal):
     assert collapsed in (["library"], ["library", "rows"])
 
 
-@pytest.mark.parametrize("goal", PRESETS)
-def test_a_goals_notebook_is_short_enough_to_read(goal):
+@pytest.mark.parametrize(("goal", "labelled"), [*((goal, False) for goal in PRESETS), ("images", True)])
+def test_a_goals_notebook_is_short_enough_to_read(goal, labelled, tmp_path):
     """Blank lines and comments count, and ruff decides where lines break."""
-    cells = build(Recipe(goal=goal)).node.cells
+    data = {"source": write_zip(tmp_path / "images.zip", colour_folders())} if labelled else {}
+    cells = build(Recipe(goal=goal, data=data)).node.cells
     shown = "\n".join(cell.source for cell in cells if cell.cell_type == "code" and not is_collapsed(cell))
     ruff = [sys.executable, "-m", "ruff", "format", "--isolated", "--line-length", "110", "-"]
     formatted = subprocess.run(

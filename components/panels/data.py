@@ -91,7 +91,7 @@ def row_panel(plan: Plan, index: int | None) -> Markup:
 
 def _tokens_of_row(plan: Plan, index: int) -> Markup:
     data = plan.data
-    if not plan.task.encoder.make:
+    if not plan.task.encoder.reads_text:
         answer = _turns(data.selection.rows[index])[-1][1]
         return _sequence([("trained", answer)]) + note(plan.task.preview_note)
     if not data.encoder:

@@ -79,7 +79,7 @@ class ImageRegressor(ImageClassifier, Regressor):
     """Gives each image a number."""
 
 
-IMAGE_CLASSIFIERS = {
+IMAGE_CLASSIFIERS: Mapping[str, type[ImageLabelClassifier | ImageMultiLabelClassifier | ImageRegressor]] = {
     "single_label_classification": ImageLabelClassifier,
     "multi_label_classification": ImageMultiLabelClassifier,
     "regression": ImageRegressor,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import pandas
 import torch
@@ -29,7 +30,6 @@ from ..io.targets import Targets
 from ..io.types import Message, Row
 from ..runtime.preflight import Environment
 from ..tokens.classifying import (
-    Inputs,
     encode_labelled,
     texts_to_classify,
     tokenize_texts,
@@ -54,8 +54,10 @@ from ..train.runs import Run
 from ..train.schedule import steps_for_head
 from .task import Task
 
+Item = dict[str, object]  # A row as the trainer gets it.
 
-class ClassificationTask(Task[Inputs]):
+
+class ClassificationTask(Task[Item]):
     """Texts, or pairs of texts, with their `targets`. `class_weights` makes rare labels count for more."""
 
     classifiers: Mapping[str, Callable[..., LabelClassifier | Regressor]] = CLASSIFIERS
@@ -82,21 +84,21 @@ class ClassificationTask(Task[Inputs]):
         self.train_data = list(map(self.encode, self.train_rows))
         self.eval_data = list(map(self.encode, self.eval_rows))
 
-    def encode(self, row: Row) -> Inputs:
-        return tokenize_texts(self.tokenizer, row)
+    def encode(self, row: Row) -> Item:
+        return {**tokenize_texts(self.tokenizer, row)}
 
-    def length_of(self, item: Inputs) -> int:
-        return len(item["input_ids"])
+    def length_of(self, item: Item) -> int:
+        return len(cast(list[int], item["input_ids"]))
 
     def steps_needed(self) -> dict[str, int]:
         return steps_for_head(len(self.train_rows), is_encoder(self.env.model_id, self.env.revision))
 
-    def cut(self, items: list[Inputs], name: str) -> list[Inputs]:
+    def cut(self, items: list[Item], name: str) -> list[Item]:
         """From the rows again, since the tokenizer cuts the longer text of a pair first."""
         rows = self.train_rows if items is self.train_data else self.eval_rows
-        return encode_labelled(rows, self.tokenizer, self.targets, self.limit, name)  # type: ignore[return-value]
+        return encode_labelled(rows, self.tokenizer, self.targets, self.limit, name)
 
-    def show(self, item: Inputs) -> None:
+    def show(self, item: Item) -> None:
         label = self.targets.expected(self.train_rows[0])
         print(f"{self.tokenizer.decode(item['input_ids'])}\n\033[32m{label}\033[0m")
 
@@ -115,7 +117,7 @@ class ClassificationTask(Task[Inputs]):
         """Whether the model was trained to sum its input up in one vector."""
         return bool(find_pooling(self.env.model_id, self.env.revision))
 
-    def dataset(self, items: list[Inputs]) -> Dataset:
+    def dataset(self, items: list[Item]) -> Dataset:
         return Dataset.from_list(items)
 
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:

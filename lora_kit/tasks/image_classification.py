@@ -19,7 +19,7 @@ from ..runtime.process import is_script
 from ..tokens.labelled_images import has_one_image, image_of
 from ..train.heads import prepare_head, start_from_shares
 from ..train.schedule import steps_for_head
-from .classification import ClassificationTask
+from .classification import ClassificationTask, Item
 from .task import Task
 
 
@@ -52,22 +52,22 @@ class ImageClassificationTask(ClassificationTask):
         config = AutoConfig.from_pretrained(env.model_id, revision=env.revision)
         self.tokens = self.classifier.count_tokens(config.patch_size)
 
-    def encode(self, row: Row) -> dict[str, object]:
+    def encode(self, row: Row) -> Item:
         """The key is the image's checksum, so other images make another run."""
         return {"image": image_of(row)["key"], "labels": self.targets.value_of(row)}
 
-    def length_of(self, item: dict[str, object]) -> int:
+    def length_of(self, item: Item) -> int:
         return self.tokens
 
     def steps_needed(self) -> dict[str, int]:
         return steps_for_head(len(self.train_rows), encoder=True)
 
-    def cut(self, items: list[dict[str, object]], name: str) -> list[dict[str, object]]:
+    def cut(self, items: list[Item], name: str) -> list[Item]:
         known = [item for item in items if item["labels"] is not None]
         print(f"{name}: {len(known):,} images of {self.tokens:,} tokens each.")
         return known
 
-    def show(self, item: dict[str, object]) -> None:
+    def show(self, item: Item) -> None:
         if not is_script():
             from IPython.display import display
 

@@ -47,7 +47,7 @@ class Encoded(NamedTuple):
 
 class TaskEncoder(NamedTuple):
     # None for a shape that it cannot encode. Raises ValueError for a chat template that does not render.
-    # A task whose model reads no text has none.
-    make: Callable[[LightTokenizer, Encoding, Shape | None], Encoder | None] | None
+    make: Callable[[LightTokenizer, Encoding, Shape | None], Encoder | None]
     check: Callable[[Encoded], Iterable[Problem]]
     settle: Callable[[Recipe, ModelFacts, Selection], MediaEncoding | None] | None = None
+    reads_text: bool = True  # Without, the model has no tokenizer.

@@ -117,7 +117,9 @@ def inspect_data(
         answers = classify.problem_type if train.shape == "classes" else data.answer_kind
         selection = with_labels_merged(selection, answers, classify.label_separator)
     selection = with_overlap_counted(selection)
-    tokenizer = _find_tokenizer(model_id, model) if model_id and selection.rows and encoder.make else None
+    tokenizer = (
+        _find_tokenizer(model_id, model) if model_id and selection.rows and encoder.reads_text else None
+    )
     arguments = tuple(
         (name, value)
         for name, value in model.tokenizer_kwargs.items()
@@ -133,7 +135,7 @@ def inspect_data(
         choices.append(("data.eval_source", evaluation.name, "it has test files of its own"))
     encoding = Encoding(model.chat_template, arguments, thinking, data.train_on, data.system_prompt, media)
     report = _tokenize(selection, tokenizer, encoder, encoding)
-    if selection.rows and encoder.make and not tokenizer:
+    if selection.rows and encoder.reads_text and not tokenizer:
         message = (
             "Its tokenizer could not be fetched or read here, so lengths and the chat template are "
             "unchecked. The notebook checks them, and settles length and batch."
@@ -200,7 +202,7 @@ def _tokenize(
     for source in filter(None, (train, selection.evaluation)):
         own_tokens = tokenizer.get_added_vocab() if tokenizer else None
         problems += check_control_tokens(source, own_tokens, encoding.chat_template)
-    if not (tokenizer and task_encoder.make):
+    if not tokenizer:
         return DataFacts(selection, system_prompt, None, None, tuple(problems))
     problems += check_vocabulary(tokenizer, dict(encoding.tokenizer_arguments))
     tokenizer = tokenizer.with_arguments(dict(encoding.tokenizer_arguments))

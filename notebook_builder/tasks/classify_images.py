@@ -9,7 +9,7 @@ from lora_kit.tokens.labelled_images import has_one_image, image_decides, share_
 
 from ..catalog.model_facts import ModelFacts
 from ..data.answers import inspect_answers
-from ..data.encoding import MediaEncoding, TaskEncoder
+from ..data.encoding import MediaEncoding
 from ..data.records import DataNeeds, Source, about_rows
 from ..data.report import Chosen, DataFacts, Selection
 from ..plan.draft import Draft
@@ -96,7 +96,7 @@ TASK = replace(
     classify_encoder.TASK,
     name="classify_images",
     needs=DataNeeds(("image",), evaluation_rows=5000),
-    encoder=TaskEncoder(None, lambda encoded: (), _settle),
+    encoder=classify.TASK.encoder._replace(settle=_settle, reads_text=False),
     workload=_workload,
     checks=(
         *(_check_targets if check is check_targets else check for check in classify.HEAD_CHECKS),

@@ -50,7 +50,7 @@ def test_it_learns_labels_and_answers_alike_in_the_notebook_the_card_and_a_pipel
     best = kernel.value("pipeline('image-classification', 'out/merged')('picture.jpg')[0]")
     assert best == {"label": "green", "score": pytest.approx(confidence, abs=1e-4)} and label == "green"
     code = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    label, probability = kernel.execute(code).split()[-2:]
+    label, probability = re.search(r"([a-z]+) ([\d.]+)\s*$", kernel.execute(code)).groups()
     assert (label, float(probability)) == ("green", pytest.approx(confidence, abs=1e-4))
 
 

@@ -9,7 +9,16 @@ import pytest
 from notebook_builder import build, check
 from tests.support.kernel import Kernel
 from tests.support.samples import WORDS
-from tests.support.tiny_media import PREPROCESSORS, as_csv, clip, colour_folders, picture, tones, write_zip
+from tests.support.tiny_media import (
+    PREPROCESSORS,
+    as_csv,
+    clip,
+    colour_folders,
+    make_tiny_image_encoder,
+    picture,
+    tones,
+    write_zip,
+)
 
 pytestmark = pytest.mark.model
 
@@ -95,6 +104,14 @@ def test_it_learns_from_the_pictures_answers_new_ones_and_its_card_runs(media_ru
     )
     (tmp_path / "picture.jpg").write_bytes(picture("green", format="JPEG"))
     assert kernel.value("answer('picture.jpg')") == "green"
+    # The stand-in Hub lacks the baseline's encoder, so the run went without it.
+    encoder = str(make_tiny_image_encoder(tmp_path / "encoder", "dinov2"))
+    kernel.execute(
+        "from unittest.mock import patch\n"
+        f"with patch('lora_kit.evaluate.image_probe.IMAGE_CLASSIFIER', {encoder!r}), torch.no_grad():\n"
+        "    probe = task.baselines(model)['image_probe']"
+    )
+    assert kernel.value("probe.mean('accuracy')") == 1
     code = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
     kernel.execute(code)
     assert kernel.value("inputs.pixel_values.shape[1]") == 1  # Unsplit, as in training.
