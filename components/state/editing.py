@@ -109,6 +109,8 @@ def _lines(text: str) -> tuple[dict[str, FormValue], list[str]]:
     written = state_of(values)
     spelt_out = {key: value for key, value in written.inherited.items() if key in values}
     given = read_form_values({"method": written.method, **spelt_out, **written.values})
+    if written.method_is_open:
+        given["method"] = ""
     return {"goal": written.goal, **given}, list(map(str, notices))
 
 

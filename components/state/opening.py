@@ -30,6 +30,7 @@ def open_state(
     state = FormState(
         goal=opened.goal,
         method=str(method),
+        holds_method=opened.holds_method,
         values=values | {key: upload.name for key, upload in files.items()},
         inherited=inherited,
         files=files,

@@ -1,4 +1,4 @@
-# Images. Read receipts, forms and photos.
+# Images. Sort photos, read receipts and forms.
 # From the checkout: lora-notebook build examples/presets/images.yaml -o images.ipynb
 version: 1
 optimizer:
@@ -6,7 +6,7 @@ optimizer:
 output:
   storage: auto
 model:
-  id: Qwen/Qwen3-VL-2B-Instruct
+  id: auto-images
 data:
   source: notebook_builder/recipe/presets/sample-receipts.zip
   needs_answers: true

@@ -36,4 +36,7 @@ def state_of(values: Mapping[str, object], origin: Origin | None = None, release
     origin = origin or guess_origin(stored, values.keys(), release)
     own = {key: value for key, value in stored.items() if key in origin["set"] and key != "method"}
     goal = origin["goal"] if origin["goal"] in PRESETS else NO_GOAL
-    return State(goal=goal, method=recipe.method, values=own).inheriting(stored)
+    state = State(goal=goal, method=recipe.method, values=own)
+    if state.method_is_open and state.resolved()["model.id"] != recipe.model.id:
+        state = state.with_values({"method": recipe.method})
+    return state.inheriting(stored)

@@ -20,6 +20,7 @@ class State(BaseModel):
 
     goal: str = NO_GOAL
     method: str = DEFAULT_METHOD
+    holds_method: bool = False  # The user named the goal's own method, which the data might have replaced.
     values: Mapping[str, object] = {}
     # What an opened recipe had from its goal, where that goal gives another value today.
     inherited: Mapping[str, object] = {}
@@ -27,13 +28,14 @@ class State(BaseModel):
     @property
     def method_is_open(self) -> bool:
         """Whether the data may choose another in place of the goal's own."""
-        preset = PRESETS.get(self.goal)
-        return bool(preset and self.method == method_of(self.goal) and self.method in preset.other_methods)
+        return _may_switch(self.goal, self.method) and not self.holds_method
 
     def with_goal(self, goal: str) -> Self:
         goal = read_goal(goal)
         method = self.method if goal == NO_GOAL else method_of(goal)
-        return self.model_copy(update={"goal": goal, "method": method, "inherited": {}})
+        return self.model_copy(
+            update={"goal": goal, "method": method, "holds_method": False, "inherited": {}}
+        )
 
     def with_values(self, changes: Mapping[str, object]) -> Self:
         """`changes` may name the goal and the method, too."""
@@ -45,8 +47,7 @@ class State(BaseModel):
             method = str(named or method_of(state.goal)).strip().lower()
             if method != state.method:
                 state = state.model_copy(update={"method": method, "inherited": {}})
-            if named and state.method_is_open:
-                state = state.inheriting({"model.id": with_goal(state.goal, {"method": method})["model.id"]})
+            state = state.model_copy(update={"holds_method": bool(named) and _may_switch(state.goal, method)})
         return state.without(values).model_copy(update={"values": {**state.values, **values}})
 
     def without(self, keys: Collection[str]) -> Self:
@@ -94,6 +95,10 @@ class State(BaseModel):
     def origin(self) -> Origin:
         in_use = self.values.keys() & self.document().keys()
         return Origin(goal=self.goal, set=[key for key in OPTIONS if key in in_use])
+
+
+def _may_switch(goal: str, method: str) -> bool:
+    return goal in PRESETS and method == method_of(goal) and method in PRESETS[goal].other_methods
 
 
 def _says(key: str, value: object) -> bool:

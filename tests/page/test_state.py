@@ -48,14 +48,15 @@ class Walk:
     def __init__(self, seed, folder):
         self.random, self.page = random.Random(seed), Page(folder)
         self.goal, self.method, self.own, self.files = "chat", "sft", {}, {}
+        self.named = False  # Whether the method was chosen after the goal.
 
     def choose_goal(self):
         self.goal = self.random.choice(list(PRESETS))
-        self.method = method_of(self.goal)
+        self.method, self.named = method_of(self.goal), False
         self.page.set({"goal": self.goal})
 
     def choose_method(self):
-        self.method = self.random.choice(OPTIONS["method"].words)
+        self.method, self.named = self.random.choice(OPTIONS["method"].words), True
         self.page.set({"method": self.method})
 
     def some_value(self):
@@ -76,13 +77,11 @@ class Walk:
             return
         key = self.random.choice(free)
         self.own[key] = self.random.choice(TYPED[key])
+        text = before + f"{key}: {json.dumps(self.own[key])}\n"
+        self.check(skip=key)
         if self.random.random() < 0.5:
-            self.method = self.random.choice(OPTIONS["method"].words)
-        text = (
-            re.sub(r"(?m)^method: .*", f"method: {self.method}", before)
-            + f"{key}: {json.dumps(self.own[key])}\n"
-        )
-        self.check(skip=key, method=self.page.state.method)
+            self.method, self.named = self.random.choice(OPTIONS["method"].words), True
+            text = re.sub(r"(?m)^method: .*\n", "", text) + f"method: {self.method}\n"
         self.page.send(kind="yaml", before=before, text=text)
 
     def upload(self):
@@ -132,8 +131,8 @@ class Walk:
         assert self.page.form["output.push_to_hub"] is False
         self.page.send(kind="accept", values=self.page.state.pending)
 
-    def check(self, skip=None, method=None):
-        page, method = self.page, method or self.method
+    def check(self, skip=None):
+        page, method = self.page, self.method
         for key in [key for key in self.own if key not in page.state.values and key != skip]:
             assert OPTIONS[key].label in page.said and page.answer["undo"], key
             del self.own[key]
@@ -148,6 +147,9 @@ class Walk:
         goals = dict(PRESETS[self.goal].changes) if method_of(self.goal) == method else {}
         if (self.goal, method) == ("classifier", "sft"):  # Its other method, with that one's model.
             goals = {**PRESETS[self.goal].changes, "model.id": "Qwen/Qwen2.5-1.5B-Instruct"}
+        if self.goal == "images" and self.named and method in ("sft", "classify"):
+            model = "Qwen/Qwen3-VL-2B-Instruct" if method == "sft" else "auto-images"
+            goals = {**PRESETS[self.goal].changes, "model.id": model}
         shown = self.goal if goals or method_of(self.goal) == method else None
         if "data.source" in self.files or own.get("data.source", goals.get("data.source")) != goals.get(
             "data.source"
