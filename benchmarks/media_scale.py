@@ -27,6 +27,10 @@ from lora_kit.media.store import MAX_MEDIA_BYTES
 MODELS = {"image": "HuggingFaceTB/SmolVLM-256M-Instruct", "audio": "openai/whisper-tiny"}
 RATE, CLIP_SECONDS = 44_100, 10
 MEMORY_CAP = 10**9
+REPORT_PEAK = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+"""
 # What a notebook's Data cell does with a path on Drive, and with the second download.
 READ_IN_NOTEBOOK = "import sys, lora_kit; print(len(lora_kit.load_rows(*sys.argv[1:]).rows))"
 UNPACK_IN_NOTEBOOK = """
@@ -91,9 +95,8 @@ def write(path: Path, files: Files) -> Path:
 
 def measure(folder: Path, *arguments: str) -> tuple[str, str]:
     """The CPU seconds and the peak memory of a Python that runs under the cap, and the last that it printed."""
-    report = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
     process = subprocess.Popen(
-        [sys.executable, "-c", f"{report}\n{arguments[0]}", *arguments[1:]],
+        [sys.executable, "-c", f"{REPORT_PEAK}\n{arguments[0]}", *arguments[1:]],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(Path.cwd()), "OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,

@@ -71,10 +71,12 @@ def add_files(collection: Collection, records: dict[str, list[Record]], test: se
     collection.test = tested if test else None
 
 
-def with_labels(collection: Collection, labels: dict[str, Record], names: list[str]) -> list[str]:
-    """Those of the files that have a label. It says which folders were taken, where others could be."""
+def with_labels(
+    collection: Collection, labels: dict[str, Record], names: list[str], is_chosen: bool
+) -> list[str]:
+    """Those of the files that have a label. Where other folders could be meant and none is chosen, it says so."""
     collection.leave_out((name for name in names if name not in labels), Reason("it is in no label's folder"))
-    if any(OUTER in each for each in labels.values()):
+    if not is_chosen and any(OUTER in each for each in labels.values()):
         inner, outer = (sorted({str(each[key]) for each in labels.values()}) for key in ("label", OUTER))
         collection.train.note(
             "labels_from_folders",

@@ -1,5 +1,6 @@
 """JSON and JSON Lines: finding the records in each layout that programs write."""
 
+import re
 from itertools import chain, islice
 
 from .column_finder import ColumnFinder
@@ -84,10 +85,16 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
     first = next(iter(objects.values()))
     if len(objects) == 1 and (inner := unwrap_json(first, table)):
         return inner
-    if all(key.isdigit() for key in first):  # By column, as pandas saves it.
+    if is_by_column(list(objects), list(first)):
         objects = {key: {name: column.get(key) for name, column in objects.items()} for key in first}
     keeps_keys = are_ids(list(objects))
     return [{INDEX: key} | record if keeps_keys else record for key, record in objects.items()]
+
+
+def is_by_column(outer: list[str], inner: list[str]) -> bool:
+    """Whether the outer keys are the columns and the inner ones the rows, as pandas saves a table by default."""
+    numbered = [all(re.search(r"\d", key) for key in keys) for keys in (outer, inner)]
+    return all(map(str.isdigit, inner)) or count_header_words(outer) > count_header_words(inner) or numbered == [False, True]
 
 
 def are_ids(keys: list[object]) -> bool:

@@ -73,11 +73,12 @@ def _collect(path: Path, like: Dataset, options: FileOptions) -> Collection | No
     if not (several or (takes_media and kind_of_file(path.name))):
         return None
     archive = Archive(path, whole=not several)
+    how = ReadOptions(kind=like.options.kind, **vars(options))
     if takes_media and any(map(kind_of_file, archive.sizes)):
-        return read_to_answer(archive, ReadOptions(kind=like.options.kind, **vars(options)))
+        return read_to_answer(archive, how)
     if tables := table_names(archive):
         return collect_tables(archive, tables, options, split=False)
-    if not (collection := collect_texts(archive, options, labelled=False)).train.records:
+    if not (collection := collect_texts(archive, how, labelled=False)).train.records:
         raise FileError("nothing_to_read", "It holds nothing that this model can answer.")
     collection.train.prose = "file"
     return collection

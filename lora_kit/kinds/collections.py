@@ -12,7 +12,8 @@ from ..io.collection import (
     note_unused_files,
 )
 from ..io.folder_labels import add_files, find_labels, with_labels
-from ..io.options import FileOptions
+from ..io.options import FileOptions, ReadOptions
+from ..io.splits import find_splits
 from ..io.table import Table
 from ..io.types import Record
 from ..media.columns import find_media, kind_of_file
@@ -36,6 +37,11 @@ def text_names(archive: Archive) -> list[str]:
     return [name for name in names if not ABOUT_THE_DATA.search(name)]
 
 
+def are_split(names: list[str]) -> bool:
+    """Whether some are named as train and others as test."""
+    return bool(find_splits({name: [name.rpartition("/")[2].partition(".")[0]] for name in names}))
+
+
 def collect_tables(archive: Archive, names: list[str], options: FileOptions, split: bool) -> Collection:
     """Raises FileError."""
     collection = Collection(archive)
@@ -44,13 +50,13 @@ def collect_tables(archive: Archive, names: list[str], options: FileOptions, spl
     return collection
 
 
-def collect_texts(archive: Archive, options: FileOptions, labelled: bool) -> Collection:
+def collect_texts(archive: Archive, options: ReadOptions, labelled: bool) -> Collection:
     """A row for each document. With `labelled`, its folder is its label. Raises FileError."""
     collection, names = Collection(archive), text_names(archive)
     collection.check_size(names)
     labels, test = find_labels(names) if labelled else ({}, set())
     records: dict[str, list[Record]] = {}
-    for name in with_labels(collection, labels, names) if labelled else names:
+    for name in with_labels(collection, labels, names, bool(options.response_column)) if labelled else names:
         try:
             text = read_document(archive.read(name), name, options.encoding)[0].strip()
         except ValueError as fault:

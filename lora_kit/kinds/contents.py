@@ -8,16 +8,17 @@ from pathlib import Path
 from ..documents.formats import DOCUMENT_NAME, HTML_OPENING
 from ..io.archives import LITTER, Archive
 from ..io.collection import ABOUT_THE_DATA
+from ..io.folder_labels import find_labels
 from ..io.options import ReadOptions
-from ..io.splits import find_splits
 from ..media.columns import kind_of_file
 from ..media.layouts import index_media
 from ..media.tables import METADATA_NAME
-from .collections import table_names
+from .collections import are_split, table_names
 from .known import KINDS
 from .media import MEDIA_KINDS
 
 PLAIN_NAME = re.compile(r"(?i)\.te?xt(\.gz)?$")  # Such a file may as well hold a table.
+MARKUP_NAME = re.compile(r"(?i)\.(md|markdown|mdx|rst|x?html?)$")
 FILES_A_DOCUMENT = 10  # With more images or clips than this for each, the documents only describe them.
 
 
@@ -60,13 +61,7 @@ def holds_media(archive: Archive, options: ReadOptions) -> bool:
     documents = list(filter(DOCUMENT_NAME.search, archive.sizes))
     if options.media_column == "none" or (documents and options.wants_passages):
         return False
-    pages = [name for name in documents if not PLAIN_NAME.search(name)]
-    figures = {
-        each
-        for name in pages
-        if not re.search(r"(?i)\.(pdf|docx?)$", name)
-        for each in index.mentioned_in(name)
-    }
+    figures = {each for name in filter(MARKUP_NAME.search, documents) for each in index.mentioned_in(name)}
     takes_documents = KINDS[options.kind].takes_documents
     if takes_documents and 2 * len(figures) >= len(index.names):
         return False
@@ -76,7 +71,8 @@ def holds_media(archive: Archive, options: ReadOptions) -> bool:
     answers = {*index.described_by([*texts, *tables])} | {name for name in texts if index.named_like(name)}
     others = [name for name in documents if name not in answers]
     if all(map(ABOUT_THE_DATA.search, others)):
-        return bool(answers) or len(index.names) > (FILES_A_DOCUMENT * len(tables) or len(others))
+        is_labelled = bool(answers or find_labels(index.names)[0])
+        return is_labelled or len(index.names) > (FILES_A_DOCUMENT * len(tables) or len(others))
     wants_pages = takes_documents and not options.needs_answer and not all(map(PLAIN_NAME.search, others))
     return not wants_pages and len(index.names) > FILES_A_DOCUMENT * len(others)
 
@@ -84,17 +80,11 @@ def holds_media(archive: Archive, options: ReadOptions) -> bool:
 def holds_documents(archive: Archive, options: ReadOptions) -> bool:
     """A README or a licence beside tables does not count, since a downloaded data set has one."""
     documents = list(filter(DOCUMENT_NAME.search, archive.sizes))
-    takes_documents = KINDS[options.kind].takes_documents and (
-        options.wants_passages or not options.needs_answer
-    )
-    if table_names(archive):
-        return bool(takes_documents) and not all(map(ABOUT_THE_DATA.search, documents))
-    return bool(documents) and not ("classes" in KINDS[options.kind].shapes and are_split_lists(documents))
-
-
-def are_split_lists(names: list[str]) -> bool:
-    """As train.txt and test.txt, which hold a row on each line."""
-    return all(map(PLAIN_NAME.search, names)) and bool(find_splits({name: name.split("/") for name in names}))
+    kind, tables = KINDS[options.kind], table_names(archive)
+    if not tables:  # A classifier's train.txt and test.txt hold a row on each line.
+        return bool(documents) and not ("classes" in kind.shapes and are_split(documents))
+    prefers_tables = not options.wants_passages and (options.needs_answer or are_split(tables))
+    return kind.takes_documents and not prefers_tables and not all(map(ABOUT_THE_DATA.search, documents))
 
 
 def reads_as_document(unit: str, options: ReadOptions) -> bool:

@@ -30,6 +30,9 @@ from .trying import leads_to_rows, with_tried_choices
 Place = str | Path | Mapping[str, str] | Table
 ReadTable = Callable[[Path, FileOptions, Progress | None], Table]
 Stores = MediaStore | Callable[[MediaKind, int], MediaStore] | None
+NOT_TEST = Reason("it is not a test file", "notice")
+OTHERS_MEASURED = Reason("it is a test file, and data.eval_source names others", "notice")
+TEST_UNUSABLE = Reason("it is a test file that cannot be measured on", None)
 TRIED_FILES = 5  # A choice of columns is tried on so many images or clips.
 
 
@@ -164,24 +167,23 @@ class _Loader:
         elif holds_documents(archive, options):
             documents = read_documents(archive, options.passage_tokens, options.encoding)
             add_documents(dataset, documents, self.progress)
-        elif tables or texts:
+        elif tables or collections.are_split(texts):
             self.add_collection(
                 dataset, collections.collect_tables(archive, tables or texts, options, split=True)
             )
         else:
-            message = f"It holds no tables, documents, images or audio: {some_names([*archive.sizes]) or 'nothing'}."
-            raise FileError("nothing_to_read", f"{message} Unpack any zip that is inside.")
+            only = f", only {some_names([*archive.sizes])}" if archive.sizes else ""
+            message = f"It holds no tables, documents, images or audio{only}."
+            raise FileError("nothing_to_read", message)
 
     def add_collection(self, dataset: Dataset, collection: Collection) -> None:
         options, table, test = dataset.options, collection.train, collection.test
         archive = collection.archive
         if test and options.evaluation:
-            collections.leave_out_side(collection, table, Reason("it is not a test file", "notice"))
+            collections.leave_out_side(collection, table, NOT_TEST)
             table, test = test, None
         elif test and options.max_test_rows == 0:
-            collections.leave_out_side(
-                collection, test, Reason("it is a test file, and others are measured on")
-            )
+            collections.leave_out_side(collection, test, OTHERS_MEASURED)
             test = None
         self.add_table(dataset, table, archive)
         collections.account_for_rows(collection, table, dataset)
@@ -194,9 +196,7 @@ class _Loader:
         if test and dataset.test:
             collections.account_for_rows(collection, test, dataset.test)
         elif test:
-            collections.leave_out_side(
-                collection, test, Reason("it is a test file that cannot be used", None)
-            )
+            collections.leave_out_side(collection, test, TEST_UNUSABLE)
         collections.close_account(collection, dataset)
 
     def add_table(self, dataset: Dataset, table: Table, archive: Archive | None = None) -> None:
@@ -224,7 +224,7 @@ class _Loader:
             if found:
                 store = store_for(found, self.media, options.resolution)
                 MEDIA_KINDS[found].read_files(dataset, table, columns, archive, store, self.progress)
-            elif has_files and options.kind in MEDIA_KINDS:
+            elif has_files and options.kind in MEDIA_KINDS and options.media_column != "none":
                 message = f"Its table names none of its files. The columns are {list_columns(table.columns)}."
                 raise FileError("table_names_no_files", f"{message} Add file_name.")
             else:

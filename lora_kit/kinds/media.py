@@ -9,7 +9,7 @@ from itertools import count
 from ..io.archives import Archive
 from ..io.column_finder import ColumnFinder
 from ..io.notes import Note, count_of
-from ..io.overlap import MIN_PROMPTS
+from ..io.overlap import MIN_PROMPTS, turn_key
 from ..io.rewriting import rewrite_table
 from ..io.rows import sample_rows
 from ..io.table import Progress, Table
@@ -53,7 +53,7 @@ class MediaFiles(Kind, ABC):
         arguments = recognise_media(find, self.name, columns, options)
         dataset.notes += find.notes
         dataset.mapping, dataset.media = ("from_media", arguments), store.files
-        taker = Taker(store, archive)
+        taker = Taker(store, archive, table, columns)
 
         def take(cell: object, folder: str, span: Span | None) -> Media:
             if progress:
@@ -71,19 +71,15 @@ class MediaFiles(Kind, ABC):
 
     def _check_copies(self, dataset: Dataset) -> Iterator[Note]:
         """An image may have several captions, but its copy in another label's folder is a mistake."""
-        first: dict[str, tuple[str, str]] = {}
+        first: dict[tuple[int, ...], tuple[str, str]] = {}
         found = []
         for row in dataset.rows:
             *asked, answer = row["messages"]
             files = media_of(asked)
             own = ", ".join(each["name"] for each in files), answer["content"]
-            earlier = first.setdefault(
-                repr([(turn["content"], [each["key"] for each in files]) for turn in asked]), own
-            )
+            earlier = first.setdefault(tuple(map(turn_key, asked)), own)
             if files and earlier[1] != own[1] and (earlier[0] != own[0] or self.name == "audio"):
-                found.append(
-                    f"{own[0]!r:.80} has {own[1]!r:.60}, and {earlier[0]!r:.80} has {earlier[1]!r:.60}"
-                )
+                found.append(" and ".join(f"{name!r:.80} has {text!r:.60}" for name, text in (earlier, own)))
         if found:
             message = f"{count_of(len(found), 'row')} with an earlier row's {self.name} but another answer"
             yield Note("conflicting_answers", f"{message}: {'; '.join(found[:3])}.", level="warning")

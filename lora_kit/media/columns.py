@@ -104,14 +104,22 @@ def find_media(
     return "image" if any(map(is_embedded, inline)) or (inline and not embedded) else None, []
 
 
-def _find_answers(find: ColumnFinder, kind: MediaKind, taken: list[str]) -> list[str]:
+def _holds_names(find: ColumnFinder, column: str, media: list[str]) -> bool:
+    """Whether each cell is its row's file name without the ending."""
+    names = ((cell_text(each.get(column)), each.get(media[0])) for each in find.sample)
+    return bool(media) and all(
+        isinstance(file, str) and file.rpartition(".")[0].endswith(cell) for cell, file in names
+    )
+
+
+def _find_answers(find: ColumnFinder, kind: MediaKind, media: list[str], taken: list[str]) -> list[str]:
     """The column of the answers, or for images one of 0 and 1 for each label."""
     spare = [column for column in find.columns if column not in taken and find.values(column)]
     spare = [column for column in spare if not is_embedded(find.values(column)[0])]
     own = [c for name in ANSWER_NAMES.split() for c in spare if fold_name(c) == fold_name(name)]
     answers, texts, labels = (find.usual(part, besides=taken) for part in ("response", "text", "outcome"))
     usual = (
-        [*own, *texts, *answers, *chat_columns(find)]
+        [*own, *texts, *answers, *chat_columns(find), *labels]
         if kind == "audio"
         else [*answers, *own, *texts, *labels]
     )
@@ -119,10 +127,10 @@ def _find_answers(find: ColumnFinder, kind: MediaKind, taken: list[str]) -> list
         return usual[:1]
     if kind == "image" and (flags := find_flags(find, spare)):
         return flags
-    if not (likely := [column for column in spare if holds_answers(find, column, words=kind == "audio")]):
-        columns = f"The other columns are {list_columns(find.columns)}. " if find.columns else ""
-        message = f"Nothing says what to answer. {columns}{WITHOUT_ANSWERS[kind]}"
-        raise ShapeError("media_without_answers", message, "response_column" if columns else "source")
+    likely = [column for column in spare if holds_answers(find, column, words=kind == "audio")]
+    if not (likely := [column for column in likely if not _holds_names(find, column, media)]):
+        message = f"Nothing says what to answer. The columns are {list_columns([*media, *find.columns])}."
+        raise ShapeError("media_without_answers", f"{message} {WITHOUT_ANSWERS[kind]}", "response_column")
     return [find.only(likely, "response_column")]
 
 
@@ -134,7 +142,7 @@ def recognise_media(
     named = several_columns(find, options.response_column, "response_column")
     if kind == "audio":
         times = time_columns(find.columns)
-        response = (named or _find_answers(find, kind, times))[0]
+        response = (named or _find_answers(find, kind, media, times))[0]
         if find.holds_chats(response):
             message = f"{response!r} holds conversations. The last answer of each is taken as its transcript."
             find.note("transcripts_from_chats", message, "response_column", "warning")
@@ -143,7 +151,7 @@ def recognise_media(
         return {"media": media, "chat": chats[0]}
     prompt = options.prompt_column and find.spelled(options.prompt_column, "prompt_column")
     prompt = prompt or find.first("prompt", named)
-    response, *more = named or _find_answers(find, kind, [prompt])
+    response, *more = named or _find_answers(find, kind, media, [prompt])
     note_nested_answers(find, response)
     warn_of_rejected(find, [prompt, response])
     if re.search(r"\{[^{}]+\}", re.sub(r"\{\{|\}\}", "", prompt_template)):

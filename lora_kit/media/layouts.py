@@ -1,12 +1,13 @@
 """Where the answers to a zip's or a folder's images or audio are: in tables, in text files, or in folder names."""
 
 import posixpath
+import re
 from collections import Counter
 
 from ..io.archives import Archive
 from ..io.cells import cell_text
 from ..io.collection import ABOUT_THE_DATA, Collection, Reason
-from ..io.column_finder import ShapeError, fold_name
+from ..io.column_finder import ColumnFinder, ShapeError, fold_name, list_columns
 from ..io.decoding import decode_text
 from ..io.folder_labels import OUTER, add_files, find_labels, with_labels
 from ..io.notes import some_names
@@ -14,23 +15,13 @@ from ..io.options import ReadOptions
 from ..io.splits import find_splits, folder_splits
 from ..io.table import Table
 from ..io.types import Record
-from .columns import WITHOUT_ANSWERS, MediaKind, find_media, kind_of_file
+from .columns import WITHOUT_ANSWERS, MediaKind, find_media, kind_of_file, recognise_media
 from .matching import TEXT_ENDINGS, FileIndex
-from .subtitles import read_cues
+from .subtitles import Cue, read_cues
 from .tables import FILE_COLUMN, files_of, read_tables
 
-NOT_TEXT = (
-    ".mov",
-    ".mp4",
-    ".aae",
-    ".xmp",
-    ".dng",
-    ".cr2",
-    ".nef",
-    ".arw",
-    ".npy",
-    ".npz",
-)  # As cameras add them.
+CAMERA_FILE = re.compile(r"(?i)\.(mov|mp4|aae|xmp|dng|cr[23]|nef|arw)$")  # Named like a photo, and no answer.
+SUBTITLES = (".srt", ".vtt")
 MAX_TEXT_BYTES = 10_000_000
 
 
@@ -53,7 +44,8 @@ def read_to_train(archive: Archive, options: ReadOptions) -> Collection:
     texts = index.text_files()
     others = _other_files(index, texts)
     tables = read_tables(collection, index, others, options)
-    lists = {name for name, table in tables.items() if table.columns == find_media(table)[1]}
+    wants_folders = fold_name(options.response_column) in ("label", fold_name(OUTER))
+    lists = [name for name, table in tables.items() if not _has_answers(table, options, wants_folders)]
     collection.leave_out(lists, Reason("it lists files, and no answers"))
     if answering := {name: table for name, table in tables.items() if name not in lists}:
         collection.add_tables(answering, split=True)
@@ -61,13 +53,10 @@ def read_to_train(archive: Archive, options: ReadOptions) -> Collection:
         collection.leave_out(_all_of(texts), Reason("the table gives the answers"))
         return collection
     unread = [
-        n
-        for n in others
-        if n not in tables and not (ABOUT_THE_DATA.search(n) or n.lower().endswith(NOT_TEXT))
+        n for n in others if n not in tables and not (ABOUT_THE_DATA.search(n) or CAMERA_FILE.search(n))
     ]
     texts = texts or _only_text_in_each_folder(index, unread)
     labels, test = find_labels(index.names)
-    wants_folders = fold_name(options.response_column) in ("label", fold_name(OUTER))
     has_labels = bool(labels) and (kind == "image" or wants_folders)
     wants_texts = 2 * len(texts) >= len(index.names) or fold_name(options.response_column) == "text"
     if texts and (not has_labels or (wants_texts and not wants_folders)):
@@ -78,11 +67,26 @@ def read_to_train(archive: Archive, options: ReadOptions) -> Collection:
         choices = {"Take the folders as labels": {"response_column": "label"}} if has_labels else {}
         raise ShapeError("answers_not_read", f"{message} {WITHOUT_ANSWERS[kind]}", "response_column", choices)
     if not has_labels:
-        raise ShapeError("media_without_answers", f"Nothing says what to answer. {WITHOUT_ANSWERS[kind]}")
+        listed = "".join(f" {name} has only {list_columns(tables[name].columns)}." for name in lists[:1])
+        raise ShapeError(
+            "media_without_answers", f"Nothing says what to answer.{listed} {WITHOUT_ANSWERS[kind]}"
+        )
     collection.leave_out(_all_of(texts), Reason("the folders are the labels (see data.response_column)"))
-    named = with_labels(collection, labels, index.names)
+    named = with_labels(collection, labels, index.names, is_chosen=wants_folders)
     add_files(collection, {name: [{FILE_COLUMN: name} | labels[name]] for name in named}, test)
     return collection
+
+
+def _has_answers(table: Table, options: ReadOptions, wants_folders: bool) -> bool:
+    """Any other fault of the table is named when its rows are read."""
+    try:
+        kind, columns = find_media(table, options.media_column)
+        if kind:
+            others = [column for column in table.columns if column not in columns]
+            recognise_media(ColumnFinder(others, table.sample()), kind, columns, options)
+    except ShapeError as error:
+        return error.note.code != ("no_such_column" if wants_folders else "media_without_answers")
+    return True
 
 
 def _all_of(texts: dict[str, list[str]]) -> list[str]:
@@ -114,22 +118,32 @@ def _add_texts(
         if name not in texts:
             collection.leave_out([name], Reason("no text file is named like it"))
             continue
-        source, *rivals = texts[name]
-        collection.leave_out(rivals, Reason("another text file of that name is read", "notice"))
         try:
-            text = decode_text(collection.archive.read(source, MAX_TEXT_BYTES), "auto", Table(), markup=True)
-            cues = read_cues(text) if kind == "audio" else []
-            if source.lower().endswith((".srt", ".vtt")) and not cues:
-                raise ValueError
+            source, text, cues = _read_answer(collection.archive, texts[name], kind)
         except ValueError:
-            collection.leave_out([name, source], Reason("the text file cannot be read"))
+            collection.leave_out([name, *texts[name]], Reason("the text file cannot be read"))
             continue
         own: list[Record] = [cue._asdict() for cue in cues] or [{"text": text}]
         records[name] = [{FILE_COLUMN: name, **each, **labels.get(name, {})} for each in own]
         collection.sources[name] = source
+        collection.leave_out(
+            {*texts[name]} - {source}, Reason("another text file of that name is read", "notice")
+        )
     add_files(collection, records, test)
     if len(collection.train.records) > len(records):
         collection.train.unit = "clip"
+
+
+def _read_answer(archive: Archive, sources: list[str], kind: MediaKind) -> tuple[str, str, list[Cue]]:
+    """The one that is taken, its text, and any cues. Raises ValueError."""
+    source, *others = sources
+    text = decode_text(archive.read(source, MAX_TEXT_BYTES), "auto", Table(), markup=True)
+    cues, is_subtitles = read_cues(text) if kind == "audio" else [], source.lower().endswith(SUBTITLES)
+    if is_subtitles and len(cues) < 2 and others:  # Nothing needs cutting, and people correct the plain text.
+        return _read_answer(archive, others, kind)
+    if is_subtitles and not cues:
+        raise ValueError
+    return source, text, cues
 
 
 def _set_test_rows_apart(collection: Collection, index: FileIndex) -> None:

@@ -37,7 +37,7 @@ def media_to_answer(
         )
     find = ColumnFinder([column for column in table.columns if column not in columns], table.sample())
     asking = image_prompt(find, template, train_rows) if kind == "image" else {}
-    take, times = Taker(store, archive), time_columns(find.columns) if kind == "audio" else []
+    take, times = Taker(store, archive, table, columns), time_columns(find.columns) if kind == "audio" else []
 
     def ask(record: Record) -> Row:
         answered = {**record, ANSWER_STAND_IN: "answer"}

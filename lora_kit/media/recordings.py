@@ -15,19 +15,21 @@ SAME_LENGTH_SECONDS = 0.1
 
 
 class Recordings:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, may_be_cut: bool) -> None:
+        """`may_be_cut`: each file has one row, so it may be a clip that kept the times it had in its recording."""
+        self.may_be_cut = may_be_cut
         self.archive, self.decoded, self.faults = archive, DiskFiles(), dict[str, str]()
 
     def cut(self, name: str, start: float, end: float) -> bytes:
         """That stretch as a WAV file, or nothing where it is the whole file. Raises ValueError."""
+        seconds = self._length(name)
+        fits = start < seconds and end <= seconds + SLACK_SECONDS
+        if abs(seconds - (end - start)) < SAME_LENGTH_SECONDS or (self.may_be_cut and not fits):
+            return b""
+        if not fits:
+            raise ValueError(f"ends after {seconds:,.1f} seconds, before its row does")
         if end - start > MAX_SECONDS:
             raise ValueError(f"has a stretch of over {MAX_SECONDS} seconds, the most that Whisper hears")
-        seconds = self._length(name)
-        # A clip that is cut already may still have the times that it had in its recording.
-        if abs(seconds - (end - start)) < SAME_LENGTH_SECONDS:
-            return b""
-        if start >= seconds or end > seconds + SLACK_SECONDS:
-            raise ValueError(f"ends after {seconds:,.1f} seconds, before its row does")
         part = slice(2 * round(start * SAMPLE_RATE), 2 * round(end * SAMPLE_RATE))
         return as_file(numpy.frombuffer(self.decoded.read(name, part), numpy.int16), "WAV")
 

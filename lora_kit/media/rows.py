@@ -11,7 +11,7 @@ from ..io.messages import to_messages
 from ..io.table import without_error_cells
 from ..io.targets import join_labels
 from ..io.types import Media, Record, Row
-from .columns import file_of_part, listed_files
+from .columns import file_of_part, is_embedded, listed_files
 from .store import MEDIA_MARK, media_of
 from .subtitles import span_of
 
@@ -72,7 +72,10 @@ def from_media(
         if marks or not first:
             raise ValueError("it has more images than places for them")
         first["content"] = MEDIA_MARK * len(files) + first["content"]
-    folder, span = str(record.get(FOLDER, "")), span_of(record, *times) if times else None
+    folder = str(record.get(FOLDER, ""))
+    span = (
+        span_of(record, *times) if times and not is_embedded(files[0]) else None
+    )  # That one is cut already.
     for message in messages:
         if count := message["content"].count(MEDIA_MARK):
             if message["role"] != "user":

@@ -15,8 +15,8 @@ from ..io.options import ReadOptions
 from ..io.rewriting import rewrite_table
 from ..io.table import FileError, Table, columns_of
 from ..io.types import Record
-from .columns import files_in_chat, find_media, listed_files
-from .matching import FileIndex
+from .columns import files_in_chat, find_media, kind_of_file, listed_files
+from .matching import FileIndex, stem_of
 
 FILE_COLUMN = "file_name"
 LIST_NAME = re.compile(r"(?i)\.(txt|text|list|lst|trans|tab)$|(^|/)text$")
@@ -71,12 +71,22 @@ def _name_files(cells: list[str], index: FileIndex, table: str) -> bool:
     """Any table has small numbers, so those count only where they name most of their folders' files."""
     sample = cells[:: len(cells) // SAMPLE_LINES + 1]
     found = [name for cell in sample if (name := index.find(cell, table))]
-    if 2 * len(found) <= len(sample):
-        return False
-    if not all(cell.strip().isdecimal() for cell in sample):
-        return True
+    are_numbers = all(cell.strip().isdecimal() for cell in sample)
+    if 2 * len(found) <= len(sample):  # The table may be that of a data set of which only a part is here.
+        return not are_numbers and 2 * len({stem_of(cell) for cell in cells} & index.by_stem.keys()) > len(
+            index.names
+        )
     in_folders = sum(index.folders[folder] for folder in set(map(posixpath.dirname, found)))
-    return 2 * len({*cells}) > in_folders
+    return not are_numbers or 2 * len({*cells}) > in_folders
+
+
+def _file_named(cell: str, index: FileIndex, table: str) -> str:
+    """A cell that the archive can follow stays as it is. An id without a file gets an ending, and is then missing."""
+    with suppress(ValueError):
+        index.archive.find(cell, posixpath.dirname(table))
+        return cell
+    is_id = cell.strip() and not kind_of_file(cell)
+    return index.find(cell, table) or cell + (posixpath.splitext(index.names[0])[1] if is_id else "")
 
 
 def _read_lines(text: str, index: FileIndex, name: str, table: Table) -> bool:
@@ -84,7 +94,9 @@ def _read_lines(text: str, index: FileIndex, name: str, table: Table) -> bool:
     lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     for mark in SEPARATORS:
         first = [line.partition(mark)[0].strip('"') for line in lines.values() if mark in line]
-        if 2 * len(first) > len(lines) and index.find(first[0], name) and _name_files(first, index, name):
+        if 2 * len(first) > len(lines) and _name_files(first, index, name):
+            if not (index.find(first[0], name) or kind_of_file(first[0]) or re.search(r"\d", first[0])):
+                return False  # That is a header.
             break
     else:
         return False
@@ -101,7 +113,7 @@ def _read_lines(text: str, index: FileIndex, name: str, table: Table) -> bool:
         lengths.update({at: len(cell) for at, cell in enumerate(cells) if at})
     place = min(at for at, length in lengths.items() if 2 * length >= max(lengths.values()))
     for number, cells in rows.items():
-        record: Record = {FILE_COLUMN: index.find(cells[0], name) or cells[0]}
+        record: Record = {FILE_COLUMN: _file_named(cells[0], index, name)}
         record |= {"text" if at == place else f"column {at + 1}": cell for at, cell in enumerate(cells) if at}
         table.add(number, record)
     table.columns = columns_of(table.records)
@@ -124,17 +136,11 @@ def _with_files_found(table: Table, index: FileIndex, name: str, options: ReadOp
         own = columns or fold_name(column) == fold_name(options.media_column)
         target = column if own else FILE_COLUMN
         records = [
-            record | {target: cell if _is_found(index, cell, name) else index.find(cell, name) or cell}
+            record | {target: _file_named(cell, index, name)}
             for record, cell in zip(table.records, cells, strict=True)
         ]
         return replace(table, records=records, columns=list(dict.fromkeys([*table.columns, target])))
     return table
-
-
-def _is_found(index: FileIndex, written: str, table: str) -> bool:
-    with suppress(ValueError):
-        return bool(index.archive.find(written, posixpath.dirname(table)))
-    return False
 
 
 def files_of(record: Record, columns: list[str], collection: Collection) -> list[str]:

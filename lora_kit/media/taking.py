@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..io.archives import Archive
+from ..io.collection import FOLDER
+from ..io.table import Table
 from ..io.types import Media
 from .store import MAX_MEDIA_BYTES, MediaStore
 
@@ -25,13 +27,16 @@ def file_of(media: Media) -> str:
 class Taker:
     store: MediaStore
     archive: Archive | None
+    table: Table
+    columns: list[str]  # Those of its files.
 
     @cached_property
     def recordings(self) -> "Recordings":
         from .recordings import Recordings  # Only notebooks for speech install what it needs.
 
         assert self.archive
-        return Recordings(self.archive)
+        files = {(str(record.get(FOLDER)), str(record.get(self.columns[0]))) for record in self.table.records}
+        return Recordings(self.archive, may_be_cut=len(files) == len(self.table.records))
 
     def __call__(self, cell: object, folder: str = "", span: Span | None = None) -> Media:
         """`folder` is that of the table. An address is never fetched. Raises ValueError with what is wrong."""

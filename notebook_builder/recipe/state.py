@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from .documents import Origin
 from .goals import DEFAULT_METHOD, NO_GOAL, method_of, read_goal, with_goal
+from .presets import PRESETS
 from .recipe import Recipe, parse_recipe
 from .schema import OPTIONS, defaults_for, suits
 from .spelling import take_branches
@@ -19,14 +20,22 @@ class State(BaseModel):
 
     goal: str = NO_GOAL
     method: str = DEFAULT_METHOD
+    holds_method: bool = False  # The user named the goal's own method, which the data might have replaced.
     values: Mapping[str, object] = {}
     # What an opened recipe had from its goal, where that goal gives another value today.
     inherited: Mapping[str, object] = {}
 
+    @property
+    def method_is_open(self) -> bool:
+        """Whether the data may choose another in place of the goal's own."""
+        return _may_switch(self.goal, self.method) and not self.holds_method
+
     def with_goal(self, goal: str) -> Self:
         goal = read_goal(goal)
         method = self.method if goal == NO_GOAL else method_of(goal)
-        return self.model_copy(update={"goal": goal, "method": method, "inherited": {}})
+        return self.model_copy(
+            update={"goal": goal, "method": method, "holds_method": False, "inherited": {}}
+        )
 
     def with_values(self, changes: Mapping[str, object]) -> Self:
         """`changes` may name the goal and the method, too."""
@@ -34,9 +43,11 @@ class State(BaseModel):
         if "goal" in values:
             state = state.with_goal(read_goal(values.pop("goal")))
         if "method" in values:
-            method = str(values.pop("method") or method_of(state.goal)).strip().lower()
+            named = values.pop("method")
+            method = str(named or method_of(state.goal)).strip().lower()
             if method != state.method:
                 state = state.model_copy(update={"method": method, "inherited": {}})
+            state = state.model_copy(update={"holds_method": bool(named) and _may_switch(state.goal, method)})
         return state.without(values).model_copy(update={"values": {**state.values, **values}})
 
     def without(self, keys: Collection[str]) -> Self:
@@ -58,8 +69,17 @@ class State(BaseModel):
     def document(self) -> dict[str, object]:
         """As `parse_recipe` takes it. Values for another method stay in the state, and out of the recipe."""
         own = {**self.inherited, **self.values}
-        in_use = {key: value for key, value in own.items() if suits(key, self.method) and _says(key, value)}
-        return {"goal": self.goal, "method": self.method, **in_use}
+        methods = [*PRESETS[self.goal].other_methods] if self.method_is_open else [self.method]
+        in_use = {
+            key: value
+            for key, value in own.items()
+            if any(suits(key, method) for method in methods) and _says(key, value)
+        }
+        return {**self.heading(), **in_use}
+
+    def heading(self) -> dict[str, object]:
+        """The goal, and the method unless naming it would keep the data from choosing."""
+        return {"goal": self.goal} if self.method_is_open else {"goal": self.goal, "method": self.method}
 
     def recipe(self) -> Recipe:
         """Raises RecipeError."""
@@ -75,6 +95,10 @@ class State(BaseModel):
     def origin(self) -> Origin:
         in_use = self.values.keys() & self.document().keys()
         return Origin(goal=self.goal, set=[key for key in OPTIONS if key in in_use])
+
+
+def _may_switch(goal: str, method: str) -> bool:
+    return goal in PRESETS and method == method_of(goal) and method in PRESETS[goal].other_methods
 
 
 def _says(key: str, value: object) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lora_kit.kinds.dataset import HOLDS
+from lora_kit.tokens.labelled_images import IMAGE_CLASSIFIER
 
 from ..data.records import Shape, Source
 from ..plan.draft import Draft
@@ -18,7 +19,7 @@ METHOD_FOR = {
     "prompts": "grpo",
     "classes": "classify",
 }
-MODEL_FOR = {"image": VISION_MODEL, "audio": SPEECH_MODEL}  # Only some models take these, and only by sft.
+MODEL_FOR = {"image": VISION_MODEL, "audio": SPEECH_MODEL}  # Only some models take these.
 ONLY_FOR = {
     "documents.learn": "passages",
     "media.resolution": "image",
@@ -61,9 +62,11 @@ def _needs_another_method(plan: Draft, train: Source, shape: Shape) -> Problem:
 
 
 def _changes_for(plan: Draft, method: str, shape: Shape) -> dict[str, object]:
-    """An encoder only classifies, and T5 only learns answers. Keeping one would lead back to its own method."""
+    """Only a language model suits every method. Keeping another would lead back to its own."""
     model = plan.model
-    stays = not model.encoder and model.model_type != "whisper" and not model.seq2seq
+    stays = model.text_alone and not (
+        model.encoder or model.image_encoder or model.seq2seq or model.model_type == "whisper"
+    )
     if stays and plan.recipe.model.id != "auto":
         changes: dict[str, object] = {"method": method, "model.id": plan.recipe.model.id}
     else:
@@ -85,7 +88,10 @@ def _needs_another_model(plan: Draft, train: Source, shape: Shape) -> Problem:
         message = f"{holds}, and {model.id} needs {HOLDS[wanted]}. Give such data, or use {example}."
         return error("wrong_model_for_data", "model.id", message, fix)
     message = f"{holds}, which {model.id} cannot take. {example} can."
-    if method != "sft":
+    if (method, shape) == ("classify", "image"):
+        message = f"{holds}, which {model.id} cannot classify. {IMAGE_CLASSIFIER} can."
+        example, changes = IMAGE_CLASSIFIER, changes | {"method": method}
+    elif method != "sft":
         if model.vision if shape == "image" else model.model_type == "whisper":
             example, changes = model.id, {}
         message = f"{holds}, which {method} cannot train on. sft can, with a model such as {example}."

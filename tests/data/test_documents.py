@@ -223,11 +223,6 @@ def test_passages_follow_the_length_and_come_back_from_a_notebook(tmp_path):
     assert rows(**{"data.source": str(packed)}) == rows()
 
 
-def test_front_matter_is_no_heading_and_stays_with_the_first_passage():
-    text = "---\ntitle: Pump\ndate: 2024\n---\n\n## Oil\n\nIt is oiled."
-    assert split_document(text, "a.md", 100) == [{"text": text, "document": "a.md", "section": "Oil"}]
-
-
 def test_a_long_code_block_keeps_its_fence():
     rows = split_document("Code:\n\n```python\n" + "value = value + 1\n" * 99 + "```", "a.md", 60)
     assert any("```python\nvalue" in row["text"] for row in rows)

@@ -144,8 +144,9 @@ def test_train_and_test_folders_are_kept_apart(load_zip):
 
 def test_a_file_that_the_table_forgets_is_named(load_zip):
     table = {"metadata.csv": as_csv(("file_name", "answer"), ("a.png", "red")), "a.png": RED}
-    assert "files_not_used" not in codes(load_zip(table), "notice")
-    assert "No row uses 1 of its files: 'b.png'." in said(load_zip(table | {"b.png": BLUE}), "notice")
+    assert "files_not_used" not in codes(load_zip(table), "warning")
+    source = load_zip(table | {"b.png": BLUE})
+    assert "'b.png'" in said(source, "warning") and list(source.files_left_out.values()) == [["b.png"]]
 
 
 def test_a_text_file_beside_each_clip_is_its_transcript(load_zip):
@@ -222,8 +223,10 @@ def test_a_photo_is_turned_upright_also_where_it_is_shrunk():
     (exif := Image.Exif())[0x0112] = 6
     kept, size = check_image(saved(lying, "JPEG", exif=exif))
     upright = open_image(kept)
-    assert size == {"width": 1024, "height": 2048} and upright.size == (1024, 2048)
+    assert size == {"width": 724, "height": 1448} and upright.size == (724, 1448)
     assert upright.getpixel((500, 100)) == pytest.approx((255, 0, 0), abs=5)
+    assert check_image(kept)[0] == kept
+    assert check_image(saved(lying, "JPEG"), 2048)[1] == {"width": 2896, "height": 1448}
 
 
 @pytest.mark.parametrize(
@@ -309,9 +312,20 @@ def test_zips_as_people_make_them(load_zip, files, expected):
         (colour_folders(6) | {"DESCRIPTION.md": "Colours."}, {"goal": "images"}, "image"),
         ({"README.md": "The pump is oiled.", "logo.png": RED}, {"goal": "questions"}, "passages"),
         ({"pump.md": "The pump is oiled.", "pump.png": RED}, {"goal": "text"}, "text"),
-        ({"README.md": "About.", "train.csv": "prompt,response\nHi,Ho"}, {}, None),
+        ({"README.md": "About.", "train.csv": "prompt,response\nHi,Ho"}, {}, "messages"),
+        (
+            {
+                "a/README.md": "![](1.png) Oil it.",
+                "a/1.png": RED,
+                "b/README.md": "<img src=2.png>",
+                "b/2.png": BLUE,
+                "b/3.png": RED,
+            },
+            {"goal": "text"},
+            "text",
+        ),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_zip_of_mixed_files_is_read_as_the_goal_needs(files, changes, shape, tmp_path, offline):
     recipe = Recipe.loads(

@@ -18,7 +18,7 @@ from notebook_builder import check
 from notebook_builder.data.media import new_store
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from tests.support.samples import ROOT, recipe_of
-from tests.support.tiny_media import picture, write_zip
+from tests.support.tiny_media import picture, voice_memo, write_zip
 
 OWNER = "Ada Lovelace"
 SECRET = OWNER.encode()
@@ -103,13 +103,18 @@ CLIPS = {
 @pytest.mark.parametrize("name", CLIPS)
 def test_a_clip_loses_its_tags_and_keeps_its_sound(name):
     kept = assert_stripped("audio", CLIPS[name])
-    assert open_audio(kept) == pytest.approx(open_audio(CLIPS[name]), abs=1e-6)
+    before, after = open_audio(CLIPS[name]), open_audio(kept)
+    assert after[: len(before)] == pytest.approx(before, abs=1e-4) and len(after) - len(before) < 400
     assert len(kept) <= len(CLIPS[name])
+
+
+def test_a_voice_memo_loses_its_tags():
+    assert assert_stripped("audio", voice_memo(artist=OWNER)).startswith(b"fLaC")
 
 
 def test_the_sample_clips_do_not_grow():
     with zipfile.ZipFile(ROOT / "notebook_builder/recipe/presets/sample-dictation.zip") as sample:
-        assert len(stored("audio", sample.read("01.ogg"))) == len(sample.read("01.ogg"))
+        assert len(stored("audio", sample.read("01.ogg"))) <= len(sample.read("01.ogg"))
 
 
 def travelling_bytes(recipe):

@@ -1,7 +1,11 @@
 import asyncio
+import io
 import os
 import threading
 import time
+import zipfile
+
+from starlette.datastructures import UploadFile
 
 from components.page import is_hosted
 from components.server import jobs, uploads, workers
@@ -58,6 +62,13 @@ def test_an_upload_over_the_limit_leaves_nothing(tmp_path, monkeypatch):
     with refused("upload_too_large"):
         receive(uploads.Uploads(tmp_path / "uploads"), "rows.csv", b"x" * 8, b"x" * 8)
     assert list((tmp_path / "uploads").iterdir()) == []
+
+
+def test_files_that_are_sent_together_keep_their_folders(tmp_path):
+    names = ["/pets/cat/1.png", "pets\\dog\\1.png", "C:\\scans\\a.pdf", "../b.pdf"]
+    files = [UploadFile(io.BytesIO(b"x"), filename=name) for name in names]
+    with zipfile.ZipFile(uploads._zip_files(files, tmp_path / "all.zip")) as sent:
+        assert sent.namelist() == ["pets/cat/1.png", "pets/dog/1.png", "scans/a.pdf", "b.pdf"]
 
 
 def test_workers_are_bounded_and_replaced(tmp_path, monkeypatch):

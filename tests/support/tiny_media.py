@@ -71,6 +71,23 @@ def make_tiny_vision_model(folder, family, weights=True):
     return folder
 
 
+def make_tiny_image_encoder(folder, family):
+    """dinov2, dinov2_with_registers or vit, with the published model's way of preparing an image."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 16}
+    sizes |= {"image_size": 64, "intermediate_size": 48} if family == "vit" else {"image_size": 96}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(family, **sizes)
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
+    cropping = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 256}}
+    settings = SCALED | ({"size": 64} if family == "vit" else cropping)
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
+
+
 def make_whisper_tokenizer(folder):
     """With Whisper's special tokens in their order, and the settings that name them."""
     folder = Path(folder)
@@ -145,6 +162,22 @@ def picture(colour="red", size=(48, 32), format="PNG", seed=0, **options):
 def clip(pitch=440, seconds=0.3, rate=16_000, channels=1, format="WAV"):
     tone = 0.5 * numpy.sin(2 * numpy.pi * pitch * numpy.arange(round(seconds * rate)) / rate)
     soundfile.write(file := io.BytesIO(), numpy.stack([tone] * channels, axis=1), rate, format=format)
+    return file.getvalue()
+
+
+def voice_memo(seconds=1.0, format="ipod", **tags):
+    """A tone in AAC: as M4A, or bare with the format adts."""
+    import av
+
+    tone = (0.5 * numpy.sin(2 * numpy.pi * 440 * numpy.arange(round(seconds * 44_100)) / 44_100)).astype(
+        "float32"
+    )
+    frame = av.AudioFrame.from_ndarray(tone[None], "fltp", "mono")
+    frame.sample_rate = 44_100
+    with av.open(file := io.BytesIO(), "w", format) as memo:
+        memo.metadata.update(tags)
+        stream = memo.add_stream("aac", 44_100, layout="mono")
+        memo.mux(stream.encode(frame) + stream.encode(None))
     return file.getvalue()
 
 
