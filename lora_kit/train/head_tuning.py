@@ -102,7 +102,7 @@ class HeadTuning:
         for share in (1, BLEND) if started else (1,):
             blend(share)
             logits[share] = classifier.logits(model, self.rows)
-        # On images, training beats the probe by so much that a few rows which say otherwise are chance.
+        # On images, training usually beats the probe by far, so a few rows that say otherwise may be chance.
         if self.first_weights and (classifier.reads_text or self.probe_leads(logits[1])):
             logits[0] = self.probe_logits
         best = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
