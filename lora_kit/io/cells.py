@@ -95,7 +95,7 @@ def listed_labels(cell: object) -> object:
         values = list(cell.values())
         if all(isinstance(value, int | float) or cell_text(value).lower() in LABEL_WORDS for value in values):
             return flagged_labels(cell, list(cell))
-        cell = values[0] if len(values) == 1 else cell
+        cell = values[0] if len(values) == 1 and isinstance(values[0], list) else cell
     if any(isinstance(each, dict | list) for each in (cell if isinstance(cell, list) else [cell])):
         raise ValueError(
             "the label is nested (data.response_column takes a path into it, such as label[0].name)"

@@ -94,7 +94,11 @@ def unwrap_json(whole: Record, table: Table) -> list[object] | None:
 def is_by_column(outer: list[str], inner: list[str]) -> bool:
     """Whether the outer keys are the columns and the inner ones the rows, as pandas saves a table by default."""
     numbered = [all(re.search(r"\d", key) for key in keys) for keys in (outer, inner)]
-    return all(map(str.isdigit, inner)) or count_header_words(outer) > count_header_words(inner) or numbered == [False, True]
+    return (
+        all(map(str.isdigit, inner))
+        or count_header_words(outer) > count_header_words(inner)
+        or numbered == [False, True]
+    )
 
 
 def are_ids(keys: list[object]) -> bool:

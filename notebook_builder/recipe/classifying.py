@@ -19,7 +19,7 @@ class ClassifyOptions(Section):
     label_separator: str = option(
         "auto",
         "Label separator",
-        "What stands between several labels in one cell. auto finds ; | a comma or a line break.",
+        "What stands between several labels in one cell. auto finds ; | # a comma or a line break.",
         expert=True,
         pattern=(r"[^\r\n]{1,10}", "auto, or a mark such as ;"),
         applies=("classify.problem_type", ("auto", "multi_label_classification")),

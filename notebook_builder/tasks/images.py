@@ -103,7 +103,7 @@ def _choose_resolution(vision: Vision, selection: Selection, limit: int) -> tupl
         return FOR_UNSEEN, "the images cannot be seen from here"
     resolution = max(MIN_RESOLUTION, math.ceil(sides[len(sides) * 9 // 10] / 64) * 64)
     reason = "holds nine images in ten"
-    if resolution > limit:
+    if resolution >= limit:
         resolution = limit
         reason = "enough to tell labels apart" if limit == FOR_LABELS else "enough to read print"
     while resolution > MIN_RESOLUTION:

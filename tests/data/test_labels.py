@@ -106,7 +106,9 @@ def test_columns_are_guessed_from_what_they_hold(load, header, cells, expected):
 
 
 def test_a_binary_column_is_passed_over(tmp_path):
-    pandas.DataFrame({"text": TEXTS, "blob": b"\xff\0", "team": ONE}).to_parquet(path := tmp_path / "a.parquet")
+    pandas.DataFrame({"text": TEXTS, "blob": b"\xff\0", "team": ONE}).to_parquet(
+        path := tmp_path / "a.parquet"
+    )
     assert pairs(load_rows(path, "labelled_texts", quiet=True)) == list(zip(TEXTS, ONE, strict=True))
 
 

@@ -1,5 +1,6 @@
 """Label Studio: a task's fields under `data`, and what was chosen or written under `annotations`."""
 
+from ..answer_kinds import parse_json
 from ..dialect import Dialect, object_in, objects_in
 from ..types import Record
 
@@ -12,9 +13,15 @@ RESULTS = {
 }
 
 
+def listed_choices(cell: object) -> object:
+    """Its CSV and its short JSON have one choice as it is, and several in an object."""
+    found = parse_json(cell) if isinstance(cell, str) and cell.startswith('{"choices"') else cell
+    return found["choices"] if isinstance(found, dict) and [*found] == ["choices"] else cell
+
+
 def read_label_studio(record: Record) -> list[Record]:
     if not (isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)):
-        return [record]
+        return [{column: listed_choices(cell) for column, cell in record.items()}]
     done = [
         each
         for each in objects_in(record["annotations"])
@@ -34,5 +41,7 @@ def read_label_studio(record: Record) -> list[Record]:
 
 
 LABEL_STUDIO = Dialect(
-    read_label_studio, "Each task's 'data' is read with its last annotation.", is_annotation=True
+    read_label_studio,
+    "It is read as Label Studio's export, with each task's last annotation.",
+    is_annotation=True,
 )
