@@ -15,7 +15,7 @@ from .table import FileError, Table, check_unpacked_size
 
 TABLE_NAME = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)$")
 ABOUT_THE_DATA = re.compile(
-    r"(?i)(^|/)(readme|licen[cs]e|(sample_?)?submission|dataset_(info|dict)s?\.)[^/]*$"
+    r"(?i)(^|/)(readme[^/]*|(licen[cs]e|(sample_?)?submission|dataset_(info|dict)s?)(\.\w+)?)$"
 )
 FOLDER = "\0folder"  # In a record from an archive: where its table is.
 
@@ -41,9 +41,7 @@ class Collection:
     used: set[str] = field(default_factory=set)
     reasons: dict[str, Reason] = field(default_factory=dict)
     joined: dict[str, Table] = field(default_factory=dict)  # For each table, the side that has its rows.
-    sources: dict[str, str] = field(
-        default_factory=dict
-    )  # For an image or a clip, the text file of its answer.
+    sources: dict[str, str] = field(default_factory=dict)  # For a file, the text file of its answer.
 
     def leave_out(self, names: Iterable[str], reason: Reason) -> None:
         """The first reason that a file gets stands."""
@@ -133,10 +131,11 @@ def _join(table: Table, part: Table, name: str) -> None:
         table.note(
             "tables_joined", f"Its tables are joined in order. The rows of {name} count from {start + 1:,}."
         )
+    place = {FOLDER: posixpath.dirname(name)}
     for number, record in zip(part.numbers, part.records, strict=True):
-        table.add(start + number, record | {FOLDER: posixpath.dirname(name)})
+        table.add(start + number, record | place)
     for own, joined in ((part.broken, table.broken), (part.skipped, table.skipped)):
         for reason, numbers in own.items():
             joined.setdefault(reason, []).extend(start + number for number in numbers)
-    table.unread |= {start + number: record for number, record in part.unread.items()}
+    table.unread |= {start + number: record | place for number, record in part.unread.items()}
     table.is_workbook |= part.is_workbook

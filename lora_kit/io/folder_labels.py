@@ -11,7 +11,7 @@ from .types import Record
 
 # Such a folder says when or how files were collected, and not what they are.
 NO_LABEL = re.compile(
-    r"(?i).*(?<!\d)(19|20)\d\d(\d{4})?(?!\d).*|\d{3}[a-z_]{5}|"
+    r"(?i)(\d\d?\W)*(19|20)\d\d([\W_]?\d\d){0,2}|\d{3}[a-z_]{5}|"
     r"(images?|imgs?|photos?|pictures?|pics|files|dcim|batch|part|session|day)[\W_]*\d*"
 )
 MIN_COVERAGE = 0.9  # An inner level of folders gives the labels only if it has nearly all of the files.
@@ -47,9 +47,8 @@ def find_labels(names: list[str]) -> tuple[dict[str, Record], set[str]]:
     splits = folder_splits(names)
     levels = _label_levels(_without_splits(names, splits))
     beside_splits = splits and len(splits.train | splits.test) < len(names)
-    if (
-        beside_splits and not levels and len({*map(posixpath.dirname, names)}) > 3
-    ):  # As bus, car, train and eval.
+    # Among folders such as bus, car, train and eval, all are labels.
+    if beside_splits and not levels and len({*map(posixpath.dirname, names)}) > 3:
         splits, levels = None, _label_levels(_without_splits(names, None))
     labels: dict[str, Record] = {
         name: {"label": label} for name, label in (levels[-1] if levels else {}).items()

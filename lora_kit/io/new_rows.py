@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from .cells import cell_text, parse_nested
+from .collection import FOLDER
 from .column_finder import ColumnFinder, ShapeError
 from .grid import EMPTY_ROW, HEADER_AGAIN
 from .messages import to_tools
@@ -91,6 +92,7 @@ def in_file_order(table: Table, rows: list[NewRow]) -> list[NumberedRow]:
         for number in numbers:
             if number > table.header_number:
                 record = dict.fromkeys(table.columns) | table.unread.get(number, {})
+                record.pop(FOLDER, None)
                 numbered.append((number, with_cells(record, table) | {"note": f"Not answered: {reason}."}))
     return sorted(numbered, key=lambda pair: pair[0])
 

@@ -180,9 +180,8 @@ class SeveralLabels(OneLabel):
 
     def __init__(self, rows: Sequence[Row], separator: str = "auto") -> None:
         cells = [last_answer(row) for row in rows]
-        bare = (
-            [] if any(cell.startswith('["') for cell in cells) else cells
-        )  # Beside lists, each is one label.
+        # Beside lists, a cell that is none holds one label.
+        bare = [] if any(cell.startswith('["') for cell in cells) else cells
         marks = (mark for mark in SEPARATORS if any(mark in cell and cell[0] != "[" for cell in bare))
         self.separator = find_separator(cells) or next(marks, "") if separator == "auto" else separator
         self.inseparable = find_inseparable(cells) if self.separator == "," else set()

@@ -87,7 +87,7 @@ def account_for_rows(collection: Collection, table: Table, dataset: Dataset) -> 
     if dataset.shape in ("image", "audio"):
         columns = find_media(table, dataset.options.media_column)[1]
         dropped = {number for numbers in dataset.left_out.values() for number in numbers}
-        for number, record in zip(table.numbers, table.records, strict=True):
+        for number, record in [*zip(table.numbers, table.records, strict=True), *table.unread.items()]:
             reason = NO_ROW if number in dropped or not dataset.mapping else NOT_SAMPLED
             collection.leave_out(files_of(record, columns, collection), reason)
 

@@ -185,7 +185,10 @@ class _Loader:
         elif test and options.max_test_rows == 0:
             collections.leave_out_side(collection, test, OTHERS_MEASURED)
             test = None
-        self.add_table(dataset, table, archive)
+        if table.records or table.broken:
+            self.add_table(dataset, table, archive)
+        else:  # The account of the files gives the reasons.
+            dataset.note("no_usable_rows", "None of its files can be used.", level="error")
         collections.account_for_rows(collection, table, dataset)
         if test and dataset.rows:
             # The training files settle the columns and the prompt, so that both sides are asked alike.
@@ -200,19 +203,23 @@ class _Loader:
         collections.close_account(collection, dataset)
 
     def add_table(self, dataset: Dataset, table: Table, archive: Archive | None = None) -> None:
+        options = dataset.options
         self.read(dataset, table, archive)
         sample = table.subset(range(0, len(table.records), len(table.records) // SAMPLE_RECORDS + 1))
 
-        def read(options: ReadOptions) -> Dataset:
-            trial = Dataset(dataset.name, replace(options, max_rows=TRIED_FILES))
+        def read(changed: ReadOptions) -> Dataset:
+            trial = Dataset(dataset.name, replace(changed, max_rows=TRIED_FILES))
             replace(self, progress=None).read(trial, sample, archive)
             return trial
 
-        dataset.notes = [with_tried_choices(note, dataset.options, read) for note in dataset.notes]
-        if dataset.media and dataset.options.kind not in MEDIA_KINDS and len(dataset.columns) > 2:
-            dataset.reads_as_text = table.unit != "file" and leads_to_rows(
-                dataset.options, {"media_column": "none"}, read
-            )
+        dataset.notes = [with_tried_choices(note, options, read) for note in dataset.notes]
+        if (
+            dataset.media
+            and options.kind not in MEDIA_KINDS
+            and len(table.columns) > 2
+            and table.unit != "file"
+        ):
+            dataset.reads_as_text = leads_to_rows(options, {"media_column": "none"}, read)
 
     def read(self, dataset: Dataset, table: Table, archive: Archive | None) -> None:
         options = dataset.options

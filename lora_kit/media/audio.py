@@ -48,9 +48,8 @@ def _decode_other(content: bytes) -> Samples:
     """What libsndfile does not know, such as M4A."""
     decoded = b""
     for piece in decode_stream(io.BytesIO(content)):
-        if len(decoded := decoded + piece) > 2 * SAMPLE_RATE * (
-            MAX_SECONDS + 0.1
-        ):  # An encoder pads the end.
+        decoded += piece
+        if len(decoded) > 2 * SAMPLE_RATE * (MAX_SECONDS + 0.1):  # An encoder pads the end.
             raise ValueError(f"lasts over {MAX_SECONDS} seconds, {TOO_LONG}")
     return (numpy.frombuffer(decoded, numpy.int16) / FULL_SCALE).astype(numpy.float32)
 

@@ -21,6 +21,7 @@ from .subtitles import Cue, read_cues
 from .tables import FILE_COLUMN, files_of, read_tables
 
 CAMERA_FILE = re.compile(r"(?i)\.(mov|mp4|aae|xmp|dng|cr[23]|nef|arw)$")  # Named like a photo, and no answer.
+BOXES = re.compile(r"\d+( [01]\.\d+){4,} ?")  # A line of YOLO's labels.
 SUBTITLES = (".srt", ".vtt")
 MAX_TEXT_BYTES = 10_000_000
 
@@ -123,6 +124,11 @@ def _add_texts(
         except ValueError:
             collection.leave_out([name, *texts[name]], Reason("the text file cannot be read"))
             continue
+        if BOXES.fullmatch(text.strip().partition("\n")[0]):
+            collection.leave_out(
+                [name, *texts[name]], Reason("the text file holds boxes, which are not trained")
+            )
+            continue
         own: list[Record] = [cue._asdict() for cue in cues] or [{"text": text}]
         records[name] = [{FILE_COLUMN: name, **each, **labels.get(name, {})} for each in own]
         collection.sources[name] = source
@@ -174,7 +180,8 @@ def read_to_answer(archive: Archive, options: ReadOptions) -> Collection:
     collection.add_tables(tables, split=False)
     table = collection.train
     kind, columns = find_media(table)
-    listed = {name for record in table.records for name in files_of(record, columns, collection)}
+    records = [*table.records, *table.unread.values()]
+    listed = {name for record in records for name in files_of(record, columns, collection)}
     collection.used |= listed
     if not kind:
         table.unit, columns = table.unit if tables else "file", [FILE_COLUMN]

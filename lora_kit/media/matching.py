@@ -29,6 +29,7 @@ class FileIndex:
     def __init__(self, archive: Archive, names: list[str]) -> None:
         self.archive, self.names = archive, names
         self.folders = Counter(map(posixpath.dirname, names))
+        self.folder_names = {posixpath.basename(folder).casefold() for folder in self.folders}
         # By the stem alone, under its folder's name, and under its whole folder.
         self.by_stem = defaultdict[str, list[str]](list)
         for name in names:
@@ -55,13 +56,13 @@ class FileIndex:
     def named_like(self, text_file: str) -> list[str]:
         """The files with the stem of this one: beside it, or in a twin of a folder that has only texts."""
         folder, stem = posixpath.dirname(text_file), stem_of(text_file)
+        own = posixpath.basename(folder).casefold()
         for each in (stem, stem_of(stem)):  # As in 7.png.txt, 7.gt.txt or 7.en.vtt.
             if beside := self.by_stem.get(f"/{folder.casefold()}/{each}"):
                 return beside
-            twins = self.by_stem.get(f"{posixpath.basename(folder).casefold()}/{each}") or self.by_stem.get(
-                each
-            )
-            if folder not in self.folders and (twin := self._closest(twins or [], folder)):
+            # texts/cat/1.txt is about images/cat/1.png, and never about images/dog/1.png.
+            twins = self.by_stem.get(f"{own}/{each}" if own in self.folder_names else each, [])
+            if folder not in self.folders and (twin := self._closest(twins, folder)):
                 return [twin]
         return []
 
@@ -72,7 +73,10 @@ class FileIndex:
             for text_file in (name for name in self.archive.sizes if name.lower().endswith(ending)):
                 for name in self.named_like(text_file):
                     found[name].append(text_file)
-        return dict(found)
+        return {
+            name: sorted(own, key=lambda text_file: posixpath.dirname(text_file) not in self.folders)
+            for name, own in found.items()
+        }
 
     def described_by(self, others: Iterable[str]) -> Collection[str]:
         """Those of `others` that are named like the files or mention them, if they do so for half of the files."""

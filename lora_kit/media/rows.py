@@ -73,9 +73,8 @@ def from_media(
             raise ValueError("it has more images than places for them")
         first["content"] = MEDIA_MARK * len(files) + first["content"]
     folder = str(record.get(FOLDER, ""))
-    span = (
-        span_of(record, *times) if times and not is_embedded(files[0]) else None
-    )  # That one is cut already.
+    # An embedded clip is cut already.
+    span = span_of(record, *times) if times and not is_embedded(files[0]) else None
     for message in messages:
         if count := message["content"].count(MEDIA_MARK):
             if message["role"] != "user":

@@ -42,9 +42,8 @@ def read_tables(
         except FileError as error:
             if metadata:
                 raise
-            collection.leave_out(
-                [name], Reason(f"it cannot be read ({str(error).removeprefix(f'{name}: ')})")
-            )
+            fault = str(error).removeprefix(f"{name}: ")
+            collection.leave_out([name], Reason(f"it cannot be read ({fault})"))
             continue
         if metadata or find_media(table)[0]:
             tables[name] = table
@@ -56,10 +55,8 @@ def read_tables(
 def _read_table(collection: Collection, index: FileIndex, name: str, options: ReadOptions) -> Table:
     if options.header_row == "auto" and not re.search(r"(?i)\.(jsonl?|ndjson|parquet|xlsx)$", name):
         with suppress(ValueError):  # Then the reader of tables names the fault.
-            table = Table()
-            if _read_lines(
-                decode_text(collection.archive.read(name), options.encoding, table), index, name, table
-            ):
+            text = decode_text(collection.archive.read(name), options.encoding, table := Table())
+            if _read_lines(text, index, name, table):
                 return table
     table = collection.read_table(name, options, name if TABLE_NAME.search(name) else f"{name}.csv")
     if len(table.records) == 1 and _name_files(table.columns, index, name):  # As {"1.png": "A cat."}.
@@ -73,9 +70,8 @@ def _name_files(cells: list[str], index: FileIndex, table: str) -> bool:
     found = [name for cell in sample if (name := index.find(cell, table))]
     are_numbers = all(cell.strip().isdecimal() for cell in sample)
     if 2 * len(found) <= len(sample):  # The table may be that of a data set of which only a part is here.
-        return not are_numbers and 2 * len({stem_of(cell) for cell in cells} & index.by_stem.keys()) > len(
-            index.names
-        )
+        present = index.by_stem.keys() & map(stem_of, cells)
+        return not are_numbers and 2 * len(present) > len(index.names)
     in_folders = sum(index.folders[folder] for folder in set(map(posixpath.dirname, found)))
     return not are_numbers or 2 * len({*cells}) > in_folders
 
@@ -85,7 +81,7 @@ def _file_named(cell: str, index: FileIndex, table: str) -> str:
     with suppress(ValueError):
         index.archive.find(cell, posixpath.dirname(table))
         return cell
-    is_id = cell.strip() and not kind_of_file(cell)
+    is_id = cell.strip() and not kind_of_file(cell) and not cell.startswith("[")
     return index.find(cell, table) or cell + (posixpath.splitext(index.names[0])[1] if is_id else "")
 
 
@@ -129,9 +125,8 @@ def _with_files_found(table: Table, index: FileIndex, name: str, options: ReadOp
     find.ignore_index(besides=())
     for column in columns or find.columns:
         cells = [cell_text(record.get(column)) for record in table.records]
-        if any(isinstance(cell, dict | list) for cell in find.values(column)) or not _name_files(
-            cells, index, name
-        ):
+        is_nested = any(isinstance(cell, dict | list) for cell in find.values(column))
+        if is_nested or not _name_files(cells, index, name):
             continue
         own = columns or fold_name(column) == fold_name(options.media_column)
         target = column if own else FILE_COLUMN

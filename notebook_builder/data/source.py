@@ -51,13 +51,8 @@ def load_source(
         path = SAMPLES[place]
     if place and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a very long name)
         if options.kind in MEDIA_KINDS:  # Decoding is slow, so only the rows that will be used are read.
-            limit = (
-                needs.evaluation_rows
-                if evaluation
-                else data.max_rows
-                if isinstance(data.max_rows, int)
-                else None
-            )
+            wanted = data.max_rows if isinstance(data.max_rows, int) else None
+            limit = needs.evaluation_rows if evaluation else wanted
             tested = 0 if data.eval_source else needs.evaluation_rows
             options = replace(options, max_rows=limit, max_test_rows=tested, seed=data.seed)
         return _load_file(path, options, progress)

@@ -63,18 +63,11 @@ def _needs_another_method(plan: Draft, train: Source, shape: Shape) -> Problem:
 
 def _changes_for(plan: Draft, method: str, shape: Shape) -> dict[str, object]:
     """Only a language model suits every method. Keeping another would lead back to its own."""
-    model = plan.model
-    stays = model.text_alone and not (
-        model.encoder or model.image_encoder or model.seq2seq or model.model_type == "whisper"
-    )
-    if stays and plan.recipe.model.id != "auto":
-        changes: dict[str, object] = {"method": method, "model.id": plan.recipe.model.id}
-    else:
-        changes = {
-            "method": method,
-            "model.id": OPTIONS["model.id"].default_for(method),
-            "model.revision": "main",
-        }
+    model, name = plan.model, plan.recipe.model.id
+    changes: dict[str, object] = {"method": method, "model.id": name}
+    is_special = model.encoder or model.image_encoder or model.seq2seq or model.model_type == "whisper"
+    if is_special or not model.text_alone or name == "auto":
+        changes |= {"model.id": OPTIONS["model.id"].default_for(method), "model.revision": "main"}
     return changes | ({"data.format": "text"} if shape == "text" and plan.recipe.data.needs_answers else {})
 
 

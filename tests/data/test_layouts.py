@@ -152,6 +152,21 @@ def test_ids_go_to_the_folder_that_their_table_is_named_like(load_zip):
     assert [media_of(row["messages"])[0]["name"] for row in dataset.rows] == [*files][:2] and not dataset.test
 
 
+def test_a_text_in_a_twin_folder_goes_only_to_its_own_image(load_zip):
+    files = {
+        "images/cat/2.png": A,
+        "images/dog/1.png": B,
+        "texts/cat/1.txt": "Gone.",
+        "texts/dog/1.txt": "Dog.",
+    }
+    assert answers(load_zip(files | {"texts/cat/2.txt": "Cat."}, "image")) == ["Cat.", "Dog."]
+
+
+def test_boxes_are_no_captions(load_zip):
+    dataset = load_zip({"images/1.png": A, "labels/1.txt": "0 0.5 0.5 0.25 0.1\n"}, "image")
+    assert codes(dataset, "error") == ["no_usable_rows"] and len(dataset.files_left_out) == 1
+
+
 def test_a_column_may_name_the_split(load_zip):
     table = "file_name,text,split\na.png,One.,train\nb.png,Two.,test\nc.png,Three.,train"
     dataset = load_zip({"a.png": A, "b.png": B, "c.png": C, "metadata.csv": table}, "image")
