@@ -20,9 +20,7 @@ from tests.support.kernel import Kernel
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 UNCONSTRAINED = """
-from lora_kit.evaluate.responders import Responder
-
-assistant.responder = Responder(task.encoder, task.train_rows, task.max_length, task.generate)
+answer = kit.load(saved_adapter, model, grammar=None)
 """
 
 

@@ -21,8 +21,8 @@ def main() -> None:
         kernel.run_all(notebook)
         print(kernel.value("report['verdict']['text']"))
         rows, merged = kernel.value("eval_rows"), notebook.parent / kernel.value("merged")
-        # Unlike answer(), write() does not hold the model to the labels.
-        free = kernel.value("[assistant.write(row['messages'][-2:-1]).strip() for row in eval_rows]")
+        # Unlike answer(), reply() does not hold the model to the labels.
+        free = kernel.value("[answer.reply(row['messages'][-2:-1]).strip() for row in eval_rows]")
     chat = pipeline("text-generation", str(merged))
     exported = [chat(row["messages"][-2:-1])[0]["generated_text"][-1]["content"].strip() for row in rows]
     expected = [row["messages"][-1]["content"] for row in rows]

@@ -1,4 +1,4 @@
-"""The command line: build, check, data and serve."""
+"""The command line: build, check, data and serve, and for a machine with torch run, predict and demo."""
 
 import argparse
 import errno
@@ -13,6 +13,7 @@ from pathlib import Path
 from lora_kit.io.rows import add_system_prompt
 from lora_kit.kinds.known import kind_of
 
+from . import local
 from .api import build, build_bundle, build_script, check, describe_refusal
 from .data.left_out import left_out_in_encoding, left_out_in_reading
 from .data.records import Progress, Source
@@ -35,12 +36,13 @@ BUILDERS: dict[str, Callable[[Recipe, Progress, Origin | None], Notebook | Scrip
     ".py": build_script,
     ".zip": build_bundle,
 }
+MODEL_CHANGES = ("base_model", "system_prompt", "labels")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, more = parser.parse_known_args(arguments)  # Overrides may follow -o, too.
-    if more and (options.command == "serve" or any(word.startswith("-") for word in more)):
+    if more and ("words" not in options or any(word.startswith("-") for word in more)):
         parser.error(f"unrecognized arguments: {' '.join(more)}")
     options.words = [*getattr(options, "words", []), *more]
     for stream in (sys.stdout, sys.stderr):
@@ -118,11 +120,44 @@ def _parser() -> argparse.ArgumentParser:
     reading = command("data", _data, "Print a data file's normalised rows as JSON Lines.", "FILE")
     for sub in (checking, reading):
         sub.add_argument("--left-out", action="store_true", help="list every row that is left out, and why")
+    command("run", _train, "Build a recipe, and train it on this machine.", "RECIPE")
+    _add_model_commands(commands)
     serving = commands.add_parser("serve", help="Start the page.")
     serving.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serving.add_argument("--port", type=int, help="(default: 7860, or the next that is free)")
     serving.set_defaults(run=_serve)
     return parser
+
+
+def _add_model_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    predicting = commands.add_parser("predict", help="Answer each row of a file with a trained model.")
+    showing = commands.add_parser("demo", help="Serve a page on which others can try a trained model.")
+    for sub, run in ((predicting, _predict), (showing, _demo)):
+        sub.set_defaults(run=run)
+        sub.add_argument(
+            "model", metavar="MODEL", help="results.zip, adapter.zip, an output folder or a Hub id"
+        )
+        sub.add_argument("--base-model", help="where the base model is now, if it has moved")
+        sub.add_argument("--system-prompt", help="in place of the saved one")
+        sub.add_argument(
+            "--label", action="append", dest="labels", help="hold written answers to it; give each"
+        )
+    predicting.add_argument(
+        "file", type=Path, metavar="FILE", help="a table, or a zip or folder of images or audio"
+    )
+    predicting.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="NAME.csv or NAME.xlsx"
+    )
+    predicting.add_argument("--column", help="the prompt's column, if not that of training; A,B for a pair")
+    predicting.add_argument("--template", help="or a prompt made from columns, such as '{subject}: {body}'")
+    for name in ("sheet", "encoding", "delimiter"):
+        predicting.add_argument(f"--{name}", help="if the wrong one is found")
+    predicting.add_argument("--header-row", type=int, metavar="N", help="if the wrong one is found")
+    showing.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    showing.add_argument("--port", type=int, help="(default: 7860, or the next that is free)")
+    showing.add_argument(
+        "--space", type=Path, metavar="FOLDER", help="write the page as a Space, and serve nothing"
+    )
 
 
 def _describe_options() -> str:
@@ -168,6 +203,36 @@ def _build(options: argparse.Namespace) -> int:
     print(f"Wrote {written[0]}.")
     for path in written[1:]:
         print(f"Wrote {path}: the data is too large to go inside, so keep the two together.")
+    return 0
+
+
+def _train(options: argparse.Namespace) -> int:
+    local.require_extra()
+    words = options.words
+    if not any(word.startswith(("hardware.gpu=", "gpu=")) for word in words):
+        words = [*words, f"hardware.gpu={local.find_gpu()}"]
+    recipe, origin, notices = _read_recipe(words)
+    script = build_script(recipe, _show_progress, origin)
+    _tell([*notices, *script.plan.problems])
+    return local.run_script(script)
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, object]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def _predict(options: argparse.Namespace) -> int:
+    reading = _given(options, "column", "template", "sheet", "encoding", "delimiter", "header_row")
+    local.predict(options.model, options.file, options.output, _given(options, *MODEL_CHANGES), **reading)
+    return 0
+
+
+def _demo(options: argparse.Namespace) -> int:
+    changes = _given(options, *MODEL_CHANGES)
+    if options.space:
+        local.write_demo(options.model, changes, options.space)
+    else:
+        local.serve_demo(options.model, changes, options.host, options.port)
     return 0
 
 

@@ -7,8 +7,8 @@ from types import ModuleType
 from .layout import TEMPLATES
 
 
-def import_page() -> ModuleType:
+def import_page(name: str = "page") -> ModuleType:
     # The checkout that is running comes first: an editable install may map the other name to another one.
     found = find_spec("components")
     in_checkout = found and found.origin == str(TEMPLATES.with_name("components") / "__init__.py")
-    return import_module("components.page" if in_checkout else "notebook_builder.components.page")
+    return import_module(f"components.{name}" if in_checkout else f"notebook_builder.components.{name}")

@@ -92,9 +92,8 @@ def requirements() -> list[str]:
         return {package_name(name[0]): line for line in lines if (name := re.match(r"\w[\w.-]*", line))}
 
     wanted = read("requirements.txt") | read("notebook_builder/catalog/stack.txt")
-    wanted |= {
-        name: read("requirements-dev.txt").get(name, name) for name in ALREADY_ON_COLAB + FOR_THE_CASES
-    }
+    pinned = read("requirements-run.txt") | read("requirements-dev.txt")
+    wanted |= {name: pinned.get(name, name) for name in ALREADY_ON_COLAB + FOR_THE_CASES}
     return [line for name, line in wanted.items() if name not in ONLY_FOR_THE_PAGE + NOT_IN_A_CASE]
 
 

@@ -14,7 +14,12 @@ from xml.etree import ElementTree
 from .environments import KEPT, copy_checkout, installed_versions, make_environment, package_name, pip_install
 from .run import TORCH, TWO_WORKERS, install_browser
 
-REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "notebook_builder/catalog/stack.txt")
+REQUIREMENTS = (
+    "requirements.txt",
+    "requirements-run.txt",
+    "requirements-dev.txt",
+    "notebook_builder/catalog/stack.txt",
+)
 # Notebooks install these too, and refuse to run on any other version.
 EXTRAS = ("notebook_builder/catalog/extras.json", "notebook_builder/catalog/trackers.json")
 PIN = re.compile(r"(?P<name>[A-Za-z][\w.-]*)(?P<extras>\[\w+\])?==(?P<version>[\w.]+)")

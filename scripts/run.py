@@ -3,6 +3,7 @@
 python scripts/run.py TASK [arguments]
 
 app       serve the page
+train     train on this machine; the arguments are those of lora-notebook run
 test      run the tests; pytest's arguments may follow
 quick     run the tests that need no browser and no notebook run
 lint      run ruff and mypy
@@ -28,13 +29,20 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TORCH = "torch==2.13.0"
-PINS = ("pyproject.toml", "requirements.txt", "requirements-dev.txt", "notebook_builder/catalog/stack.txt")
+PINS = (
+    "pyproject.toml",
+    "requirements.txt",
+    "requirements-run.txt",
+    "requirements-dev.txt",
+    "notebook_builder/catalog/stack.txt",
+)
 # Whole files, in their order: a worker then starts each package's kernels and servers once.
 TWO_WORKERS = ["--numprocesses", "2", "--dist", "loadfile", "--no-loadscope-reorder"]
 ONE_FILE = ["pytest", "-m", "long", "--verbose", "--capture", "no"]
 # Each task's commands, as what follows `python -m`. The task's arguments go to the last.
 TASKS = {
     "app": [["notebook_builder", "serve"]],
+    "train": [["notebook_builder", "run"]],
     "test": [["pytest", *TWO_WORKERS]],
     "quick": [["pytest", *TWO_WORKERS, "-m", "not (long or browser or model)", "--ignore", "tests/page"]],
     "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]],
@@ -95,6 +103,8 @@ def main() -> None:
         sys.exit(f"This needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.")
     if task == "gpu-kit":
         install("pip")  # It needs nothing else.
+    elif task == "train":
+        install("run", ["--editable", ".[run]"])
     elif task in ("app", "examples"):
         install("app", ["--editable", "."])
     else:

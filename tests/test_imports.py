@@ -17,6 +17,7 @@ PACKAGE = "notebook_builder"
 LAYERS = [
     ["__main__"],
     ["cli", "components"],
+    ["local"],
     ["__init__", "page_loader"],
     ["api"],
     ["render"],

@@ -5,11 +5,10 @@ from statistics import fmean
 
 import jiwer
 import pandas
-from transformers import PreTrainedModel
 
 from ..io.types import Row
 from ..media.store import with_names
-from ..tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
+from ..tokens.transcripts import TranscriptEncoder
 from .evaluators import TextEvaluator
 from .metric import Answer, Metric, Outcome, averaged
 from .normalising import normalise_transcript
@@ -31,14 +30,6 @@ class TranscriptEvaluator(TextEvaluator):
 
     encoder: TranscriptEncoder
 
-    def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
-        """Whisper's settings name one stop token, where those of a chat model list several."""
-        answers = []
-        for output in self.generate(model, prompts, self.cap):
-            note = "" if self.encoder.stop_ids[0] in output else f"Cut off at {self.cap} tokens."
-            answers.append(Answer(self.tokenizer.decode(output, skip_special_tokens=True).strip(), note))
-        return answers
-
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
         samples = [
             (with_names(row["messages"][0]["content"], row)[1:-1], self.expected(row), answer.text)
@@ -57,11 +48,3 @@ def worst_transcripts(metric: Metric, outcome: Outcome, count: int = 5) -> panda
     errors = outcome.values.get(metric.name, [])
     worst = sorted(filter(errors.__getitem__, range(len(errors))), key=errors.__getitem__, reverse=True)
     return chosen_predictions(outcome, worst[:count], "Most errors: clip")
-
-
-class Transcriber(TranscriptEvaluator):
-    """For new clips, which may hold more words than any that it was trained on."""
-
-    def room(self, model: PreTrainedModel) -> int:
-        self.cap = TRANSCRIPT_TOKENS
-        return TRANSCRIPT_TOKENS

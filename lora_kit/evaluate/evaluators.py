@@ -7,22 +7,22 @@ from contextlib import suppress
 from itertools import compress, takewhile
 
 import pandas
-from transformers import PreTrainedModel
 
+from ..infer.predictor import Predictor
+from ..infer.responders import cap_for, question_of, share_context, split_row, text_of
+from ..infer.text import TextPredictor
 from ..io.answer_kinds import AnswerKind, last_answer, up_to_answer
 from ..io.types import Row
-from ..tokens.encoders import IGNORED, Tokens
+from ..tokens.encoders import IGNORED, Encoder, Tokens
 from ..tokens.sequences import cut_sequence
-from .answers import LONG_ANSWER_CAP
 from .grading import FIELD, grade_call, grade_exact_text, grade_json, grade_label, grade_number, grade_text
-from .json_responder import JsonResponder
 from .metric import Answer, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import label_table, most_confused
-from .responders import LabelResponder, Responder, question_of
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, nearest_texts, tfidf_features
 
 EXAMPLES = 3
+LONG_ANSWER_CAP = 192
 
 
 def lexical_texts(rows: Sequence[Row]) -> list[str]:
@@ -36,14 +36,25 @@ def with_hint(row: Row, hint: str) -> Row:
     return row | {"messages": turns}
 
 
-class TextEvaluator(Responder):
-    """Measures a model and its baselines on the held-out rows, and grades short text by chrF."""
+class TextEvaluator:
+    """Measures a predictor and its baselines on the held-out rows, and grades short text by chrF."""
 
-    retries = False  # Each expected answer has room from the start, and an untrained model would run on.
+    def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int) -> None:
+        self.encoder, self.train_rows, self.max_length = encoder, train_rows, max_length
 
-    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
-        self.cap = max(self.cap, self.cap_for(rows))
-        return super().answer(model, rows)
+    def cap(self, predictor: Predictor, rows: Sequence[Row]) -> int:
+        """Each expected answer has room from the start, and no more is given: an untrained model would run on."""
+        return max(predictor.config.max_new_tokens, cap_for(self.encoder, rows, self.max_length))
+
+    def answer(self, predictor: Predictor, rows: Sequence[Row]) -> list[Answer]:
+        return predictor.predict(rows, self.cap(predictor, rows))
+
+    def unconstrained(
+        self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
+    ) -> Sequence[Answer]:
+        """What the model writes when nothing holds it to labels or a grammar, as in an export."""
+        assert isinstance(predictor, TextPredictor)
+        return predictor.responder.unconstrained(predictor.model, rows, answers, self.cap(predictor, rows))
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_text(expected, answer)
@@ -61,18 +72,18 @@ class TextEvaluator(Responder):
 
     def measure(
         self,
-        model: PreTrainedModel,
+        predictor: Predictor,
         rows: Sequence[Row],
         sequences: list[Tokens],
         log_probs: LogProbs = log_probs_of,
     ) -> Outcome:
-        losses = measure_loss(model, sequences, log_probs)
-        graded = self.outcome(rows, self.answer(model, rows))
-        values = losses.values | graded.values | self.check_writing(model, rows, graded.answers)
+        losses = measure_loss(predictor.model, sequences, log_probs)
+        graded = self.outcome(rows, self.answer(predictor, rows))
+        values = losses.values | graded.values | self.check_writing(predictor, rows, graded.answers)
         return graded._replace(loss=losses.loss, values=values)
 
     def check_writing(
-        self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
+        self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
         both = zip(rows, answers, strict=True)
         matches = [float(answer.text == self.expected(row)) for row, answer in both]
@@ -86,25 +97,24 @@ class TextEvaluator(Responder):
         return f"Answer the last input in the way of these examples.\n\n{''.join(examples)}Input: "
 
     def measure_prompted(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
+        self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
     ) -> Outcome:
         """With the hint before each prompt that has room for it."""
-        hint, room, hinted = self.hint(), self.room(model), list(rows)
+        room, _ = share_context(predictor.model, self.max_length, self.cap(predictor, rows))
+        hint, hinted = self.hint(), list(rows)
         for at, row in enumerate(rows):
             with suppress(ValueError):
-                if len(self.split(with_hint(row, hint))[0]) <= room:
+                if len(split_row(self.encoder, with_hint(row, hint))[0]) <= room:
                     hinted[at] = with_hint(row, hint)
-        return self.outcome(rows, self.answer(model, hinted))
+        return self.outcome(rows, self.answer(predictor, hinted))
 
-    def baselines(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
-    ) -> dict[str, Outcome]:
+    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
         keys = [json.dumps(up_to_answer(row)["messages"][-1]) for row in self.train_rows]
         usual = self.expected(self.train_rows[keys.index(Counter(keys).most_common(1)[0][0])])
         return {
             "commonest": self.outcome(rows, [Answer(usual)] * len(rows)),
             **self.lexical_baselines(rows),
-            "prompted": self.measure_prompted(model, rows, log_probs),
+            "prompted": self.measure_prompted(predictor, rows, log_probs),
         }
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
@@ -131,12 +141,13 @@ class ExactTextEvaluator(TextEvaluator):
 class LongTextEvaluator(TextEvaluator):
     """The loss says most here, so only the opening of each answer is written."""
 
-    def write(self, model: PreTrainedModel, prompts: list[list[int]]) -> list[Answer]:
-        self.cap = min(self.cap, LONG_ANSWER_CAP)
-        return super().write(model, prompts)
+    def cap(self, predictor: Predictor, rows: Sequence[Row]) -> int:
+        return min(super().cap(predictor, rows), LONG_ANSWER_CAP)
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
-        openings = (self.text_of(self.tokens_of(text)[:LONG_ANSWER_CAP]) for text in (expected, answer))
+        openings = (
+            text_of(self.encoder, self.tokens_of(text)[:LONG_ANSWER_CAP]) for text in (expected, answer)
+        )
         return grade_text(*openings)
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
@@ -147,17 +158,18 @@ class LongTextEvaluator(TextEvaluator):
         return self.encoder.tokenizer.encode(text, add_special_tokens=False)
 
     def check_writing(
-        self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
+        self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
         """Whether an answer stops can be judged only where the expected one ends well within the cap."""
         short = [len(self.tokens_of(last_answer(row))) <= LONG_ANSWER_CAP // 2 for row in rows]
         return {"stops": [float(not answer.note) for answer in compress(answers, short)]}
 
     def measure_prompted(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
+        self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs = log_probs_of
     ) -> Outcome:
         """The loss on the held-out sequences' own trained tokens, each after the hint where that fits."""
-        hint, room, sequences = self.hint(), self.room(model) + self.cap, []
+        room = sum(share_context(predictor.model, self.max_length, predictor.config.max_new_tokens))
+        hint, sequences = self.hint(), []
         for row in rows:
             with suppress(ValueError):
                 for plain, hinted in zip(self.encoder(row), self.encoder(with_hint(row, hint)), strict=True):
@@ -166,21 +178,19 @@ class LongTextEvaluator(TextEvaluator):
                     if trains_hint or min(len(plain["labels"]), self.max_length) + added > room:
                         hinted, added = plain, 0
                     sequences += cut_sequence(hinted, self.max_length + added)
-        return measure_loss(model, sequences, log_probs)
+        return measure_loss(predictor.model, sequences, log_probs)
 
 
-class LabelEvaluator(LabelResponder, TextEvaluator):
+class LabelEvaluator(TextEvaluator):
     """Grades answers that are held to the training rows' labels, with TF-IDF as a baseline."""
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_label(expected, answer)
 
     def check_writing(
-        self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
+        self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
-        """What the model writes when nothing holds it to the labels, as in an export."""
-        free = TextEvaluator(self.encoder, self.train_rows, self.max_length, self.generate)
-        return super().check_writing(model, rows, free.answer(model, rows))
+        return super().check_writing(predictor, rows, self.unconstrained(predictor, rows, answers))
 
     def count_labels(self) -> Counter[str]:
         return Counter(map(last_answer, self.train_rows))
@@ -209,22 +219,21 @@ class LabelEvaluator(LabelResponder, TextEvaluator):
         return [label_table(outcome, self.count_labels()), most_confused(outcome)]
 
 
-class JsonEvaluator(JsonResponder, TextEvaluator):
+class JsonEvaluator(TextEvaluator):
     """Grades JSON answers field by field."""
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_json(expected, answer)
 
     def check_writing(
-        self, model: PreTrainedModel, rows: Sequence[Row], answers: Sequence[Answer]
+        self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
     ) -> dict[str, list[float]]:
-        """What the model writes when nothing holds it to the grammar, as in an export."""
-        answers = [self.unconstrained(model, *each) for each in zip(rows, answers, strict=True)]
+        answers = self.unconstrained(predictor, rows, answers)
         grades = self.outcome(rows, answers).values
         unconstrained = {
             f"unconstrained_{name}": grades[name] for name in ("field_accuracy", "valid_json") if rows
         }
-        return super().check_writing(model, rows, answers) | unconstrained
+        return super().check_writing(predictor, rows, answers) | unconstrained
 
     def details(self, outcome: Outcome) -> list[pandas.DataFrame]:
         fields = {name: grades for name, grades in outcome.values.items() if name.startswith(FIELD)}
@@ -256,14 +265,12 @@ class ToolEvaluator(TextEvaluator):
     def expected(self, row: Row) -> str:
         """As the template writes it. gpt-oss ends a call with a token of its own."""
         try:
-            ids = list(takewhile(lambda token: token not in self.encoder.stop_ids, self.split(row)[1]))
+            ids = list(
+                takewhile(lambda token: token not in self.encoder.stop_ids, split_row(self.encoder, row)[1])
+            )
         except ValueError:
             return json.dumps(up_to_answer(row)["messages"][-1])
-        return self.text_of(ids).removesuffix("<|call|>")
-
-    def text_of(self, ids: list[int]) -> str:
-        """The heading of a channel names the tool, so it stays."""
-        return self.encoder.tokenizer.decode(ids).rpartition("</think>")[2].strip()
+        return text_of(self.encoder, ids, calls_tools=True).removesuffix("<|call|>")
 
 
 EVALUATORS: dict[AnswerKind, Callable[..., TextEvaluator]] = {

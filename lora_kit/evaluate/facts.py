@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from transformers import PreTrainedModel
-
 from ..documents.pairs import key_words
+from ..infer.predictor import Predictor
 from ..io.types import Row
 from .evaluators import TextEvaluator, question_of, with_hint
 from .metric import Answer, Outcome, averaged
@@ -23,9 +22,8 @@ def recall_of_facts(question: str, expected: str, answer: str) -> float:
 class QuestionEvaluator(TextEvaluator):
     """Grades an answer by the share of the expected answer's key words that it has."""
 
-    def room(self, model: PreTrainedModel) -> int:
-        self.cap = max(self.cap, MIN_ANSWER_TOKENS)
-        return super().room(model)
+    def cap(self, predictor: Predictor, rows: Sequence[Row]) -> int:
+        return max(super().cap(predictor, rows), MIN_ANSWER_TOKENS)
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return {}
@@ -36,9 +34,7 @@ class QuestionEvaluator(TextEvaluator):
             values={"fact_recall": [recall_of_facts(*sample) for sample in graded.samples]}
         )
 
-    def baselines(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
-    ) -> dict[str, Outcome]:
+    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
         """With its passage before each question. One that names none gets the passage that shares most words."""
         passages = {
             text: key_words(text)
@@ -52,4 +48,4 @@ class QuestionEvaluator(TextEvaluator):
             asked = key_words(question_of(row))
             passage = row.get("source_text") or max(passages, key=lambda text: len(passages[text] & asked))
             hinted.append(with_hint(row, f"{passage}\n\nAnswer briefly, from the text above. "))
-        return {"with_passage": self.outcome(rows, self.answer(model, hinted))}
+        return {"with_passage": self.outcome(rows, self.answer(predictor, hinted))}

@@ -1,43 +1,16 @@
-"""Asking about images, and grading the answers as those to text are."""
+"""Grading answers about images as those to text are."""
 
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from transformers import PreTrainedModel
-
 from ..io.answer_kinds import last_answer
 from ..io.types import Row
 from ..media.store import with_names
-from ..tokens.encoders import Encoder
-from ..train.vision import Tower
 from .evaluators import EXAMPLES, TextEvaluator
-from .json_responder import JsonResponder
 from .metric import Answer, Outcome
-from .responders import LabelResponder, Responder
 
 
-class ImageResponder(Responder):
-    """Writes answers to rows that hold images."""
-
-    beams = 1  # `generate` does not repeat the tower's outputs for each beam.
-
-    def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int, tower: Tower) -> None:
-        super().__init__(encoder, train_rows, max_length, tower.generate)
-        self.tower = tower
-
-    def batch_inputs(self, model: PreTrainedModel, prompts: list[list[int]]) -> dict[str, object]:
-        return self.tower.inputs(model, prompts)
-
-
-class ImageLabelResponder(ImageResponder, LabelResponder):
-    """Answers with one of the training rows' labels."""
-
-
-class ImageJsonResponder(ImageResponder, JsonResponder):
-    """Answers with JSON like the training rows'."""
-
-
-class ImageEvaluator(ImageResponder, TextEvaluator):
+class ImageEvaluator(TextEvaluator):
     """Put it before the evaluator of a kind of answer, among the bases of a class."""
 
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:

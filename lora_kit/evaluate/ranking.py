@@ -1,16 +1,24 @@
 """How a model ranks the better answers of held-out rows against the worse ones."""
 
 import json
+from contextlib import suppress
 
 from transformers import PreTrainedModel
 
+from ..infer.responders import question_of, split_row, text_of
+from ..infer.reward import RewardPredictor
+from ..infer.text import TextPredictor
 from ..io.answer_kinds import AnswerKind, find_answer_kind
 from ..io.types import Row
 from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example
+from .answers import until_stop
+from .evaluators import LONG_ANSWER_CAP
 from .metric import Outcome
-from .passes import in_batches, log_probs_of, mean_loss, padded
+from .passes import log_probs_of, mean_loss
 from .preferences import logistic_loss, wins
+
+SHORT_ANSWER = 64  # Up to this many tokens, answers are compared word for word.
 
 
 def good_conversations(examples: list[Example]) -> list[Row]:
@@ -23,6 +31,29 @@ def kind_of_good_answers(examples: list[Example]) -> AnswerKind:
     """The kind of the chosen or good answers, such as labels or long text."""
     rows = good_conversations(examples)
     return find_answer_kind(rows) if rows else "long_text"
+
+
+def sample_answers(predictor: TextPredictor, rows: list[Row]) -> Outcome:
+    """Answers to many rows if the expected ones are short, and otherwise to a few."""
+    encoder, cases = predictor.responder.encoder, []
+    for row in rows:
+        with suppress(ValueError):  # The row was left out of training too.
+            prompt, written = split_row(encoder, row)
+            if 0 < len(prompt) < predictor.config.max_length:
+                cases.append((row, until_stop(written, predictor.model)))
+    short = sum(len(expected) <= SHORT_ANSWER for _, expected in cases) >= 0.9 * len(cases)
+    # Whether an answer stops can be judged only where the expected one ends well within the cap.
+    judged = [case for case in cases if len(case[1]) <= LONG_ANSWER_CAP // 2]
+    cases = judged[:200] if short else judged[:16] or cases[:4]
+    cap = max((len(expected) for _, expected in cases), default=0) + 8 if short else LONG_ANSWER_CAP
+    answers = predictor.predict([row for row, _ in cases], cap)
+    samples = [
+        (question_of(row), text_of(encoder, expected), answer.text)
+        for (row, expected), answer in zip(cases, answers, strict=True)
+    ]
+    matches = [float(expected == answer) for _, expected, answer in samples]
+    stops = [float(not answer.note) for answer in answers]
+    return Outcome(None, samples, {"matches": matches if short else [], "stops": stops if judged else []})
 
 
 def rank_answers(
@@ -59,16 +90,10 @@ def rank_answers(
     return Outcome(logistic_loss(gained_leads), [], values)
 
 
-def rank_by_score(model: PreTrainedModel, examples: list[Example]) -> Outcome:
+def rank_by_score(predictor: RewardPredictor, examples: list[Example]) -> Outcome:
     """By a reward model's score for each answer with its prompt."""
     texts = [row["prompt_ids"] + ids for row in examples for ids in (row["chosen_ids"], row["rejected_ids"])]
-
-    def compute(batch: list[int]) -> list[float]:
-        ids, mask = padded(model, [texts[at] for at in batch])
-        ids = ids.where(mask == 1, model.config.get_text_config().pad_token_id)
-        return model(input_ids=ids, attention_mask=mask, use_cache=False).logits[:, 0].tolist()
-
-    scores = in_batches([len(text) for text in texts], 2048, compute)
+    scores = predictor.scores(texts)
     mean_loss(scores, [])  # It raises if they overflowed.
     leads = [better - worse for better, worse in zip(scores[::2], scores[1::2], strict=True)]
     return Outcome(logistic_loss(leads), [], {"accuracy": wins(leads)})

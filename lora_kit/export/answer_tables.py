@@ -1,4 +1,4 @@
-"""The rows that were to be answered, with their answers: as answers.csv, and for a workbook as answers.xlsx too."""
+"""The rows that were to be answered, with their answers: as a CSV file or a workbook."""
 
 import hashlib
 import zipfile
@@ -28,14 +28,12 @@ def write_answers(path: Path, new_rows: list[NewRow], answers: list[Answer]) -> 
         [*(row["cells"].get(name, "") for name in own), *rest]
         for row, *rest in zip(new_rows, *added.values(), strict=True)
     ]
-    with keeping_earlier(path):
+    if path.suffix.lower() == ".xlsx":
+        confidence = columns[-2] if "confidence" in added else ""
+        typed = (with_types(*each, columns, confidence) for each in zip(lines, new_rows, strict=True))
+        write_workbook(path, columns, typed)
+    else:
         write_csv(path, columns, lines)
-    with keeping_earlier(workbook := path.with_suffix(".xlsx")):
-        if any("stored" in row for row in new_rows):
-            confidence = columns[-2] if "confidence" in added else ""
-            typed = (with_types(*each, columns, confidence) for each in zip(lines, new_rows, strict=True))
-            write_workbook(workbook, columns, typed)
-            print("Saved", workbook)
 
 
 def with_types(line: list[str], row: NewRow, columns: list[str], confidence: str) -> list[str | StoredValue]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import huggingface_hub
 
+from ..runtime.library import library_files
 from ..train.files import list_files_under
 from ..train.runs import SEAL, read_manifest
 from .hub_repositories import PROJECT_FILE, claim_repository
@@ -14,7 +15,7 @@ from .hub_repositories import PROJECT_FILE, claim_repository
 # What a model is made of. Nothing else is published, so rows and sample answers stay with you.
 PUBLISHED_FILES = (
     r".+\.(safetensors|safetensors\.index\.json|jinja|model|tiktoken)|(\w+_)?config\.json"
-    r"|(tokenizer|vocab|added_tokens|special_tokens_map|tekken)\.json|(merges|vocab)\.txt"
+    r"|(head|tokenizer|vocab|added_tokens|special_tokens_map|tekken)\.json|(merges|vocab)\.txt"
 )
 
 
@@ -115,7 +116,7 @@ def download_run(repo_id: str, output_dir: str | Path) -> bool:
 
 
 def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None = None) -> str:
-    """Publish the adapter or merged model in `folder`, with its card. Returns the repository's address."""
+    """Publish the adapter or merged model in `folder`, with its card and this library. Returns the address."""
     present = {path.relative_to(folder).as_posix(): path for path in list_files_under(Path(folder))}
     files = {name: path for name, path in present.items() if re.fullmatch(PUBLISHED_FILES, path.name)}
     files = {name: path for name, path in files.items() if "/" not in name or name.endswith(".jinja")}
@@ -125,9 +126,10 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None =
         # Weights or an adapter config left from an earlier push would be loaded in place of the new ones.
         on_hub = huggingface_hub.list_repo_files(repo_id)
         stale = [name for name in on_hub if "/" not in name and re.fullmatch(PUBLISHED_FILES, name)]
+        stale += [name for name in on_hub if name.startswith("lora_kit/")]
         commit_to_hub(
             repo_id,
-            files | ({"README.md": Path(card_path)} if card_path else {}),
+            files | library_files() | ({"README.md": Path(card_path)} if card_path else {}),
             stale,
             "Upload the fine-tuned model",
         )

@@ -32,6 +32,7 @@ from transformers.core_model_loading import (
     revert_weight_conversion,
 )
 
+from ..infer.config import PREDICTOR_CONFIG
 from ..train.base_settings import BASE_SETTINGS
 from .requantizing import Requantizer
 
@@ -348,7 +349,7 @@ def merge_adapter(
             (unfinished / "generation_config.json").unlink(missing_ok=True)
         # The tokenizer, its template and the stop tokens come from the adapter: they are what was trained.
         skipped = shutil.ignore_patterns(
-            "adapter_*", "README.md", "config.json", BASE_SETTINGS, "*.bin", "*.safetensors"
+            "adapter_*", "README.md", "config.json", BASE_SETTINGS, PREDICTOR_CONFIG, "*.bin", "*.safetensors"
         )
         shutil.copytree(adapter_dir, unfinished, ignore=skipped, dirs_exist_ok=True)
         spell_out_greedy(unfinished / "generation_config.json")

@@ -1,7 +1,7 @@
 """The README.md that goes with an adapter. It holds settings and metrics, never rows."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,11 +11,12 @@ from transformers.utils import cached_file
 from ..evaluate.metric import Metric, Outcome
 from ..evaluate.report import library_versions
 from ..evaluate.tables import score_table
+from ..infer.config import PredictorConfig
 from ..tasks.task import Task
 from ..train.files import atomic_write
 from ..train.identity import plain_value
 from ..train.runs import Run
-from .card_code import CardCode
+from .usage import describe_limits, describe_use
 
 
 def card_header(task: Task, dataset: str | None, method: str) -> huggingface_hub.ModelCardData:
@@ -34,6 +35,16 @@ def card_header(task: Task, dataset: str | None, method: str) -> huggingface_hub
     return header
 
 
+def describe_plain_use(task: Task, config: PredictorConfig, merged: bool) -> str:
+    commit = f" at commit `{config.revision}`" if config.revision else ""
+    rounded = ", which was quantized as Recipe says" if config.quantization else ""
+    text = f"This is an ordinary PEFT adapter for `{task.predictor_class.loader}`, on its base model{commit}{rounded}."
+    if merged and task.has_pipeline:
+        text += f' A run\'s folder `merged` needs transformers alone: `pipeline("{task.pipeline_tag}", "merged")`.'
+    limits = [*describe_limits(config), *task.export_limits()]
+    return text + "".join(f"\n\nPlain PEFT, a merged model or Ollama cannot {limit}." for limit in limits)
+
+
 def write_model_card(
     run: Run,
     task: Task,
@@ -43,17 +54,16 @@ def write_model_card(
     method: str,
     dataset: str | None = None,
     repository: str = "",
-    model_kwargs: Mapping[str, object] | None = None,
+    merged: bool = False,
     **details: object,
 ) -> None:
     """Write README.md into the output folder and the adapter. `details` join the settings under Recipe.
 
-    `dataset` is the id of the Hub data set, and `repository` is where the adapter is published.
+    `dataset` is the id of the Hub data set, and `repository` is where the adapter is published. `merged` says
+    that a merged model will lie beside it.
     """
-    env, header, scores = task.env, card_header(task, dataset, method), score_table(metrics, before, after)
-    usage = task.usage(
-        CardCode(run.adapter, task.loader, env.model_id, env.branch, repository, model_kwargs or {})
-    )
+    header, scores = card_header(task, dataset, method), score_table(metrics, before, after)
+    config = PredictorConfig.read(run.adapter)
     recipe = {"rows": len(task.train_rows), **details, **task.card_details(), "steps": run.progress["steps"]}
     recipe |= {**run.settings, "versions": library_versions()}
     table = (scores.columns, ["---"] * scores.shape[1], *scores.to_numpy())
@@ -64,7 +74,10 @@ def write_model_card(
         f"The licence of its base model and the terms of its data apply. {task.remarks()}".strip(),
         "## Results on held-out rows",
         "No rows were held out." if scores.empty else "\n".join(results),
-        f"## Use\n\n```python\n{usage}\n```",
+        "## Use",
+        describe_use(task.predictor_class, config, repository),
+        "## Use without lora_kit",
+        describe_plain_use(task, config, merged),
         f"## Recipe\n\n```json\n{json.dumps(recipe, indent=2, default=plain_value)}\n```\n",
     ]
     for place in (run.folder, run.adapter):

@@ -7,37 +7,43 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..runtime.hosts import flush_drive, hosted_platform, mount_drive
+from ..runtime.library import library_files
+from ..runtime.process import is_script
 from ..train.files import atomic_write, list_files_under
 
 # By name, since the folder may hold another project's files too.
 RESULTS = ("adapter", "report.json", "README.md", "predictions.csv", "answers.csv", "answers.xlsx")
 
 
+def write_zip(path: Path, root: Path, files: Sequence[Path]) -> Path:
+    """With this library, so that whoever gets the zip can use the model."""
+    with atomic_write(path) as place, zipfile.ZipFile(place, "w", strict_timestamps=False) as archive:
+        for file in files:
+            archive.write(file, file.relative_to(root))
+        for name, file in library_files().items():
+            archive.write(file, name, zipfile.ZIP_DEFLATED)
+    return path
+
+
 def zip_results(folder: Path, others: Sequence[str] = ()) -> Path:
     """The adapter, the report, the card and the answers, with the named files and exports."""
     files = [file for name in (*RESULTS, *others) for file in list_files_under(folder / name)]
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
-    with (
-        atomic_write(folder / "results.zip") as place,
-        zipfile.ZipFile(place, "w", strict_timestamps=False) as archive,
-    ):
-        for file in files:
-            archive.write(file, file.relative_to(folder))
-    return folder / "results.zip"
+    return write_zip(folder / "results.zip", folder, files)
 
 
 def zip_adapter(folder: Path) -> None:
     """Write adapter.zip, which holds none of the rows."""
-    with atomic_write(folder / "adapter.zip") as archive:
-        shutil.make_archive(str(archive.with_suffix("")), "zip", folder / "adapter")
-    print("Saved", folder / "adapter.zip")
+    print(
+        "Saved", write_zip(folder / "adapter.zip", folder / "adapter", list_files_under(folder / "adapter"))
+    )
 
 
 def download_results(folder: Path, others: Sequence[str] = ()) -> None:
     """Write results.zip, with the `others` of the folder too. On Colab, have the browser download it."""
     path = zip_results(folder, others)
     print(f"Saved {path}.")
-    if hosted_platform() == "colab":
+    if hosted_platform() == "colab" and not is_script():
         from google.colab import files
 
         # Colab reads the file only after the last cell has ended, when Drive may be unmounted.

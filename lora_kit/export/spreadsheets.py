@@ -32,7 +32,7 @@ def write_workbook(path: Path, columns: Sequence[str], lines: Iterable[Sequence[
     import openpyxl
 
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet(path.stem)
+    sheet = book.create_sheet("answers")
 
     def to_cell(value: str | StoredValue) -> object:
         data_type, text, number_format = ("s", value, "General") if isinstance(value, str) else value

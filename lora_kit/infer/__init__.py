@@ -1,1 +1,1 @@
-"""Asking the trained model: one input at a time, or a file of them."""
+"""Using a trained model: loading it from its files, and asking it one input at a time or a file of them."""

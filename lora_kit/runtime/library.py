@@ -10,11 +10,17 @@ LIBRARY = Path(__file__).absolute().parents[1]
 FOLDER_PREFIX = "lora-kit-"  # A notebook unpacks the library into this, followed by its checksum.
 
 
+def library_files() -> dict[str, Path]:
+    """By their paths from the folder above."""
+    paths = {path.relative_to(LIBRARY.parent).as_posix(): path for path in LIBRARY.rglob("*.py*")}
+    return {
+        name: paths[name] for name in sorted(paths) if name.endswith((".py", ".pyi")) and "/." not in name
+    }
+
+
 def read_library() -> dict[str, str]:
     """Each file's text, by its path."""
-    paths = {path.relative_to(LIBRARY.parent).as_posix(): path for path in LIBRARY.rglob("*.py*")}
-    sources = (name for name in sorted(paths) if name.endswith((".py", ".pyi")) and "/." not in name)
-    return {name: paths[name].read_text(encoding="utf-8") for name in sources}
+    return {name: path.read_text(encoding="utf-8") for name, path in library_files().items()}
 
 
 def library_checksum(files: Mapping[str, str]) -> str:

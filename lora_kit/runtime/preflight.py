@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 
+from ..io.types import RowMapping
 from ..train.drive_folder import DriveClaim, folder_for_exports, folder_on_drive_if_possible
 from ..train.output_folder import check_output_folder, claim_folder
 from .access import check_model_access
@@ -38,6 +39,7 @@ class Environment:
     checkpoint_bytes: float
     export_bytes: float  # An earlier export stays until the new one is whole.
     export_folder: Path
+    columns: RowMapping | None = None  # How the rows were read. The model reads a file to answer alike.
 
     def start_download(self, room_for: str | None = None) -> None:
         """Check the disks, also with `room_for` a second model. Then download the weights in the background."""

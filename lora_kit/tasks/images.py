@@ -1,21 +1,16 @@
 """Learning to answer about images."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from peft import PeftModel
 from transformers import PreTrainedModel
 
 from ..evaluate.evaluators import TextEvaluator
-from ..evaluate.image_answers import (
-    ImageJsonResponder,
-    ImageLabelResponder,
-    ImageResponder,
-    image_evaluator,
-)
-from ..evaluate.metric import Answer
-from ..evaluate.responders import Responder
-from ..export.card_code import CardCode
-from ..infer.assistant import Assistant, texts_of
+from ..evaluate.image_answers import image_evaluator
+from ..infer.config import PredictorConfig
+from ..infer.images import ImagePredictor
 from ..io.answer_kinds import AnswerKind
 from ..io.rows import first_prompt
 from ..io.types import Media, Row
@@ -36,10 +31,9 @@ class ImageTask(MediaTask):
     """Chats with images. `tower` turns those into what the language model reads."""
 
     encoder: ImageEncoder
-    loader = "AutoModelForImageTextToText"
+    predictor_class = ImagePredictor
     pipeline_tag = "image-text-to-text"
     messages_in_parts = True
-    card_prompt = "(the prompt of the rows)"  # The model card never holds a row's text.
 
     def __init__(
         self,
@@ -49,10 +43,9 @@ class ImageTask(MediaTask):
         train_rows: list[Row],
         eval_rows: list[Row],
         kind: AnswerKind,
-        system_prompt: str = "",
         rate_scale: float = 1,
     ) -> None:
-        super().__init__(env, encoder, train_rows, eval_rows, kind, system_prompt, rate_scale=rate_scale)
+        super().__init__(env, encoder, train_rows, eval_rows, kind, rate_scale=rate_scale)
         self.tower = tower
 
     def cut(self, items: list[Tokens], name: str) -> list[Tokens]:
@@ -76,41 +69,30 @@ class ImageTask(MediaTask):
         return self.tower.log_probs(model, sequences)
 
     def evaluator(self) -> TextEvaluator:
-        return image_evaluator(self.evaluator_class())(
-            self.encoder, self.train_rows, self.max_length, self.tower
-        )
+        return image_evaluator(self.evaluator_class())(self.encoder, self.train_rows, self.max_length)
 
     def save(self, model: PeftModel, adapter: Path) -> None:
         super().save(model, adapter)
         save_processor(self.encoder.layout, self.env.model_id, self.env.revision, adapter)
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_images(
-            self.train_rows, self.system_prompt, self.card_prompt, self.template_kwargs or {}
-        )
-
     def card_details(self) -> dict[str, object]:
         return {"resolution": self.encoder.layout.resolution}
 
-    def responder(self) -> Responder:
-        responder = {"labels": ImageLabelResponder, "json": ImageJsonResponder}.get(self.kind, ImageResponder)
-        return responder(self.encoder, self.train_rows, self.max_length, self.tower)
-
-
-class ImageAssistant(Assistant):
-    """Asks the saved adapter about images. `images` and `prompt` are those of a held-out row."""
-
-    def __init__(self, model: PeftModel, adapter: Path, task: ImageTask) -> None:
-        super().__init__(model, adapter, task)
-        self.store, self.tools = task.tower.store, None
-        self.images, self.prompt = (
-            media_of(self.row["messages"][:2]),
-            first_prompt(self.row).replace(MEDIA_MARK, ""),
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        [(prompt, count)] = Counter(map(prompt_of, self.train_rows)).most_common(1)
+        usual = prompt if 2 * count > len(self.train_rows) else None  # A question of a few rows is theirs.
+        return replace(
+            super().predictor_config(model), image_prompt=usual, resolution=self.encoder.layout.resolution
         )
 
-    def answer(self, *images: str | Media, prompt: str | None = None, details: bool = False) -> str | Answer:
-        """One answer about the files with these paths. `details` adds any confidence and note."""
-        stored = [each if isinstance(each, dict) else self.store.add_file(each) for each in images]
-        content = MEDIA_MARK * len(stored) + (self.prompt if prompt is None else prompt)
-        answers = self.ask([[{"role": "user", "content": content, "media": stored}]])
-        return answers[0] if details else texts_of(answers)[0]
+    def predictor(self, model: PreTrainedModel) -> ImagePredictor:
+        return ImagePredictor(model, self.predictor_config(model), self.encoder, self.tower)
+
+    def example(self) -> tuple[list[Media], str]:
+        """The images of a row, and its prompt."""
+        row = self.example_row()
+        return media_of(row["messages"][:2]), prompt_of(row)
+
+
+def prompt_of(row: Row) -> str:
+    return first_prompt(row).replace(MEDIA_MARK, "")

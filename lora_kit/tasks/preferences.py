@@ -1,6 +1,7 @@
 """Learning from better and worse answers to a prompt: DPO, KTO and reward models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,7 +9,6 @@ from datasets import Dataset
 from peft import PeftModel
 from transformers import PreTrainedModel, Trainer
 
-from ..evaluate.answers import answer_rows
 from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
 from ..evaluate.preferences import ANSWER_LOSS, MOVED_TO_BETTER, PREFERS_BETTER
 from ..evaluate.ranking import (
@@ -16,11 +16,14 @@ from ..evaluate.ranking import (
     kind_of_good_answers,
     rank_answers,
     rank_by_score,
+    sample_answers,
 )
 from ..evaluate.verdict import Verdict
-from ..export.card_code import CardCode
 from ..export.decoding import decoding_for, save_decoding
-from ..io.rows import balance_labels, unpair
+from ..infer.config import PredictorConfig
+from ..infer.reward import RewardPredictor
+from ..infer.text import TextPredictor
+from ..io.rows import balance_labels, first_prompt, unpair
 from ..io.types import Row
 from ..runtime.preflight import Environment
 from ..tokens.columns import kto_dataset, pair_dataset, scoring_dataset
@@ -43,14 +46,9 @@ class PromptedTask(Task[Example]):
         encoder: PromptEncoder,
         train_rows: list[Row],
         eval_rows: list[Row],
-        system_prompt: str = "",
     ) -> None:
         super().__init__(env, encoder.tokenizer, train_rows, eval_rows)
-        self.encoder, self.system_prompt, self.template_kwargs = (
-            encoder,
-            system_prompt,
-            encoder.template_kwargs,
-        )
+        self.encoder, self.template_kwargs = encoder, encoder.template_kwargs
         self.train_data, self.eval_data = (
             encode_examples(train_rows, encoder),
             encode_examples(eval_rows, encoder),
@@ -78,9 +76,6 @@ class PromptedTask(Task[Example]):
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
         return filled_batch_loss(trainer, size, self.longest())
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_chat(self.train_rows, self.system_prompt, self.encoder.template_kwargs)
-
 
 class DPOTask(PromptedTask):
     """Pairs of a chosen and a rejected answer. The model is measured against how it rated them at the start."""
@@ -102,10 +97,9 @@ class DPOTask(PromptedTask):
         ranking = rank_answers(model, self.eval_data, self.training["beta"], before)  # type: ignore[arg-type]
         if is_sharded(model):
             return ranking
-        samples, values = answer_rows(
-            model, self.encoder, good_conversations(self.eval_data), self.max_length
-        )
-        return Outcome(ranking.loss, samples, ranking.values | values)
+        predictor = TextPredictor(model, self.predictor_config(model), self.encoder)
+        sampled = sample_answers(predictor, good_conversations(self.eval_data))
+        return Outcome(ranking.loss, sampled.samples, ranking.values | sampled.values)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         verdict = super().verdict(run, metrics, before, after)
@@ -131,9 +125,8 @@ class KTOTask(DPOTask):
         encoder: PromptEncoder,
         train_rows: list[Row],
         eval_rows: list[Row],
-        system_prompt: str = "",
     ) -> None:
-        super().__init__(env, encoder, unpair(train_rows), unpair(eval_rows), system_prompt)
+        super().__init__(env, encoder, unpair(train_rows), unpair(eval_rows))
 
     def resolve_auto(self, training: Settings) -> dict[str, object]:
         given = {"desirable_weight", "undesirable_weight"} & training.keys()
@@ -150,8 +143,9 @@ class RewardModelTask(PromptedTask):
     """Pairs of a chosen and a rejected answer, from which a head learns to score answers."""
 
     metrics = (PREFERS_BETTER, LOSS)
-    loader = "AutoModelForSequenceClassification"
+    predictor_class = RewardPredictor
     pipeline_tag = "text-classification"
+    has_pipeline = False
 
     def prepare_model(self, model: PreTrainedModel) -> None:
         prepare_quantized_layers(model)
@@ -165,11 +159,17 @@ class RewardModelTask(PromptedTask):
         return trainer.model(**filled_batch(trainer, 2 * size, self.longest()), use_cache=False).logits.sum()
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
-        return rank_by_score(model, self.eval_data)
+        return rank_by_score(
+            RewardPredictor(model, self.predictor_config(model), self.encoder), self.eval_data
+        )
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
         """The new head starts at random, and may well do worse than this."""
         return {"chance": Outcome(None, [], {PREFERS_BETTER.name: [0.5] * len(self.eval_data)})}
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_scores(self.train_rows, self.system_prompt, self.encoder.template_kwargs)
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        return replace(super().predictor_config(model), pairs=True)
+
+    def example(self) -> list[tuple[str, str]]:
+        row = self.example_row()
+        return [(first_prompt(row), answer[-1]["content"]) for answer in (row["chosen"], row["rejected"])]

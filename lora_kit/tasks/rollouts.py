@@ -1,6 +1,7 @@
 """Learning from the rewards of generated answers: GRPO and RLOO."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -15,6 +16,7 @@ from ..evaluate.sampling import reward_samples
 from ..evaluate.tables import score_table
 from ..evaluate.verdict import Verdict
 from ..export.decoding import rollout_decoding, save_decoding
+from ..infer.config import PredictorConfig
 from ..tokens.batching import GroupBatching
 from ..tokens.examples import Example
 from ..train.callbacks import WarnOfEqualRewards
@@ -71,6 +73,9 @@ class RolloutTask(PromptedTask):
         rewards = each_reward(after)
         by_function = [score_table(rewards, before, after)] if len(rewards) > 1 else []
         return [*by_function, *super().tables(metrics, before, after)]
+
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        return replace(super().predictor_config(model), greedy=False)
 
     def save(self, model: PeftModel, adapter: Path) -> None:
         super().save(model, adapter)

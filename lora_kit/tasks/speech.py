@@ -10,18 +10,16 @@ from transformers import PreTrainedModel
 from ..evaluate.error_rates import (
     CHARACTER_ERROR_RATE,
     WORD_ERROR_RATE,
-    Transcriber,
     TranscriptEvaluator,
     worst_transcripts,
 )
 from ..evaluate.metric import LOSS, Metric, Outcome
 from ..evaluate.tables import sample_table
-from ..export.card_code import CardCode
 from ..export.decoding import decoding_for
-from ..infer.assistant import Assistant
+from ..infer.speech import SpeechPredictor
 from ..io.types import Media, Row
 from ..media.audio import SAMPLE_RATE, open_audio
-from ..media.store import MEDIA_MARK, media_of
+from ..media.store import media_of
 from ..runtime.preflight import Environment
 from ..runtime.process import is_script
 from ..tokens.encoders import Tokens
@@ -36,7 +34,7 @@ class SpeechTask(MediaTask):
     """Audio clips with their transcripts, which are graded by word and character error rate."""
 
     encoder: TranscriptEncoder
-    loader = "AutoModelForSpeechSeq2Seq"
+    predictor_class = SpeechPredictor
     pipeline_tag = "automatic-speech-recognition"
 
     def __init__(
@@ -79,7 +77,7 @@ class SpeechTask(MediaTask):
         return self.listener.log_probs(model, sequences)
 
     def evaluator(self) -> TranscriptEvaluator:
-        return TranscriptEvaluator(self.encoder, self.train_rows, self.max_length, self.listener.generate)
+        return TranscriptEvaluator(self.encoder, self.train_rows, self.max_length)
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
         return {}
@@ -94,24 +92,11 @@ class SpeechTask(MediaTask):
         super().save(model, adapter)
         self.listener.extractor.save_pretrained(adapter)
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_speech()
-
     def card_details(self) -> dict[str, object]:
         return {"language": self.encoder.language}
 
-    def responder(self) -> Transcriber:
-        return Transcriber(self.encoder, self.train_rows, self.max_length, self.listener.generate)
+    def predictor(self, model: PreTrainedModel) -> SpeechPredictor:
+        return SpeechPredictor(model, self.predictor_config(model), self.encoder, self.listener)
 
-
-class SpeechAssistant(Assistant):
-    """Transcribes with the saved adapter. `clip` is that of a held-out row."""
-
-    def __init__(self, model: PeftModel, adapter: Path, task: SpeechTask) -> None:
-        super().__init__(model, adapter, task)
-        self.store, [self.clip] = task.listener.store, media_of(self.row["messages"])
-
-    def answer(self, clip: str | Media) -> str:
-        """The transcript of the file with this path, which may last 30 seconds."""
-        stored = clip if isinstance(clip, dict) else self.store.add_file(clip)
-        return self.ask([[{"role": "user", "content": MEDIA_MARK, "media": [stored]}]])[0].text
+    def example(self) -> Media:
+        return media_of(self.example_row()["messages"])[0]

@@ -9,18 +9,19 @@ from datasets import Dataset
 from peft import PeftModel
 from transformers import PreTrainedModel, Trainer
 
-from ..evaluate.answers import generate_answers, generate_with_decoder
 from ..evaluate.evaluators import EVALUATORS, ExactTextEvaluator, TextEvaluator
 from ..evaluate.grading import ACCURACY, METRICS_BY_KIND
-from ..evaluate.json_responder import JsonResponder
 from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
 from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.predictions import worst_mistakes
-from ..evaluate.responders import LabelResponder, Responder
 from ..evaluate.verdict import Verdict, give_verdict
-from ..export.card_code import CardCode
 from ..export.decoding import decoding_for, room_to_answer, save_decoding
-from ..io.answer_kinds import AnswerKind, is_exact_text
+from ..infer.config import PredictorConfig
+from ..infer.json_responder import learn_grammar
+from ..infer.predictor import Predictor
+from ..infer.responders import cap_for
+from ..infer.text import Seq2SeqPredictor, TextPredictor
+from ..io.answer_kinds import AnswerKind, is_exact_text, last_answer
 from ..io.types import Row
 from ..kinds.holding_out import shuffled
 from ..runtime.preflight import Environment
@@ -51,18 +52,12 @@ class SupervisedTask(Task[Tokens]):
         train_rows: list[Row],
         eval_rows: list[Row],
         kind: AnswerKind,
-        system_prompt: str = "",
         shuffle_seed: int | None = None,
         rate_scale: float = 1,
     ) -> None:
         super().__init__(env, encoder.tokenizer, train_rows, eval_rows)
-        self.encoder, self.kind, self.system_prompt, self.rate_scale = (
-            encoder,
-            kind,
-            system_prompt,
-            rate_scale,
-        )
-        self.template_kwargs = getattr(encoder, "template_kwargs", None)
+        self.encoder, self.kind, self.rate_scale = encoder, kind, rate_scale
+        self.template_kwargs = None if kind == "plain_text" else getattr(encoder, "template_kwargs", None)
         self.is_exact = kind == "short_text" and is_exact_text(train_rows)
         self.metrics = self.choose_metrics()
         self.in_order = shuffle_seed is not None
@@ -113,9 +108,6 @@ class SupervisedTask(Task[Tokens]):
             return filled_batch_loss(trainer, size, self.max_length)
         return shared_batch_loss(trainer, size, max(map(self.length_of, self.train_data)), self.budget)
 
-    def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
-        return generate_answers(model, prompts, cap)
-
     def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
         return log_probs_of(model, sequences)
 
@@ -123,20 +115,22 @@ class SupervisedTask(Task[Tokens]):
         return ExactTextEvaluator if self.is_exact else EVALUATORS[self.kind]
 
     def evaluator(self) -> TextEvaluator:
-        return self.evaluator_class()(self.encoder, self.train_rows, self.max_length, self.generate)
+        return self.evaluator_class()(self.encoder, self.train_rows, self.max_length)
 
     def grades_answers(self, model: PreTrainedModel) -> bool:
         return self.kind != "plain_text" and not is_sharded(model)
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         if self.grades_answers(model):
-            return self.evaluator().measure(model, self.eval_rows, self.eval_data, self.log_probs)
+            return self.evaluator().measure(
+                self.predictor(model), self.eval_rows, self.eval_data, self.log_probs
+            )
         return measure_loss(model, self.eval_data, self.log_probs)
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
         if not (self.eval_rows and self.grades_answers(model)):
             return {}
-        return self.evaluator().baselines(model, self.eval_rows, self.log_probs)
+        return self.evaluator().baselines(self.predictor(model), self.eval_rows, self.log_probs)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         run.end_curve(after.loss)
@@ -162,20 +156,27 @@ class SupervisedTask(Task[Tokens]):
         super().save(model, adapter)
         save_decoding(adapter, self.decoding(model))
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_chat(self.train_rows, self.system_prompt, self.template_kwargs or {})
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        config, rows = super().predictor_config(model), self.train_rows
+        config.greedy, config.calls_tools = self.kind != "plain_text", self.kind == "tool_calls"
+        if config.greedy:
+            config.max_new_tokens = cap_for(self.encoder, rows, self.max_length)
+        if self.kind == "labels":
+            config.labels = sorted(set(map(last_answer, rows)))
+        if self.kind == "json":
+            config.grammar = learn_grammar(self.encoder, rows)
+        return config
 
-    def responder(self) -> Responder | None:
-        if self.kind == "plain_text":
-            return None
-        responder = {"labels": LabelResponder, "json": JsonResponder}.get(self.kind, Responder)
-        return responder(self.encoder, self.train_rows, self.max_length, self.generate)
+    def predictor(self, model: PreTrainedModel) -> Predictor:
+        """It answers with this model as the saved one will."""
+        return TextPredictor(model, self.predictor_config(model), self.encoder)
 
 
 class Seq2SeqTask(SupervisedTask):
     """The same for an encoder-decoder model, which reads the context and writes the answer."""
 
-    loader = "AutoModelForSeq2SeqLM"
+    predictor_class = Seq2SeqPredictor
+    has_pipeline = False
     trainer_takes_max_length = False
 
     def dataset(self, items: list[Tokens]) -> Dataset:
@@ -187,11 +188,5 @@ class Seq2SeqTask(SupervisedTask):
             **trainer._prepare_inputs(trainer.data_collator([row] * size)), use_cache=False
         ).loss
 
-    def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
-        return generate_with_decoder(model, prompts, cap)
-
     def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
         return decoder_log_probs_of(model, sequences)
-
-    def usage(self, card: CardCode) -> str:
-        return card.for_text(encoder_decoder=True)

@@ -1,9 +1,11 @@
 """What every kind of training does with its rows, and what each must supply."""
 
+import json
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import pandas
 import torch
@@ -12,18 +14,21 @@ from datasets import Dataset
 from peft import PeftModel
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase, Trainer
 
-from ..evaluate.metric import Answer, Metric, Outcome
+from ..evaluate.metric import Metric, Outcome
 from ..evaluate.tables import sample_table
 from ..evaluate.verdict import Verdict, give_verdict
-from ..export.card_code import CardCode
 from ..export.prompt_format import save_template
-from ..io.rows import usual_system_prompt
-from ..io.types import Row
+from ..infer.config import PredictorConfig
+from ..infer.predictor import Predictor
+from ..infer.text import TextPredictor
+from ..io.rows import first_prompt, usual_system_prompt
+from ..io.types import Record, Row
 from ..runtime.preflight import Environment
 from ..runtime.process import out_of_date
 from ..tokens.batching import Batching, PaddedBatching, share_of_batch
 from ..tokens.replanning import follow_model
 from ..tokens.sharing import SharedBatching, measure_sharing
+from ..train.base_settings import quantization_of
 from ..train.models import evaluating, prepare_quantized_layers
 from ..train.quantizing import four_bits_if_needed
 from ..train.runs import Run
@@ -32,25 +37,20 @@ Item = TypeVar("Item")
 Settings = Mapping[str, object]
 
 
-class Answerer(Protocol):
-    tokenizer: PreTrainedTokenizerBase
-
-    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]: ...
-
-
 class Task(ABC, Generic[Item]):
     """The rows of one kind of training, as `train_data` and `eval_data`, with all that depends on that kind."""
 
     train_data: list[Item]
     eval_data: list[Item]
     metrics: Sequence[Metric]  # The verdict goes by the first that has a value for each row.
-    loader = "AutoModelForCausalLM"  # The name of transformers' class for the base model.
+    predictor_class: type[Predictor] = TextPredictor
     pipeline_tag = "text-generation"
+    has_pipeline = True  # Whether transformers has one of that name, which asks as training did.
     curve = "loss"  # The logged value to plot.
     batching: type[Batching] = PaddedBatching
     trainer_takes_max_length = False
     in_order = False  # Whether a batch holds neighbouring rows.
-    system_prompt = ""
+    model_kwargs: Mapping[str, object] = {}  # The changes to the base model's config.
     template_kwargs: Mapping[str, object] | None = None  # None where the model reads no chat template.
     messages_in_parts = False
 
@@ -121,7 +121,7 @@ class Task(ABC, Generic[Item]):
 
     def four_bits_if_needed(self, unquantized: list[str] | None = None) -> BitsAndBytesConfig | None:
         """None for the model that was planned for, which fits in 16 bits. Another one may not."""
-        env, loader = self.env, getattr(transformers, self.loader)
+        env, loader = self.env, getattr(transformers, self.predictor_class.loader)
         if env.model_id == self.planned["model"]:
             return None
         return four_bits_if_needed(
@@ -190,17 +190,46 @@ class Task(ABC, Generic[Item]):
 
     def save(self, model: PeftModel, adapter: Path) -> None:
         """Add what the adapter needs to answer elsewhere as it does here."""
-        self.save_template(adapter, self.system_prompt)
-
-    def save_template(self, folder: Path, system_prompt: str | None = None) -> None:
-        """Make the run's prompt format the default in `folder`, with the rows' system prompt unless one is given."""
+        (config := self.predictor_config(model)).save(adapter)
         if self.template_kwargs is not None:
-            prompt = usual_system_prompt(self.train_rows) if system_prompt is None else system_prompt
-            save_template(folder, self.tokenizer, prompt, self.template_kwargs, self.messages_in_parts)
+            save_template(
+                adapter, self.tokenizer, config.system_prompt, self.template_kwargs, self.messages_in_parts
+            )
 
-    @abstractmethod
-    def usage(self, card: CardCode) -> str:
-        """The code for the model card."""
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        env, options = self.env, self.template_kwargs
+        return PredictorConfig(
+            self.predictor_class.__name__,
+            env.model_id,
+            getattr(env.revision, "resolved", None),  # A folder has no commit.
+            quantization=quantization_of(model),
+            model_kwargs=dict(self.model_kwargs),
+            eager_attention=model.config._attn_implementation == "eager",
+            overflows_in_float16=env.overflows_in_float16
+            or (env.device, env.dtype) == ("cuda", torch.float32),
+            columns=env.columns,
+            system_prompt=usual_system_prompt(self.train_rows),
+            tools=self.usual_tools(),
+            template_kwargs=None if options is None else dict(options),
+            max_length=self.max_length,
+        )
+
+    def usual_tools(self) -> list[Record] | None:
+        [(tools, _)] = Counter(json.dumps(row.get("tools")) for row in self.train_rows).most_common(1)
+        return json.loads(tools)
+
+    def example_row(self) -> Row:
+        """A held-out row, if one has the tools that the predictor offers."""
+        tools = self.usual_tools()
+        return next(row for row in (*self.eval_rows, *self.train_rows) if row.get("tools") == tools)
+
+    def example(self) -> object:
+        """An input to try the predictor on."""
+        return first_prompt(self.example_row())
+
+    def export_limits(self) -> list[str]:
+        """For the card: more that only the predictor does."""
+        return []
 
     def remarks(self) -> str:
         return ""
@@ -213,7 +242,3 @@ class Task(ABC, Generic[Item]):
 
     def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
         """Stop if a saved adapter of this base model still cannot go on it."""
-
-    def responder(self) -> Answerer | None:
-        """What answers new rows in batches."""
-        return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -49,7 +50,7 @@ def _adapter_entries(archive: zipfile.ZipFile, place: str) -> dict[str, zipfile.
     files = {
         path: entry
         for path, entry in paths.items()
-        if entry.file_size and "__MACOSX" not in path.parts and not path.name.startswith(".")
+        if entry.file_size and "__MACOSX" not in path.parts and not re.search(r"^\.|:", path.name)
     }
     folders = [path.parent for path in files if path.name == "adapter_config.json"]
     if not folders:

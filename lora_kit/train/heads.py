@@ -35,9 +35,10 @@ def is_worth_reporting(record: logging.LogRecord) -> bool:
     return "LOAD REPORT" not in text or not all({*HEAD_NAMES} & {*name.split(".")} for name in new)
 
 
-def expect_new_head(seed: int) -> None:
+def expect_new_head(seed: int | None = None) -> None:
     """Call it before loading a model for a task that it has no head for. Part of that head starts at random."""
-    torch.manual_seed(seed)
+    if seed is not None:
+        torch.manual_seed(seed)
     logger = logging.getLogger("transformers.modeling_utils")
     logger.filters = [each for each in logger.filters if getattr(each, "__module__", "") != __name__]
     logger.addFilter(is_worth_reporting)

@@ -6,6 +6,7 @@ from pathlib import Path
 from peft import PeftModel
 from transformers import PreTrainedModel
 
+from ..infer.config import PREDICTOR_CONFIG
 from ..io.fingerprints import fingerprint_rows
 from ..io.types import Row
 from ..tasks.task import Task
@@ -24,6 +25,8 @@ def find_adapter(task: Task, base: PreTrainedModel) -> Path:
     adapter = locate_adapter(task.env.folder, task.train_rows)
     require_same_base(adapter, task.env.model_id)
     task.require_fit(base, adapter)
+    if not (adapter / PREDICTOR_CONFIG).exists():  # The rows tell what it lacks.
+        task.predictor_config(base).save(adapter)
     return adapter
 
 
@@ -53,7 +56,7 @@ def without_adapter(model: PeftModel | PreTrainedModel | None) -> PreTrainedMode
     """The base model that is in memory, unless training has changed more than the adapter."""
     if not isinstance(model, PeftModel):
         return model
-    vars(model).pop("loaded_from", None)  # An earlier assistant must not answer from it.
+    model.is_unloaded = True  # An earlier predictor must not answer from it.
     lora = model.peft_config["default"]
     plain_start = lora.init_lora_weights in (True, False, "gaussian", "orthogonal")
     return model.unload() if plain_start and lora.bias == "none" and not lora.modules_to_save else None

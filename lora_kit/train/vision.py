@@ -15,7 +15,6 @@ from transformers import BaseImageProcessor, PreTrainedModel, Trainer
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.vision_utils import get_vision_window_index
 
-from ..evaluate.answers import GREEDY
 from ..evaluate.passes import in_batches, padded
 from ..io.types import Media
 from ..media.images import open_image
@@ -117,15 +116,6 @@ class Tower:
         outputs = BaseModelOutputWithPooling(pooler_output=tokens)
         outputs.deepstack_features = deeper or None
         return inputs | {"mm_encoder_outputs": {"image": outputs}}
-
-    def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
-        def compute(batch: list[int]) -> list[list[int]]:
-            inputs = self.inputs(model, [prompts[at] for at in batch])
-            output = model.generate(**inputs, max_new_tokens=cap, **GREEDY)
-            return output[:, max(len(prompts[at]) for at in batch) :].tolist()
-
-        with torch.no_grad():
-            return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
 
     def batch(self, model: PreTrainedModel, sequences: Sequence[Tokens]) -> dict[str, object]:
         """The arguments for the loss, which TRL's head computes without holding all the logits."""

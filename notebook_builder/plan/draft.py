@@ -24,6 +24,7 @@ from .memory.parameters import select_trainable
 from .workload import Step, Workload
 from .writer import Writer
 
+SMALL_ENCODER_PARAMETERS = 125_000_000  # Merged in float32, such a model takes up to 500 MB.
 KAGGLE_DISK_GIGABYTES = 20.9  # The 19.5 GiB of /kaggle/working. Its /tmp is far larger, and is not kept.
 SHARING_KEYS = (
     "hardware.strategy",
@@ -68,7 +69,15 @@ class Draft:
 
     @property
     def merging(self) -> bool:
-        return self.recipe.output.merge or self.recipe.output.ollama
+        return self.keeps_merged or self.recipe.output.ollama
+
+    @property
+    def keeps_merged(self) -> bool:
+        return self.is_small_encoder if self.recipe.output.merge == "auto" else self.recipe.output.merge
+
+    @property
+    def is_small_encoder(self) -> bool:
+        return bool(self.model.encoder) and self.model.total_parameters <= SMALL_ENCODER_PARAMETERS
 
     @property
     def on_colab(self) -> bool:
@@ -253,7 +262,7 @@ class Draft:
     def merges_on_temporary_disk(self) -> bool:
         """The merged model is only a step towards the GGUF file, and there is no room for both."""
         needed = self.checkpoint_gigabytes + self.merged_gigabytes + self._ollama_gigabytes
-        return bool(self._ollama_gigabytes) and not self.recipe.output.merge and needed > self.disk_gigabytes
+        return bool(self._ollama_gigabytes) and not self.keeps_merged and needed > self.disk_gigabytes
 
     @property
     def export_gigabytes(self) -> float:

@@ -34,6 +34,6 @@ def export_route(plan: Draft) -> Literal["download", "drive", "hub"] | None:
     output = plan.recipe.output
     if not (plan.on_colab and plan.merging):
         return None
-    if (output.merge + output.ollama) * plan.merged_gigabytes <= DOWNLOAD_GIGABYTES:
+    if (plan.keeps_merged + output.ollama) * plan.merged_gigabytes <= DOWNLOAD_GIGABYTES:
         return "download"
     return "hub" if output.storage == "hub" else "drive"

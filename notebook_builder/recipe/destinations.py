@@ -21,7 +21,7 @@ def destinations(recipe: Recipe) -> list[str]:
         found.append(f"The trained adapter is uploaded to the {kind} Hub repository {repository}.")
     if output.storage == "hub":
         found.append(f"Checkpoints are uploaded to the private Hub repository {repository}-checkpoints.")
-        if output.merge or output.ollama:
+        if output.merge is True or output.ollama:
             found.append("An exported model that is too large to download goes to a private repository too.")
     if output.storage == "drive":
         found.append("Your Google Drive is mounted, and the output folder is kept on it.")

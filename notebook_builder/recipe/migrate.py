@@ -30,6 +30,7 @@ FORMER_DEFAULTS: Mapping[str, object] = {
     "preference.desirable_weight": 1.0,
     "preference.undesirable_weight": 1.0,
     "output.storage": "runtime",
+    "output.merge": False,
 }
 FOUR_BITS: Mapping[str, object] = {"quantization.mode": "4bit"}
 # What their goals gave. The methods and learning rates are those of release 1 alone.

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .option import Names, Section, option, trainer_option
+from .option import Auto, Names, Section, option, trainer_option
 
 WHILE_WANDB = ("output.report_to", ("wandb",))
 ONE_LINE = (r"[^\x00-\x1f]{0,200}", "a name on one line")
@@ -29,10 +29,11 @@ class OutputOptions(Section):
     zip_adapter: bool = option(
         True, "Zip the adapter", "Also save adapter.zip, which holds none of your rows.", expert=True
     )
-    merge: bool = option(
-        False,
+    merge: bool | Auto = option(
+        "auto",
         "Merged model",
-        "Also save a full 16-bit model, for servers and tools that cannot load an adapter.",
+        "Also save a full 16-bit model, for servers and tools that cannot load an adapter. auto does so for a "
+        "small encoder.",
     )
     ollama: bool = option(
         False, "Ollama folder", "Also save what Ollama imports, to run the model on your own computer."

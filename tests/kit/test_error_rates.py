@@ -50,7 +50,7 @@ def row_of(text, media):
 )
 def test_a_number_is_right_however_it_is_written(tokenizer, language, said, heard, rate):
     rows = [row_of(said, {"name": "a.wav", "key": "a"})]
-    evaluator = TranscriptEvaluator(TranscriptEncoder(tokenizer, language), rows, 448, None)
+    evaluator = TranscriptEvaluator(TranscriptEncoder(tokenizer, language), rows, 448)
     assert evaluator.outcome(rows, [Answer(heard, "")]).values["wer"] == [rate]
 
 

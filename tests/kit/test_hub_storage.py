@@ -130,7 +130,7 @@ def test_a_push_holds_the_model_and_its_card_and_nothing_else(hub, output, capsy
     write(output / "adapter", model | private | {"README.md": "PEFT's blank card"})
     write(output, {"README.md": "---\nlicense: mit\n---\nThe card"})
     assert push_folder(REPO, output / "adapter", output / "README.md") == f"{hub.url}/{REPO}"
-    assert top_level(hub) == {*model, "README.md"}
+    assert top_level(hub) == {*model, "README.md", "lora_kit"}
     assert hub.files(REPO)["README.md"].endswith(b"The card")
     assert not any(b"my rows" in request.body or b"bXkgcm93cw" in request.body for request in hub.requests)
     assert "train.jsonl" in capsys.readouterr().out
@@ -155,7 +155,7 @@ def test_a_merged_model_replaces_an_earlier_adapter_and_loads_from_the_hub(hub, 
     push_folder(REPO, output / "adapter", card)
     merged = make_tiny_model(output / "merged", "llama3_2")
     push_folder(REPO, merged, card)
-    assert top_level(hub) == {*read(merged), "README.md"}
+    assert top_level(hub) == {*read(merged), "README.md", "lora_kit"}
     assert AutoTokenizer.from_pretrained(REPO).chat_template
     pushed, local = (AutoModelForCausalLM.from_pretrained(source) for source in (REPO, merged))
     assert pushed.lm_head.weight.equal(local.lm_head.weight)

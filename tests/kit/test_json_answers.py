@@ -8,9 +8,13 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from lora_kit.evaluate.answers import until_stop
-from lora_kit.evaluate.evaluators import JsonEvaluator, TextEvaluator
-from lora_kit.evaluate.json_responder import JsonResponder
+from lora_kit.evaluate.evaluators import JsonEvaluator
+from lora_kit.infer.config import PredictorConfig
+from lora_kit.infer.json_responder import accepts, key_of, learn_grammar
+from lora_kit.infer.responders import cap_for, split_row
+from lora_kit.infer.text import TextPredictor
 from lora_kit.tokens.encoders import ChatEncoder
+from lora_kit.tokens.media_ids import MediaIds
 from lora_kit.train.models import stop_where_trained
 from tests.support.samples import chat
 from tests.support.tiny_models import make_tiny_model, make_tiny_tokenizer
@@ -67,9 +71,9 @@ def test_training_answers_and_fresh_ones_like_them_are_accepted(encoder, seed):
     form = chance.choice(["{}", "{}", "```json\n{}\n```", "```\n{}```"])
     inputs = [chance.choices(WORDS, k=6) for _ in range(120)]
     rows = [chat(" ".join(words), form.format(json.dumps(make(chance, words), **style))) for words in inputs]
-    responder = JsonResponder(encoder, rows[: chance.choice([3, 80, 80])], 1024)
-    assert responder.grammar
-    assert [row for row in rows if not responder.accepts(responder.grammar, row)] == []
+    grammar = json.loads(json.dumps(learn_grammar(encoder, rows[: chance.choice([3, 80, 80])])))
+    assert grammar
+    assert [row for row in rows if not accepts(encoder, grammar, row)] == []
 
 
 def trips(count):
@@ -81,8 +85,7 @@ def trips(count):
 
 
 def allows(encoder, rows, answer, text="Book New York please"):
-    responder = JsonResponder(encoder, rows, 1024)
-    return responder.accepts(responder.grammar, chat(text, answer))
+    return accepts(encoder, learn_grammar(encoder, rows), chat(text, answer))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,7 @@ def test_many_keys_and_a_long_input_stay_constrained(encoder):
     ],
 )
 def test_answers_are_free_where_rows_have_prose_or_thinking(encoder, odd, constrained):
-    assert bool(JsonResponder(encoder, [chat("Rome", odd), *trips(40)], 1024).grammar) is constrained
+    assert bool(learn_grammar(encoder, [chat("Rome", odd), *trips(40)])) is constrained
 
 
 def load(folder, family, dtype=torch.float32):
@@ -154,11 +157,23 @@ def places(count):
     return [chat(f"To Town {n}", json.dumps({"to": f"Town {n}"})) for n in range(count)]
 
 
+def predictor_of(model, encoder, constrained=True):
+    grammar = learn_grammar(encoder, places(40)) if constrained else None
+    cap = cap_for(encoder, places(40), 1024)
+    return TextPredictor(
+        model, PredictorConfig("TextPredictor", "base", max_new_tokens=cap, grammar=grammar), encoder
+    )
+
+
+def test_the_same_prompt_about_two_images_gets_two_confidences():
+    assert key_of(MediaIds([1, 2], [{"key": "a"}])) != key_of(MediaIds([1, 2], [{"key": "b"}]))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_a_random_model_writes_valid_copies_in_a_batch(tmp_path, dtype):
     model, encoder = load(tmp_path, "qwen2_5", dtype=dtype)
     texts = ["Oslo", "Fly to 東京", "Oslo", 'a "b"']
-    answers = JsonResponder(encoder, places(40), 1024).answer(model, [chat(text, "?") for text in texts])
+    answers = predictor_of(model, encoder)(texts, details=True)
     for text, answer in zip(texts, answers, strict=True):
         [(key, value)] = json.loads(answer.text).items()
         assert key == "to" and value and value in text
@@ -182,14 +197,14 @@ def test_only_a_refused_answer_is_written_again_and_the_first_one_is_scored_too(
     model, encoder = fond_of_rome
     rows = [chat(f"To {town}", json.dumps({"to": town})) for town in ("Rome", "Oslo")]
     evaluator = JsonEvaluator(encoder, places(40), 1024)
-    answers = evaluator.answer(model, rows)
+    answers = evaluator.answer(predictor := predictor_of(model, encoder), rows)
     assert json.loads(answers[1].text)["to"] in ("To", "Oslo", "To Oslo")
-    assert len(evaluator.refused) == 1
-    free = TextEvaluator(encoder, places(40), 1024).answer(model, rows)
-    assert [evaluator.unconstrained(model, *each)[:2] for each in zip(rows, answers, strict=True)] == [
+    assert len(predictor.responder.refused) == 1
+    free = evaluator.answer(predictor_of(model, encoder, constrained=False), rows)
+    assert [answer[:2] for answer in evaluator.unconstrained(predictor, rows, answers)] == [
         answer[:2] for answer in free
     ]
-    values = evaluator.check_writing(model, rows, answers)
+    values = evaluator.check_writing(predictor, rows, answers)
     assert values["matches"] == values["unconstrained_field_accuracy"] == [1, 0]
     assert values["unconstrained_valid_json"] == [1, 1]
 
@@ -197,12 +212,10 @@ def test_only_a_refused_answer_is_written_again_and_the_first_one_is_scored_too(
 @pytest.mark.parametrize("beams", [1, 4])
 def test_the_confidence_is_the_probability_of_the_answer(fond_of_rome, beams):
     model, encoder = fond_of_rome
-    responder, rows = JsonResponder(encoder, places(40), 1024), [chat("To Rome", "?"), chat("Far Oslo", "?")]
+    responder, rows = predictor_of(model, encoder).responder, [chat("To Rome", "?"), chat("Far Oslo", "?")]
     responder.answer(model, rows)
-    prompts = [responder.split(row)[0] for row in rows]
-    for prompt, draft in zip(
-        prompts, responder.search(model, prompts, 40, responder.grammar, beams), strict=True
-    ):
+    prompts = [split_row(encoder, row)[0] for row in rows]
+    for prompt, draft in zip(prompts, responder.search(model, prompts, 40, True, beams), strict=True):
         ids = torch.tensor(prompt + until_stop(draft.tokens, model))
         chances = model(ids[None]).logits[0, len(prompt) - 1 :].softmax(1)
         written = chances[:-1].gather(1, ids[len(prompt) :, None]).prod()

@@ -10,6 +10,7 @@ import torch
 import transformers
 from peft import LoraConfig, get_peft_model
 
+from lora_kit.evaluate.answers import generate_answers
 from lora_kit.media.images import check_image, open_image
 from lora_kit.media.store import MEDIA_MARK, MediaStore
 from lora_kit.tokens.encoders import IGNORED
@@ -108,7 +109,7 @@ def test_kept_outputs_of_the_tower_give_the_models_own_loss_and_answers(folder_o
         with patch.object(tower, "look", wraps=tower.look) as look:
             for _ in range(2):
                 assert tower.log_probs(model, sequences) == pytest.approx(wanted, rel=2e-6)
-            assert tower.generate(model, prompts, 4) == written
+            assert generate_answers(model, prompts, 4, tower.inputs) == written
     assert look.call_count == 3
 
 
@@ -119,7 +120,7 @@ def test_a_projector_that_is_trained_in_float32_answers_in_bfloat16(folder_of):
     )
     model.model.multi_modal_projector.float()
     [sequence] = encoder({"messages": conversation(tower.store, (64, 64))})
-    assert 1 <= len(tower.generate(model, [sequence["input_ids"]], 2)[0]) <= 2
+    assert 1 <= len(generate_answers(model, [sequence["input_ids"]], 2, tower.inputs)[0]) <= 2
 
 
 def test_qwen_2_5s_tower_does_not_overflow_in_a_float16_model(folder_of):
@@ -133,7 +134,7 @@ def test_qwen_2_5s_tower_does_not_overflow_in_a_float16_model(folder_of):
         last.down_proj.weight.data.mul_(1e3).mul_(1e2)
         with torch.no_grad(), torch.autocast("cpu", torch.float16, enabled=dtype == torch.float16):
             log_probs += tower.log_probs(model, [sequence]) + tower.log_probs(model, [sequence])
-            assert tower.generate(model, [sequence["input_ids"]], 2)[0]
+            assert generate_answers(model, [sequence["input_ids"]], 2, tower.inputs)[0]
     assert log_probs == pytest.approx([log_probs[0]] * 4, rel=0.01)
     assert model.model.language_model.dtype == torch.float16
 

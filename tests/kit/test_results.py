@@ -10,6 +10,7 @@ from lora_kit.export.hub_repositories import claim_repository, identify_project
 from lora_kit.export.hub_storage import upload_exports
 from lora_kit.export.results import copy_exports_to_drive, zip_results
 from lora_kit.runtime.hosts import mount_drive_if_allowed
+from lora_kit.runtime.library import library_files
 from lora_kit.train.drive_folder import folder_for_exports, folder_on_drive_if_possible
 from tests.kit.hub_fixtures import enter_platform_fixture, hub_fixture  # noqa: F401
 from tests.kit.test_hub_storage import read, write
@@ -34,9 +35,9 @@ def full_drive(monkeypatch):
 
 
 def test_the_zip_holds_the_results_and_the_exports_that_are_named(folder):
-    assert set(zipfile.ZipFile(zip_results(folder)).namelist()) == RESULTS
+    assert set(zipfile.ZipFile(zip_results(folder)).namelist()) == RESULTS | {*library_files()}
     with_export = zipfile.ZipFile(zip_results(folder, ["merged"]))
-    assert set(with_export.namelist()) == RESULTS | {"merged/model.safetensors"}
+    assert set(with_export.namelist()) == RESULTS | {"merged/model.safetensors", *library_files()}
 
 
 def test_a_run_goes_to_drive_where_that_can_take_it(folder, enter_platform, full_drive):

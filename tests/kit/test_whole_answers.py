@@ -1,13 +1,16 @@
 """No answer is cut where it could be whole, in training or afterwards."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from transformers import AutoTokenizer, PreTrainedConfig
 
 from lora_kit.evaluate.evaluators import TextEvaluator
-from lora_kit.evaluate.responders import Responder
 from lora_kit.export.decoding import decoding_for
+from lora_kit.infer.config import PredictorConfig
+from lora_kit.infer.responders import cap_for
+from lora_kit.infer.text import TextPredictor
 from lora_kit.tokens.batching import choose_batching
 from lora_kit.tokens.encoders import IGNORED, ChatEncoder
 from lora_kit.tokens.sequences import whole_answers
@@ -50,7 +53,7 @@ def ask(tmp_path):
     """Asks a model that writes `wanted` for each prompt. Returns the answers, and each call's rows and cap."""
     encoder = ChatEncoder(AutoTokenizer.from_pretrained(make_tiny_tokenizer(tmp_path, "qwen2_5")))
 
-    def ask(kind, wanted, expected="answer", context=8192):
+    def ask(wanted, expected=None, context=8192):
         calls = []
 
         def generate(_, prompts, cap):
@@ -60,32 +63,37 @@ def ask(tmp_path):
             ]
             return [(encoder.tokenizer.encode(text) + encoder.stop_ids[:1])[:cap] for text in texts]
 
-        model = SimpleNamespace(
+        model = Mock(
             config=PreTrainedConfig(max_position_embeddings=context),
             generation_config=SimpleNamespace(eos_token_id=encoder.stop_ids),
         )
-        responder = kind(encoder, [chat("Count", "[1, 2]")], 1024, generate)
-        return responder.answer(model, [chat(prompt, expected) for prompt in wanted]), calls
+        trained, rows = [chat("Count", "[1, 2]")], [chat(prompt, expected or "?") for prompt in wanted]
+        config = PredictorConfig("TextPredictor", "base", max_new_tokens=cap_for(encoder, trained, 1024))
+        predictor = TextPredictor(model, config, encoder)
+        predictor.responder.write_tokens = generate
+        if expected:
+            return TextEvaluator(encoder, trained, 1024).answer(predictor, rows), calls
+        return predictor.predict(rows), calls
 
     return ask
 
 
 def test_only_the_answers_that_were_cut_are_asked_again(ask):
-    answers, calls = ask(Responder, {"#few": "[1]", "#many": LONG})
+    answers, calls = ask({"#few": "[1]", "#many": LONG})
     assert [(answer.text, answer.note) for answer in answers] == [("[1]", ""), (LONG, "")]
     assert calls[0][0] == 2
     assert {rows for rows, _ in calls[1:]} == {1}
 
 
 def test_asking_again_ends_at_a_loop_and_at_the_context(ask):
-    [looping], calls = ask(Responder, {"#loop": "[1, " * 5000})
+    [looping], calls = ask({"#loop": "[1, " * 5000})
     assert looping.note.startswith("Cut off") and calls[-1][1] < 300
-    [cramped], calls = ask(Responder, {"#many": LONG}, context=256)
+    [cramped], calls = ask({"#many": LONG}, context=256)
     assert cramped.note.startswith("Cut off") and 128 < calls[-1][1] < 256
 
 
 def test_a_held_out_answer_that_is_longer_than_any_trained_one_has_room(ask):
-    [answer], calls = ask(TextEvaluator, {"#many": LONG}, expected=LONG)
+    [answer], calls = ask({"#many": LONG}, expected=LONG)
     assert (answer.text, len(calls)) == (LONG, 1)
 
 

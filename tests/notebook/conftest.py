@@ -6,10 +6,11 @@ from functools import cache
 import pytest
 
 from notebook_builder import build
+from tests.support.home import follow_readme, start_home
 from tests.support.hub import StandInHub
 from tests.support.kernel import Kernel
 from tests.support.samples import pairs, recipe_of, write_rows
-from tests.support.tiny_media import make_tiny_vision_model, make_tiny_whisper
+from tests.support.tiny_media import clip, make_tiny_vision_model, make_tiny_whisper, picture
 from tests.support.tiny_models import make_tiny_model
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # Tiny models lose more to a second thread than they gain.
@@ -61,6 +62,44 @@ def kernel(shared_kernel, tmp_path):
     # Notebooks collect garbage often, and need not walk the libraries each time.
     shared_kernel.execute("import gc; gc.collect(); gc.freeze(); del gc")
     return shared_kernel
+
+
+@pytest.fixture(scope="package")
+def home(hub_environment):
+    with start_home(hub_environment) as process:
+        yield process
+
+
+@pytest.fixture
+def at_home(home, tmp_path):
+    """at_home("answer('Hi')") is that value in a process that has only results.zip."""
+    files = {"image.jpg": picture("green", format="JPEG"), "clip.wav": clip()}
+
+    def value(expression, archive="out/results.zip"):
+        return home.submit(follow_readme, tmp_path / archive, expression, files).result()
+
+    return value
+
+
+@pytest.fixture
+def assert_same_at_home(at_home, kernel, tmp_path):
+    """For answers to inputs, or for the file that the notebook has answered."""
+
+    def check(inputs=None, file=None, folder="out"):
+        if inputs:
+            asked = f"answer({inputs!r}, details=True)"
+            found, wanted = at_home(asked, f"{folder}/results.zip"), kernel.value(asked)
+            assert len(found) == len(inputs) and any(text for text, _, _ in found)
+            assert [each[:2] for each in found] == [each[:2] for each in wanted]
+            assert [each[2] for each in found] == pytest.approx([each[2] for each in wanted], abs=1e-5)
+        if file:
+            at_home(
+                f"kit.predict_file(answer, {str(file)!r}, {str(tmp_path / 'home.csv')!r})",
+                f"{folder}/results.zip",
+            )
+            assert (tmp_path / "home.csv").read_bytes() == (tmp_path / folder / "answers.csv").read_bytes()
+
+    return check
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The saved model answers as the measured one did, and the notebook follows the model that it has."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -23,7 +22,9 @@ def copy_with(model, folder, name, changes):
     return str(folder)
 
 
-def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(notebook, kernel, tiny, tmp_path):
+def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(
+    notebook, kernel, tiny, at_home, assert_same_at_home, tmp_path
+):
     rows = [{"prompt": row["text"], "response": json.dumps({"a": row["colour"]})} for row in things(30)]
     changes = {
         "model.id": copy_with(tiny("qwen3"), tmp_path / "sampler", "generation_config.json", SAMPLES),
@@ -38,7 +39,7 @@ def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(noteboo
     assert kernel.value(f"chat({prompt!r})") == measured
 
     asked = [{"role": "user", "content": prompt}]
-    trained = kernel.value("tokenizer.decode(assistant.responder.split(eval_rows[0])[0])")
+    trained = kernel.value("tokenizer.decode(kit.infer.responders.split_row(encoder, eval_rows[0])[0])")
     assert "brief" in trained and "</think>" in trained
     render = f"apply_chat_template({asked!r}, add_generation_prompt=True, tokenize=False"
     kernel.execute("from transformers import AutoTokenizer, pipeline")
@@ -48,10 +49,11 @@ def test_every_export_of_a_model_that_samples_answers_as_it_was_measured(noteboo
     assert written[-1]["content"] == measured
     assert json.loads((tmp_path / "out/merged/generation_config.json").read_text())["temperature"] == 0
 
-    [code] = re.findall(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)
-    kernel.execute("card = {}")
-    assert f"{measured}\n" in kernel.execute(f"exec({code.replace('Hello', prompt)!r}, card)")
-    assert kernel.value("card['base'].config.quantization_config.bnb_4bit_quant_type") == "nf4"
+    assert_same_at_home([prompt, "Something else", "A third"])
+    asked_at_home = f"[answer.chat({prompt!r}), answer.model.config.quantization_config.bnb_4bit_quant_type]"
+    assert at_home(asked_at_home, "out/adapter.zip") == [measured, "nf4"]
+    card = (tmp_path / "out/README.md").read_text()
+    assert "llguidance==" in card and "cannot hold JSON to its schema" in card
 
     modelfile = (tmp_path / "out/ollama/Modelfile").read_text()
     assert "PARAMETER temperature 0\nPARAMETER repeat_penalty 1\n" in modelfile

@@ -132,7 +132,7 @@ def test_reasoning_is_trained_and_an_answer_with_weight_0_is_not(notebook, kerne
     assert trained == [f"{thought}<|channel|>final<|message|>Seven.<|return|>"] * 8
 
 
-def test_plain_text_is_split_and_not_cut(notebook, kernel, report, tmp_path):
+def test_plain_text_is_split_and_not_cut(notebook, kernel, report, assert_same_at_home, tmp_path):
     texts = [f"Глава {n}, " + "слово " * 12 for n in range(20)]
     (tmp_path / "book.csv").write_text(
         "".join(f"{n}|{text}\n" for n, text in enumerate(["text", *texts])), "cp1251"
@@ -151,6 +151,7 @@ def test_plain_text_is_split_and_not_cut(notebook, kernel, report, tmp_path):
     assert kernel.value("max(len(piece['labels']) for piece in task.train_data)") == 64
     assert report()["after"]["loss"] < report()["before"]["loss"]
     assert report()["after"]["stop_rate"] is None
+    assert_same_at_home(["Once upon", "The"])
 
 
 def test_large_data_is_a_second_file_verified_by_checksum(notebook, kernel, tmp_path, monkeypatch):

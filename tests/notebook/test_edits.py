@@ -88,15 +88,15 @@ def test_training_after_a_setting_changed_names_the_cell(notebook, kernel, tmp_p
     assert not list(tmp_path.glob("*/adapter"))
 
 
-def test_the_card_never_shows_a_prompt_that_was_not_trained(notebook, kernel, tmp_path):
+def test_the_adapter_never_holds_a_prompt_that_was_not_trained(notebook, kernel, tmp_path):
     kernel.run_all(notebook())
     kernel.edit("settings", 'SYSTEM_PROMPT = ""', 'SYSTEM_PROMPT = "Be brief."')
     kernel.run("settings")
     with pytest.raises(CellError, match="Run the cell under “Data” again"):
         kernel.run("save")
-    assert "Be brief." not in (tmp_path / "out/README.md").read_text()
+    assert "Be brief." not in (tmp_path / "out/adapter/predictor_config.json").read_text()
     kernel.run_all()
-    assert "Be brief." in (tmp_path / "out/README.md").read_text()
+    assert "Be brief." in (tmp_path / "out/adapter/predictor_config.json").read_text()
 
 
 def test_the_hub_and_trackio_follow_a_new_output_folder(notebook, hub, hub_environment, tmp_path):

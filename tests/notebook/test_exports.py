@@ -40,7 +40,7 @@ def prompt_that_the_model_reads(kernel):
     return kernel.value("tokenizer.decode(read[0][0])")
 
 
-def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
+def test_merged_model_and_ollama_folder(notebook, kernel, report, assert_same_at_home, tmp_path):
     changes = {
         "output.merge": True,
         "output.ollama": True,
@@ -53,7 +53,8 @@ def test_merged_model_and_ollama_folder(notebook, kernel, report, tmp_path):
     assert kernel.value("answer(prompt)") == "the blue"
     assert "Be brief." in prompt_that_the_model_reads(kernel)
     assert "Be brief." not in (tmp_path / "out/README.md").read_text()
-    prompt = json.dumps(kernel.value("assistant.row['messages'][:-1]"))
+    assert_same_at_home(["Colour 5?", "Hello"])
+    prompt = json.dumps(kernel.value("eval_rows[0]['messages'][:-1]"))
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_PEFT, tmp_path / "out/merged", prompt], capture_output=True, text=True
     )

@@ -1,5 +1,6 @@
 """What a notebook asks of the Hub: with a GPU, with a token, and when the Hub limits requests."""
 
+import json
 import os
 import subprocess
 import sys
@@ -85,7 +86,8 @@ def test_with_a_gpu_the_default_notebook_asks_little_and_only_of_its_two_reposit
     assert sum(path.startswith("/api/") for path in paths) <= MAX_API_CALLS, Counter(paths)
     # Training, saving and loading again ask for nothing but the licence that the card names.
     assert {path.rpartition("/")[2] for path in paths[loaded:]} == {"README.md"}
-    assert "revision='main'" in (tmp_path / "my-finetune/README.md").read_text()
+    commit = json.loads((tmp_path / "my-finetune/adapter/predictor_config.json").read_text())["revision"]
+    assert len(commit) == 40 and any(f"{MODEL}/resolve/{commit}/" in path for path in paths)
 
 
 def test_a_script_and_the_processes_that_it_starts_use_no_hub_kernel(hub, built, tmp_path):

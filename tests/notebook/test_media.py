@@ -74,7 +74,9 @@ def test_each_family_trains_in_4_bits_and_merges(media_run, kernel, report, adap
     assert bool(re.search("connector|projector|embed_vision|merger", moved)) == (part != "language")
 
 
-def test_it_learns_from_the_pictures_answers_new_ones_and_its_card_runs(media_run, kernel, report, tmp_path):
+def test_it_learns_from_the_pictures_answers_new_ones_and_its_card_runs(
+    media_run, kernel, report, assert_same_at_home, tmp_path
+):
     new = {"a.jpg": picture("blue", format="JPEG"), "b.png": b"broken", "c.png": picture("red", seed=99)}
     changes = {
         "training.max_steps": 40,
@@ -95,15 +97,10 @@ def test_it_learns_from_the_pictures_answers_new_ones_and_its_card_runs(media_ru
     )
     (tmp_path / "picture.jpg").write_bytes(picture("green", format="JPEG"))
     assert kernel.value("answer('picture.jpg')") == "green"
-    code = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    kernel.execute(code)
-    assert kernel.value("inputs.pixel_values.shape[1]") == 1  # Unsplit, as in training.
-    assert (
-        kernel.value(
-            "tokenizer.decode(output[0, inputs.input_ids.shape[1]:], skip_special_tokens=True)"
-        ).split()[0]
-        == "green"
-    )
+    assert_same_at_home([str(tmp_path / "picture.jpg")] * 2, tmp_path / "new.zip")
+    kernel.execute("from transformers import AutoProcessor\nfrom PIL import Image")
+    processed = "AutoProcessor.from_pretrained('out/adapter').image_processor(Image.open('picture.jpg'))"
+    assert kernel.value(f"len({processed}.pixel_values[0])") == 1  # Unsplit, as in training.
 
 
 def test_chats_with_several_pictures_from_a_private_file_resume(media_run, kernel, report, adapter, tmp_path):
@@ -152,7 +149,7 @@ def test_chats_with_several_pictures_from_a_private_file_resume(media_run, kerne
 
 
 def test_whisper_detects_the_language_trains_in_4_bits_and_works_merged_in_a_pipeline(
-    media_run, kernel, report, tmp_path
+    media_run, kernel, report, assert_same_at_home, tmp_path
 ):
     new = write_zip(
         tmp_path / "new.zip",
@@ -192,8 +189,7 @@ def test_whisper_detects_the_language_trains_in_4_bits_and_works_merged_in_a_pip
     assert kernel.value("pipeline('automatic-speech-recognition', 'out/merged')(sound)['text']").endswith(
         "one is"
     )
-    code = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    assert "one is" in kernel.execute(code.replace('"clip.wav"', "sound"))  # Reading a file takes ffmpeg.
+    assert_same_at_home(file=new)
 
 
 def as_hub_table(column, kind, files, answers, names=None):

@@ -32,7 +32,9 @@ def one_step_then_the_rest(kernel, path):
     ("method", "rows", "mode"),
     [("dpo", preferences(40), "4bit"), ("kto", labelled(80), "none"), ("reward", preferences(40), "4bit")],
 )
-def test_preferences_are_learned_resumed_and_merged(notebook, kernel, report, tmp_path, method, rows, mode):
+def test_preferences_are_learned_resumed_and_merged(
+    notebook, kernel, report, assert_same_at_home, tmp_path, method, rows, mode
+):
     changes = {"method": method, "quantization.mode": mode, "training.max_steps": 8}
     changes |= {"training.time_limit_minutes": 60, "output.merge": True}
     shown = one_step_then_the_rest(kernel, notebook(changes, rows=rows))
@@ -43,6 +45,7 @@ def test_preferences_are_learned_resumed_and_merged(notebook, kernel, report, tm
     assert "with the adapter" in shown and "clearly worse" not in shown
     assert not list((tmp_path / "out").rglob("ref"))  # The reference is not saved.
     assert f"- {method}\n" in (tmp_path / "out/README.md").read_text()
+    assert_same_at_home([("Colour 1?", "red")] if method == "reward" else ["Colour 1?", "Colour of it 2?"])
 
 
 def test_dpo_measures_what_the_trainer_does(notebook, kernel, report):
@@ -61,7 +64,7 @@ def test_kto_shuffles_sorted_labels_and_takes_pairs(notebook, kernel):
 
 
 @pytest.mark.parametrize(("method", "mode"), [("grpo", "4bit"), ("rloo", "none")])
-def test_rewards_rise(notebook, kernel, report, method, mode):
+def test_rewards_rise(notebook, kernel, report, assert_same_at_home, method, mode):
     changes = {"method": method, "quantization.mode": mode, **SHORT_ANSWERS, "training.max_steps": 20}
     changes |= {
         "rewards.use": ["custom", "length"],
@@ -77,6 +80,7 @@ def test_rewards_rise(notebook, kernel, report, method, mode):
     assert after["reward"] > before["reward"] + 2 * (before["reward_error"] + after["reward_error"])
     each = after["rewards"]
     assert after["reward"] == pytest.approx(each["reward"] + 0.5 * each["target_length_reward"])
+    assert_same_at_home(["What is 2 + 1?", "What is 3 + 1?"])  # These are sampled.
 
     kernel.edit("own-reward", "aeiou", "xyz")
     kernel.edit("settings", "TIME_LIMIT_MINUTES = 60.0", "TIME_LIMIT_MINUTES = 1e-6")
@@ -91,11 +95,14 @@ def test_equal_rewards_are_called_out_early(notebook, kernel):
     assert "Too few rows to tell" in shown
 
 
-def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp_path):
+def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, assert_same_at_home, tmp_path):
     changes = {"method": "reward", "quantization.mode": "none", "output.output_dir": "judge"}
     kernel.run_all(notebook(changes, rows=preferences(40)))
+    kernel.execute("row = eval_rows[0]")
     scores = "[model(**tokenizer.apply_chat_template(row['prompt'] + row[side], return_tensors='pt', **TEMPLATE_KWARGS)).logits.item() for side in ('chosen', 'rejected')]"  # noqa: E501
-    row, expected = kernel.value("assistant.row"), kernel.value(scores)
+    row, expected = kernel.value("row"), kernel.value(scores)
+    assert kernel.value("list(map(float, answer(task.example())))") == pytest.approx(expected, abs=1e-5)
+    assert_same_at_home([("Colour 1?", "red"), ("Colour 1?", "No.")], folder="judge")
 
     changes = {"method": "grpo", **SHORT_ANSWERS, "rewards.use": ["model"], "training.max_steps": 2}
     kernel.run_all(
@@ -107,7 +114,7 @@ def test_a_trained_reward_model_serves_as_a_reward(notebook, kernel, report, tmp
 
 
 @pytest.mark.parametrize("mode", ["4bit", "none"])
-def test_an_encoder_decoder_learns(notebook, kernel, report, adapter, mode):
+def test_an_encoder_decoder_learns(notebook, kernel, report, adapter, assert_same_at_home, mode):
     changes = {"quantization.mode": mode, "training.max_steps": 8, "training.time_limit_minutes": 60}
     shown = one_step_then_the_rest(kernel, notebook(changes | {"output.merge": True}, family="t5"))
     assert report()["after"]["loss"] < 0.9 * report()["before"]["loss"]
@@ -115,6 +122,7 @@ def test_an_encoder_decoder_learns(notebook, kernel, report, adapter, mode):
     assert "clearly worse" not in shown
     moved = {name.split(".")[2] for name, weight in adapter().items() if "lora_B" in name and weight.any()}
     assert moved == {"encoder", "decoder"}
+    assert_same_at_home(["Colour 1?", "Colour of it 2?"])
 
 
 @pytest.mark.parametrize("method", ["dpo", "kto", "reward", "grpo"])

@@ -1,6 +1,5 @@
 """Run all again: after a crash, after the end, after an edit, and on a fresh runtime."""
 
-import re
 import shutil
 import time
 import zipfile
@@ -212,16 +211,14 @@ def test_push_and_resume_through_the_hub(notebook, kernel, hub, tiny, adapter, r
         assert "license: apache-2.0\n" in card
         assert f"{report()['after']['loss']:.3f}" in card
 
+        answers = kernel.value("answer(['Colour 1?', 'Hi'], details=True)")
         kernel.edit("settings", "r=16", "r=4")
         kernel.run_all(until="train")
         kept = [name for name in hub.files("ada/colours-checkpoints") if name.startswith("earlier/")]
         assert any(name.endswith("checkpoint-4/adapter_model.safetensors") for name in kept)
 
-        kernel.execute("%reset -f")
-        kernel.execute(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1])
-        assert kernel.value(
-            "[model.peft_config['default'].r, output.shape[1] > inputs['input_ids'].shape[1]]"
-        ) == [16, True]
+        assert "lora_kit/__init__.pyi" in pushed
+        assert kernel.value("kit.load('ada/colours')(['Colour 1?', 'Hi'], details=True)") == answers
     finally:
         kernel.execute("__import__('os').environ['HF_TOKEN'] = ''")
 
@@ -241,7 +238,7 @@ def test_a_second_project_leaves_the_first_on_the_hub(notebook, kernel, hub, tmp
     weights = (tmp_path / "usual/adapter/adapter_model.safetensors").read_bytes()
     assert hub.files("ada/usual-2")["adapter_model.safetensors"] == weights
     assert hub.files("ada/usual-checkpoints-2")["checkpoint-1/adapter_model.safetensors"] == weights
-    assert "adapter = 'ada/usual-2'" in hub.files("ada/usual-2")["README.md"].decode()
+    assert "hf download ada/usual-2 " in hub.files("ada/usual-2")["README.md"].decode()
 
 
 def test_colab_with_drive_a_gated_model_and_a_public_push(notebook, hub, hub_environment, tiny, tmp_path):

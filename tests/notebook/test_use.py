@@ -33,8 +33,11 @@ def read_answers(tmp_path):
     return list(csv.reader(content.decode("utf-8-sig").splitlines(keepends=True)))
 
 
-def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering, kernel, tmp_path):
+def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(
+    answering, kernel, assert_same_at_home, tmp_path
+):
     kernel.run_all(answering)
+    assert_same_at_home(file=tmp_path / "new.csv")
     header, *lines = whole = read_answers(tmp_path)
     assert header == ["id", "Prompt", "answer", "model_answer", "confidence", "note"]
     assert [line[:2] for line in lines] == [row[:2] for row in NEW_ROWS[1:]]
@@ -50,9 +53,8 @@ def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering
     [journal] = (tmp_path / "out").glob(".answers-*")
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:5])[:-9])
     (tmp_path / "out/answers.csv").unlink()
-    kernel.execute("asked, plain = [], assistant.responder.answer")
     kernel.execute(
-        "assistant.responder.answer = lambda model, rows: asked.extend(rows) or plain(model, rows)"
+        "asked, plain = [], answer.ask\nanswer.ask = lambda rows: asked.extend(rows) or plain(rows)"
     )
     assert "4 of 7 rows were answered earlier" in kernel.run("predict")
     assert kernel.value("len(asked)") == 3
@@ -87,7 +89,7 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     assert not (tmp_path / "out/adapter").exists()
 
     kernel.execute(
-        "seen, plain = [], assistant.write\nassistant.write = lambda messages: seen.append(messages) or plain(messages)"
+        "seen, plain = [], answer.reply\nanswer.reply = lambda messages: seen.append(messages) or plain(messages)"
     )
     first = kernel.value("chat('Hello')")
     kernel.execute("chat('And then?')")

@@ -7,6 +7,7 @@ import io
 import json
 import random
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import openpyxl
@@ -14,6 +15,7 @@ import pytest
 
 from lora_kit.evaluate.metric import Answer
 from lora_kit.infer.answer_file import answer_file
+from lora_kit.infer.config import PredictorConfig
 from lora_kit.io.embedded_data import find_or_upload
 from lora_kit.io.files import read_content
 from lora_kit.io.options import FileOptions
@@ -38,16 +40,12 @@ TEXTS = (
 )
 
 
-class Echo:
-    tokenizer = SimpleNamespace(chat_template="")
-
-    def answer(self, model, rows):
-        return [Answer(f"Re: {row['messages'][-2]['content']}", "", 0.5) for row in rows]
+def echo(rows):
+    return [Answer(f"Re: {row['messages'][-1]['content']}", "", 0.5) for row in rows]
 
 
-class Silent(Echo):
-    def answer(self, model, rows):
-        return [Answer("", "") for _ in rows]
+def silent(rows):
+    return [Answer("", "") for _ in rows]
 
 
 @pytest.fixture
@@ -60,17 +58,14 @@ def answered(recipe, tmp_path):
     """The rows of answers.csv for a file, after they have travelled as JSON."""
     (tmp_path / "adapter_model.safetensors").touch()
 
-    def answer(name, content=None, responder=Echo, model_id="base"):
+    def answer(name, content=None, ask=echo, **settings):
         if content is not None:
             (tmp_path / name).write_bytes(content)
         plan = check(recipe.override({"predict.source": str(tmp_path / name)}))
         assert not plan.errors
         rows = json.loads(json.dumps(plan.data.selection.new_rows))
-        model = SimpleNamespace(config=SimpleNamespace(name_or_path=model_id))
-        assistant = SimpleNamespace(
-            model=model, responder=responder(), adapter=tmp_path, opening=[], tools=None
-        )
-        path = answer_file(assistant, rows, tmp_path / "out")
+        config = replace(PredictorConfig("TextPredictor", "base"), **settings)
+        path = answer_file(SimpleNamespace(ask=ask, config=config, adapter=tmp_path), rows, tmp_path / "out")
         with path.open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))
 
@@ -174,10 +169,10 @@ def test_a_workbook_keeps_its_stored_values_and_their_types(answered, tmp_path):
     assert openpyxl.load_workbook(kept).active["C2"].value == "Corrected by hand"
 
 
-def test_saved_answers_count_only_for_the_same_model_and_responder(answered, capsys):
-    assert answered("new.csv", b"id,prompt\n1,a\n", Silent)[0]["answer"] == ""
+def test_saved_answers_count_only_for_the_same_model_and_settings(answered, capsys):
+    assert answered("new.csv", b"id,prompt\n1,a\n", silent, labels=["a"])[0]["answer"] == ""
     assert answered("new.csv")[0]["answer"] == "Re: a"
-    answered("new.csv", model_id="another")
+    answered("new.csv", base_model="another")
     assert "answered earlier" not in capsys.readouterr().out
     answered("new.csv")
     assert "1 of 1 rows were answered earlier" in capsys.readouterr().out

@@ -53,7 +53,7 @@ def check_outputs(plan: Plan) -> Iterator[Problem]:
         yield warning("no_checkpoints", "training.save_strategy", message, fix)
     if plan.merging and (model.mxfp4 or (model.prequantized and not model.base_model)):
         message = f"Merging needs a 16-bit base, and none is known for {model.id}. Train that base instead."
-        yield error("merge_needs_base", "output.merge" if output.merge else "output.ollama", message)
+        yield error("merge_needs_base", "output.merge" if plan.keeps_merged else "output.ollama", message)
     elif output.ollama and not model.known:
         message = (
             f"Whether Ollama takes {model.id} could not be checked. The merged model is saved either way."
@@ -95,7 +95,7 @@ def _check_kaggle_disk(plan: Plan) -> Iterator[Problem]:
         Fix("Save only the Ollama folder", {"output.merge": False}),
         Fix("Save only the merged model", {"output.ollama": False}),
     ]
-    fixes = smaller if output.merge and output.ollama else []
+    fixes = smaller if plan.keeps_merged and output.ollama else []
     fixes.append(Fix("Save only the adapter", {"output.merge": False, "output.ollama": False}))
     fixes = [fix for fix in fixes if _fits_disk(replace(plan, recipe=plan.recipe.override(fix.changes)))]
     if not fixes:
@@ -104,7 +104,7 @@ def _check_kaggle_disk(plan: Plan) -> Iterator[Problem]:
     needs = f"The checkpoints take {plan.checkpoint_gigabytes:.1f} GB"
     if plan.export_gigabytes:
         needs += f" and the exported model {plan.export_gigabytes:.1f} GB"
-    key = "output.merge" if output.merge else "output.ollama" if output.ollama else "output.output_dir"
+    key = "output.merge" if plan.keeps_merged else "output.ollama" if output.ollama else "output.output_dir"
     message = f"{needs}, and Kaggle's output folder holds {plan.disk_gigabytes} GB."
     yield (error if plan.model.known else warning)("kaggle_disk_too_small", key, message, *fixes)
 

@@ -7,6 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
 from ..io.answer_kinds import parse_json
 
@@ -93,8 +94,22 @@ def copy_terminal(name: str, chunks: Sequence[str], edges: str) -> str:
     return rf'{name}: "\"" (({runs}) & /{edges}/) "\""'
 
 
-class JsonGrammar:
-    """Learned from answers that parse, and their inputs. `for_input` gives the grammar for a new input."""
+class Grammar(TypedDict):
+    rules: list[str]  # They name the keys, and no value.
+    copies: list[str]  # The terminals that depend on the input.
+
+
+def grammar_for_input(grammar: Grammar, text: str) -> str:
+    rules = [COMMON_RULES, *grammar["rules"]]
+    if "WORDS" in grammar["copies"]:
+        rules.append(copy_terminal("WORDS", re.findall(WORD, text), "[^ ](.*[^ ])?"))
+    if "CHARACTERS" in grammar["copies"]:
+        rules.append(copy_terminal("CHARACTERS", text, ".+"))
+    return "\n".join(rules)
+
+
+class GrammarLearner:
+    """Learns `grammar` from answers that parse, and their inputs."""
 
     def __init__(self, answers: Sequence[str], inputs: Sequence[str]) -> None:
         seen = list(zip(map(parse_json, answers), inputs, strict=True))
@@ -113,14 +128,7 @@ class JsonGrammar:
             # Unbounded, a model that is refused a token may write spaces until it is cut off.
             rf"SPACE: /[ \t\r\n]{{1,{2 * max(map(len, gaps), default=1)}}}/",
         ]
-
-    def for_input(self, text: str) -> str:
-        rules = [COMMON_RULES, *self.rules]
-        if "WORDS" in self.copies:
-            rules.append(copy_terminal("WORDS", re.findall(WORD, text), "[^ ](.*[^ ])?"))
-        if "CHARACTERS" in self.copies:
-            rules.append(copy_terminal("CHARACTERS", text, ".+"))
-        return "\n".join(rules)
+        self.grammar = Grammar(rules=self.rules, copies=sorted(self.copies))
 
     def value_rule(self, seen: Seen) -> str:
         if not seen:
