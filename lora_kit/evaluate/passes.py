@@ -12,8 +12,8 @@ from transformers import PreTrainedModel
 
 from ..runtime.hardware import OUT_OF_MEMORY
 from ..runtime.process import run_again
-from ..tokens.columns import split_at_answer
 from ..tokens.encoders import IGNORED, Tokens
+from ..tokens.sequences import split_at_answer
 from .metric import Outcome
 
 Result = TypeVar("Result")

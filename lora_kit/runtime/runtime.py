@@ -34,15 +34,19 @@ def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = Fa
     if stale := _stale_modules():
         raise RuntimeError(f"{stale[0]} was loaded before the install. Restart session, then Run all.")
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", DO_NOT_TRACK="true")
-    # Hub kernels are unpinned code. bitsandbytes ignores the switch, so it is sent where there is none.
-    os.environ["USE_HUB_KERNELS"] = "NO"
-    os.environ.setdefault("LOCAL_KERNELS", f"kernels-community/quantization-bitsandbytes={os.devnull}")
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It would warn of that, and of each cast.
+    os.environ["USE_HUB_KERNELS"] = "NO"  # They are unpinned code.
+    keep_bitsandbytes_off_the_hub()
     # Batches of changing length fragment the GPU's memory. vLLM's allocator refuses this remedy.
     if sys.platform == "linux" and "vllm" not in packages and "PYTORCH_ALLOC_CONF" not in os.environ:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     if not several_gpus and "LOCAL_RANK" not in os.environ:  # TRL refuses several GPUs in one process.
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+
+
+def keep_bitsandbytes_off_the_hub() -> None:
+    """As it is imported it fetches a kernel, whatever USE_HUB_KERNELS says. So it is sent where there is none."""
+    os.environ.setdefault("LOCAL_KERNELS", f"kernels-community/quantization-bitsandbytes={os.devnull}")
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It would warn of that, and of each cast.
 
 
 def _stale_modules() -> list[str]:

@@ -26,9 +26,15 @@ from ..io.types import Row
 from ..kinds.holding_out import shuffled
 from ..runtime.preflight import Environment
 from ..tokens.batching import Batching, TextBatching
-from ..tokens.columns import split_at_answer
 from ..tokens.encoders import Encoder, Tokens
-from ..tokens.sequences import colour_sequence, encode_rows, shorten_sequences, split_sequences, whole_answers
+from ..tokens.sequences import (
+    colour_sequence,
+    encode_rows,
+    shorten_sequences,
+    split_at_answer,
+    split_sequences,
+    whole_answers,
+)
 from ..train.fitting import filled_batch_loss, longest_rows, shared_batch_loss
 from ..train.models import is_sharded, stop_where_trained
 from ..train.runs import Run

@@ -4,7 +4,6 @@ import random
 
 from datasets import Dataset
 
-from .encoders import IGNORED, Tokens
 from .examples import Example
 
 
@@ -39,9 +38,3 @@ def kto_dataset(examples: list[Example], batch_size: int, seed: int) -> Dataset:
             "KL_completion_ids": [answer for batch in batches for answer in batch[-1:] + batch[:-1]],
         }
     )
-
-
-def split_at_answer(sequence: Tokens) -> Tokens:
-    """The context goes to the encoder, and the trained tokens to the decoder."""
-    start = sequence["labels"].count(IGNORED)
-    return {"input_ids": sequence["input_ids"][:start], "labels": sequence["labels"][start:]}

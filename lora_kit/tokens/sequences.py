@@ -78,3 +78,9 @@ def colour_sequence(sequence: Tokens, encoder: Encoder) -> str:
     """The sequence as text: context in grey, trained tokens in green and the stop token in red."""
     colours = {"context": "\033[90m", "trained": "\033[32m", "stop": "\033[1;31m"}
     return "".join(f"{colours[role]}{text}\033[0m" for role, text in split_by_role(sequence, encoder))
+
+
+def split_at_answer(sequence: Tokens) -> Tokens:
+    """The context goes to the encoder, and the trained tokens to the decoder."""
+    start = sequence["labels"].count(IGNORED)
+    return {"input_ids": sequence["input_ids"][:start], "labels": sequence["labels"][start:]}
