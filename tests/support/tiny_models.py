@@ -140,3 +140,20 @@ def make_tiny_model(folder, family):
     model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
     model.to(torch.bfloat16).save_pretrained(folder)
     return folder
+
+
+def fix_weights(folder):
+    """Weights that no later release of torch or transformers draws differently, for adapters that are kept."""
+    import zlib
+
+    import numpy
+    import torch
+    from safetensors.torch import load, save_file
+
+    weights = load((file := Path(folder, "model.safetensors")).read_bytes())
+    for name, weight in weights.items():
+        if weight.ndim > 1:
+            values = numpy.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.1, weight.shape)
+            weights[name] = torch.from_numpy(values).to(weight.dtype)
+    save_file(weights, file, metadata={"format": "pt"})
+    return folder
