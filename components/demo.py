@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import gradio as gr
 
 import lora_kit
+from lora_kit.evaluate.metric import Answer
 from lora_kit.infer.predictor import Input, Predictor
 from lora_kit.infer.text import TextPredictor
 from lora_kit.io.types import Message
@@ -51,8 +53,8 @@ def add_single(predictor: Predictor) -> None:
         asked: Input = (first or "", second or "") if predictor.config.pairs else first or ""
         options = {"prompt": second or ""} if predictor.config.resolution else {}
         with answering(predictor):
-            text, note, confidence = predictor(asked, details=True, **options)
-        return text, confidence, note  # type: ignore[return-value]
+            answer = cast(Answer, predictor(asked, details=True, **options))
+        return answer.text, answer.confidence, answer.note
 
     fields, button = input_fields(predictor), gr.Button("Answer", variant="primary")
     outputs = [
@@ -82,7 +84,7 @@ def add_chat(predictor: TextPredictor) -> None:
 
 
 def add_file(predictor: Predictor) -> None:
-    def answer_file(path: str | None) -> str:
+    def answer_file(path: str | None) -> str | None:
         """The file's rows with their answers, as a workbook for a workbook and otherwise as CSV."""
         if not path:
             raise gr.Error("There is no file to answer.", print_exception=False)

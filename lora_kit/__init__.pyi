@@ -32,6 +32,7 @@ from .export.results import zip_adapter as zip_adapter
 from .infer.answer_file import answer_file as answer_file
 from .infer.answer_file import predict_file as predict_file
 from .infer.classifiers import ClassificationPredictor as ClassificationPredictor
+from .infer.image_classifiers import ImageClassificationPredictor as ImageClassificationPredictor
 from .infer.images import ImagePredictor as ImagePredictor
 from .infer.loading import load as load
 from .infer.predictor import Predictor as Predictor
@@ -76,6 +77,7 @@ from .speed.recomputing import selective_recompute as selective_recompute
 from .speed.row_attention import row_attention as row_attention
 from .speed.shared_prefixes import shared_prefixes as shared_prefixes
 from .tasks.classification import ClassificationTask as ClassificationTask
+from .tasks.image_classification import ImageClassificationTask as ImageClassificationTask
 from .tasks.images import ImageTask as ImageTask
 from .tasks.preferences import DPOTask as DPOTask
 from .tasks.preferences import KTOTask as KTOTask

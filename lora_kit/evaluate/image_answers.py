@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
+from ..infer.predictor import Predictor
 from ..io.answer_kinds import last_answer
 from ..io.types import Row
 from ..media.store import with_names
 from .evaluators import EXAMPLES, TextEvaluator
 from .metric import Answer, Outcome
+from .passes import LogProbs
 
 
 class ImageEvaluator(TextEvaluator):
@@ -24,6 +26,15 @@ class ImageEvaluator(TextEvaluator):
         answers = sorted(set(map(last_answer, self.train_rows)), key=lambda answer: (len(answer), answer))
         examples = "\n".join(answers[len(answers) // 8 :: max(1, len(answers) // 8)][:EXAMPLES])
         return f"Answers about other images looked like these:\n{examples}\n\nAnswer in the same way.\n"
+
+    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
+        found = super().baselines(predictor, rows, log_probs)
+        if self.count_labels() and predictor.media:
+            from .image_probe import answer_with_probe  # Only runs with labels install scikit-learn.
+
+            if answers := answer_with_probe(predictor.model, predictor.media, self.train_rows, rows):
+                found["image_probe"] = self.outcome(rows, answers)
+        return found
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """They cannot see an image."""

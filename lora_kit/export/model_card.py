@@ -35,12 +35,16 @@ def card_header(task: Task, dataset: str | None, method: str) -> huggingface_hub
     return header
 
 
-def describe_plain_use(task: Task, config: PredictorConfig, merged: bool) -> str:
+def describe_plain_use(task: Task, adapter: Path, config: PredictorConfig, merged: bool) -> str:
     commit = f" at commit `{config.revision}`" if config.revision else ""
     rounded = ", which was quantized as Recipe says" if config.quantization else ""
     text = f"This is an ordinary PEFT adapter for `{task.predictor_class.loader}`, on its base model{commit}{rounded}."
     if merged and task.has_pipeline:
         text += f' A run\'s folder `merged` needs transformers alone: `pipeline("{task.pipeline_tag}", "merged")`.'
+    if (head := adapter / "head.json").exists() and json.loads(head.read_bytes())["pooling"] == "mean":
+        text += (
+            " Its head reads the mean of the tokens, which a merged model does too, and PEFT alone does not."
+        )
     limits = [*describe_limits(config), *task.export_limits()]
     return text + "".join(f"\n\nPlain PEFT, a merged model or Ollama cannot {limit}." for limit in limits)
 
@@ -77,7 +81,7 @@ def write_model_card(
         "## Use",
         describe_use(task.predictor_class, config, repository),
         "## Use without lora_kit",
-        describe_plain_use(task, config, merged),
+        describe_plain_use(task, run.adapter, config, merged),
         f"## Recipe\n\n```json\n{json.dumps(recipe, indent=2, default=plain_value)}\n```\n",
     ]
     for place in (run.folder, run.adapter):

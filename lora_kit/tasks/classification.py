@@ -1,8 +1,9 @@
 """Learning a label, several labels or a number for each text, with a classification head."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import pandas
 import torch
@@ -13,7 +14,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer
 from ..evaluate.classifier_baselines import measure_baselines
 from ..evaluate.classifier_metrics import METRICS_BY_PROBLEM, accuracy_by_confidence
 from ..evaluate.classifiers import CLASSIFIERS, LabelClassifier, Regressor
-from ..evaluate.metric import Answer, Metric, Outcome
+from ..evaluate.metric import Metric, Outcome
 from ..evaluate.predictions import (
     confidence_table,
     label_table,
@@ -22,14 +23,13 @@ from ..evaluate.predictions import (
     worst_mistakes,
 )
 from ..evaluate.verdict import Verdict, give_verdict
-from ..export.card_code import CardCode
 from ..export.classifier_export import is_encoder
-from ..infer.assistant import Assistant, texts_of
+from ..infer.classifiers import ClassificationPredictor
+from ..infer.config import PredictorConfig
 from ..io.targets import Targets
-from ..io.types import Message, Row
+from ..io.types import Row
 from ..runtime.preflight import Environment
 from ..tokens.classifying import (
-    Inputs,
     encode_labelled,
     texts_to_classify,
     tokenize_texts,
@@ -54,11 +54,14 @@ from ..train.runs import Run
 from ..train.schedule import steps_for_head
 from .task import Task
 
+Item = dict[str, object]  # A row as the trainer gets it.
 
-class ClassificationTask(Task[Inputs]):
+
+class ClassificationTask(Task[Item]):
     """Texts, or pairs of texts, with their `targets`. `class_weights` makes rare labels count for more."""
 
-    loader = "AutoModelForSequenceClassification"
+    classifiers: Mapping[str, Callable[..., LabelClassifier | Regressor]] = CLASSIFIERS
+    predictor_class: type[ClassificationPredictor] = ClassificationPredictor
     pipeline_tag = "text-classification"
 
     def __init__(
@@ -75,26 +78,27 @@ class ClassificationTask(Task[Inputs]):
         self.is_regression = targets.problem_type == "regression"
         if not self.is_regression:
             warn_of_unseen_labels(self.eval_rows, targets)
-        self.classifier: LabelClassifier | Regressor = CLASSIFIERS[targets.problem_type](
-            tokenizer, targets, class_weights
-        )
+        self.classifier = self.classifiers[targets.problem_type](tokenizer, targets, class_weights)
         self.tuning: HeadTuning | None = None  # For labels, once the untrained model is measured.
         self.metrics = METRICS_BY_PROBLEM[targets.problem_type]
-        self.train_data = [tokenize_texts(tokenizer, row) for row in self.train_rows]
-        self.eval_data = [tokenize_texts(tokenizer, row) for row in self.eval_rows]
+        self.train_data = list(map(self.encode, self.train_rows))
+        self.eval_data = list(map(self.encode, self.eval_rows))
 
-    def length_of(self, item: Inputs) -> int:
-        return len(item["input_ids"])
+    def encode(self, row: Row) -> Item:
+        return {**tokenize_texts(self.tokenizer, row)}
+
+    def length_of(self, item: Item) -> int:
+        return len(cast(list[int], item["input_ids"]))
 
     def steps_needed(self) -> dict[str, int]:
         return steps_for_head(len(self.train_rows), is_encoder(self.env.model_id, self.env.revision))
 
-    def cut(self, items: list[Inputs], name: str) -> list[Inputs]:
+    def cut(self, items: list[Item], name: str) -> list[Item]:
         """From the rows again, since the tokenizer cuts the longer text of a pair first."""
         rows = self.train_rows if items is self.train_data else self.eval_rows
-        return encode_labelled(rows, self.tokenizer, self.targets, self.limit, name)  # type: ignore[return-value]
+        return encode_labelled(rows, self.tokenizer, self.targets, self.limit, name)
 
-    def show(self, item: Inputs) -> None:
+    def show(self, item: Item) -> None:
         label = self.targets.expected(self.train_rows[0])
         print(f"{self.tokenizer.decode(item['input_ids'])}\n\033[32m{label}\033[0m")
 
@@ -104,9 +108,16 @@ class ClassificationTask(Task[Inputs]):
         start_from_shares(model, self.targets)
         # A decoder is read at its last real token.
         model.config.get_text_config().pad_token_id = self.tokenizer.pad_token_id
+        self.limit_reading(model)
+
+    def limit_reading(self, model: PreTrainedModel) -> None:
         self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
 
-    def dataset(self, items: list[Inputs]) -> Dataset:
+    def embeds(self) -> bool:
+        """Whether the model was trained to sum its input up in one vector."""
+        return bool(find_pooling(self.env.model_id, self.env.revision))
+
+    def dataset(self, items: list[Item]) -> Dataset:
         return Dataset.from_list(items)
 
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
@@ -123,7 +134,7 @@ class ClassificationTask(Task[Inputs]):
         if self.tuning:
             kept = [at for at in range(len(trainer.train_dataset)) if at not in self.tuning.left_out]
             trainer.train_dataset = trainer.train_dataset.select(kept)
-        self.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
+        self.classifier.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
 
     def identity(self) -> tuple[object, ...]:
         return (self.classifier.class_weights, bool(self.tuning.first_weights)) if self.tuning else ()
@@ -135,13 +146,6 @@ class ClassificationTask(Task[Inputs]):
         else:
             rescale_head(model, *self.classifier.units(model))
 
-    def follow(self, adapter: Path) -> None:
-        """Answer as this adapter's head.json says, if there is one."""
-        if (file := adapter / "head.json").exists():
-            head = json.loads(file.read_bytes())
-            self.classifier.at_least_one = head.get("at_least_one", False)
-            self.classifier.offsets = torch.tensor(head["offsets"]) if "offsets" in head else None
-
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return self.classifier.measure(model, self.eval_rows)
 
@@ -152,8 +156,7 @@ class ClassificationTask(Task[Inputs]):
         with evaluating(model, self.env.dtype):
             before = classifier.measure(model, self.eval_rows, finished=False)
         if isinstance(classifier, LabelClassifier):
-            embeds = bool(find_pooling(self.env.model_id, self.env.revision))
-            self.tuning = HeadTuning(classifier, model, self.train_rows, embeds)
+            self.tuning = HeadTuning(classifier, model, self.train_rows, self.embeds())
         baselines = measure_baselines(classifier, model, self.train_rows, self.eval_rows, self.tuning)
         return before._replace(baselines=baselines)
 
@@ -178,6 +181,7 @@ class ClassificationTask(Task[Inputs]):
         return [*by_label, confidence_table(accuracy_by_confidence(after)), worst_mistakes(metrics, after)]
 
     def save(self, model: PeftModel, adapter: Path) -> None:
+        super().save(model, adapter)
         head = describe_head(model)
         if self.classifier.at_least_one:
             head["at_least_one"] = True
@@ -185,39 +189,26 @@ class ClassificationTask(Task[Inputs]):
             head["offsets"] = self.classifier.offsets.tolist()
         write_json(adapter / "head.json", head)
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_classifier(self.targets, pairs=len(texts_to_classify(self.train_rows[0])) == 2)
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        pairs = len(texts_to_classify(self.train_rows[0])) == 2
+        return replace(super().predictor_config(model), system_prompt="", tools=None, pairs=pairs)
+
+    def example(self) -> object:
+        texts = texts_to_classify(self.example_row())
+        return tuple(texts) if len(texts) > 1 else texts[0]
+
+    def export_limits(self) -> list[str]:
+        limits = {
+            "apply the fitted threshold in head.json": self.classifier.offsets is not None,
+            "choose among several labels: keep those over 0.5, or else the likeliest": self.classifier.at_least_one,
+        }
+        return [limit for limit in limits if limits[limit]]
 
     def prepare_merged(self, model: PreTrainedModel) -> None:
         keep_head_in_float32(model)
-        self.follow(self.env.folder / "adapter")
+        self.classifier.follow(self.env.folder / "adapter")
         # With several GPUs, only their processes have loaded a model before.
-        self.tokenizer.model_max_length = reading_limit(model, self.max_length, max(self.lengths))
+        self.limit_reading(model)
 
     def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
         require_same_head(model, adapter)
-        self.follow(adapter)
-
-    def responder(self) -> LabelClassifier | Regressor:
-        return self.classifier
-
-
-class ClassificationAssistant(Assistant):
-    """Classifies with the saved adapter. `text` is that of a held-out row."""
-
-    def __init__(self, model: PeftModel, adapter: Path, task: ClassificationTask) -> None:
-        super().__init__(model, adapter, task)
-        texts, self.opening = texts_to_classify(self.row), []
-        self.text = tuple(texts) if len(texts) > 1 else texts[0]
-
-    def answer(
-        self, texts: str | tuple[str, ...] | list[str | tuple[str, ...]], details: bool = False
-    ) -> str | Answer | list[str] | list[Answer]:
-        """An answer for one text, or a list for a list. A pair of texts is a tuple. `details` adds any confidence."""
-        asked: list[list[Message]] = [
-            [{"role": "user", "content": text} for text in ([each] if isinstance(each, str) else each)]
-            for each in ([texts] if isinstance(texts, str | tuple) else texts)
-        ]
-        answers = self.ask(asked)
-        shown = answers if details else texts_of(answers)
-        return shown[0] if isinstance(texts, str | tuple) else shown

@@ -77,7 +77,10 @@ class Draft:
 
     @property
     def is_small_encoder(self) -> bool:
-        return bool(self.model.encoder) and self.model.total_parameters <= SMALL_ENCODER_PARAMETERS
+        return (
+            bool(self.model.encoder or self.model.image_encoder)
+            and self.model.total_parameters <= SMALL_ENCODER_PARAMETERS
+        )
 
     @property
     def on_colab(self) -> bool:

@@ -9,7 +9,16 @@ import pytest
 from notebook_builder import build, check
 from tests.support.kernel import Kernel
 from tests.support.samples import WORDS
-from tests.support.tiny_media import PREPROCESSORS, as_csv, clip, colour_folders, picture, tones, write_zip
+from tests.support.tiny_media import (
+    PREPROCESSORS,
+    as_csv,
+    clip,
+    colour_folders,
+    make_tiny_image_encoder,
+    picture,
+    tones,
+    write_zip,
+)
 
 pytestmark = pytest.mark.model
 
@@ -101,6 +110,14 @@ def test_it_learns_from_the_pictures_answers_new_ones_and_its_card_runs(
     kernel.execute("from transformers import AutoProcessor\nfrom PIL import Image")
     processed = "AutoProcessor.from_pretrained('out/adapter').image_processor(Image.open('picture.jpg'))"
     assert kernel.value(f"len({processed}.pixel_values[0])") == 1  # Unsplit, as in training.
+    # The stand-in Hub lacks the baseline's encoder, so the run went without it.
+    encoder = str(make_tiny_image_encoder(tmp_path / "encoder", "dinov2"))
+    kernel.execute(
+        "from unittest.mock import patch\n"
+        f"with patch('lora_kit.evaluate.image_probe.IMAGE_CLASSIFIER', {encoder!r}), torch.no_grad():\n"
+        "    probe = task.baselines(model)['image_probe']"
+    )
+    assert kernel.value("probe.mean('accuracy')") == 1
 
 
 def test_chats_with_several_pictures_from_a_private_file_resume(media_run, kernel, report, adapter, tmp_path):
