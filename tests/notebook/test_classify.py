@@ -225,7 +225,9 @@ def test_a_decoders_threshold_for_other_holds_at_home_and_in_a_second_run(
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
 
-def test_pairs_and_a_label_that_only_the_evaluation_data_has(classifier, run, kernel, report, assert_same_at_home, tmp_path):
+def test_pairs_and_a_label_that_only_the_evaluation_data_has(
+    classifier, run, kernel, report, assert_same_at_home, tmp_path
+):
     rows = [
         {"premise": f"box {n}", "hypothesis": row["text"], "colour": row["colour"]}
         for n, row in enumerate(things(140))

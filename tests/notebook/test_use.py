@@ -1,12 +1,16 @@
 """Using the trained model: answer(), chat(), and a file of new rows."""
 
 import csv
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.kernel import CellError
-from tests.support.samples import sorted_things
+from tests.support.samples import ROOT, WORDS, sorted_things, things, write_rows
+from tests.support.tiny_encoders import make_tiny_encoder
 
 pytestmark = pytest.mark.model
 
@@ -95,3 +99,23 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     kernel.execute("chat('And then?')")
     assert [turn["content"] for turn in kernel.value("seen[-1]")] == ["Hello", first, "And then?"]
     kernel.run("checks")  # The folder is still known as this notebook's.
+
+
+def test_run_trains_on_this_machine_and_ends_with_the_verdict(hub_environment, report, at_home, tmp_path):
+    model = make_tiny_encoder(tmp_path / "model", "bert", "mean")
+    data = write_rows(tmp_path / "rows.jsonl", things(60))
+    words = ["method=classify", f"model.id={model}", f"data.source={data}", "data.response_column=colour"]
+    command = [
+        sys.executable,
+        "-m",
+        "notebook_builder",
+        "run",
+        *words,
+        "training.max_steps=4",
+        "output.output_dir=out",
+    ]
+    environment = os.environ | hub_environment | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith(f"{report()['verdict']['text']}\n\nTry it with: lora-notebook demo out\n")
+    assert at_home("answer('a red box')") in WORDS

@@ -23,7 +23,7 @@ QUIET_BROWSER = [
 
 
 @contextmanager
-def running_app(environment, log):
+def running_app(environment, log, folder=ROOT):
     """Yields the address and the process of `python app.py`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -32,7 +32,7 @@ def running_app(environment, log):
     variables = os.environ | {"GRADIO_SERVER_PORT": str(port), "OMP_NUM_THREADS": "1"} | environment
     with log.open("w") as output:
         process = subprocess.Popen(
-            [sys.executable, "app.py"], cwd=ROOT, env=variables, stdout=output, stderr=output
+            [sys.executable, "app.py"], cwd=folder, env=variables, stdout=output, stderr=output
         )
     try:
         deadline = time.monotonic() + 180

@@ -15,7 +15,14 @@ from tokenizers.processors import TemplateProcessing
 
 from tests.support.tiny_families import ALL_FAMILIES, FAMILIES, SEQ2SEQ_FAMILIES, SIZES
 
-__all__ = ["FAMILIES", "SEQ2SEQ_FAMILIES", "chat_template", "fix_weights", "make_tiny_model", "make_tiny_tokenizer"]
+__all__ = [
+    "FAMILIES",
+    "SEQ2SEQ_FAMILIES",
+    "chat_template",
+    "fix_weights",
+    "make_tiny_model",
+    "make_tiny_tokenizer",
+]
 
 # Qwen's and Llama 3's way to split words, which transformers imposes on some Qwen checkpoints.
 WORD_PATTERN = (
