@@ -13,18 +13,19 @@ from pathlib import Path
 import lora_kit
 
 from .catalog.stack import pinned_packages
-from .layout import TEMPLATES
+from .layout import PACKAGE, TEMPLATES
 from .page_loader import import_page
 from .recipe import RecipeError
 from .render.script import Script
-
-INSTALL = 'pip install "lora-notebook[run]"'
 
 
 def require_extra() -> None:
     names = ["torch", *(pin.partition("==")[0] for pin in pinned_packages())]
     if missing := [name for name in names if not find_spec(name)]:
-        message = f"This command needs {missing[0]} and more. Install them with: {INSTALL}"
+        # The installed package's own Python finds it by name, and so fetches no other of that name.
+        package = "lora-notebook" if TEMPLATES.parent == PACKAGE else TEMPLATES.parent
+        install = shlex.join([sys.executable, "-m", "pip", "install", f"{package}[run]"])
+        message = f"This command needs {missing[0]} and more. Install them with: {install}"
         raise RecipeError.about("", message, code="extra_missing")
 
 

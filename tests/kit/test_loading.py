@@ -17,6 +17,7 @@ from notebook_builder import local
 from notebook_builder.cli import main
 from tests.release.test_version_2_adapters import FOLDER
 from tests.support.hub import StandInHub
+from tests.support.samples import ROOT
 from tests.support.tiny_encoders import make_tiny_encoder
 from tests.support.tiny_models import fix_weights
 
@@ -195,4 +196,4 @@ def test_a_space_holds_the_model_and_no_rows(capsys):
 def test_without_the_extra_each_command_names_it(words, monkeypatch, capsys):
     monkeypatch.setattr(local, "find_spec", lambda name: name != "torch")
     assert main(words.split()) == 1
-    assert 'pip install "lora-notebook[run]"' in capsys.readouterr().err
+    assert f"-m pip install '{ROOT}[run]'" in capsys.readouterr().err

@@ -1,20 +1,25 @@
 """Real installs, each in an empty environment outside the checkout: python scripts/run.py installs"""
 
+import csv
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 import nbformat
 import pytest
 import yaml
+from gradio_client import Client
 from playwright.sync_api import sync_playwright
 
 from notebook_builder.recipe.presets import PRESETS, SAMPLES
@@ -99,6 +104,38 @@ def assert_the_command_works(python, folder):
     assert_the_page_gives_a_notebook([command, "serve"], folder)
 
 
+def share_torch(python, folder):
+    """It is most of the extra's gigabytes. pip leaves alone what lies outside its environment."""
+    (shared := folder / "shared").mkdir()
+    for pattern in ("torch", "torchgen", "torch-*", "functorch", "nvidia*", "triton*", "cuda*"):
+        for path in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (shared / path.name).symlink_to(path)
+    [packages] = python.parents[1].glob("lib/*/site-packages")
+    (packages / "shared.pth").write_text(str(shared))
+
+
+def assert_a_classifier_is_trained_and_used(python, folder):
+    command = python.with_name("lora-notebook")
+    refusal = subprocess.run([command, "run"], cwd=folder, env=OFFLINE, capture_output=True, text=True)
+    share_torch(python, folder)
+    subprocess.run([*shlex.split(refusal.stderr.partition("Install them with:")[2]), "-qq"], check=True)
+    online = {name: value for name, value in OFFLINE.items() if name != "HF_HUB_OFFLINE"}
+    subprocess.run([command, "run", "goal=classifier"], cwd=folder, env=online, check=True)
+    shutil.move(folder / "my-finetune/results.zip", folder)
+    shutil.rmtree(folder / "my-finetune")
+    (folder / "new.csv").write_text("message\nMy parcel has not arrived\n")
+    subprocess.run(
+        [command, "predict", "results.zip", "new.csv", "-o", "a.csv"], cwd=folder, env=OFFLINE, check=True
+    )
+    [(_, answer, confidence, _)] = list(csv.reader((folder / "a.csv").read_text("utf-8-sig").splitlines()))[
+        1:
+    ]
+    assert answer == "delivery"
+    with serving([command, "demo", "results.zip"], folder) as address:
+        served = Client(address).predict("My parcel has not arrived", api_name="/predict")
+    assert served[:2] == (answer, pytest.approx(float(confidence), abs=2e-4))
+
+
 def test_from_a_wheel(checkout, python, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-qq", "--no-deps", "-w", tmp_path, checkout], check=True
@@ -106,6 +143,7 @@ def test_from_a_wheel(checkout, python, tmp_path):
     shutil.rmtree(checkout)
     pip_install(python, *tmp_path.glob("*.whl"))
     assert_the_command_works(python, tmp_path)
+    assert_a_classifier_is_trained_and_used(python, tmp_path)
 
 
 def test_from_a_git_url(checkout, python, tmp_path):
@@ -115,6 +153,7 @@ def test_from_a_git_url(checkout, python, tmp_path):
     pip_install(python, f"git+{checkout.as_uri()}")
     shutil.rmtree(checkout)
     assert_the_command_works(python, tmp_path)
+    assert_a_classifier_is_trained_and_used(python, tmp_path)
 
 
 def test_as_a_space_with_only_its_requirements(checkout, python):

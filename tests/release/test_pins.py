@@ -32,6 +32,11 @@ def test_a_package_has_one_version_everywhere():
     assert f"\nsdk_version: {gradio}\n" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
+def test_the_extra_has_all_that_a_script_on_one_machine_may_ask_for():
+    missing = pins_in(ROOT, EXTRAS[0]).keys() - pins_in(ROOT, "requirements-run.txt").keys()
+    assert missing == {"vllm", "cloudpickle"}
+
+
 def test_pins_move_also_where_notebooks_read_them(tmp_path):
     for file in (*REQUIREMENTS, *EXTRAS, "README.md"):
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
