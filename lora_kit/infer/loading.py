@@ -34,13 +34,14 @@ def load(
     """
     adapter, config = open_adapter(source, **changes)
     kind = predictor_class(config)
-    base = None if model else load_base(kind, adapter, config, device)
+    base = load_base(kind, adapter, config, device) if model is None else None
     with reading(source):
-        model = model or PeftModel.from_pretrained(base, adapter, strict_adapter_check="error")
+        if model is None:
+            model = PeftModel.from_pretrained(base, adapter, strict_adapter_check="error")
         if (adapter / "generation_config.json").exists():
             model.get_base_model().generation_config = GenerationConfig.from_pretrained(adapter)
         predictor = kind.open(model, config, adapter, media)
-    predictor.adapter, predictor.own_model = adapter, base and model
+    predictor.adapter, predictor.own_model = adapter, None if base is None else model
     return predictor
 
 

@@ -10,14 +10,14 @@ from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..evaluate.answers import Inputs, text_inputs
 from ..evaluate.metric import Answer
-from ..io.types import Message, Row
+from ..io.types import Message, Record, Row
 from ..media.store import MediaStore
 from ..tokens.encoders import ChatEncoder, Encoder, Seq2SeqEncoder, TextEncoder, with_training_day
 from ..train.models import evaluating, stop_where_trained
 from .config import PredictorConfig
 from .json_responder import JsonResponder
 from .predictor import Predictor, saved_tokenizer
-from .responders import LabelResponder, Responder
+from .responders import LabelResponder, Responder, share_context
 
 FREE_TOKENS = 256  # Where the saved decoding sets no limit.
 
@@ -55,7 +55,16 @@ class TextPredictor(Predictor):
     def predict(self, rows: Sequence[Row], cap: int | None = None) -> list[Answer]:
         if self.config.greedy:
             return self.responder.answer(self.model, rows, cap)
-        return [Answer(self.write(row | {"messages": row["messages"][:-1]})) for row in rows]
+        (room, _), answers = share_context(self.model, self.config.max_length, FREE_TOKENS), []
+        for row in rows:
+            inputs = self.tokenize(row["messages"][:-1], row.get("tools"))
+            if 0 < (length := inputs["input_ids"].shape[1]) <= room:
+                answers.append(Answer(self.write(inputs)))
+            else:
+                answers.append(
+                    Answer("", f"Not answered: the prompt has {length:,} tokens, and 1 to {room:,} fit.")
+                )
+        return answers
 
     def chat(self, text: str) -> str:
         """An answer that takes `history` into account. history.clear() starts a new conversation."""
@@ -66,33 +75,30 @@ class TextPredictor(Predictor):
 
     def reply(self, messages: list[Message]) -> str:
         """The next turn of a conversation, written freely."""
-        return self.write({"messages": self.opened(messages), "tools": self.config.tools or []})
+        return self.write(self.tokenize(self.opened(messages), self.config.tools))
 
-    def write(self, row: Row) -> str:
+    def write(self, inputs: BatchEncoding) -> str:
         """With the saved decoding. Where that samples, the same prompt still gets the same answer."""
         model, do_sample = self.model, self.config.do_sample
-        inputs = self.tokenize(row).to(model.device)
         decoding = {"max_new_tokens": model.generation_config.max_new_tokens or FREE_TOKENS}
         decoding |= {} if do_sample is None else {"do_sample": do_sample}
         with evaluating(model, model.config.dtype), torch.random.fork_rng(range(torch.cuda.device_count())):
             torch.manual_seed(0)
-            [output] = model.generate(**inputs, **decoding)
+            [output] = model.generate(**inputs.to(model.device), **decoding)
         start = 0 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
         return self.tokenizer.decode(output[start:], skip_special_tokens=True)
 
-    def tokenize(self, row: Row) -> BatchEncoding:
+    def tokenize(self, messages: list[Message], tools: list[Record] | None) -> BatchEncoding:
         if self.config.template_kwargs is None:
-            return self.tokenizer(
-                "\n\n".join(each["content"] for each in row["messages"]), return_tensors="pt"
-            )
+            return self.tokenizer("\n\n".join(each["content"] for each in messages), return_tensors="pt")
         template = with_training_day(self.tokenizer.get_chat_template())
         options = {
             **self.config.template_kwargs,
             "chat_template": template,
-            "tools": row.get("tools") or None,
+            "tools": tools or None,
         }
         return self.tokenizer.apply_chat_template(
-            row["messages"], add_generation_prompt=True, return_tensors="pt", **options
+            messages, add_generation_prompt=True, return_tensors="pt", **options
         )
 
 

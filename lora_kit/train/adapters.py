@@ -107,7 +107,7 @@ def fetch_adapter(adapter: str | Path) -> Path:
     if not folder.is_dir():
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(adapter)):
             raise RuntimeError(f"There is no folder {adapter}. Name the adapter folder of the earlier run.")
-        wanted = [*ADAPTER_WEIGHT_FILES, "*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
+        wanted = [*ADAPTER_WEIGHT_FILES, "*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "README.md"]
         try:
             folder = Path(snapshot_download(str(adapter), allow_patterns=wanted, ignore_patterns=["*/*"]))
         except Exception as error:  # missing, refused or out of reach: the client has errors for each

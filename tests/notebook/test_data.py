@@ -152,6 +152,7 @@ def test_plain_text_is_split_and_not_cut(notebook, kernel, report, assert_same_a
     assert report()["after"]["loss"] < report()["before"]["loss"]
     assert report()["after"]["stop_rate"] is None
     assert_same_at_home(["Once upon", "The"])
+    assert kernel.value("answer('oak ' * 3000, details=True).note").startswith("Not answered")
 
 
 def test_large_data_is_a_second_file_verified_by_checksum(notebook, kernel, tmp_path, monkeypatch):
