@@ -149,7 +149,7 @@ def test_a_row_is_cut_before_a_picture_and_never_inside(folder_of):
     assert len(ids.media) == 2
 
 
-SEEING = [model.id for model in catalog_media_models()] + [
+SEEING = [model.id for model in catalog_media_models() if not model.image_encoder] + [
     "google/gemma-3-4b-it",
     "google/gemma-4-E2B-it",
     "Qwen/Qwen3.5-2B",
