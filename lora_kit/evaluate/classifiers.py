@@ -1,4 +1,4 @@
-"""A head's loss and answers, with a class for one label, several labels and a number."""
+"""Training and measuring a head, with a class for one label, several labels and a number."""
 
 import math
 from collections import Counter
@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 from unittest.mock import patch
 
-import numpy
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
@@ -16,12 +15,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from ..io.targets import OneLabel, Quantity, join_labels, split_labels
+from ..infer.classifiers import Head
+from ..io.targets import OneLabel, Quantity, split_labels
 from ..io.types import Row
-from ..tokens.classifying import texts_to_classify, tokenize_texts
+from ..tokens.classifying import texts_to_classify
 from ..train.heads import last_layer
 from .metric import Answer, Outcome
-from .passes import in_batches, overflowed
 
 Learned = TypeVar("Learned", OneLabel, Quantity)
 LABEL_SMOOTHING = 0.1
@@ -36,28 +35,23 @@ THRESHOLDS = (
 )  # For each of several labels. Of equally good ones, the first is taken.
 
 
-class Classifier(Generic[Learned]):
-    """It reads as many tokens as `tokenizer.model_max_length` says."""
+class Classifier(Head, Generic[Learned]):
+    """A head that is being trained. It answers with the code of the saved one."""
 
     reads_text = True
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, targets: Learned, class_weights: bool = False
     ) -> None:
-        self.tokenizer, self.class_weights = tokenizer, class_weights
+        super().__init__(tokenizer, targets.labels, targets.problem_type)
+        self.class_weights = class_weights
         self.targets: Learned = targets
-        # What decides an answer and cannot be in the weights. head.json holds both.
-        self.offsets: torch.Tensor | None = None  # For the logits of a head without a bias.
-        self.at_least_one = False  # Of several labels.
 
     def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
 
     def trained_losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         return self.losses(logits, wanted)
-
-    def read(self, logits: torch.Tensor) -> Answer:
-        raise NotImplementedError
 
     def units(self, model: PreTrainedModel) -> tuple[float, float]:
         """The scale and the shift that turn the outputs of a head in training into its answers."""
@@ -88,47 +82,10 @@ class Classifier(Generic[Learned]):
         """Equal for rows with the same inputs."""
         return tuple(texts_to_classify(row))
 
-    def logits(self, model: PreTrainedModel, rows: Sequence[Row]) -> torch.Tensor:
-        inputs = [tokenize_texts(self.tokenizer, row, self.tokenizer.model_max_length) for row in rows]
-        return self.run_model(
-            model,
-            [len(each["input_ids"]) for each in inputs],
-            lambda batch: self.tokenizer.pad([inputs[at] for at in batch], return_tensors="pt"),
-        )
-
-    def run_model(
-        self,
-        model: PreTrainedModel,
-        sizes: list[int],
-        gather: Callable[[list[int]], Mapping[str, torch.Tensor]],
-    ) -> torch.Tensor:
-        """The logits of rows with so many tokens each. `gather` makes a batch of the rows at some places."""
-
-        def compute(batch: list[int]) -> list[list[float]]:
-            inputs = {name: tensor.to(model.device) for name, tensor in gather(batch).items()}
-            return model(**inputs).logits.tolist()
-
-        half = model.dtype != torch.float32
-        with torch.no_grad(), torch.autocast(model.device.type, model.dtype, enabled=half):
-            logits = torch.tensor(in_batches(sizes, 4096, compute))
-        if not logits.isfinite().all():
-            raise overflowed("The model's outputs are not finite")
-        return logits
-
     def features(self, model: PreTrainedModel, rows: Sequence[Row]) -> torch.Tensor:
         """What the head's last layer is given."""
         with patch.object(last_layer(model), "forward", lambda inputs: inputs.float()):
             return self.logits(model, rows)
-
-    def answer(self, model: PreTrainedModel, rows: Sequence[Row]) -> list[Answer]:
-        """One for each row, in order. A text that is empty or cut gets a note."""
-        limit = self.tokenizer.model_max_length
-        asked = {at: row for at, row in enumerate(rows) if "".join(texts_to_classify(row)).strip()}
-        answers = dict(zip(asked, map(self.read, self.logits(model, list(asked.values()))), strict=True))
-        for at, row in asked.items():
-            if (length := len(tokenize_texts(self.tokenizer, row)["input_ids"])) > limit:
-                answers[at] = answers[at]._replace(note=f"Only {limit:,} of its {length:,} tokens were read.")
-        return [answers.get(at, Answer("", "Not answered: the text is empty.")) for at in range(len(rows))]
 
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
         samples = [
@@ -167,13 +124,6 @@ class LabelClassifier(Classifier[OneLabel]):
         counts = logits.new_tensor([self.targets.counts[label] for label in self.targets.labels])
         return losses * counts.mean() / counts[wanted] if self.class_weights else losses
 
-    def read(self, logits: torch.Tensor) -> Answer:
-        chance, best = self.shifted(logits).softmax(0).max(0)
-        return Answer(self.targets.labels[best], "", chance.item())
-
-    def shifted(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits if self.offsets is None else logits + self.offsets
-
     def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
         return one_hot(wanted, len(self.targets.labels)) * (1 - doubt) + doubt / len(self.targets.labels)
 
@@ -209,9 +159,6 @@ class LabelClassifier(Classifier[OneLabel]):
     def tfidf_model(self) -> BaseEstimator:
         return LinearSVC(random_state=0)
 
-    def name(self, predicted: int) -> str:
-        return self.targets.labels[predicted]
-
 
 class MultiLabelClassifier(LabelClassifier):
     """Trains, measures and asks a head that gives each text any number of labels."""
@@ -224,16 +171,6 @@ class MultiLabelClassifier(LabelClassifier):
         # The whole ratio of absent to present would have it name rare labels far too often.
         weights = (self.targets.rows / counts - 1).clamp(min=1).sqrt() if self.class_weights else None
         return binary_cross_entropy_with_logits(logits, wanted, pos_weight=weights, reduction="none")
-
-    def read(self, logits: torch.Tensor) -> Answer:
-        """The confidence is the chance that every label is right."""
-        logits = self.shifted(logits)
-        chosen = self.choose(logits)
-        return Answer(self.name(chosen.tolist()), "", logits.where(chosen, -logits).sigmoid().prod().item())
-
-    def choose(self, logits: torch.Tensor) -> torch.Tensor:
-        likeliest = one_hot(logits.argmax(-1), logits.shape[-1]).bool()
-        return (logits > 0) | (likeliest & self.at_least_one)
 
     def fit_offsets(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         """The threshold with the best micro F1. All labels share it, since most have too few rows for their own."""
@@ -255,11 +192,6 @@ class MultiLabelClassifier(LabelClassifier):
     def tfidf_model(self) -> BaseEstimator:
         return OneVsRestClassifier(LinearSVC(random_state=0, class_weight="balanced"))
 
-    def name(self, predicted: Sequence[float]) -> str:  # type: ignore[override]
-        return join_labels(
-            [label for label, flag in zip(self.targets.labels, predicted, strict=True) if flag]
-        )
-
 
 class Regressor(Classifier[Quantity]):
     """The head learns in standard deviations, which become the rows' own unit when it is saved."""
@@ -272,9 +204,6 @@ class Regressor(Classifier[Quantity]):
     def losses(self, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
         return ((logits - wanted) / self.targets.spread) ** 2
 
-    def read(self, logits: torch.Tensor) -> Answer:
-        return Answer(self.name(logits.item()))
-
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return {"mean_error": abs(float(answer) - float(expected))}
 
@@ -285,11 +214,8 @@ class Regressor(Classifier[Quantity]):
     def tfidf_model(self) -> BaseEstimator:
         return Ridge()
 
-    def name(self, predicted: Sequence[float] | float) -> str:
-        return f"{numpy.ravel(predicted)[0]:.7g}"
 
-
-CLASSIFIERS = {
+CLASSIFIERS: Mapping[str, Callable[..., LabelClassifier | Regressor]] = {
     "single_label_classification": LabelClassifier,
     "multi_label_classification": MultiLabelClassifier,
     "regression": Regressor,

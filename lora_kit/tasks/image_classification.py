@@ -1,19 +1,17 @@
 """Learning a label, several labels or a number for each image, with a head on an image encoder."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import torch
-from peft import PeftModel
 from torch.nn.functional import affine_grid, grid_sample
 from transformers import AutoConfig, BaseImageProcessor, PreTrainedModel, Trainer
 
 from ..evaluate.image_classifiers import IMAGE_CLASSIFIERS, ImageLabelClassifier, ImageRegressor
-from ..evaluate.metric import Answer
-from ..export.card_code import CardCode
-from ..infer.assistant import Assistant, texts_of
+from ..infer.config import PredictorConfig
+from ..infer.image_classifiers import ImageClassificationPredictor
 from ..io.targets import Targets
 from ..io.types import Media, Row
-from ..media.store import MEDIA_MARK, MediaStore
+from ..media.store import MediaStore
 from ..runtime.preflight import Environment
 from ..runtime.process import is_script
 from ..tokens.labelled_images import has_one_image, image_of
@@ -31,7 +29,7 @@ class ImageClassificationTask(ClassificationTask):
 
     classifier: ImageLabelClassifier | ImageRegressor
     classifiers = IMAGE_CLASSIFIERS
-    loader = "AutoModelForImageClassification"
+    predictor_class = ImageClassificationPredictor
     pipeline_tag = "image-classification"
 
     def __init__(
@@ -96,8 +94,11 @@ class ImageClassificationTask(ClassificationTask):
     def identity(self) -> tuple[object, ...]:
         return (*super().identity(), self.augmentation, self.tokenizer.to_dict())
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_image_classifier(self.targets)
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        return replace(super().predictor_config(model), image_prompt="")
+
+    def example(self) -> Media:
+        return image_of(self.example_row())
 
     def card_details(self) -> dict[str, object]:
         return {"resolution": self.tokenizer.size["height"], "augmentation": self.augmentation}
@@ -109,21 +110,3 @@ def warp(pixels: torch.Tensor, amount: float) -> torch.Tensor:
     with torch.autocast(pixels.device.type, enabled=False):
         grid = affine_grid(torch.eye(2, 3, device=pixels.device) + noise, pixels.shape, align_corners=False)
         return grid_sample(pixels.float(), grid, padding_mode="border", align_corners=False).to(pixels.dtype)
-
-
-class ImageClassificationAssistant(Assistant):
-    """Classifies images with the saved adapter. `image` is that of a held-out row."""
-
-    def __init__(self, model: PeftModel, adapter: Path, task: ImageClassificationTask) -> None:
-        super().__init__(model, adapter, task)
-        self.store, self.image = task.classifier.store, image_of(self.row)
-
-    def answer(
-        self, images: str | Media | list[str | Media], details: bool = False
-    ) -> str | Answer | list[str] | list[Answer]:
-        """An answer for one path, or a list for a list. `details` adds any confidence."""
-        given = images if isinstance(images, list) else [images]
-        stored = [each if isinstance(each, dict) else self.store.add_file(each) for each in given]
-        answers = self.ask([[{"role": "user", "content": MEDIA_MARK, "media": [each]}] for each in stored])
-        shown = answers if details else texts_of(answers)
-        return shown if isinstance(images, list) else shown[0]

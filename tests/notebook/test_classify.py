@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from functools import cache
 
 import pytest
@@ -73,9 +74,12 @@ def assert_same_labels(predictions, scores):
     assert [each[0]["score"] for each in scores] == pytest.approx(sure, abs=3e-3)
 
 
-def test_one_label_is_learned_resumed_calibrated_and_merged(classifier, run, kernel, report, tmp_path):
+def test_one_label_is_learned_resumed_calibrated_and_merged(
+    classifier, run, kernel, report, assert_same_at_home, tmp_path
+):
     new = [{"id": 1, "text": "a red box"}, {"id": 2, "text": " "}, {"id": 3, "text": "blue " * 100}]
     changes = {"training.time_limit_minutes": 60, "predict.source": write_rows(tmp_path / "new.jsonl", new)}
+    changes["output.merge"] = "auto"
     recipe = classifier("colour", changes)
     kernel.load(build(recipe).save(tmp_path / "notebook.ipynb")[0])
     kernel.edit("settings", "TIME_LIMIT_MINUTES = 60.0", "TIME_LIMIT_MINUTES = 1e-6")
@@ -94,10 +98,8 @@ def test_one_label_is_learned_resumed_calibrated_and_merged(classifier, run, ker
     assert "empty" in answers[1]["note"] and "Only 66 of its 102 tokens" in answers[2]["note"]
     assert kernel.value("answer(['3 is a small green box', '4 is a large red ball'])") == ["green", "red"]
 
-    confidence = kernel.value("answer('A text', details=True).confidence")
-    usage = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    printed = kernel.execute(f"exec({usage!r}, {{}})")
-    assert float(printed.split()[-1]) == pytest.approx(confidence, abs=1e-4)
+    assert_same_at_home(["A text", "a blue ball"], tmp_path / "new.jsonl")
+    assert "merged/model.safetensors" in zipfile.ZipFile(tmp_path / "out/results.zip").namelist()
 
     assert "finished already" in run(recipe)  # The head is not calibrated a second time.
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
@@ -206,8 +208,8 @@ merge_adapter(MODEL, None, run.adapter, folder / "merged")
     assert [row["answer"] for row in predictions] == [each[0]["label"] for each in scores]
 
 
-def test_a_decoders_threshold_for_other_holds_in_the_card_and_in_a_second_run(
-    classifier, run, kernel, tiny, tmp_path
+def test_a_decoders_threshold_for_other_holds_at_home_and_in_a_second_run(
+    classifier, run, kernel, tiny, assert_same_at_home, tmp_path
 ):
     rows = things(300)
     for row in rows[::15]:
@@ -217,16 +219,15 @@ def test_a_decoders_threshold_for_other_holds_in_the_card_and_in_a_second_run(
     offsets = json.loads((tmp_path / "out/adapter/head.json").read_text())["offsets"]
     assert offsets[2] > 0
     predictions = read_csv(tmp_path / "out/predictions.csv")
-    usage = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    label, confidence = kernel.execute(f"exec({usage!r}, {{}})").split()[-2:]
-    expected, _, sure = kernel.value("answer('A text', details=True)")
-    assert label.endswith(expected) and str(offsets) in usage
-    assert float(confidence) == pytest.approx(sure, abs=4e-3)  # The card loads this model in bfloat16.
+    assert_same_at_home(["A text", "a red box"])
+    assert "cannot apply the fitted threshold" in (tmp_path / "out/README.md").read_text()
     assert "finished already" in run(recipe, until="evaluate")
     assert read_csv(tmp_path / "out/predictions.csv") == predictions
 
 
-def test_pairs_and_a_label_that_only_the_evaluation_data_has(classifier, run, kernel, report, tmp_path):
+def test_pairs_and_a_label_that_only_the_evaluation_data_has(
+    classifier, run, kernel, report, assert_same_at_home, tmp_path
+):
     rows = [
         {"premise": f"box {n}", "hypothesis": row["text"], "colour": row["colour"]}
         for n, row in enumerate(things(140))
@@ -239,6 +240,7 @@ def test_pairs_and_a_label_that_only_the_evaluation_data_has(classifier, run, ke
     assert result["after"]["accuracy"] == accuracy_score(expected, answers) == 20 / 21
     assert result["after"]["macro_f1"] == pytest.approx(f1_score(expected, answers, average="macro"))
     assert kernel.value("task.train_data[0]['token_type_ids'][-1]") == 1
+    assert_same_at_home([("box 1", "a red box"), ("box 2", "a blue ball")])
     pairs = [{"text": row["premise"], "text_pair": row["hypothesis"]} for row in held_out]
     assert_same_labels(predictions, ask_pipeline(tmp_path, pairs, kernel))
 
@@ -345,4 +347,7 @@ def test_each_option_trains_and_its_merged_model_agrees(classifier, run, kernel,
 def test_the_script_trains_a_classifier(classifier, hub_environment, report, tmp_path):
     (tmp_path / "train.py").write_text(build_script(classifier()).text, encoding="utf-8")
     subprocess.run([sys.executable, "train.py"], cwd=tmp_path, env=os.environ | hub_environment, check=True)
-    assert report()["after"]["accuracy"] > 0.9 and "pool_by_mean" in (tmp_path / "out/README.md").read_text()
+    assert (
+        report()["after"]["accuracy"] > 0.9
+        and "the mean of the tokens" in (tmp_path / "out/README.md").read_text()
+    )

@@ -1,12 +1,16 @@
 """Using the trained model: answer(), chat(), and a file of new rows."""
 
 import csv
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.kernel import CellError
-from tests.support.samples import sorted_things
+from tests.support.samples import ROOT, WORDS, sorted_things, things, write_rows
+from tests.support.tiny_encoders import make_tiny_encoder
 
 pytestmark = pytest.mark.model
 
@@ -33,8 +37,11 @@ def read_answers(tmp_path):
     return list(csv.reader(content.decode("utf-8-sig").splitlines(keepends=True)))
 
 
-def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering, kernel, tmp_path):
+def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(
+    answering, kernel, assert_same_at_home, tmp_path
+):
     kernel.run_all(answering)
+    assert_same_at_home(file=tmp_path / "new.csv")
     header, *lines = whole = read_answers(tmp_path)
     assert header == ["id", "Prompt", "answer", "model_answer", "confidence", "note"]
     assert [line[:2] for line in lines] == [row[:2] for row in NEW_ROWS[1:]]
@@ -50,9 +57,8 @@ def test_every_row_keeps_its_place_and_an_interrupted_file_is_taken_up(answering
     [journal] = (tmp_path / "out").glob(".answers-*")
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:5])[:-9])
     (tmp_path / "out/answers.csv").unlink()
-    kernel.execute("asked, plain = [], assistant.responder.answer")
     kernel.execute(
-        "assistant.responder.answer = lambda model, rows: asked.extend(rows) or plain(model, rows)"
+        "asked, plain = [], answer.ask\nanswer.ask = lambda rows: asked.extend(rows) or plain(rows)"
     )
     assert "4 of 7 rows were answered earlier" in kernel.run("predict")
     assert kernel.value("len(asked)") == 3
@@ -87,9 +93,29 @@ def test_a_new_runtime_answers_from_the_zip_without_training(answering, kernel, 
     assert not (tmp_path / "out/adapter").exists()
 
     kernel.execute(
-        "seen, plain = [], assistant.write\nassistant.write = lambda messages: seen.append(messages) or plain(messages)"
+        "seen, plain = [], answer.reply\nanswer.reply = lambda messages: seen.append(messages) or plain(messages)"
     )
     first = kernel.value("chat('Hello')")
     kernel.execute("chat('And then?')")
     assert [turn["content"] for turn in kernel.value("seen[-1]")] == ["Hello", first, "And then?"]
     kernel.run("checks")  # The folder is still known as this notebook's.
+
+
+def test_run_trains_on_this_machine_and_ends_with_the_verdict(hub_environment, report, at_home, tmp_path):
+    model = make_tiny_encoder(tmp_path / "model", "bert", "mean")
+    data = write_rows(tmp_path / "rows.jsonl", things(60))
+    words = ["method=classify", f"model.id={model}", f"data.source={data}", "data.response_column=colour"]
+    command = [
+        sys.executable,
+        "-m",
+        "notebook_builder",
+        "run",
+        *words,
+        "training.max_steps=4",
+        "output.output_dir=out",
+    ]
+    environment = os.environ | hub_environment | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith(f"{report()['verdict']['text']}\n\nTry it with: lora-notebook demo out\n")
+    assert at_home("answer('a red box')") in WORDS
