@@ -29,6 +29,11 @@ class DiskFiles(Mapping[str, bytes]):
         with mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
             return whole[span.start : span.stop]
 
+    def clear(self) -> None:
+        with self.lock:
+            self.spans, self.size = {}, 0
+            self.file.truncate(0)
+
     def __getitem__(self, key: str) -> bytes:
         return self.read(key)
 
