@@ -114,7 +114,10 @@ def test_run_trains_on_this_machine_and_ends_with_the_verdict(hub_environment, r
         "training.max_steps=4",
         "output.output_dir=out",
     ]
-    environment = os.environ | hub_environment | {"PYTHONPATH": str(ROOT)}
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys; sys.modules.update(IPython=None, matplotlib=None)"
+    )
+    environment = os.environ | hub_environment | {"PYTHONPATH": f"{ROOT}{os.pathsep}{tmp_path}"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith(f"{report()['verdict']['text']}\n\nTry it with: lora-notebook demo out\n")
