@@ -119,6 +119,7 @@ from .train.heads import UNQUANTIZED as UNQUANTIZED
 from .train.heads import expect_new_head as expect_new_head
 from .train.heads import head_arguments as head_arguments
 from .train.heads import with_head as with_head
+from .train.last_pass import LastPass as LastPass
 from .train.models import free_model as free_model
 from .train.models import keeping_float32 as keeping_float32
 from .train.processes import join_processes as join_processes
@@ -150,6 +151,8 @@ from .train.speech import Listener as Listener
 from .train.speech import detect_language as detect_language
 from .train.training import save_adapter as save_adapter
 from .train.training import start_run as start_run
+from .train.validation import TrainWhileImproving as TrainWhileImproving
+from .train.validation import split_validation as split_validation
 from .train.vision import UNQUANTIZED_PARTS as UNQUANTIZED_PARTS
 from .train.vision import ImageTrainer as ImageTrainer
 from .train.vision import Tower as Tower

@@ -61,9 +61,11 @@ def memory_panel(plan: Plan) -> Markup:
     legend = Markup().join(
         Markup('<li><i class="part-{}"></i>{} {:.2f}</li>').format(*part) for part in parts
     )
+    extra = plan.recipe.training.extra_minutes
     figures = {
         "Whole run": describe_minutes(whole_minutes(plan)),
         "Training time": describe_minutes(plan.minutes),
+        **({"If it still improves": f"up to {extra:g} minutes more"} if plan.validates else {}),
         "Steps": f"{plan.steps:,}",
         "Tokens": f"{plan.tokens:,}",
         "Trainable parameters": f"{plan.trainable_parameters:,}",

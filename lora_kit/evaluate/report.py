@@ -13,6 +13,7 @@ from ..train.runs import Run
 from .metric import Metric, Outcome
 from .predictions import write_predictions
 from .tables import likely_range, score_table
+from .verdict import BEFORE_LAST_PASS
 
 
 def report(
@@ -23,6 +24,8 @@ def report(
     print(verdict.text)
     if run.chose_step:
         print("These rows also chose when to stop, so the scores are a little too good.")
+    if run.progress["learned_held_out"]:
+        print(BEFORE_LAST_PASS)
 
     def scores(outcome: Outcome) -> dict[str, object]:
         return {each.name: each.compute(outcome) for each in metrics}
@@ -30,6 +33,9 @@ def report(
     content: dict[str, object] = {
         "steps": run.progress["steps"],
         "finished": run.progress["finished"],
+        "added_steps": run.progress["held_steps"],
+        "ended_by": run.progress["ended_by"] or None,
+        "measured_model": "before_last_pass" if run.progress["learned_held_out"] else "saved",
         "skipped_steps": run.progress["skipped_steps"],
         "resumed_from_step": run.resumed_from or None,
         "train_seconds": run.progress["seconds"],

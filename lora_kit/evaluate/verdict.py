@@ -12,6 +12,7 @@ from .tables import likely_range
 
 MIN_ROWS = 20  # On fewer, no run is called better than anything.
 MIN_MISSES = 3  # Of a label, before the advice names it.
+BEFORE_LAST_PASS = "That is the model from before the last pass. The saved adapter has learned these rows too."
 HEADLINES = {
     "good": "Better than every baseline",
     "fair": "Better than guessing, but the gap to the best baseline is unclear",
@@ -107,9 +108,11 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
         return "diverged", "The held-out loss is higher than before: lower learning_rate."
     if after.loss > 0.98 * before.loss:
         return "undertrained", "It has learned little or nothing: raise learning_rate or num_train_epochs."
+    if run.progress["ended_by"] == "budget":
+        return "undertrained", "It was still improving at the end: raise EXTRA_MINUTES and num_train_epochs."
     earlier = held_out[max(step for step in held_out if step <= run.progress["steps"] * 2 / 3)]
     falling = 0.02 < after.loss < 0.95 * earlier - 0.02
-    if seen > 0.7 * after.loss and (falling or grade in ("poor", "unclear")):
+    if not run.progress["ended_by"] and seen > 0.7 * after.loss and (falling or grade in ("poor", "unclear")):
         return (
             "undertrained",
             "It was still improving: raise num_train_epochs, and learning_rate if it is low.",

@@ -154,6 +154,16 @@ class Task(ABC, Generic[Item]):
     def finish(self, model: PeftModel) -> None:
         """A last change to the trained model, before it is saved."""
 
+    def last_pass_data(
+        self, model: PeftModel, held_out: list[Item], validation: list[Item]
+    ) -> tuple[list[Item], list[Item]]:
+        """What the finished model has yet to learn, and what it has learned."""
+        return held_out + validation, self.train_data
+
+    def finish_again(self, model: PeftModel) -> None:
+        """Repeat that change after the last pass, which starts from before it. It must choose nothing anew."""
+        self.finish(model)
+
     # Measuring.
 
     def measure(self, model: PreTrainedModel, before: Outcome | None = None) -> Outcome:

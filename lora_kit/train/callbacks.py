@@ -5,7 +5,7 @@ import shutil
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -70,6 +70,7 @@ class RecordProgress(Bookkeeping):
             torch.cuda.synchronize()  # The clock must include what the GPU has queued.
         progress = self.run.progress
         progress["steps"], progress["finished"] = state.global_step, control.should_training_stop
+        progress["epochs"] = state.epoch
         progress["seconds"] += time.monotonic() - self.step_began
         progress["tokens"] += sum(gather_object([self.step_tokens]))
         control.should_log |= control.should_training_stop
@@ -258,22 +259,20 @@ class StopEarly(TrainerCallback):
 
 
 @dataclass
-class KeepBest(TrainerCallback):
-    """Remembers the adapter that did best on the held-out rows. Each checkpoint holds a copy."""
+class KeepsWeights(TrainerCallback):
+    """Remembers the adapter of one step, to end with. Each checkpoint holds a copy."""
 
     run: Run
-    metric: Metric = LOSS
-    weights: dict[str, torch.Tensor] | None = None
+    weights: dict[str, torch.Tensor] | None = field(default=None, kw_only=True)
 
-    def on_train_begin(self, *_: object, **__: object) -> None:
+    def load_weights(self) -> None:
         self.weights = None
         if self.run.resume_point and (file := self.run.resume_point / "best.safetensors").exists():
             self.weights = load_file(file)
 
-    def on_evaluate(self, args: Args, state: State, control: Control, model: PeftModel, **_: object) -> None:
-        if best_step(self.run, self.metric) == state.global_step:
-            weights = get_peft_model_state_dict(model, save_embedding_layers=False)
-            self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+    def remember(self, model: PeftModel) -> None:
+        weights = get_peft_model_state_dict(model, save_embedding_layers=False)
+        self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
 
     def on_save(self, args: Args, state: State, control: Control, **_: object) -> None:
         if self.weights and args.should_save:
@@ -282,13 +281,33 @@ class KeepBest(TrainerCallback):
             ) as file:
                 save_file(self.weights, file)
 
+    def step_to_keep(self) -> int | None:
+        """That of the remembered adapter, or None to end with the last one."""
+        raise NotImplementedError
+
     def restore(self, model: PeftModel) -> None:
         if not self.weights:  # The run was taken up after its last step.
-            self.on_train_begin()
-        if self.weights:
+            self.load_weights()
+        if self.weights and (step := self.step_to_keep()) is not None:
             set_peft_model_state_dict(model, self.weights)
-            step = best_step(self.run, self.metric)
-            print(f"Kept the adapter of step {step}, which did best on the held-out rows.")
+            print(f"Kept the adapter of step {step}, which did best.")
+
+
+@dataclass
+class KeepBest(KeepsWeights):
+    """Ends with the adapter that did best on the held-out rows."""
+
+    metric: Metric = LOSS
+
+    def on_train_begin(self, *_: object, **__: object) -> None:
+        self.load_weights()
+
+    def on_evaluate(self, args: Args, state: State, control: Control, model: PeftModel, **_: object) -> None:
+        if self.step_to_keep() == state.global_step:
+            self.remember(model)
+
+    def step_to_keep(self) -> int:
+        return best_step(self.run, self.metric)
 
 
 @dataclass

@@ -1,6 +1,6 @@
-"""The trainer's progress bar in a notebook."""
+"""The trainer's progress bar, for a run that may end before or after its last planned step."""
 
-from transformers import Trainer
+from transformers import Trainer, TrainerCallback
 from transformers.utils.notebook import NotebookProgressCallback
 
 
@@ -18,3 +18,11 @@ def allow_stopping_early(trainer: Trainer) -> None:
     """Use a progress bar that can end before the last planned step."""
     if trainer.pop_callback(NotebookProgressCallback):
         trainer.add_callback(StoppableProgressBar)
+
+
+def set_total(callbacks: list[TrainerCallback], steps: int) -> None:
+    """Have the progress bar among the callbacks, a notebook's or a terminal's, count up to these steps."""
+    for callback in callbacks:
+        for name in ("training_tracker", "training_bar"):
+            if (bar := getattr(callback, name, None)) is not None:
+                bar.total = steps

@@ -3,11 +3,10 @@
 import json
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
-from unittest.mock import patch
 
 from transformers import Trainer, set_seed
 
+from .brief_runs import briefly, copy_weights, restore_weights
 from .files import write_json
 from .runs import Run
 from .schedule import TRIAL_STEPS
@@ -42,23 +41,10 @@ def _try_rate(trainer: Trainer, rate: float) -> float | None:
     rest = rows.select(range(count, len(rows)))
     whole = args.num_train_epochs * len(rest) / args.train_batch_size / args.gradient_accumulation_steps
     steps = min(TRIAL_STEPS, math.ceil(args.max_steps if args.max_steps > 0 else whole))
-    start = [
-        (weight, weight.detach().to("cpu", copy=True))
-        for weight in trainer.model.parameters()
-        if weight.requires_grad
-    ]
-    brief = {"learning_rate": rate, "max_steps": steps, "warmup_steps": steps // 10}
-    quiet = {"save_strategy": "no", "eval_strategy": "no", "logging_strategy": "no", "eval_on_start": False}
-    with ExitStack() as changes:
-        changes.enter_context(patch.dict(vars(args), brief | quiet))
-        changes.enter_context(patch.object(trainer, "train_dataset", rest))
-        changes.enter_context(patch.object(trainer.callback_handler, "callbacks", []))
-        set_seed(args.seed)
+    start = copy_weights(trainer.model)
+    with briefly(trainer, rest, learning_rate=rate, max_steps=steps, warmup_steps=steps // 10):
         trainer.train()
         loss = trainer.evaluate(rows.select(range(count)))["eval_loss"]
-    trainer.optimizer = trainer.lr_scheduler = None
-    trainer.accelerator.free_memory()
-    for weight, values in start:
-        weight.data.copy_(values)
+    restore_weights(trainer.model, start)
     set_seed(args.seed)
     return loss if math.isfinite(loss) else None

@@ -9,6 +9,7 @@ from transformers.integrations.neftune import deactivate_neftune
 
 from ..runtime.hardware import OUT_OF_MEMORY
 from ..runtime.process import run_again
+from .brief_runs import copy_weights, restore_weights
 from .files import write_json
 from .fitting import step_down
 from .runs import Run, read_manifest
@@ -22,8 +23,7 @@ class StepDownAndResume:
         self.optimizers = trainer.optimizer, trainer.lr_scheduler
         # Before its first checkpoint, a run can only go back to its start.
         needs_start = not run.resume_point and trainer.args.world_size == 1
-        trained = [weight for weight in trainer.model.parameters() if needs_start and weight.requires_grad]
-        self.start = [(weight, weight.detach().to("cpu", copy=True)) for weight in trained]
+        self.start = copy_weights(trainer.model) if needs_start else {}
         limit = read_manifest(run.folder / "run.json").get("memory_limit")
         while limit and not run.progress["finished"] and self.memory_use() > limit and self.use_less():
             pass
@@ -81,8 +81,7 @@ class StepDownAndResume:
             deactivate_neftune(trainer.model, hook, trainer.accelerator)
         self.run.find_resume_point()
         if not self.run.resume_point:
-            for weight, values in self.start:
-                weight.data.copy_(values)
+            restore_weights(trainer.model, self.start)
             set_seed(trainer.args.seed)
         print(f"Continuing from step {self.run.progress['steps']}.")
 

@@ -7,19 +7,30 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
+from ..evaluate.metric import Outcome
 from .files import write_json
-from .output_folder import files_of_run
+from .output_folder import MEASURED, files_of_run
 
 SEAL = "progress.json"  # In a checkpoint and the adapter: whose they are, and a checksum of each other file.
 
 
+class Check(TypedDict):
+    step: int
+    log_probs: list[float]  # Of each validation row's answer.
+
+
 class Progress(TypedDict):
     steps: int
+    epochs: float
     seconds: float
     tokens: int
     finished: bool
     skipped_steps: list[int]  # By the float16 scaler.
     history: list[dict[str, float]]
+    checks: list[Check]
+    held_steps: int  # Those that were added at a constant learning rate.
+    ended_by: str  # Why no more were added: "plateau" or "budget". Empty without validation.
+    learned_held_out: bool  # Whether the saved adapter has, unlike the measured one.
 
 
 class Mark(TypedDict, total=False):
@@ -30,7 +41,19 @@ class Mark(TypedDict, total=False):
 
 
 def no_progress() -> Progress:
-    return {"steps": 0, "seconds": 0, "tokens": 0, "finished": False, "skipped_steps": [], "history": []}
+    return Progress(
+        steps=0,
+        epochs=0,
+        seconds=0,
+        tokens=0,
+        finished=False,
+        skipped_steps=[],
+        history=[],
+        checks=[],
+        held_steps=0,
+        ended_by="",
+        learned_held_out=False,
+    )
 
 
 def read_manifest(path: Path) -> Mark:
@@ -47,6 +70,7 @@ class Run:
         self.folder, self.adapter, self.resumed_from, self.peak_bytes = folder, folder / "adapter", 0, 0
         self.progress = no_progress()
         self.chose_step = False  # Whether the held-out rows decided where training ended.
+        self.saved_outcome: Outcome | None = None  # Of the saved adapter, where it is not the measured one.
         self.settings: dict[str, dict[str, object]] = {}  # What the libraries were given, for the card.
         self.resume_point: Path | None = None  # The finished adapter, or else the newest whole checkpoint.
 
@@ -69,6 +93,8 @@ class Run:
             seal = read_manifest(saved / SEAL)
             if not seal["checksums"].items() <= self.checksums(saved).items():
                 print(f"Passed over {saved.name}: it was not written to its end.")
+            elif seal["progress"].get("learned_held_out") and not (self.folder / MEASURED).exists():
+                print(f"Passed over {saved.name}: without {MEASURED}, it cannot be measured.")
             elif seal["progress"]["finished"] or saved != self.adapter:
                 self.resume_point, self.progress = saved, self.progress | seal["progress"]
                 self.resumed_from = self.progress["steps"]

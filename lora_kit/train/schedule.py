@@ -1,5 +1,6 @@
 """How long and how fast to train on a kind of answer. docs/plan.md says what the figures rest on."""
 
+import math
 from collections.abc import Sequence
 
 from ..io.answer_kinds import AnswerKind, last_answer
@@ -19,6 +20,9 @@ RATE_FOR_PROSE = 2e-4
 STEPS_PER_LABEL = 6
 TRIAL_FACTORS = (0.3, 1, 3)  # Where learning rates are tried: the multiples of the planned one.
 TRIAL_STEPS = 30
+MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 16, 64
+LAST_PASS_SHARE = 1 / 3  # The most that it adds to the training.
+MAX_LAST_PASSES = 8
 
 
 def steps_needed(kind: AnswerKind, rows: Sequence[Row]) -> dict[str, int]:
@@ -47,3 +51,16 @@ def steps_for_head(rows: int, encoder: bool) -> dict[str, int]:
 def steps_for_facts(pairs: int) -> dict[str, int]:
     """Learning by heart takes many passes, however many pairs there are."""
     return {"steps": max(200, pairs * 5 // 16), "most_epochs": 8}
+
+
+def count_validation(rows: int) -> int:
+    return min(rows // 10, MAX_VALIDATION_ROWS) if rows // 10 >= MIN_VALIDATION_ROWS else 0
+
+
+def plan_last_pass(new: int, old: int, epochs: float) -> tuple[int, int]:
+    """The passes over the new rows, and the old rows that join each. No pass where one would cost too much."""
+    room = int(LAST_PASS_SHARE * old * epochs)
+    if not 0 < new <= room:
+        return 0, 0
+    passes = max(1, min(math.ceil(epochs), MAX_LAST_PASSES, room // (2 * new)))
+    return passes, min(new, room // passes - new)

@@ -1,6 +1,8 @@
 """The calls before and after trainer.train(): joining a trainer to its run, and saving the adapter."""
 
-from transformers import Trainer
+from typing import TypeVar
+
+from transformers import Trainer, TrainerCallback
 
 from ..export.hub_storage import upload_checkpoint, worth_uploading
 from ..io.fingerprints import fingerprint_rows
@@ -9,12 +11,17 @@ from ..tasks.task import Task
 from . import callbacks
 from .adapters import AdapterStart
 from .base_settings import BASE_SETTINGS, save_base_settings
+from .brief_runs import drop_optimizer
 from .files import atomic_write
 from .identity import identify_run
+from .last_pass import LastPass
 from .models import add_biases_outside, widen_norms
 from .processes import identify_shared_run, open_together, resume_together
 from .progress_bar import allow_stopping_early
 from .runs import Run, delete_from_drive
+from .validation import TrainWhileImproving
+
+Callback = TypeVar("Callback", bound=TrainerCallback)
 
 
 def start_run(
@@ -36,6 +43,12 @@ def start_run(
     open_together(run, identify(trainer, *others, *task.identity(), overflows=task.env.overflows_in_float16))
     resume_together(trainer, run, start)
     task.prepare_trainer(trainer)
+    for callback in callbacks_of(trainer, TrainWhileImproving):
+        callback.attach(trainer)
+
+
+def callbacks_of(trainer: Trainer, kind: type[Callback]) -> list[Callback]:
+    return [each for each in trainer.callback_handler.callbacks if isinstance(each, kind)]
 
 
 def add_callbacks(trainer: Trainer, run: Run, task: Task, checkpoint_repository: str | None) -> None:
@@ -70,18 +83,26 @@ def add_callbacks(trainer: Trainer, run: Run, task: Task, checkpoint_repository:
 
 def save_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | None = None) -> None:
     """Write the adapter with its tokenizer, prompt format and decoding, so that it answers elsewhere as here."""
-    model = trainer.model
-    for callback in trainer.callback_handler.callbacks:
-        if isinstance(callback, callbacks.KeepBest):
-            callback.restore(model)
+    model, last_pass, measured = trainer.model, callbacks_of(trainer, LastPass), None
     if run.resume_point != run.adapter:
-        task.finish(model)
-    trainer.optimizer = trainer.lr_scheduler = None  # Their memory is needed for measuring.
-    trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
-    trainer.accelerator.free_memory()
+        for callback in callbacks_of(trainer, callbacks.KeepsWeights):
+            callback.restore(model)
+        if last_pass:
+            measured = last_pass[0].learn(trainer, run, task)
+        else:
+            task.finish(model)
+    drop_optimizer(trainer)  # Its memory is needed for measuring.
     is_saved = run.resume_point == run.adapter and (run.adapter / BASE_SETTINGS).exists()
-    if is_saved or not trainer.args.should_save:
-        return
+    if trainer.args.should_save and not is_saved:
+        write_adapter(trainer, run, task, start)
+    if last_pass:
+        last_pass[0].go_back(trainer, run, task, measured)
+
+
+def write_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | None) -> None:
+    model = trainer.model
+    if task.env.claim:
+        task.env.claim.check()
     with atomic_write(run.adapter) as adapter:
         model.save_pretrained(adapter)
         trainer.processing_class.save_pretrained(adapter)

@@ -8,7 +8,7 @@ from typing import Any
 
 from lora_kit.export.ollama import OLLAMA_ROUTES
 from lora_kit.tokens.batching import mean_packed_length
-from lora_kit.train.schedule import TRIAL_FACTORS, TRIAL_STEPS
+from lora_kit.train.schedule import TRIAL_FACTORS, TRIAL_STEPS, count_validation, plan_last_pass
 
 from ..catalog.adapters import AdapterFacts
 from ..catalog.gpus import Gpu
@@ -114,6 +114,40 @@ class Draft:
         return len(TRIAL_FACTORS) * min(TRIAL_STEPS, self.steps) if tries else 0
 
     @property
+    def _has_open_end(self) -> bool:
+        """Whether the run may take more steps than planned."""
+        recipe = self.recipe
+        return recipe.training.max_steps <= 0 and "max_steps" not in recipe.extra and not recipe.sharded
+
+    @property
+    def validates(self) -> bool:
+        """Whether validation rows decide how long to train."""
+        training = self.recipe.training
+        wanted = self.recipe.applies("training.extra_minutes") and training.extra_minutes > 0
+        chooses_step = training.keep_best or training.early_stopping_patience
+        return self.workload.validates and self._has_open_end and wanted and not chooses_step
+
+    @property
+    def validation_rows(self) -> int:
+        return count_validation(self.workload.count) if self.validates else 0
+
+    @property
+    def has_last_pass(self) -> bool:
+        """Whether the rows that were held back are learned at the end. The user's evaluation rows never are."""
+        held_back = self.validates or self.workload.head or not self.data.selection.evaluation
+        limited = self.recipe.training.time_limit_minutes
+        return bool(self.workload.last_pass and self._has_open_end and held_back and not limited)
+
+    @property
+    def _last_pass_share(self) -> float:
+        """Of the training before it."""
+        selection, old = self.data.selection, self.workload.count
+        held_out = 0 if selection.evaluation else 100 if selection.held_out is None else selection.held_out
+        new = held_out * old // (selection.training_count or 1000) + self.validation_rows
+        passes, replayed = plan_last_pass(new, old, epochs := self.steps / self._epoch[1])
+        return passes * (new + replayed) / (old * epochs) if self.has_last_pass else 0
+
+    @property
     def memory(self) -> MemoryEstimate:
         """Of training, or of generating its rows beforehand if that takes more."""
         stages = [self.decision.memory, self.writing.memory] if self.writing else [self.decision.memory]
@@ -164,7 +198,7 @@ class Draft:
     def _epoch(self) -> tuple[float, int]:
         """The tokens and the steps of one epoch."""
         lengths, limit = self.workload.lengths, self.value("training.max_length")
-        scale = self.workload.count / len(lengths)
+        scale = (self.workload.count - self.validation_rows) / len(lengths)
         tokens = scale * (sum(lengths) if self.workload.split else sum(min(size, limit) for size in lengths))
         sequences = scale * sum(math.ceil(size / limit) if self.workload.split else 1 for size in lengths)
         if self.value("training.packing"):
@@ -199,7 +233,7 @@ class Draft:
             run = replace(run, tree_tokens=run.cost.sequences_per_row * size)
         rollouts = self.step.rollouts
         decode_steps = self.steps // rollouts.updates * rollouts.length if rollouts else 0
-        tokens = left * self.tokens * (1 + self.trial_steps / self.steps)
+        tokens = left * self.tokens * (1 + self.trial_steps / self.steps + self._last_pass_share)
         return estimate_minutes(
             self.model, self.gpu, run, tokens, decode_steps, epochs=self.steps / self._epoch[1]
         )

@@ -25,10 +25,19 @@ class TrainingOptions(Section):
     num_train_epochs: float | Auto = option(
         "auto",
         "Epochs",
-        "Passes over the data. auto makes as many as these rows need: up to five for labels, and fewer for text.",
+        "Passes over the data. auto plans as many as such rows usually need, and adds more while they still improve.",
         low=0.001,
         high=1000,
         passes_to="trainer",
+    )
+    extra_minutes: float = option(
+        10.0,
+        "Extra time",
+        "The most minutes by which training outlasts its plan while validation rows improve. 0 keeps to the plan.",
+        low=0,
+        high=100_000,
+        applies=("training.num_train_epochs", ("auto",)),
+        methods=("sft",),
     )
     max_steps: int = trainer_option(
         -1,

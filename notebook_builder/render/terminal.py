@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..plan.plan import Plan
 from ..plan.waiting import whole_minutes
 from .literals import one_line
-from .view import describe_minutes
+from .view import describe_extra_time, describe_minutes
 
 COLOURS = {"context": "90", "trained": "32", "stop": "1;31", "cut": "9;90"}
 BRACKETS = {"context": "{}", "trained": "[[{}]]", "stop": "[[stop: {}]]", "cut": "[[cut: {}]]"}
@@ -30,7 +30,8 @@ def _overview(plan: Plan) -> Iterator[str]:
     yield f"Data      {one_line(selection.train.name)}: {rows}{held_out}, {dropped}"
     yield f"Adapter   {plan.trainable_parameters:,} trainable parameters"
     yield f"Training  about {plan.steps:,} steps and {plan.tokens:,} tokens: {describe_minutes(plan.minutes)}"
-    yield f"Whole run {describe_minutes(whole_minutes(plan))}, from installing to the results"
+    whole = describe_minutes(whole_minutes(plan))
+    yield f"Whole run {whole}, from installing to the results{describe_extra_time(plan)}"
 
 
 def _memory(plan: Plan) -> Iterator[str]:

@@ -45,6 +45,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "tracking": {name: changed[key] for name in TRACKER_OPTIONS if (key := f"output.{name}") in changed},
         "duration": describe_minutes(plan.minutes),
         "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
+        "extra_time": describe_extra_time(plan),
         "whole_duration": describe_minutes(whole_minutes(plan)),
     }
 
@@ -63,3 +64,9 @@ def describe_minutes(minutes: tuple[float, float]) -> str:
     if most < 120:
         return f"{max(1, round(least))} to {round(most)} minutes"
     return f"{least / 60:,.1f} to {most / 60:,.1f} hours"
+
+
+def describe_extra_time(plan: Plan) -> str:
+    """To follow a duration."""
+    minutes = plan.recipe.training.extra_minutes
+    return f", and up to {minutes:g} more minutes while it still improves" if plan.validates else ""

@@ -72,5 +72,7 @@ def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
         labels=answers.labels,
         needs=answers.needs,
         learning_rate=learning_rate,
+        validates=True,
+        last_pass=True,
         extras=(*(name for name in extras if extras[name]), *workload.extras),
     )

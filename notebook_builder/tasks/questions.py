@@ -82,7 +82,8 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
         count = max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
         workload = Workload(list(PAIR_LENGTHS), count, split=False, final=False, may_share=True)
         workload = replace(workload, writing=writing, extras=("private_file",))  # To read questions.csv.
-    return with_answers(workload, AnswerFacts("facts", steps_for_facts(workload.count)))
+    workload = with_answers(workload, AnswerFacts("facts", steps_for_facts(workload.count)))
+    return replace(workload, validates=False)  # The loss goes by an answer's wording, and not by its facts.
 
 
 def _check_data(plan: Draft) -> Iterator[Problem]:
