@@ -23,9 +23,14 @@ def tfidf_features() -> BaseEstimator:
     return TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
 
 
+def words_of(text: str) -> list[str]:
+    """Chinese, Japanese and Korean go by character."""
+    return re.findall(r"[^\W\u2e80-\ud7af]+|\w", text.lower())
+
+
 def terms_of(text: str) -> set[object]:
-    """Words and pairs of words. Chinese, Japanese and Korean go by character."""
-    words = re.findall(r"[^\W\u2e80-\ud7af]+|\w", text.lower())
+    """Words and pairs of words."""
+    words = words_of(text)
     return {*words, *pairwise(words)}
 
 

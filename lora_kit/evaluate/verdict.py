@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from ..kinds.holding_out import MIN_VERDICT_ROWS
 from ..train.runs import Run
 from .metric import BASELINE_NAMES, STOP_RATE, Metric, Outcome, averaged
 from .significance import paired_test
 from .tables import likely_range
 
-MIN_ROWS = 20  # On fewer, no run is called better than anything.
 MIN_MISSES = 3  # Of a label, before the advice names it.
 BEFORE_LAST_PASS = "That is the model from before the last pass. The saved adapter has learned these rows too."
 HEADLINES = {
@@ -56,7 +56,7 @@ def give_verdict(
     guess = next(name for name in ("commonest", "median", "chance", "before") if name in others)
     if leads[rival] < 0:
         grade = "poor"
-    elif rows < MIN_ROWS:
+    elif rows < MIN_VERDICT_ROWS:
         grade = "unknown"
     else:
         grade = "good" if leads[rival] > 0 else "fair" if leads[guess] > 0 else "unclear"

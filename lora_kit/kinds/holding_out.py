@@ -9,6 +9,8 @@ from ..documents.pairs import key_words
 from ..io.types import Row
 
 MAX_HELD_OUT = 200
+MAX_CLASSIFIED = 1000  # A head answers quickly, and each of many labels should be seen.
+MIN_VERDICT_ROWS = 20  # On fewer, no run is called better than anything.
 MIN_ROWS_TO_SPLIT = 20
 MIN_PASSAGES_TO_SPLIT = 5
 NO_COMPARISON = "There will be no before and after."
@@ -19,8 +21,11 @@ def shuffled(rows: list[Row], seed: int) -> list[Row]:
     return random.Random(seed).sample(rows, len(rows))
 
 
-def count_held_out(rows: int) -> int:
-    return min(rows // 10, MAX_HELD_OUT) if rows >= MIN_ROWS_TO_SPLIT else 0
+def count_held_out(rows: int, by_head: bool = False) -> int:
+    """A tenth, or enough for a verdict where that is at most a quarter."""
+    if rows < 4 * MIN_VERDICT_ROWS:
+        return rows // 10 if rows >= MIN_ROWS_TO_SPLIT else 0
+    return min(max(rows // 10, MIN_VERDICT_ROWS), MAX_CLASSIFIED if by_head else MAX_HELD_OUT)
 
 
 def hold_out_groups(
@@ -28,6 +33,7 @@ def hold_out_groups(
     keys: Sequence[str],
     *,
     by_label: bool = False,
+    by_head: bool = False,
     small_first: bool = True,
     keep_copies: bool = False,
 ) -> Parts:
@@ -49,7 +55,7 @@ def hold_out_groups(
     }
     held_out: list[Row] = []
     for key in sorted(places, key=places.__getitem__):
-        if len(held_out) < count_held_out(len(rows)):
+        if len(held_out) < count_held_out(len(rows), by_head):
             held_out += groups.pop(key).values()
     training = [row for row, key in zip(rows, keys, strict=True) if key in groups]
     if not held_out:

@@ -74,7 +74,8 @@ class Kind:
         keys = [fold_prompt(row["messages"][:-1] if "messages" in row else row) for row in rows]
         if len(set(keys)) < MIN_PROMPTS:  # A few prompts, such as "Write a poem", each with many answers.
             keys = list(map(json.dumps, rows))
-        return hold_out_groups(rows, keys, by_label=answers in ("labels", "single_label_classification"))
+        by_label = answers in ("labels", "single_label_classification")
+        return hold_out_groups(rows, keys, by_label=by_label, by_head="classes" in self.shapes)
 
     def headings(self, row: Row) -> list[str]:
         """A name for each part of the row's preview, where they need one."""

@@ -35,7 +35,7 @@ def split(
     """Give `train_rows, eval_rows` from what load_rows read, and print how many there are.
 
     The evaluation rows are those of `eval_dataset`, or else of a test folder, and training leaves out any row that
-    they have too. Without either, about a tenth of the rows is held out, 200 at most.
+    they have too. Without either, about a tenth of the rows is held out: at most 200, or 1,000 for a classifier.
     `system_prompt` starts each conversation that has none. `answers` is the kind of answer, or a classifier's
     problem type; where they are labels, each label gives its share. With `merge_labels`, labels that differ only
     in case or spacing become one.

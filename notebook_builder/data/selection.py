@@ -67,7 +67,7 @@ class Selection:
                 if self.rows and self.train.shape == "text"
                 else None
             )
-        return None if self.count is None else count_held_out(self.count)
+        return None if self.count is None else count_held_out(self.count, self.train.shape == "classes")
 
     @property
     def training_count(self) -> int | None:
