@@ -30,6 +30,7 @@ def open_state(
     state = FormState(
         goal=opened.goal,
         method=str(method),
+        holds_method=opened.holds_method,
         values=values | {key: upload.name for key, upload in files.items()},
         inherited=inherited,
         files=files,
@@ -41,8 +42,7 @@ def open_state(
 def link_of(state: FormState) -> str:
     """What follows `#recipe=`. Of an upload it holds the name and the digest, which open nothing."""
     document: dict[str, object] = {
-        "goal": state.goal,
-        "method": state.method,
+        **state.heading(),
         **state.inherited,
         **state.values,
         "release": RELEASE,
