@@ -81,7 +81,9 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
     given = {"data.source": str(data / job.train)} | ({"model.id": job.model} if job.model else {})
     recipe = Recipe().override(with_goal(job.goal, given))
     with Kernel(folder / "default", cell_seconds=None) as kernel:
-        shown = kernel.run_all(build(recipe.override(changes)).save(kernel.folder / "run.ipynb")[0], "evaluate")
+        shown = kernel.run_all(
+            build(recipe.override(changes)).save(kernel.folder / "run.ipynb")[0], "evaluate"
+        )
         (folder / "shown.txt").write_text(shown, encoding="utf-8")
         report, adapter, metric = kernel.value("[report, run.adapter.resolve(), METRICS[0].name]")
         result = {name: report[name] for name in ("steps", "added_steps", "ended_by", "verdict")}
@@ -100,7 +102,9 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
         rate, epochs = kernel.value("[TRAINING['learning_rate'], TRAINING['num_train_epochs']]")
         for point in sweep:
             of_rate, of_epochs = map(float, point.split("x"))
-            kernel.execute(f"TRAINING.update(learning_rate={of_rate * rate}, num_train_epochs={of_epochs * epochs})")
+            kernel.execute(
+                f"TRAINING.update(learning_rate={of_rate * rate}, num_train_epochs={of_epochs * epochs})"
+            )
             kernel.run("train")
             kernel.execute("after = task.measure(model)")
             result[point] = kernel.value(COMPARED.format("after"))

@@ -35,7 +35,9 @@ def bookings(clone: str, part: str) -> Rows:
     path = f"2017-06-custom-intent-engines/BookRestaurant/{part}_BookRestaurant.json"
     queries = [query["data"] for query in json.loads(read(clone, path))["BookRestaurant"]]
     texts = ["".join(span["text"] for span in spans) for spans in queries]
-    slots = [{span["entity"]: span["text"].strip() for span in spans if "entity" in span} for spans in queries]
+    slots = [
+        {span["entity"]: span["text"].strip() for span in spans if "entity" in span} for spans in queries
+    ]
     return [(text, json.dumps(found, ensure_ascii=False)) for text, found in zip(texts, slots, strict=True)]
 
 
@@ -47,7 +49,10 @@ def inflections(clone: str, part: str) -> Rows:
 def descriptions(data: Path) -> Rows:
     """The restaurants turned round again: from the fields to the text."""
     rows = map(json.loads, (data / "restaurants_train.jsonl").read_text(encoding="utf-8").splitlines())
-    return [("; ".join(f"{key}: {value}" for key, value in row["response"].items()), row["prompt"]) for row in rows]
+    return [
+        ("; ".join(f"{key}: {value}" for key, value in row["response"].items()), row["prompt"])
+        for row in rows
+    ]
 
 
 def write(path: Path, header: Sequence[str], rows: Rows, count: int) -> None:

@@ -104,8 +104,17 @@ class TextEvaluator(Responder):
         return {
             "commonest": self.outcome(rows, [Answer(usual)] * len(rows)),
             **self.lexical_baselines(rows),
+            **(self.probe_baseline(model, rows) if len(self.count_labels()) > 1 else {}),
             "prompted": self.measure_prompted(model, rows, log_probs),
         }
+
+    def probe_baseline(self, model: PreTrainedModel, rows: Sequence[Row]) -> dict[str, Outcome]:
+        """For labels: a small frozen encoder with a linear head."""
+        from .text_probe import label_with_encoder  # Only runs with labels install scikit-learn.
+
+        known, labels = lexical_texts(self.train_rows), list(map(last_answer, self.train_rows))
+        answers = label_with_encoder(model, known, labels, lexical_texts(rows))
+        return {"text_probe": self.outcome(rows, list(map(Answer, answers)))} if answers else {}
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """Those that go by the prompt's words, and need no language model."""

@@ -13,7 +13,6 @@ from ..train.vision import Tower
 from .evaluators import EXAMPLES, TextEvaluator
 from .json_responder import JsonResponder
 from .metric import Answer, Outcome
-from .passes import LogProbs
 from .responders import LabelResponder, Responder
 
 
@@ -53,16 +52,11 @@ class ImageEvaluator(ImageResponder, TextEvaluator):
         examples = "\n".join(answers[len(answers) // 8 :: max(1, len(answers) // 8)][:EXAMPLES])
         return f"Answers about other images looked like these:\n{examples}\n\nAnswer in the same way.\n"
 
-    def baselines(
-        self, model: PreTrainedModel, rows: Sequence[Row], log_probs: LogProbs
-    ) -> dict[str, Outcome]:
-        found = super().baselines(model, rows, log_probs)
-        if self.count_labels():
-            from .image_probe import answer_with_probe  # Only runs with labels install scikit-learn.
+    def probe_baseline(self, model: PreTrainedModel, rows: Sequence[Row]) -> dict[str, Outcome]:
+        from .image_probe import answer_with_probe  # Only runs with labels install scikit-learn.
 
-            if answers := answer_with_probe(model, self.tower.store, self.train_rows, rows):
-                found["image_probe"] = self.outcome(rows, answers)
-        return found
+        answers = answer_with_probe(model, self.tower.store, self.train_rows, rows)
+        return {"image_probe": self.outcome(rows, answers)} if answers else {}
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """They cannot see an image."""

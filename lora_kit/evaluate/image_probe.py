@@ -1,9 +1,8 @@
 """A baseline for a vision model that learns labels: a linear head on a frozen image encoder."""
 
 from collections.abc import Sequence
+from functools import partial
 
-import torch
-from torch.nn.functional import linear
 from transformers import AutoImageProcessor, AutoModelForImageClassification, PreTrainedModel
 
 from ..io.targets import OneLabel, TargetError
@@ -11,11 +10,9 @@ from ..io.types import Row
 from ..media.store import MediaStore
 from ..tokens.labelled_images import IMAGE_CLASSIFIER, RESOLUTION, image_decides
 from ..train.heads import expect_new_head, keep_head_in_float32
-from ..train.linear_probe import LinearProbe, by_label
+from ..train.linear_probe import probe_labels
 from .image_classifiers import ImageLabelClassifier
 from .metric import Answer
-
-MAX_ROWS = 4000  # The head learns from at most this many.
 
 
 def answer_with_probe(
@@ -40,9 +37,5 @@ def answer_with_probe(
     keep_head_in_float32(model)
     classifier = ImageLabelClassifier(processor, targets)
     classifier.store = store
-    wanted = torch.tensor([targets.value_of(row) for row in train_rows])
-    places = by_label(wanted)[:: len(wanted) // MAX_ROWS + 1]
-    features = classifier.features(model, [train_rows[at] for at in places])
-    probe = LinearProbe(features, wanted[places], len(targets.labels), has_bias=True, balanced=False)
-    head = probe.fit(torch.ones(len(places), dtype=torch.bool), probe.cross_validate()[0])
-    return [Answer(targets.labels[at]) for at in linear(classifier.features(model, rows), *head).argmax(1)]
+    labels = list(map(targets.expected, train_rows))
+    return list(map(Answer, probe_labels(train_rows, labels, rows, partial(classifier.features, model))))

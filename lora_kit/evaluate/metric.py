@@ -54,6 +54,7 @@ BASELINE_NAMES = {
     "nearest": ("Nearest training row", "copying the answer of the most similar training row"),
     "probe": ("Linear probe", "a linear model on the untouched model's features"),
     "image_probe": ("Frozen image encoder", "a linear head on a small, frozen image encoder"),
+    "text_probe": ("Small encoder", "a small text encoder with a linear head, which needs no GPU"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
     "prompted": ("Before, few-shot", "the model before training with the task in its prompt"),
     "with_passage": ("Before, with the passage", "the model before training with the passage in its prompt"),

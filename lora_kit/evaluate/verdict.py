@@ -12,7 +12,7 @@ from .significance import paired_test
 from .tables import likely_range
 
 MIN_MISSES = 3  # Of a label, before the advice names it.
-BEFORE_LAST_PASS = "That is the model from before the last pass. The saved adapter has learned these rows too."
+BEFORE_LAST_PASS = "This measures the model from before the last pass, in which the saved adapter learned the held-out rows too."
 HEADLINES = {
     "good": "Better than every baseline",
     "fair": "Better than guessing, but the gap to the best baseline is unclear",
@@ -68,6 +68,8 @@ def give_verdict(
     )
     if grade == "unknown":
         return verdict.advised("few_rows", "Add rows, or give a file of rows to measure on.")
+    if grade == "poor" and rival == "text_probe":
+        return verdict.advised("use_a_classifier", "Choose the Classifier goal, which is also faster.")
     if grade == "unclear" and "tfidf" in others and paired_test(metric, others["tfidf"], others[guess]) < 1:
         advice = "TF-IDF shows no clear gain either. Add rows, and check that each label belongs to its text."
         return verdict.advised("no_clear_gain", advice)

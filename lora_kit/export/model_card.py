@@ -11,6 +11,7 @@ from transformers.utils import cached_file
 from ..evaluate.metric import Metric, Outcome
 from ..evaluate.report import library_versions
 from ..evaluate.tables import score_table
+from ..evaluate.verdict import BEFORE_LAST_PASS
 from ..tasks.task import Task
 from ..train.files import atomic_write
 from ..train.identity import plain_value
@@ -64,6 +65,7 @@ def write_model_card(
         f"The licence of its base model and the terms of its data apply. {task.remarks()}".strip(),
         "## Results on held-out rows",
         "No rows were held out." if scores.empty else "\n".join(results),
+        *[BEFORE_LAST_PASS] * run.progress["learned_held_out"],
         f"## Use\n\n```python\n{usage}\n```",
         f"## Recipe\n\n```json\n{json.dumps(recipe, indent=2, default=plain_value)}\n```\n",
     ]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import cast
 
@@ -141,10 +142,30 @@ class ClassificationTask(Task[Item]):
 
     def finish(self, model: PeftModel) -> None:
         self.classifier.offsets = None
+        self.last_rows: list[Row] = []
         if self.tuning:
-            self.tuning.finish(model)
+            self.tuning.choose(model)
+        self.finish_again(model)
+
+    def finish_again(self, model: PeftModel) -> None:
+        if self.tuning:
+            self.tuning.apply(model, self.last_rows)
         else:
             rescale_head(model, *self.classifier.units(model))
+
+    def last_pass_data(
+        self, model: PeftModel, held_out: list[Item], validation: list[Item]
+    ) -> tuple[list[Item], list[Item]]:
+        """The validation rows are its own. Where labels are noisy, a held-out one counts only if the model agrees."""
+        if not self.tuning:
+            return held_out, self.train_data
+        rows = [row for row in self.eval_rows if held_out and self.targets.value_of(row) is not None]
+        if self.tuning.wrong_labels and rows:
+            right = self.classifier.measure(model, rows).values["accuracy"]
+            rows, held_out = list(compress(rows, right)), list(compress(held_out, right))
+        self.last_rows, left_out = rows, self.tuning.left_out
+        validation = [self.train_data[at] for at in sorted(left_out - set(self.tuning.wrong_labels))]
+        return held_out + validation, [item for at, item in enumerate(self.train_data) if at not in left_out]
 
     def follow(self, adapter: Path) -> None:
         """Answer as this adapter's head.json says, if there is one."""

@@ -9,9 +9,10 @@ from transformers import PreTrainedModel
 
 from ..evaluate.classifiers import LabelClassifier
 from ..io.types import Row
+from .brief_runs import Weights, copy_weights, restore_weights
 from .heads import add_to_head, last_layer, rescale_head, set_head
 from .label_noise import MIN_LABEL_ROWS, find_wrong_labels
-from .linear_probe import LinearProbe, by_label
+from .linear_probe import Layer, LinearProbe, by_label
 
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 10, 1000
 MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
@@ -63,17 +64,21 @@ class HeadTuning:
         if self.rows:
             print(f"{len(self.rows):,} training rows are set aside for validation.")
 
-        self.probe = probe.fit(~wrong, learner)
+        self.probe, self.learner, self.known = (
+            probe.fit(~wrong, learner),
+            learner,
+            (features[~wrong], wanted[~wrong]),
+        )
         self.probe_calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
         # A weak probe holds training back. On a model that does not embed texts, its weights are also huge.
         is_start = embeds and wanted.ndim == 1 and not has_pairs and is_strong(logits[~wrong], wanted[~wrong])
         self.starts = [probe.fit(~wrong & ~validation), probe.fit(~wrong)] if is_start else []
-        self.first_weights: list[torch.Tensor] = []
+        self.first_weights: Weights = {}
 
     def start(self, model: PreTrainedModel) -> None:
         if self.starts:
             set_head(model, *self.starts[0])
-        self.first_weights = [weight.detach().to("cpu", copy=True) for weight in trained_weights(model)]
+        self.first_weights = copy_weights(model)
 
     def probe_leads(self, logits: torch.Tensor) -> bool:
         """Whether it gets more validation rows right than these logits do, by over one standard error."""
@@ -84,48 +89,62 @@ class HeadTuning:
         ]
         return sum(gains) > sum(map(abs, gains)) ** 0.5
 
-    def finish(self, model: PreTrainedModel) -> None:
-        """Keep as much of the training as does best on the validation rows, and calibrate on them."""
-        classifier, weights = self.classifier, trained_weights(model.eval())
-        last_weights = [weight.detach().to("cpu", copy=True) for weight in weights]
+    def blend(self, model: PreTrainedModel, last_weights: Weights, share: float) -> None:
+        pairs = ((name, first, last_weights[name]) for name, first in self.first_weights.items())
+        restore_weights(model, {name: first.to(last.dtype).lerp(last, share) for name, first, last in pairs})
 
-        def blend(share: float) -> None:
-            for weight, first, last in zip(weights, self.first_weights, last_weights, strict=False):
-                weight.data.copy_(first.to(last.dtype).lerp(last, share))
-
+    def choose(self, model: PreTrainedModel) -> None:
+        """How much of the training does best on the validation rows, and the calibration that they ask for."""
+        classifier, last_weights = self.classifier, copy_weights(model.eval())
         started = bool(self.starts and self.first_weights)
+        self.share, self.calibration = BLEND if started else 1, None
         if not self.rows:
-            blend(BLEND if started else 1)
             print("There are too few rows for validation, so the confidence is not calibrated.")
             return
         logits: dict[float, torch.Tensor] = {}
         for share in (1, BLEND) if started else (1,):
-            blend(share)
+            self.blend(model, last_weights, share)
             logits[share] = classifier.logits(model, self.rows)
+        restore_weights(model, last_weights)
         # On images, training beats the probe by so much that a few rows which say otherwise are chance.
         if self.first_weights and (classifier.reads_text or self.probe_leads(logits[1])):
             logits[0] = self.probe_logits
-        best = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
-        blend(best)
-        if best == 0:
+        self.share = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
+        if self.share == 0:
             print("⚠️ On the validation rows, training did not beat the linear probe, so the probe is saved.")
-            set_head(model, *self.probe)
-            offsets, temperature = self.probe_calibration
+            self.calibration = self.probe_calibration
         else:
-            print(f"The validation rows chose to keep {best:.0%} of the change that training made.")
-            offsets, temperature = classifier.calibrate(logits[best], self.wanted)
-            if started:  # The head still learns from the validation rows, as far as the probe does.
-                add_to_head(model, *(whole - part for part, whole in zip(*self.starts, strict=True)))
+            print(f"The validation rows chose to keep {self.share:.0%} of the change that training made.")
+            self.calibration = classifier.calibrate(logits[self.share], self.wanted)
+        print(f"The confidence is calibrated with the temperature {self.calibration[1]:.2f}.")
+
+    def apply(self, model: PreTrainedModel, more_rows: Sequence[Row] = ()) -> None:
+        """Put those choices into the weights. Where the probe was chosen, it also learns `more_rows`."""
+        self.blend(model, copy_weights(model.eval()), self.share)
+        if not self.calibration:
+            return
+        if self.share == 0:
+            set_head(model, *self.probe_with(model, more_rows))
+        elif (
+            self.starts and self.first_weights
+        ):  # The head learns from the validation rows as the probe does.
+            add_to_head(model, *(whole - part for part, whole in zip(*self.starts, strict=True)))
+        offsets, temperature = self.calibration
         rescale_head(model, 1 / temperature)
         if (bias := last_layer(model).bias) is not None:
             bias.data += offsets.to(bias.device) / temperature
         elif offsets.any():
-            classifier.offsets = offsets / temperature
-        print(f"The confidence is calibrated with the temperature {temperature:.2f}.")
+            self.classifier.offsets = offsets / temperature
 
-
-def trained_weights(model: PreTrainedModel) -> list[torch.nn.Parameter]:
-    return [weight for weight in model.parameters() if weight.requires_grad]
+    def probe_with(self, model: PreTrainedModel, rows: Sequence[Row]) -> Layer:
+        if not rows:
+            return self.probe
+        classifier, targets = self.classifier, self.classifier.targets
+        more = classifier.features(model, rows), torch.tensor([targets.value_of(row) for row in rows])
+        features, wanted = map(torch.cat, zip(self.known, more, strict=True))
+        has_bias = last_layer(model).bias is not None
+        probe = LinearProbe(features, wanted, len(targets.labels), has_bias, classifier.class_weights)
+        return probe.fit(torch.ones(len(wanted), dtype=torch.bool), self.learner)
 
 
 def show_wrong_labels(

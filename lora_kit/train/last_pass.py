@@ -92,7 +92,9 @@ def mix(
 
     replay = cycle(shuffled(old))
     replayed -= replayed % size
-    return concatenate_datasets([arranged(shuffled([*islice(replay, replayed), *new])) for _ in range(passes)])
+    return concatenate_datasets(
+        [arranged(shuffled([*islice(replay, replayed), *new])) for _ in range(passes)]
+    )
 
 
 def train_on(trainer: Trainer, run: Run, rows: Dataset) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy
 import torch
@@ -11,7 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from torch.nn.functional import linear
 
+Input = TypeVar("Input")
 FOLDS = 5
+BASELINE_ROWS = 4000  # Beside a generative model, a probe learns from at most this many.
 ROWS_TO_COMPARE = 2000  # The learners are compared on as many folds as hold this many rows.
 CONSTANT = 3  # The feature that stands for the bias. Larger than the others, so it is hardly penalised.
 
@@ -75,6 +78,23 @@ class LinearProbe:
         tried = [(learner, out_of_fold(learner, range(compared))) for learner in self.learners]
         best, logits = min(tried, key=lambda each: errors(each[1]))
         return best, logits + out_of_fold(best, range(compared, FOLDS))
+
+
+def probe_labels(
+    known: Sequence[Input],
+    labels: Sequence[str],
+    asked: Sequence[Input],
+    features_of: Callable[[Sequence[Input]], torch.Tensor],
+) -> list[str]:
+    """What the best linear model of the known inputs' labels answers."""
+    numbers = {label: at for at, label in enumerate(sorted(set(labels)))}
+    wanted = torch.tensor([numbers[label] for label in labels])
+    places = by_label(wanted)[:: len(wanted) // BASELINE_ROWS + 1]
+    features, features_asked = features_of([known[at] for at in places]), features_of(asked)
+    with torch.autocast("cpu", enabled=False):
+        probe = LinearProbe(features, wanted[places], len(numbers), has_bias=True, balanced=False)
+        head = probe.fit(torch.ones(len(places), dtype=torch.bool), probe.cross_validate()[0])
+        return [list(numbers)[at] for at in linear(features_asked, *head).argmax(1)]
 
 
 def by_label(wanted: torch.Tensor) -> torch.Tensor:

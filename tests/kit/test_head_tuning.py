@@ -123,7 +123,8 @@ def test_a_head_that_training_spoiled_answers_as_the_probe(has_bias, embeds):
     tuning.start(head)
     assert bool(tuning.starts) == embeds
     head.weight.data.normal_(std=10)
-    tuning.finish(head)
+    tuning.choose(head)
+    tuning.apply(head)
     offsets, temperature = tuning.probe_calibration
     expected = (linear(features, *tuning.probe) + offsets) / temperature
     assert torch.allclose(classifier.shifted(head(features)), expected, atol=1e-3)

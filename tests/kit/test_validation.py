@@ -108,7 +108,9 @@ def test_only_rows_in_other_words_are_called_unlike_the_training_rows():
     chance = random.Random(0)
 
     def texts(count, first=0):
-        return [" ".join(f"w{first + int(chance.paretovariate(0.4))}" for _ in range(8)) for _ in range(count)]
+        return [
+            " ".join(f"w{first + int(chance.paretovariate(0.4))}" for _ in range(8)) for _ in range(count)
+        ]
 
     assert [share_unlike(texts(200), texts(count)) for count in (1, 5, 50, 1000) * 5] == [0] * 20
     assert share_unlike(texts(200), texts(50) + texts(50, first=10**9)) == pytest.approx(0.55, abs=0.1)

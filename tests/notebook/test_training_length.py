@@ -24,7 +24,11 @@ saved_loss = measure_loss(model.eval(), task.eval_data).loss
 
 
 def test_a_run_that_still_improves_goes_on_and_resumes_to_the_same_end(notebook, kernel, adapter, report):
-    changes = {"training.save_steps": 7, "training.packing": False, "training.per_device_train_batch_size": 32}
+    changes = {
+        "training.save_steps": 7,
+        "training.packing": False,
+        "training.per_device_train_batch_size": 32,
+    }
     kernel.load(notebook(OPEN_END | changes, rows=sorted_things(200)))
     kernel.edit("train", "callbacks = [", BREAK_AT_STEP.lstrip())
     kernel.execute("break_at = None")
@@ -50,7 +54,9 @@ def test_a_run_that_still_improves_goes_on_and_resumes_to_the_same_end(notebook,
 def test_the_saved_adapter_has_learned_the_held_out_rows_and_the_measured_one_never(
     notebook, kernel, adapter, report, tmp_path, packing
 ):
-    facts = [{"prompt": f"Code of {n}?", "response": f"{n * 7919 % 1000}, said {n * 31 % 17}"} for n in range(40)]
+    facts = [
+        {"prompt": f"Code of {n}?", "response": f"{n * 7919 % 1000}, said {n * 31 % 17}"} for n in range(40)
+    ]
     changes = {"training.num_train_epochs": 12, "training.packing": packing, "output.merge": packing}
     shown = kernel.run_all(notebook(OPEN_END | changes, rows=facts))
     first, weights = report(), adapter()

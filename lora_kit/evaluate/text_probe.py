@@ -1,0 +1,38 @@
+"""A baseline for a chat model that learns labels: a linear head on a small frozen text encoder."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel
+
+from ..train.linear_probe import probe_labels
+from .passes import in_batches
+
+TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256
+
+
+def label_with_encoder(
+    beside: PreTrainedModel, known: Sequence[str], labels: Sequence[str], asked: Sequence[str]
+) -> list[str]:
+    """It runs on the device of the model `beside`. Empty where it cannot be downloaded."""
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(TEXT_ENCODER)
+        model = AutoModel.from_pretrained(TEXT_ENCODER, dtype=torch.float32, device_map=beside.device)
+    except OSError:
+        print(f"The baseline {TEXT_ENCODER} is left out, since it could not be downloaded.")
+        return []
+
+    def embed(texts: Sequence[str]) -> torch.Tensor:
+        ids = tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
+
+        def compute(batch: list[int]) -> list[torch.Tensor]:
+            inputs = tokenizer.pad({"input_ids": [ids[at] for at in batch]}, return_tensors="pt").to(
+                model.device
+            )
+            mask = inputs["attention_mask"][..., None]
+            return list(((model(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1)).float().cpu())
+
+        return torch.stack(in_batches(list(map(len, ids)), 4096, compute))
+
+    return probe_labels(known, labels, asked, embed)
