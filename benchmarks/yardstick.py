@@ -79,11 +79,9 @@ def is_contradicted(grade: str, leads: dict[str, int]) -> bool:
 
 def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[str]) -> dict[str, object]:
     given = {"data.source": str(data / job.train)} | ({"model.id": job.model} if job.model else {})
-    recipe = Recipe().override(with_goal(job.goal, given))
+    recipe = Recipe().override(with_goal(job.goal, given)).override(changes)
     with Kernel(folder / "default", cell_seconds=None) as kernel:
-        shown = kernel.run_all(
-            build(recipe.override(changes)).save(kernel.folder / "run.ipynb")[0], "evaluate"
-        )
+        shown = kernel.run_all(build(recipe).save(kernel.folder / "run.ipynb")[0], "evaluate")
         (folder / "shown.txt").write_text(shown, encoding="utf-8")
         report, adapter, metric = kernel.value("[report, run.adapter.resolve(), METRICS[0].name]")
         result = {name: report[name] for name in ("steps", "added_steps", "ended_by", "verdict")}
@@ -117,7 +115,7 @@ def main() -> None:
     parser.add_argument("runs", type=Path)
     parser.add_argument("jobs", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--sweep", nargs="*", default=SWEEP)
-    parser.add_argument("--set", nargs="*", default=[], help="changes to the first notebook's recipe")
+    parser.add_argument("--set", nargs="*", default=[], help="changes to the recipe")
     options = parser.parse_args()
     for name in options.jobs or JOBS:
         result = run_job(JOBS[name], options.data.resolve(), options.runs / name, options.sweep, options.set)

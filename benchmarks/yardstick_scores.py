@@ -1,4 +1,4 @@
-"""Scores that some of the yardstick's jobs have beside the notebook's own, from prompts, expected answers and answers."""
+"""Scores that some of the yardstick's jobs have beside the notebook's own."""
 
 import json
 from collections import Counter

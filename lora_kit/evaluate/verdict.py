@@ -12,7 +12,9 @@ from .significance import paired_test
 from .tables import likely_range
 
 MIN_MISSES = 3  # Of a label, before the advice names it.
-BEFORE_LAST_PASS = "This measures the model from before the last pass, in which the saved adapter learned the held-out rows too."
+BEFORE_LAST_PASS = (
+    "This measures the model from before the last pass, which then learned the held-out rows too."
+)
 HEADLINES = {
     "good": "Better than every baseline",
     "fair": "Better than guessing, but the gap to the best baseline is unclear",

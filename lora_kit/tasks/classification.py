@@ -193,7 +193,14 @@ class ClassificationTask(Task[Item]):
         if not self.is_regression:
             after = after._replace(loss=[after.loss, *run.curve("eval_loss").values()][-1])
         has_one_label = self.targets.problem_type == "single_label_classification"
-        return give_verdict(run, metrics, before, after, self.targets.counts if has_one_label else {})
+        verdict = give_verdict(run, metrics, before, after, self.targets.counts if has_one_label else {})
+        if self.tuning and (wrong := len(self.tuning.wrong_labels)):
+            advice = (
+                f"But {wrong:,} training labels look wrong. If held-out ones are wrong too, the model is better "
+                "than this says. Correct the labels first."
+            )
+            return verdict.advised("wrong_labels", advice)
+        return verdict
 
     def report_details(self, after: Outcome) -> dict[str, object]:
         details: dict[str, object] = {"problem_type": self.targets.problem_type}

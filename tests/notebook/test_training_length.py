@@ -64,7 +64,7 @@ def test_the_saved_adapter_has_learned_the_held_out_rows_and_the_measured_one_ne
     assert "before the last pass" in shown
     assert "before the last pass" in (tmp_path / "out/README.md").read_text()
     kernel.execute(SAVED_LOSS)
-    assert kernel.value("saved_loss") < 0.95 * first["after"]["loss"]
+    assert kernel.value("saved_loss") < first["after"]["loss"] - 0.02
     if packing:  # The merged model is set beside the saved adapter.
         assert kernel.value("run.saved_outcome.loss") == pytest.approx(kernel.value("saved_loss"), rel=1e-3)
         return
