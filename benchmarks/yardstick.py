@@ -38,7 +38,7 @@ JOBS = {
     "emotions": Job("classifier", "emotions_train.csv", more_scores=blanks),
     "bank77_few": Job("classifier", "bank77_few_train.csv", test="banking77_test.csv"),
     "clinc": Job("classifier", "clinc_train.csv", more_scores=out_of_scope),
-    "digits": Job("images", "written_digits_train.zip"),
+    "digits": Job("images", "written_digits_train.zip", "facebook/dinov2-small"),
     "bank77_chat": Job("extraction", "bank77_few_train.csv", CHAT),
     "weather": Job("extraction", "weather_train.csv", CHAT, slots),
     "scan": Job("extraction", "scan_train.csv", T5),
@@ -51,14 +51,24 @@ JOBS = {
     "inflections": Job("extraction", "inflections_train.csv", T5),
 }
 ON_TEST_ROWS = """
+from pathlib import Path
+from unittest.mock import patch
+
 from peft import PeftModel
+from lora_kit.evaluate.evaluators import TextEvaluator
+from lora_kit.evaluate.metric import Outcome
 from lora_kit.evaluate.passes import measure_loss
 from lora_kit.evaluate.significance import paired_test
 
 if METRICS[0].name == "loss":  # Long answers take long to write, and are not graded.
     task.outcome = lambda model, before: measure_loss(model, task.eval_data, task.log_probs)
-first = task.measure_before(model)
-model = PeftModel.from_pretrained(model, adapter := __import__("pathlib").Path({adapter!r}))
+if {far_behind}:
+    nothing = lambda *_: Outcome(None, [], {{}})
+    with patch.object(task, "outcome", nothing), patch.object(TextEvaluator, "measure_prompted", nothing):
+        first = task.measure_before(model)
+else:
+    first = task.measure_before(model)
+model = PeftModel.from_pretrained(model, adapter := Path({adapter!r}))
 task.require_fit(model, adapter)
 default = task.measure(model)
 if not hasattr(task, "tuning"):  # The sweep needs no baselines, but a classifier starts from one.
@@ -87,11 +97,14 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
         result = {name: report[name] for name in ("steps", "added_steps", "ended_by", "verdict")}
         result |= {"cpu_seconds": round(kernel.value("__import__('time').process_time()"))}
         result |= {"held_out": report["after"][metric], "interval": report["intervals"][metric]}
+    # An untrained model writes at length, so it is not asked again where it had under half the score.
+    untrained = [report["before"][metric], report["baselines"].get("prompted", report["after"])[metric]]
+    far_behind = metric != "loss" and max(untrained) < report["after"][metric] / 2
     test = data / (job.test or job.train.replace("train", "test"))
     fixed = {"data.eval_source": str(test), "training.eval_strategy": "no", "training.extra_minutes": 0}
     with Kernel(folder / "sweep", cell_seconds=None) as kernel:
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
-        kernel.execute(ON_TEST_ROWS.format(adapter=adapter))
+        kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
         scores, samples = kernel.value("[{m.name: m.compute(default) for m in METRICS}, default.samples]")
         baselines = kernel.value(BASELINES)
         leads = {name: lead for name, (_, lead) in baselines.items()}
