@@ -106,6 +106,7 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
         kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
         scores, samples = kernel.value("[{m.name: m.compute(default) for m in METRICS}, default.samples]")
+        (folder / "answers.json").write_text(json.dumps(samples, indent=1))
         baselines = kernel.value(BASELINES)
         leads = {name: lead for name, (_, lead) in baselines.items()}
         result |= {"test": scores | job.more_scores(samples), "baselines": baselines}

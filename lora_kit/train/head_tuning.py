@@ -106,7 +106,7 @@ class HeadTuning:
             self.blend(model, last_weights, share)
             logits[share] = classifier.logits(model, self.rows)
         restore_weights(model, last_weights)
-        # On images, training beats the probe by so much that a few rows which say otherwise are chance.
+        # On images, training usually beats the probe by far, so a few rows that say otherwise may be chance.
         if self.first_weights and (classifier.reads_text or self.probe_leads(logits[1])):
             logits[0] = self.probe_logits
         self.share = min(logits, key=lambda share: classifier.fit_temperature(logits[share], self.wanted)[0])
@@ -125,9 +125,8 @@ class HeadTuning:
             return
         if self.share == 0:
             set_head(model, *self.probe_with(model, more_rows))
-        elif (
-            self.starts and self.first_weights
-        ):  # The head learns from the validation rows as the probe does.
+        elif self.starts and self.first_weights:
+            # The head learns from the validation rows as far as the probe does.
             add_to_head(model, *(whole - part for part, whole in zip(*self.starts, strict=True)))
         offsets, temperature = self.calibration
         rescale_head(model, 1 / temperature)
