@@ -21,7 +21,7 @@ from tests.support.kernel import Kernel
 from .yardstick_scores import Samples, blanks, out_of_scope, slots
 
 CHAT, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
-SWEEP = ("0.4x1", "2.5x1", "1x3")
+SWEEP = ("0.4x1", "2x2")
 GUESSES = ("commonest", "median", "before")
 
 
@@ -102,6 +102,7 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
     far_behind = metric != "loss" and max(untrained) < report["after"][metric] / 2
     test = data / (job.test or job.train.replace("train", "test"))
     fixed = {"data.eval_source": str(test), "training.eval_strategy": "no", "training.extra_minutes": 0}
+    fixed |= {"training.mixed_precision": "bf16"} if sweep else {}  # Several times as fast on a recent CPU.
     with Kernel(folder / "sweep", cell_seconds=None) as kernel:
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
         kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
