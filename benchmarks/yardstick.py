@@ -1,6 +1,6 @@
 """The defaults and the verdict on public tasks, judged on test rows that the notebook never sees.
 
-python -m benchmarks.yardstick DATA RUNS [JOB ...] [--sweep RATExEPOCHS ...] [--set key=value ...]
+python -m benchmarks.yardstick DATA RUNS [JOB ...] [--sweep RATExEPOCHS ...] [--bf16]
 
 A job's notebook gets only the goal, the training file and any model. A second notebook, whose evaluation data is
 the test file, then measures the saved adapter and the baselines, and trains each point of the sweep on all rows:
@@ -21,7 +21,9 @@ from tests.support.kernel import Kernel
 from .yardstick_scores import Samples, blanks, out_of_scope, slots
 
 CHAT, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
+INTENTS = {"data.prompt_column": "text", "data.response_column": "category"}
 SWEEP = ("0.4x1", "2x2")
+BF16 = {"hardware.gpu": "L4", "training.mixed_precision": "bf16"}  # Over twice as fast on a recent CPU.
 GUESSES = ("commonest", "median", "before")
 
 
@@ -31,6 +33,7 @@ class Job(NamedTuple):
     model: str = ""
     more_scores: Callable[[Samples], dict[str, float]] = lambda _: {}
     test: str = ""
+    columns: dict[str, str] = {}  # Where the page asks for them.  # noqa: RUF012
 
 
 JOBS = {
@@ -39,7 +42,7 @@ JOBS = {
     "bank77_few": Job("classifier", "bank77_few_train.csv", test="banking77_test.csv"),
     "clinc": Job("classifier", "clinc_train.csv", more_scores=out_of_scope),
     "digits": Job("images", "written_digits_train.zip", "facebook/dinov2-small"),
-    "bank77_chat": Job("extraction", "bank77_few_train.csv", CHAT),
+    "bank77_chat": Job("extraction", "bank77_few_train.csv", CHAT, columns=INTENTS),
     "weather": Job("extraction", "weather_train.csv", CHAT, slots),
     "scan": Job("extraction", "scan_train.csv", T5),
     "instructions": Job("extraction", "instructions_train.jsonl", CHAT),
@@ -87,9 +90,9 @@ def is_contradicted(grade: str, leads: dict[str, int]) -> bool:
     return {"good": worst < 1, "fair": worst < 0 or guess < 1, "poor": worst >= 0}.get(grade, False)
 
 
-def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[str]) -> dict[str, object]:
+def run_job(job: Job, data: Path, folder: Path, sweep: list[str], bf16: bool) -> dict[str, object]:
     given = {"data.source": str(data / job.train)} | ({"model.id": job.model} if job.model else {})
-    recipe = Recipe().override(with_goal(job.goal, given)).override(changes)
+    recipe = Recipe().override(with_goal(job.goal, given | job.columns)).override(BF16 if bf16 else {})
     with Kernel(folder / "default", cell_seconds=None) as kernel:
         shown = kernel.run_all(build(recipe).save(kernel.folder / "run.ipynb")[0], "evaluate")
         (folder / "shown.txt").write_text(shown, encoding="utf-8")
@@ -102,7 +105,7 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], changes: list[
     far_behind = metric != "loss" and max(untrained) < report["after"][metric] / 2
     test = data / (job.test or job.train.replace("train", "test"))
     fixed = {"data.eval_source": str(test), "training.eval_strategy": "no", "training.extra_minutes": 0}
-    fixed |= {"training.mixed_precision": "bf16"} if sweep else {}  # Several times as fast on a recent CPU.
+    fixed |= BF16 if sweep else {}
     with Kernel(folder / "sweep", cell_seconds=None) as kernel:
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
         kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
@@ -130,10 +133,10 @@ def main() -> None:
     parser.add_argument("runs", type=Path)
     parser.add_argument("jobs", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--sweep", nargs="*", default=SWEEP)
-    parser.add_argument("--set", nargs="*", default=[], help="changes to the recipe")
+    parser.add_argument("--bf16", action="store_true", help="train the default in bfloat16, as the sweep is")
     options = parser.parse_args()
     for name in options.jobs or JOBS:
-        result = run_job(JOBS[name], options.data.resolve(), options.runs / name, options.sweep, options.set)
+        result = run_job(JOBS[name], options.data.resolve(), options.runs / name, options.sweep, options.bf16)
         print(name, json.dumps(result), flush=True)
 
 

@@ -19,7 +19,7 @@ def share_unlike(known: Sequence[str], asked: Sequence[str]) -> float:
     holders = Counter(word for words in texts for word in words)
     # A known text's word is unseen where no other text has it.
     usual = sorted(sum(holders[word] == 1 for word in words) / len(words) for words in texts)
-    new = [words for text in asked if (words := set(words_of(text[:TFIDF_CHARACTERS])))]
+    new = [set(words) for text in asked if (words := words_of(text[:TFIDF_CHARACTERS]))]
     if len(usual) < 1 / USUAL_SHARE or not new:
         return 0
     most = usual[int((1 - USUAL_SHARE) * len(usual))]

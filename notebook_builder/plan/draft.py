@@ -134,7 +134,7 @@ class Draft:
     @property
     def has_last_pass(self) -> bool:
         """Whether the rows that were held back are learned at the end. The user's evaluation rows never are."""
-        held_back = self.validates or self.workload.head or not self.data.selection.evaluation
+        held_back = self.validates or self.workload.own_validation or not self.data.selection.evaluation
         limited = self.recipe.training.time_limit_minutes
         return bool(self.workload.last_pass and self._has_open_end and held_back and not limited)
 

@@ -52,6 +52,7 @@ class Workload:
     # From the steps and the plan's rate_scale. None: the method's default suits any rows.
     learning_rate: Callable[[int, float], Choice] | None = None
     validates: bool = False  # Whether validation rows can decide how long to train.
+    own_validation: bool = False  # Whether the task sets rows aside for choices of its own.
     last_pass: bool = False  # Whether the rows that were held back can be learned at the end.
     rate_scale: float = 1  # The learning rate that it needs, against a decoder's of the same width.
     sharing: Mapping[str, int] = field(default_factory=dict)  # Where it was measured; see measure_sharing.

@@ -72,6 +72,7 @@ def rows_with_targets(data: DataFacts, recipe: Recipe, encoder: bool = False) ->
         needs=steps_for_head(workload.count, encoder),
         learning_rate=_learning_rate,
         rate_scale=1 if encoder else 0.5,
+        own_validation=head.problem_type != "regression",
         last_pass=True,
         extras=("labels",),
         chats=False,

@@ -95,7 +95,10 @@ def test_doubtful_labels_are_named(plan, tmp_path):
 
 
 def test_trying_rates_is_part_of_the_estimate(plan):
-    plain, trying = plan(intents(8, 30)), plan(intents(8, 30), {"optimizer.try_learning_rates": True})
+    fixed = {"training.max_steps": 200}  # So there is no last pass.
+    plain, trying = (
+        plan(intents(8, 30), fixed | {"optimizer.try_learning_rates": on}) for on in (False, True)
+    )
     assert trying.minutes[1] == pytest.approx(plain.minutes[1] * (1 + 90 / plain.steps))
     assert "90 steps" in said(trying, "optimizer.try_learning_rates")
 
