@@ -1,6 +1,7 @@
 # The public names, each with the file that holds it. __init__.py reads this.
 from .documents.writing import as_writer as as_writer
 from .documents.writing import write_questions as write_questions
+from .evaluate.drift import warn_of_drift as warn_of_drift
 from .evaluate.grading import ACCURACY as ACCURACY
 from .evaluate.grading import MACRO_F1 as MACRO_F1
 from .evaluate.metric import EXACT_MATCH as EXACT_MATCH
@@ -30,8 +31,16 @@ from .export.results import copy_exports_to_drive as copy_exports_to_drive
 from .export.results import download_results as download_results
 from .export.results import zip_adapter as zip_adapter
 from .infer.answer_file import answer_file as answer_file
-from .infer.assistant import Assistant as Assistant
-from .infer.assistant import TextAssistant as TextAssistant
+from .infer.answer_file import predict_file as predict_file
+from .infer.classifiers import ClassificationPredictor as ClassificationPredictor
+from .infer.image_classifiers import ImageClassificationPredictor as ImageClassificationPredictor
+from .infer.images import ImagePredictor as ImagePredictor
+from .infer.loading import load as load
+from .infer.predictor import Predictor as Predictor
+from .infer.reward import RewardPredictor as RewardPredictor
+from .infer.speech import SpeechPredictor as SpeechPredictor
+from .infer.text import Seq2SeqPredictor as Seq2SeqPredictor
+from .infer.text import TextPredictor as TextPredictor
 from .io.embedded_data import find_rows as find_rows
 from .io.embedded_data import unpack_rows as unpack_rows
 from .io.rows import usual_system_prompt as usual_system_prompt
@@ -68,18 +77,14 @@ from .speed.layers import lean_adapter as lean_adapter
 from .speed.recomputing import selective_recompute as selective_recompute
 from .speed.row_attention import row_attention as row_attention
 from .speed.shared_prefixes import shared_prefixes as shared_prefixes
-from .tasks.classification import ClassificationAssistant as ClassificationAssistant
 from .tasks.classification import ClassificationTask as ClassificationTask
-from .tasks.image_classification import ImageClassificationAssistant as ImageClassificationAssistant
 from .tasks.image_classification import ImageClassificationTask as ImageClassificationTask
-from .tasks.images import ImageAssistant as ImageAssistant
 from .tasks.images import ImageTask as ImageTask
 from .tasks.preferences import DPOTask as DPOTask
 from .tasks.preferences import KTOTask as KTOTask
 from .tasks.preferences import RewardModelTask as RewardModelTask
 from .tasks.questions import QuestionTask as QuestionTask
 from .tasks.rollouts import RolloutTask as RolloutTask
-from .tasks.speech import SpeechAssistant as SpeechAssistant
 from .tasks.speech import SpeechTask as SpeechTask
 from .tasks.supervised import Seq2SeqTask as Seq2SeqTask
 from .tasks.supervised import SupervisedTask as SupervisedTask
@@ -122,6 +127,8 @@ from .train.heads import expect_new_head as expect_new_head
 from .train.heads import head_arguments as head_arguments
 from .train.heads import with_head as with_head
 from .train.last_pass import LastPass as LastPass
+from .train.last_pass import before_last_pass as before_last_pass
+from .train.last_pass import has_learned as has_learned
 from .train.models import free_model as free_model
 from .train.models import keeping_float32 as keeping_float32
 from .train.processes import join_processes as join_processes

@@ -13,14 +13,14 @@ from ..train.runs import Run
 from .metric import Metric, Outcome
 from .predictions import write_predictions
 from .tables import likely_range, score_table
-from .verdict import BEFORE_LAST_PASS
+from .verdict import ALREADY_LEARNED, BEFORE_LAST_PASS
 
 
 def report(
     run: Run, task: Task, metrics: Sequence[Metric], before: Outcome, after: Outcome
 ) -> dict[str, object]:
     """Show the verdict, the curves and the tables. Write report.json and predictions.csv, and return the report."""
-    verdict = task.verdict(run, metrics, before, after)
+    verdict = ALREADY_LEARNED if run.began_with_held_out else task.verdict(run, metrics, before, after)
     print(verdict.text)
     if run.chose_step:
         print("These rows also chose when to stop, so the scores are a little too good.")

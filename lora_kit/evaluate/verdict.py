@@ -38,6 +38,14 @@ class Verdict(NamedTuple):
         return self._replace(cause=cause, advice=advice)
 
 
+ALREADY_LEARNED = Verdict(
+    "unknown",
+    "The earlier adapter has learned these held-out rows, so their scores are too good.",
+    "held_out_rows_were_learned",
+    "Give a file of new rows to measure on.",
+)
+
+
 def give_verdict(
     run: Run,
     metrics: Sequence[Metric],

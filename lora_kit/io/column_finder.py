@@ -56,12 +56,19 @@ def list_columns(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:60]) for name in names[:30]) + more
 
 
+def is_binary(cell: object) -> bool:
+    """Some writers of Parquet store text as bytes too."""
+    return isinstance(cell, bytes) and cell.decode(errors="ignore").encode() != cell
+
+
 class ColumnFinder(Noted):
     """It notes each choice between two readings, and the columns that are not used."""
 
     def __init__(self, columns: Sequence[str], sample: Iterable[Record]) -> None:
         super().__init__()
-        self.columns, self.sample = list(columns), list(sample)
+        self.sample = list(sample)
+        binary = {column for record in self.sample for column, cell in record.items() if is_binary(cell)}
+        self.columns = [column for column in columns if column not in binary]
 
     def values(self, column: str) -> list[object]:
         return [record[column] for record in self.sample if record.get(column) not in (None, "", [])]

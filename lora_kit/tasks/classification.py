@@ -1,7 +1,7 @@
 """Learning a label, several labels or a number for each text, with a classification head."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import cast
@@ -15,7 +15,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer
 from ..evaluate.classifier_baselines import measure_baselines
 from ..evaluate.classifier_metrics import METRICS_BY_PROBLEM, accuracy_by_confidence
 from ..evaluate.classifiers import CLASSIFIERS, LabelClassifier, Regressor
-from ..evaluate.metric import Answer, Metric, Outcome
+from ..evaluate.metric import Metric, Outcome
 from ..evaluate.predictions import (
     confidence_table,
     label_table,
@@ -24,11 +24,11 @@ from ..evaluate.predictions import (
     worst_mistakes,
 )
 from ..evaluate.verdict import Verdict, give_verdict
-from ..export.card_code import CardCode
 from ..export.classifier_export import is_encoder
-from ..infer.assistant import Assistant, texts_of
+from ..infer.classifiers import ClassificationPredictor
+from ..infer.config import PredictorConfig
 from ..io.targets import Targets
-from ..io.types import Message, Row
+from ..io.types import Row
 from ..runtime.preflight import Environment
 from ..tokens.classifying import (
     encode_labelled,
@@ -62,7 +62,7 @@ class ClassificationTask(Task[Item]):
     """Texts, or pairs of texts, with their `targets`. `class_weights` makes rare labels count for more."""
 
     classifiers: Mapping[str, Callable[..., LabelClassifier | Regressor]] = CLASSIFIERS
-    loader = "AutoModelForSequenceClassification"
+    predictor_class: type[ClassificationPredictor] = ClassificationPredictor
     pipeline_tag = "text-classification"
 
     def __init__(
@@ -135,7 +135,7 @@ class ClassificationTask(Task[Item]):
         if self.tuning:
             kept = [at for at in range(len(trainer.train_dataset)) if at not in self.tuning.left_out]
             trainer.train_dataset = trainer.train_dataset.select(kept)
-        self.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
+        self.classifier.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
 
     def identity(self) -> tuple[object, ...]:
         return (self.classifier.class_weights, bool(self.tuning.first_weights)) if self.tuning else ()
@@ -166,13 +166,6 @@ class ClassificationTask(Task[Item]):
         self.last_rows, left_out = rows, self.tuning.left_out
         validation = [self.train_data[at] for at in sorted(left_out - set(self.tuning.wrong_labels))]
         return held_out + validation, [item for at, item in enumerate(self.train_data) if at not in left_out]
-
-    def follow(self, adapter: Path) -> None:
-        """Answer as this adapter's head.json says, if there is one."""
-        if (file := adapter / "head.json").exists():
-            head = json.loads(file.read_bytes())
-            self.classifier.at_least_one = head.get("at_least_one", False)
-            self.classifier.offsets = torch.tensor(head["offsets"]) if "offsets" in head else None
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return self.classifier.measure(model, self.eval_rows)
@@ -216,6 +209,7 @@ class ClassificationTask(Task[Item]):
         return [*by_label, confidence_table(accuracy_by_confidence(after)), worst_mistakes(metrics, after)]
 
     def save(self, model: PeftModel, adapter: Path) -> None:
+        super().save(model, adapter)
         head = describe_head(model)
         if self.classifier.at_least_one:
             head["at_least_one"] = True
@@ -223,39 +217,26 @@ class ClassificationTask(Task[Item]):
             head["offsets"] = self.classifier.offsets.tolist()
         write_json(adapter / "head.json", head)
 
-    def usage(self, card: CardCode) -> str:
-        return card.for_classifier(self.targets, pairs=len(texts_to_classify(self.train_rows[0])) == 2)
+    def predictor_config(self, model: PreTrainedModel) -> PredictorConfig:
+        pairs = len(texts_to_classify(self.train_rows[0])) == 2
+        return replace(super().predictor_config(model), system_prompt="", tools=None, pairs=pairs)
+
+    def example(self) -> object:
+        texts = texts_to_classify(self.example_row())
+        return tuple(texts) if len(texts) > 1 else texts[0]
+
+    def export_limits(self) -> list[str]:
+        limits = {
+            "apply the fitted threshold in head.json": self.classifier.offsets is not None,
+            "choose among several labels: keep those over 0.5, or else the likeliest": self.classifier.at_least_one,
+        }
+        return [limit for limit in limits if limits[limit]]
 
     def prepare_merged(self, model: PreTrainedModel) -> None:
         keep_head_in_float32(model)
-        self.follow(self.env.folder / "adapter")
+        self.classifier.follow(self.env.folder / "adapter")
         # With several GPUs, only their processes have loaded a model before.
         self.limit_reading(model)
 
     def require_fit(self, model: PreTrainedModel, adapter: Path) -> None:
         require_same_head(model, adapter)
-        self.follow(adapter)
-
-    def responder(self) -> LabelClassifier | Regressor:
-        return self.classifier
-
-
-class ClassificationAssistant(Assistant):
-    """Classifies with the saved adapter. `text` is that of a held-out row."""
-
-    def __init__(self, model: PeftModel, adapter: Path, task: ClassificationTask) -> None:
-        super().__init__(model, adapter, task)
-        texts, self.opening = texts_to_classify(self.row), []
-        self.text = tuple(texts) if len(texts) > 1 else texts[0]
-
-    def answer(
-        self, texts: str | tuple[str, ...] | list[str | tuple[str, ...]], details: bool = False
-    ) -> str | Answer | list[str] | list[Answer]:
-        """An answer for one text, or a list for a list. A pair of texts is a tuple. `details` adds any confidence."""
-        asked: list[list[Message]] = [
-            [{"role": "user", "content": text} for text in ([each] if isinstance(each, str) else each)]
-            for each in ([texts] if isinstance(texts, str | tuple) else texts)
-        ]
-        answers = self.ask(asked)
-        shown = answers if details else texts_of(answers)
-        return shown[0] if isinstance(texts, str | tuple) else shown

@@ -1,22 +1,33 @@
 """Learning the rows that were held back, once they have served for choosing and measuring."""
 
+import json
 import math
 import random
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
+from pathlib import Path
 from typing import Generic, cast
 
 import torch
 from datasets import Dataset, concatenate_datasets
+from peft import PeftModel
 from safetensors.torch import load_file, save_file
+from torch import distributed
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
+from ..io.fingerprints import fingerprint_rows
+from ..io.types import Row
 from ..runtime.hardware import OUT_OF_MEMORY
+from ..runtime.process import out_of_date
 from ..tasks.task import Item, Task
 from ..tokens.encoders import Tokens
-from .brief_runs import Weights, briefly, copy_weights, restore_weights
+from .adapters import fetch_adapter
+from .base_settings import BASE_SETTINGS
+from .brief_runs import briefly, copy_weights, restore_weights
 from .files import atomic_write
 from .output_folder import MEASURED
 from .runs import Run
@@ -29,42 +40,58 @@ MAX_RATE = 0.5  # Of the run's learning rate.
 class LastPass(TrainerCallback, Generic[Item]):
     """Has save_adapter train briefly on the `held_out` and `validation` rows, mixed with as many old ones.
 
-    The saved adapter has then learned every row. The model in memory stays the one that has not seen the
-    held-out rows, so that it can be measured on them. With `for_merging`, the saved one's answers are noted too.
+    The saved adapter has then learned every row, so measure it inside before_last_pass. With `for_merging`,
+    the run also notes how the saved one answers, as `saved_outcome`.
     """
 
     held_out: list[Item]
     validation: list[Item] | None = None
     for_merging: bool = False
 
-    def learn(self, trainer: Trainer, run: Run, task: Task[Item]) -> Weights | None:
-        """Finish the model and teach it the rows. Returns the weights to measure, where those are others."""
+    def learn(self, trainer: Trainer, run: Run, task: Task[Item]) -> None:
+        """Finish the model, and teach it the rows."""
         model = trainer.model
         trained = copy_weights(model)
         task.finish(model)
         new, old = task.last_pass_data(model, self.held_out, self.validation or [])
         passes, replayed = plan_last_pass(len(new), len(old), run.progress["epochs"])
         if not (passes and run.progress["finished"]) or trainer.args.max_steps > 0:
-            return None
+            return
         finished = copy_weights(model)
         restore_weights(model, trained)
         print(f"A last pass learns the {len(new):,} rows that were held back.")
         if not train_on(trainer, run, mix(trainer, task, new, old, passes, replayed)):
             print("⚠️ That pass failed, so the adapter is saved without it.")
             restore_weights(model, finished)
-            return None
+            return
         task.finish_again(model)
         run.progress["learned_held_out"] = bool(self.held_out)
         if self.held_out and trainer.args.should_save:
             with atomic_write(run.folder / MEASURED) as file:
                 save_file(finished, file)
-        return finished if self.held_out else None
 
-    def go_back(self, trainer: Trainer, run: Run, task: Task[Item], measured: Weights | None) -> None:
-        """From the saved weights to those that are measured."""
-        if run.progress["learned_held_out"]:
-            run.saved_outcome = task.measure(trainer.model) if self.for_merging else None
-            restore_weights(trainer.model, measured or load_file(run.folder / MEASURED))
+
+@contextmanager
+def before_last_pass(model: PeftModel, run: Run) -> Iterator[None]:
+    """Inside this, the model has the weights that have not learned the held-out rows."""
+    if distributed.is_initialized():
+        distributed.barrier()  # The first process writes them.
+    measured = load_file(run.folder / MEASURED) if run.progress["learned_held_out"] else {}
+    live = dict(model.named_parameters())
+    if any(name not in live or live[name].shape != values.shape for name, values in measured.items()):
+        raise RuntimeError(out_of_date("Train"))
+    saved = {name: live[name].detach().to("cpu", copy=True) for name in measured}
+    restore_weights(model, measured)
+    try:
+        yield
+    finally:
+        restore_weights(model, saved)
+
+
+def has_learned(adapter: str | Path, rows: list[Row]) -> bool:
+    """Whether an earlier adapter learned these very rows in its last pass."""
+    file = fetch_adapter(adapter) / BASE_SETTINGS
+    return file.exists() and json.loads(file.read_bytes()).get("held_out") == fingerprint_rows(rows)
 
 
 def mix(

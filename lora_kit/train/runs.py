@@ -70,6 +70,7 @@ class Run:
         self.folder, self.adapter, self.resumed_from, self.peak_bytes = folder, folder / "adapter", 0, 0
         self.progress = no_progress()
         self.chose_step = False  # Whether the held-out rows decided where training ended.
+        self.began_with_held_out = False  # Whether it goes on from an adapter that has learned those rows.
         self.saved_outcome: Outcome | None = None  # Of the saved adapter, where it is not the measured one.
         self.settings: dict[str, dict[str, object]] = {}  # What the libraries were given, for the card.
         self.resume_point: Path | None = None  # The finished adapter, or else the newest whole checkpoint.

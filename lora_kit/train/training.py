@@ -83,20 +83,20 @@ def add_callbacks(trainer: Trainer, run: Run, task: Task, checkpoint_repository:
 
 def save_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | None = None) -> None:
     """Write the adapter with its tokenizer, prompt format and decoding, so that it answers elsewhere as here."""
-    model, last_pass, measured = trainer.model, callbacks_of(trainer, LastPass), None
+    model, last_pass = trainer.model, callbacks_of(trainer, LastPass)
     if run.resume_point != run.adapter:
         for callback in callbacks_of(trainer, callbacks.KeepsWeights):
             callback.restore(model)
         if last_pass:
-            measured = last_pass[0].learn(trainer, run, task)
+            last_pass[0].learn(trainer, run, task)
         else:
             task.finish(model)
     drop_optimizer(trainer)  # Its memory is needed for measuring.
     is_saved = run.resume_point == run.adapter and (run.adapter / BASE_SETTINGS).exists()
     if trainer.args.should_save and not is_saved:
         write_adapter(trainer, run, task, start)
-    if last_pass:
-        last_pass[0].go_back(trainer, run, task, measured)
+    if run.progress["learned_held_out"] and any(each.for_merging for each in last_pass):
+        run.saved_outcome = task.measure(model)
 
 
 def write_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | None) -> None:
@@ -108,7 +108,9 @@ def write_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | 
         trainer.processing_class.save_pretrained(adapter)
         if model.can_generate():
             model.generation_config.to_json_file(adapter / "generation_config.json")
-        save_base_settings(adapter, model, fingerprint_rows(task.train_rows))
+        learned = run.progress["learned_held_out"] or run.began_with_held_out
+        held_out = fingerprint_rows(task.eval_rows) if learned else ""
+        save_base_settings(adapter, model, fingerprint_rows(task.train_rows), held_out)
         if start:
             start.convert(adapter)
         task.save(model, adapter)

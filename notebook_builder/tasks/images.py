@@ -70,6 +70,11 @@ def _as_loaded(model: ModelFacts, part: Part) -> ModelFacts:
     return replace(model, architecture=loaded, total_parameters=model.total_parameters + added)
 
 
+def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+    needs, resolution = DataNeeds(("image",)), recipe.media.resolution
+    return needs if resolution == "auto" else needs._replace(resolution=resolution)
+
+
 def _settle(recipe: Recipe, model: ModelFacts, selection: Selection) -> MediaEncoding | None:
     if not model.vision:
         return None
@@ -98,7 +103,7 @@ def _choose_resolution(vision: Vision, selection: Selection, limit: int) -> tupl
         return FOR_UNSEEN, "the images cannot be seen from here"
     resolution = max(MIN_RESOLUTION, math.ceil(sides[len(sides) * 9 // 10] / 64) * 64)
     reason = "holds nine images in ten"
-    if resolution > limit:
+    if resolution >= limit:
         resolution = limit
         reason = "enough to tell labels apart" if limit == FOR_LABELS else "enough to read print"
     while resolution > MIN_RESOLUTION:
@@ -187,7 +192,7 @@ TASK = Task(
     name="images",
     method="sft",
     config="TrainingArguments",
-    needs=DataNeeds(("image",)),
+    needs=_needs,
     encoder=TaskEncoder(_make_encoder, _check_rows, _settle),
     workload=_workload,
     as_trained=lambda model, recipe, workload: with_tower(model, recipe),

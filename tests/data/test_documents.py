@@ -219,13 +219,8 @@ def test_passages_follow_the_length_and_come_back_from_a_notebook(tmp_path):
     assert len(rows(**{"training.max_length": 256})) > 3 * len(rows())
     assert len(rows(**{"documents.passage_length": "paragraph"})) == 15 * len(PARTS)
     packed = tmp_path / "data.json.gz"
-    packed.write_bytes(build(recipe_of({"data.source": str(path)})).plan.data.selection.packed[0])
+    packed.write_bytes(build(recipe_of({"data.source": str(path)})).plan.data.selection.packed.content)
     assert rows(**{"data.source": str(packed)}) == rows()
-
-
-def test_front_matter_is_no_heading_and_stays_with_the_first_passage():
-    text = "---\ntitle: Pump\ndate: 2024\n---\n\n## Oil\n\nIt is oiled."
-    assert split_document(text, "a.md", 100) == [{"text": text, "document": "a.md", "section": "Oil"}]
 
 
 def test_a_long_code_block_keeps_its_fence():

@@ -23,7 +23,7 @@ def classifier(short_run, tmp_path):
 
 
 def test_it_learns_labels_and_answers_alike_in_the_notebook_the_card_and_a_pipeline(
-    classifier, kernel, report, adapter, tmp_path
+    classifier, kernel, report, adapter, assert_same_at_home, tmp_path
 ):
     files = colour_folders(150)
     files |= {
@@ -49,9 +49,7 @@ def test_it_learns_labels_and_answers_alike_in_the_notebook_the_card_and_a_pipel
     kernel.execute("from transformers import pipeline")
     best = kernel.value("pipeline('image-classification', 'out/merged')('picture.jpg')[0]")
     assert best == {"label": "green", "score": pytest.approx(confidence, abs=1e-4)} and label == "green"
-    code = re.search(r"```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.S)[1]
-    label, probability = re.search(r"([a-z]+) ([\d.]+)\s*$", kernel.execute(code)).groups()
-    assert (label, float(probability)) == ("green", pytest.approx(confidence, abs=1e-4))
+    assert_same_at_home([str(tmp_path / "picture.jpg")], tmp_path / "new.zip")
 
 
 @pytest.mark.parametrize(

@@ -69,12 +69,21 @@ def test_the_saved_adapter_has_learned_the_held_out_rows_and_the_measured_one_ne
         assert kernel.value("run.saved_outcome.loss") == pytest.approx(kernel.value("saved_loss"), rel=1e-3)
         return
 
+    kernel.run("evaluate")  # With the saved adapter loaded, which must stay as it is.
+    assert report()["after"] == pytest.approx(first["after"])
+    assert kernel.value("measure_loss(model, task.eval_data).loss") == pytest.approx(
+        kernel.value("saved_loss")
+    )
     assert "finished already" in kernel.run_all(until="evaluate")
     assert report()["after"] == pytest.approx(first["after"])
     (tmp_path / "out/measured.safetensors").unlink()
     assert "it cannot be measured" in kernel.run_all(until="evaluate")
     assert report()["after"] == pytest.approx(first["after"])
     assert_same(adapter(), weights)
+
+    further = {"model.adapter": str(tmp_path / "out/adapter"), "output.output_dir": "further"}
+    kernel.run_all(notebook(further, rows=facts), until="evaluate")
+    assert report("further")["verdict"]["cause"] == "held_out_rows_were_learned"
 
 
 def test_evaluation_data_is_never_learned(notebook, kernel, report, tmp_path):

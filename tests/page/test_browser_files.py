@@ -1,6 +1,7 @@
 """From a zip of images, a zip of audio or several documents, through the page, to a notebook."""
 
 import json
+import re
 
 import pytest
 
@@ -35,6 +36,26 @@ def test_a_zip_of_images_becomes_a_notebook_which_opens_again(visit, tmp_path):
     other = visit()
     other.choose_file("Open a recipe", tmp_path / "earlier.ipynb")
     assert rows_in(other.download()) == rows_in(notebook)
+
+
+def test_a_dropped_folder_keeps_its_labels(visit, tmp_path):
+    for name, content in colour_folders(330, (8, 8)).items():  # A browser lists 100 files at a time.
+        (tmp_path / "colours" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "colours" / name).write_bytes(content)
+    visitor = visit()
+    visitor.click("Images", "radio")
+    browser = visitor.page.context.new_cdp_session(visitor.page)
+    dragged = {"items": [], "files": [str(tmp_path / "colours")], "dragOperationsMask": 1}
+    with visitor.page.expect_response(re.compile("page/upload")):
+        for step in ("dragEnter", "dragOver", "drop"):
+            browser.send("Input.dispatchDragEvent", {"type": step, "x": 200, "y": 200, "data": dragged})
+    visitor.page.locator("#data-facts", has_text="colours.zip").wait_for()
+    assert "330 rows" in visitor.text("data-facts")
+    assert {row["messages"][-1]["content"] for row in rows_in(visitor.download())["train"]} == {
+        "red",
+        "green",
+        "blue",
+    }
 
 
 def test_a_zip_of_audio_becomes_a_notebook(visit, tmp_path):

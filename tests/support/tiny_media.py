@@ -165,6 +165,22 @@ def clip(pitch=440, seconds=0.3, rate=16_000, channels=1, format="WAV"):
     return file.getvalue()
 
 
+def voice_memo(seconds=1.0, format="ipod", **tags):
+    """A tone in AAC: as M4A, or bare with the format adts."""
+    import av
+
+    tone = (0.5 * numpy.sin(2 * numpy.pi * 440 * numpy.arange(round(seconds * 44_100)) / 44_100)).astype(
+        "float32"
+    )
+    frame = av.AudioFrame.from_ndarray(tone[None], "fltp", "mono")
+    frame.sample_rate = 44_100
+    with av.open(file := io.BytesIO(), "w", format) as memo:
+        memo.metadata.update(tags)
+        stream = memo.add_stream("aac", 44_100, layout="mono")
+        memo.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
 def as_csv(*lines):
     csv.writer(text := io.StringIO()).writerows(lines)
     return text.getvalue()

@@ -15,7 +15,14 @@ from tokenizers.processors import TemplateProcessing
 
 from tests.support.tiny_families import ALL_FAMILIES, FAMILIES, SEQ2SEQ_FAMILIES, SIZES
 
-__all__ = ["FAMILIES", "SEQ2SEQ_FAMILIES", "chat_template", "make_tiny_model", "make_tiny_tokenizer"]
+__all__ = [
+    "FAMILIES",
+    "SEQ2SEQ_FAMILIES",
+    "chat_template",
+    "fix_weights",
+    "make_tiny_model",
+    "make_tiny_tokenizer",
+]
 
 # Qwen's and Llama 3's way to split words, which transformers imposes on some Qwen checkpoints.
 WORD_PATTERN = (
@@ -139,4 +146,21 @@ def make_tiny_model(folder, family):
             model.config.tie_word_embeddings = False
     model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
     model.to(torch.bfloat16).save_pretrained(folder)
+    return folder
+
+
+def fix_weights(folder):
+    """Weights that no later release of torch or transformers draws differently, for adapters that are kept."""
+    import zlib
+
+    import numpy
+    import torch
+    from safetensors.torch import load, save_file
+
+    weights = load((file := Path(folder, "model.safetensors")).read_bytes())
+    for name, weight in weights.items():
+        if weight.ndim > 1:
+            values = numpy.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.1, weight.shape)
+            weights[name] = torch.from_numpy(values).to(weight.dtype)
+    save_file(weights, file, metadata={"format": "pt"})
     return folder
