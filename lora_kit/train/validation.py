@@ -24,7 +24,7 @@ from .runs import Check, Run
 from .schedule import MAX_VALIDATION_ROWS, count_validation
 
 MIN_GAIN = 0.05  # Of the loss or of the wrong answers. Less is no improvement.
-PATIENCE = 2  # Checks without one.
+PROSE = ("long_text", "plain_text")
 MAX_GROWTH = 10  # Times the planned steps.
 MIN_INTERVAL = 10
 DECAY_SHARE = 0.25  # The decay lasts at least this share of the added steps.
@@ -33,7 +33,7 @@ CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likel
 
 def has_one_answer(task: SupervisedTask) -> bool:
     """Whether an answer is plainly right or wrong. The loss then misleads, since it punishes being sure."""
-    return task.is_exact or task.kind not in ("short_text", "long_text", "plain_text")
+    return task.is_exact or task.kind not in ("short_text", *PROSE)
 
 
 def split_validation(task: SupervisedTask) -> tuple[list[Tokens], list[Tokens]]:
@@ -66,6 +66,7 @@ class TrainWhileImproving(KeepsWeights):
         self.task, self.minutes, self.exact = task, minutes, has_one_answer(task)
         sample = task.train_data[:: len(task.train_data) // MAX_VALIDATION_ROWS + 1]
         self.rows = validation or (sample if self.exact else [])
+        self.patience = 1 if task.kind in PROSE else 2  # Over many tokens the loss is smooth.
         self.name = "validation rows" if validation else "training rows"
 
     def attach(self, trainer: Trainer) -> None:
@@ -123,7 +124,7 @@ class TrainWhileImproving(KeepsWeights):
         progress = self.run.progress
         most = min((MAX_GROWTH - 1) * self.planned, 60 * self.minutes / step_seconds / (1 + DECAY_SHARE))
         more = min(max(self.interval, MIN_INTERVAL, step // 6), int(most) - progress["held_steps"])
-        if not is_improving([check["log_probs"] for check in progress["checks"]], self.exact):
+        if not is_improving([check["log_probs"] for check in progress["checks"]], self.exact, self.patience):
             progress["ended_by"] = "plateau"
             print(f"Step {step}: the {self.name} no longer improve, so the schedule runs to its end.")
         elif more < 1:
@@ -149,11 +150,11 @@ class TrainWhileImproving(KeepsWeights):
         return self.best()["step"] if chance_of_gain(gaps) <= SIGNIFICANCE else None
 
 
-def is_improving(checks: Sequence[Sequence[float]], exact: bool) -> bool:
-    """Whether one of the last checks set a new low of the loss or, for `exact` answers, of the wrong ones."""
+def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int = 2) -> bool:
+    """Whether one of the last `patience` checks set a new low of the loss or, for `exact` answers, of the wrong ones."""
     curves = [[-sum(check) for check in checks]]
     if exact:
         curves.append([sum(each <= CERTAIN for each in check) for check in checks])
         if curves[1][-1] <= len(checks[-1]) // 50:  # Nothing is left to learn.
             return False
-    return any(min(curve[-PATIENCE:]) < (1 - MIN_GAIN) * min(curve[:-PATIENCE]) for curve in curves)
+    return any(min(curve[-patience:]) < (1 - MIN_GAIN) * min(curve[:-patience]) for curve in curves)

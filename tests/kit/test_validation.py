@@ -40,6 +40,13 @@ def test_what_counts_as_improving(checks, exact, improving):
     assert is_improving(checks, exact) == improving
 
 
+def test_prose_that_only_gained_in_its_first_steps_trains_as_planned(tmp_path):
+    callback, _, _ = started(tmp_path, kind="long_text")
+    note(callback, check(40, 3), check(40, 1.8), check(40, 1.75))
+    callback.decide(60, 1)
+    assert (callback.run.progress["ended_by"], callback.run.progress["held_steps"]) == ("plateau", 0)
+
+
 def test_validation_rows_are_spread_over_the_labels_and_spare_rare_labels_and_copies():
     task = task_of([at % 10 for at in range(400)] + [77] * 4)
     task.train_data += task.train_data[:100]

@@ -33,7 +33,7 @@ def test_a_run_that_still_improves_goes_on_and_resumes_to_the_same_end(notebook,
     kernel.edit("train", "callbacks = [", BREAK_AT_STEP.lstrip())
     kernel.execute("break_at = None")
     assert "validation rows still improve" in kernel.run_all(until="evaluate")
-    whole, planned = report(), kernel.value("callbacks[-2].planned")
+    whole, planned = report(), kernel.value("callbacks[-1].planned")
     assert whole["added_steps"] > 0
     assert whole["steps"] >= planned + whole["added_steps"]
     assert kernel.value("[len(validation), len(trainer.train_dataset), len(task.eval_data)]") == [18, 162, 20]
