@@ -38,22 +38,21 @@ MAX_RATE = 0.5  # Of the run's learning rate.
 
 @dataclass
 class LastPass(TrainerCallback, Generic[Item]):
-    """Has save_adapter train briefly on the `held_out` and `validation` rows, mixed with as many old ones.
+    """Has save_adapter train briefly on the `held_out` rows and any validation rows, mixed with as many old ones.
 
     The saved adapter has then learned every row, so measure it inside before_last_pass. With `for_merging`,
     the run also notes how the saved one answers, as `saved_outcome`.
     """
 
     held_out: list[Item]
-    validation: list[Item] | None = None
     for_merging: bool = False
 
-    def learn(self, trainer: Trainer, run: Run, task: Task[Item]) -> None:
+    def learn(self, trainer: Trainer, run: Run, task: Task[Item], validation: list[Item]) -> None:
         """Finish the model, and teach it the rows."""
         model = trainer.model
         trained = copy_weights(model)
         task.finish(model)
-        new, old = task.last_pass_data(model, self.held_out, self.validation or [])
+        new, old = task.last_pass_data(model, self.held_out, validation)
         passes, replayed = plan_last_pass(len(new), len(old), run.progress["epochs"])
         if not (passes and run.progress["finished"]) or trainer.args.max_steps > 0:
             return

@@ -88,7 +88,10 @@ def save_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | N
         for callback in callbacks_of(trainer, callbacks.KeepsWeights):
             callback.restore(model)
         if last_pass:
-            last_pass[0].learn(trainer, run, task)
+            validation = [
+                row for each in callbacks_of(trainer, TrainWhileImproving) for row in each.validation
+            ]
+            last_pass[0].learn(trainer, run, task, validation)
         else:
             task.finish(model)
     drop_optimizer(trainer)  # Its memory is needed for measuring.

@@ -63,7 +63,7 @@ class TrainWhileImproving(KeepsWeights):
 
     def __init__(self, run: Run, task: SupervisedTask, validation: list[Tokens], minutes: float) -> None:
         super().__init__(run)
-        self.task, self.minutes, self.exact = task, minutes, has_one_answer(task)
+        self.task, self.validation, self.minutes, self.exact = task, validation, minutes, has_one_answer(task)
         sample = task.train_data[:: len(task.train_data) // MAX_VALIDATION_ROWS + 1]
         self.rows = validation or (sample if self.exact else [])
         self.patience = 1 if task.kind in PROSE else 2  # Over many tokens the loss is smooth.
@@ -151,7 +151,7 @@ class TrainWhileImproving(KeepsWeights):
 
 
 def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int = 2) -> bool:
-    """Whether one of the last `patience` checks set a new low of the loss or, for `exact` answers, of the wrong ones."""
+    """Whether one of the last `patience` checks set a new low: of the loss, or of the wrong `exact` answers."""
     curves = [[-sum(check) for check in checks]]
     if exact:
         curves.append([sum(each <= CERTAIN for each in check) for check in checks])
