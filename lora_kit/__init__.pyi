@@ -1,6 +1,7 @@
 # The public names, each with the file that holds it. __init__.py reads this.
 from .documents.writing import as_writer as as_writer
 from .documents.writing import write_questions as write_questions
+from .evaluate.drift import warn_of_drift as warn_of_drift
 from .evaluate.grading import ACCURACY as ACCURACY
 from .evaluate.grading import MACRO_F1 as MACRO_F1
 from .evaluate.metric import EXACT_MATCH as EXACT_MATCH
@@ -125,6 +126,9 @@ from .train.heads import UNQUANTIZED as UNQUANTIZED
 from .train.heads import expect_new_head as expect_new_head
 from .train.heads import head_arguments as head_arguments
 from .train.heads import with_head as with_head
+from .train.last_pass import LastPass as LastPass
+from .train.last_pass import before_last_pass as before_last_pass
+from .train.last_pass import has_learned as has_learned
 from .train.models import free_model as free_model
 from .train.models import keeping_float32 as keeping_float32
 from .train.processes import join_processes as join_processes
@@ -156,6 +160,8 @@ from .train.speech import Listener as Listener
 from .train.speech import detect_language as detect_language
 from .train.training import save_adapter as save_adapter
 from .train.training import start_run as start_run
+from .train.validation import TrainWhileImproving as TrainWhileImproving
+from .train.validation import split_validation as split_validation
 from .train.vision import UNQUANTIZED_PARTS as UNQUANTIZED_PARTS
 from .train.vision import ImageTrainer as ImageTrainer
 from .train.vision import Tower as Tower

@@ -9,7 +9,6 @@ from ..io.types import Row
 from ..media.store import with_names
 from .evaluators import EXAMPLES, TextEvaluator
 from .metric import Answer, Outcome
-from .passes import LogProbs
 
 
 class ImageEvaluator(TextEvaluator):
@@ -27,14 +26,12 @@ class ImageEvaluator(TextEvaluator):
         examples = "\n".join(answers[len(answers) // 8 :: max(1, len(answers) // 8)][:EXAMPLES])
         return f"Answers about other images looked like these:\n{examples}\n\nAnswer in the same way.\n"
 
-    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
-        found = super().baselines(predictor, rows, log_probs)
-        if self.count_labels() and predictor.media:
-            from .image_probe import answer_with_probe  # Only runs with labels install scikit-learn.
+    def probe_baseline(self, predictor: Predictor, rows: Sequence[Row]) -> dict[str, Outcome]:
+        from .image_probe import answer_with_probe  # Only runs with labels install scikit-learn.
 
-            if answers := answer_with_probe(predictor.model, predictor.media, self.train_rows, rows):
-                found["image_probe"] = self.outcome(rows, answers)
-        return found
+        assert predictor.media
+        answers = answer_with_probe(predictor.model, predictor.media, self.train_rows, rows)
+        return {"image_probe": self.outcome(rows, answers)} if answers else {}
 
     def lexical_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         """They cannot see an image."""

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from ..kinds.holding_out import MIN_VERDICT_ROWS
 from ..train.runs import Run
 from .metric import BASELINE_NAMES, STOP_RATE, Metric, Outcome, averaged
 from .significance import paired_test
 from .tables import likely_range
 
-MIN_ROWS = 20  # On fewer, no run is called better than anything.
 MIN_MISSES = 3  # Of a label, before the advice names it.
+BEFORE_LAST_PASS = (
+    "This measures the model from before the last pass, which then learned the held-out rows too."
+)
 HEADLINES = {
     "good": "Better than every baseline",
     "fair": "Better than guessing, but the gap to the best baseline is unclear",
@@ -35,6 +38,14 @@ class Verdict(NamedTuple):
         return self._replace(cause=cause, advice=advice)
 
 
+ALREADY_LEARNED = Verdict(
+    "unknown",
+    "The earlier adapter has learned these held-out rows, so their scores are too good.",
+    "held_out_rows_were_learned",
+    "Give a file of new rows to measure on.",
+)
+
+
 def give_verdict(
     run: Run,
     metrics: Sequence[Metric],
@@ -55,7 +66,7 @@ def give_verdict(
     guess = next(name for name in ("commonest", "median", "chance", "before") if name in others)
     if leads[rival] < 0:
         grade = "poor"
-    elif rows < MIN_ROWS:
+    elif rows < MIN_VERDICT_ROWS:
         grade = "unknown"
     else:
         grade = "good" if leads[rival] > 0 else "fair" if leads[guess] > 0 else "unclear"
@@ -67,6 +78,8 @@ def give_verdict(
     )
     if grade == "unknown":
         return verdict.advised("few_rows", "Add rows, or give a file of rows to measure on.")
+    if grade == "poor" and rival == "text_probe":
+        return verdict.advised("use_a_classifier", "Choose the Classifier goal, which is also faster.")
     if grade == "unclear" and "tfidf" in others and paired_test(metric, others["tfidf"], others[guess]) < 1:
         advice = "TF-IDF shows no clear gain either. Add rows, and check that each label belongs to its text."
         return verdict.advised("no_clear_gain", advice)
@@ -107,9 +120,11 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
         return "diverged", "The held-out loss is higher than before: lower learning_rate."
     if after.loss > 0.98 * before.loss:
         return "undertrained", "It has learned little or nothing: raise learning_rate or num_train_epochs."
+    if run.progress["ended_by"] == "budget":
+        return "undertrained", "It was still improving at the end: raise EXTRA_MINUTES and num_train_epochs."
     earlier = held_out[max(step for step in held_out if step <= run.progress["steps"] * 2 / 3)]
     falling = 0.02 < after.loss < 0.95 * earlier - 0.02
-    if seen > 0.7 * after.loss and (falling or grade in ("poor", "unclear")):
+    if not run.progress["ended_by"] and seen > 0.7 * after.loss and (falling or grade in ("poor", "unclear")):
         return (
             "undertrained",
             "It was still improving: raise num_train_epochs, and learning_rate if it is low.",

@@ -19,12 +19,13 @@ def quantization_of(model: PreTrainedModel) -> dict[str, object]:
     return {name: value for name, value in given.items() if not name.startswith("_")}
 
 
-def save_base_settings(adapter: Path, model: PeftModel, rows: str = "") -> None:
-    """`rows` is the fingerprint of the training rows, by which find_adapter tells projects apart."""
+def save_base_settings(adapter: Path, model: PeftModel, rows: str = "", held_out: str = "") -> None:
+    """`rows` and `held_out` are fingerprints: of the training rows, and of any held-out ones that were learned."""
     settings = {
         "dtype": str(model.config.dtype).removeprefix("torch."),
         "quantization": quantization_of(model),
         "rows": rows,
+        "held_out": held_out,
     }
     write_json(adapter / BASE_SETTINGS, settings)
 
