@@ -197,3 +197,9 @@ def test_without_the_extra_each_command_names_it(words, monkeypatch, capsys):
     monkeypatch.setattr(local, "find_spec", lambda name: name != "torch")
     assert main(words.split()) == 1
     assert f"-m pip install '{ROOT}[run]'" in capsys.readouterr().err
+
+
+def test_saved_changes_to_the_base_models_config_are_made_again():
+    change_json("predictor_config.json", model_kwargs={"layer_norm_eps": 0.5}, eager_attention=True)
+    config = lora_kit.load("out").model.config
+    assert (config.layer_norm_eps, config._attn_implementation) == (0.5, "eager")
