@@ -74,6 +74,10 @@ else:
 model = PeftModel.from_pretrained(model, adapter := Path({adapter!r}))
 task.require_fit(model, adapter)
 default = task.measure(model)
+samples = [list(sample) for sample in default.samples]
+for sample, answer in zip(samples, default.answers):
+    if answer.note.startswith("Cut off"):  # In use, it is asked again with more room.
+        sample[2] = kit.load(adapter, model)(sample[0])
 if not hasattr(task, "tuning"):  # The sweep needs no baselines, but a classifier starts from one.
     task.measure_before = lambda model: first
 """
@@ -109,7 +113,7 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], bf16: bool) ->
     with Kernel(folder / "sweep", cell_seconds=None) as kernel:
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
         kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
-        scores, samples = kernel.value("[{m.name: m.compute(default) for m in METRICS}, default.samples]")
+        scores, samples = kernel.value("[{m.name: m.compute(default) for m in METRICS}, samples]")
         (folder / "answers.json").write_text(json.dumps(samples, indent=1))
         baselines = kernel.value(BASELINES)
         leads = {name: lead for name, (_, lead) in baselines.items()}
