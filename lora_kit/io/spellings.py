@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,7 +19,8 @@ class Merged(NamedTuple):
 
 
 def fold_label(label: str) -> str:
-    return re.sub(r"[\s_]+", "", without_zero_decimals(label)).casefold()
+    plain = without_zero_decimals(unicodedata.normalize("NFKC", label))
+    return re.sub(r"[\s_]+|(?<=\w)\.$", "", plain).casefold()
 
 
 def usual_spellings(trained: Sequence[str], measured: Sequence[str]) -> dict[str, str]:

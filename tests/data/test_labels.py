@@ -123,6 +123,11 @@ def test_1_and_1_0_are_one_label():
     assert find_targets(rows).labels == list("0123456789")
 
 
+def test_a_full_stop_or_wide_letters_make_no_new_label():
+    rows = merge_label_spellings(labelled(["bill", "bill", "bill.", "ｂｉｌｌ", "late", "late"]), []).rows
+    assert find_targets(rows).labels == ["bill", "late"]
+
+
 def test_too_many_labels_name_the_limit_and_the_rows():
     with pytest.raises(TargetError, match="2,000") as refusal:
         find_targets(labelled([*(f"a{n}" for n in range(MAX_LABELS) for _ in range(3)), "rare", "rare"]))
