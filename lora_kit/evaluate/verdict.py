@@ -78,7 +78,8 @@ def give_verdict(
     )
     if grade == "unknown":
         return verdict.advised("few_rows", "Add rows, or give a file of rows to measure on.")
-    if grade == "poor" and rival == "text_probe":
+    trails = fmean(after.values[metric.name]) < fmean(others[rival].values[metric.name])
+    if grade != "unclear" and rival == "text_probe" and trails:
         return verdict.advised("use_a_classifier", "Choose the Classifier goal, which is also faster.")
     if grade == "unclear" and "tfidf" in others and paired_test(metric, others["tfidf"], others[guess]) < 1:
         advice = "TF-IDF shows no clear gain either. Add rows, and check that each label belongs to its text."
@@ -116,7 +117,7 @@ def read_curves(run: Run, before: Outcome, after: Outcome, grade: str) -> tuple[
     memorised = "matches" not in after.values and seen < 0.3 * after.loss and 0 < lowest < max(held_out)
     if rose or memorised:
         return "overfitted", f"It overfits after step {lowest}: lower num_train_epochs, or add rows."
-    if after.loss > 1.05 * before.loss + 0.01:
+    if after.loss > 1.02 * before.loss + 0.01:  # Too low a learning rate never raises the loss.
         return "diverged", "The held-out loss is higher than before: lower learning_rate."
     if after.loss > 0.98 * before.loss:
         return "undertrained", "It has learned little or nothing: raise learning_rate or num_train_epochs."

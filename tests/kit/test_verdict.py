@@ -50,6 +50,7 @@ def test_the_grade_goes_by_the_best_baseline(after, tfidf, rows, grade, tmp_path
         ([1.0, 1.0], 1, "more_rows"),
         ([1.0, 1.5], 1, "overfitted"),
         ([2.0, 2.0], 1, "undertrained"),
+        ([2.05, 2.1], 1, "diverged"),
         ([1.0, 1.0], 0.1, "runs_on"),
     ],
 )
@@ -190,3 +191,9 @@ def test_the_nearest_row_goes_by_rare_words_their_order_and_characters_where_the
     known = ["the left then right", "the right then left", "the rare word", "", "今日は雨です", "明日は晴れ"]
     asked = ["right then left", "left then right", "the the rare", "今日は雨かな", "nothing alike"]
     assert nearest_texts(known, asked) == [1, 0, 2, 4, 0]
+
+
+@pytest.mark.parametrize(("probe", "cause"), [(0.83, "use_a_classifier"), (0.79, "more_rows")])
+def test_a_chat_model_behind_a_small_encoder_is_sent_to_the_classifier(probe, cause, tmp_path):
+    before = right(0.1)._replace(baselines={"commonest": right(0.1), "text_probe": right(probe)})
+    assert give_verdict(Run(tmp_path), [ACCURACY], before, right(0.8)).cause == cause
