@@ -53,7 +53,7 @@ def test_it_trains_in_4_bits_and_leaves_what_it_promises(ran, hub):
     assert report["steps"] >= 25
     assert report["resumed_from_step"] is None
     assert report["tokens_per_second"] * report["train_seconds"] == pytest.approx(
-        ran.value("config.num_train_epochs * sum(len(row['labels']) for row in task.train_data)")
+        ran.value("config.num_train_epochs * sum(len(row['labels']) for row in train_data)")
     )
     assert report["versions"]["trl"] == ran.value("__import__('trl').__version__")
     assert {"adapter", "adapter.zip", "README.md", f"checkpoint-{report['steps']}"} <= {

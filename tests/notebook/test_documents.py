@@ -32,7 +32,7 @@ def test_private_documents_give_the_passages_that_the_app_would(
         "data.source": write_zip(tmp_path / "wiki.zip", files | {"cut.pdf": b"%PDF-"}),
         "documents.passage_length": 100,
     }
-    assert "'cut.pdf' is skipped. It is a damaged PDF" in kernel.run_all(
+    assert "Skipped 'cut.pdf'. It is a damaged PDF" in kernel.run_all(
         notebook(changes | {"data.read_in_notebook": True})
     )
     assert kernel.value("dataset.rows") == check(short_run(changes)).data.selection.rows

@@ -73,7 +73,7 @@ def test_code_from_a_link_reaches_no_notebook_until_it_is_accepted(visit, addres
         expect(page.locator("#dialog")).to_be_visible()
         visitor.click("Accept" if button == "Review" else "Close")
     assert downloads == []
-    as_it_was = Recipe().override(STRANGERS | {"model.enable_thinking": False})
+    as_it_was = Recipe().override(STRANGERS | {"model.enable_thinking": False, "output.merge": False})
     assert recipe_in(visitor.download()) == as_it_was.to_dict()
 
 

@@ -59,7 +59,7 @@ def test_the_forms_that_earlier_releases_saved_are_taken_up(visit):
         "files": {},
         "aside": {},
     }
-    as_it_was = Recipe(method="dpo", lora={"r": 7}, model={"enable_thinking": False})
+    as_it_was = Recipe(method="dpo", lora={"r": 7}, model={"enable_thinking": False}, output={"merge": False})
     assert reopened(json.dumps(first)) == as_it_was.to_dict()
     second = reopened((VERSION_2 / "saved-form.json").read_text(encoding="utf-8"))
     assert (second["quantization"]["mode"], second["lora"]["r"]) == ("4bit", 8)
