@@ -170,6 +170,7 @@ def test_two_launchers_join_as_two_nodes_and_match_one_on_dpo(
 def test_kaggle_trains_on_two_and_names_a_failure(notebook, hub, hub_environment, report, tmp_path):
     kaggle = StandInPlatform(tmp_path / "kaggle", "kaggle", secrets={"HF_TOKEN": "hf_ada"})
     changes = {"hardware.gpu": "2xT4", "output.push_to_hub": True, "output.storage": "hub"}
+    changes |= {"training.max_steps": -1, "training.extra_minutes": 0.02}  # With validation and a last pass.
     path = notebook(changes | {"output.hub_model_id": "two-cards"})
     assert json.loads(path.read_text())["metadata"]["kaggle"]["accelerator"] == "nvidiaTeslaT4"
     environment = hub_environment | kaggle.environment() | {"PIP_NO_DEPS": "1", "GLOO_SOCKET_IFNAME": "lo"}
@@ -183,7 +184,9 @@ def test_kaggle_trains_on_two_and_names_a_failure(notebook, hub, hub_environment
     assert "2 processes have met" in shown
     assert report()["after"]["loss"] < report()["before"]["loss"]
     assert "adapter_model.safetensors" in hub.files("ada/two-cards")
-    assert "checkpoint-4/rng_state_1.pth" in hub.files("ada/two-cards-checkpoints")
+    assert f"checkpoint-{report()['steps']}/rng_state_1.pth" in hub.files("ada/two-cards-checkpoints")
+    assert report()["ended_by"] in ("plateau", "budget")
+    assert report()["measured_model"] == "before_last_pass"
     assert "secret HF_TOKEN" in kaggle.calls
 
 
