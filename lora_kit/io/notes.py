@@ -15,6 +15,7 @@ class Note(NamedTuple):
     option: str = "source"  # The one that changes the matter.
     level: Level = "notice"
     choices: Choices = MappingProxyType({})
+    rows: Sequence[int] = ()  # All that it is about, where the message names only the first.
 
 
 @dataclass(eq=False, kw_only=True)

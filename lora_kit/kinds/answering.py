@@ -87,6 +87,14 @@ def _collect(path: Path, like: Dataset, options: FileOptions) -> Collection | No
 def _note_unanswered(rows: list[NumberedRow], unit: str) -> list[Note]:
     if not (skipped := [(number, row["note"]) for number, row in rows if row["note"]]):
         return []
-    where = list_numbers([number for number, _ in skipped], unit)
+    numbers = [number for number, _ in skipped]
+    where = list_numbers(numbers, unit)
     message = f"{count_of(len(skipped), unit)} will get a note and no answer: {where}. {skipped[0][1]}"
-    return [Note("rows_not_answered", message, level="error" if len(skipped) == len(rows) else "warning")]
+    return [
+        Note(
+            "rows_not_answered",
+            message,
+            level="error" if len(skipped) == len(rows) else "warning",
+            rows=numbers,
+        )
+    ]

@@ -54,7 +54,7 @@ def with_new_rows(facts: DataFacts, predict: PredictOptions, data: DataOptions) 
 def _as_problem(note: Note, name: str) -> Problem:
     key = f"predict.{note.option}" if note.level == "error" and note.option in FILE_OPTIONS else KEY
     message = re.sub(rf"\bdata\.(?={'|'.join(FILE_OPTIONS)})", "predict.", note.message)
-    return Problem(note.level, key, f"{name}: {message}", code=note.code)
+    return Problem(note.level, key, f"{name}: {message}", code=note.code, rows=note.rows)
 
 
 @remembered(4, key=lambda selection, path, options: (selection, content_key(path), options))

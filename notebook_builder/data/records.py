@@ -120,9 +120,8 @@ class Source(Dataset):
             Fix(label, {self._key_of(option): value for option, value in changes.items()})
             for label, changes in note.choices.items()
         )
-        return Problem(
-            note.level, self._key_of(note.option), f"{self.name}: {message}", fixes, code=note.code
-        )
+        key = self._key_of(note.option)
+        return Problem(note.level, key, f"{self.name}: {message}", fixes, code=note.code, rows=note.rows)
 
     def _key_of(self, option: str) -> str:
         is_own = self.options.evaluation and option in ("source", "split", *EVAL_OPTIONS)

@@ -17,6 +17,7 @@ from lora_kit.kinds.known import KINDS
 from lora_kit.kinds.labelled_texts import LABELLED_TEXTS
 from lora_kit.kinds.loading import load_rows, name_of
 from lora_kit.kinds.media import MEDIA_KINDS
+from lora_kit.media.columns import WITHOUT_ANSWERS, kind_of_file
 
 from ..recipe import DataOptions
 from ..recipe.presets import SAMPLES
@@ -68,6 +69,12 @@ def local_path(place: str) -> Path:
 @remembered(6, key=lambda path, options, _: (content_key(path), options))
 def _load_file(path: Path, options: ReadOptions, progress: Progress | None) -> Source:
     source = Source(name_of(path), options)
+    if path.is_file() and (kind := kind_of_file(path.name)):
+        message = (
+            f"It is one {kind} file, and training takes many, in a zip or a folder. {WITHOUT_ANSWERS[kind]}"
+        )
+        source.note("one_media_file", message, level="error")
+        return source
     with without_collector(), suppress(MemoryError):
         if holds_packed_rows(path):
             return source.with_rows_of(load_packed(path, options))

@@ -45,7 +45,14 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
     for reason, numbers in lengths.lost.items():
         where = lengths.name_rows(numbers, source.unit)
         message = f"In {where}, {reason}. Choose a model whose template holds it, or ChatML."
-        yield Problem("error", "model.chat_template", message, (USE_CHATML,), code="template_loses_message")
+        yield Problem(
+            "error",
+            "model.chat_template",
+            message,
+            (USE_CHATML,),
+            code="template_loses_message",
+            rows=numbers,
+        )
     for reason, numbers in lengths.refused.items():
         where = lengths.name_rows(numbers, source.unit)
         if lengths.sequences:
@@ -54,6 +61,7 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
                 "data.source",
                 f"Left out of training, because {reason}: {where}.",
                 code="template_refuses_rows",
+                rows=numbers,
             )
         else:
             remove = (Fix("Remove the system prompt", {"data.system_prompt": ""}),) if system_prompt else ()
@@ -65,7 +73,9 @@ def check_chat_template(encoded: Encoded) -> Iterator[Problem]:
         message = (
             f"No stop token is trained in {where}. If that is most rows, the model will not learn to stop."
         )
-        yield Problem("warning", "model.chat_template", message, (USE_CHATML,), code="no_stop_token")
+        yield Problem(
+            "warning", "model.chat_template", message, (USE_CHATML,), code="no_stop_token", rows=unstopped
+        )
     if not own_template:
         message = f"The model has none, so it gets ChatML. Answers end with its own {encoder.stop_token}."
         yield Problem("notice", "model.chat_template", message, code="no_chat_template")
@@ -135,7 +145,7 @@ def _check_reasoning(source: Source, encoder: ChatEncoder) -> Iterator[Problem]:
             f"{about_rows(source, in_field, 'reasoning')} The chat template leaves out that reasoning, so it is "
             "not trained. Choose a model that reasons, or put it in the answer between <think> and </think>."
         )
-        yield Problem("warning", "model.chat_template", message, code="reasoning_not_trained")
+        yield Problem("warning", "model.chat_template", message, code="reasoning_not_trained", rows=in_field)
     reasons = inline or bool(in_field and encoder.reasoning_field)
     if reasons and encoder.train_on == "everything" and _drops_earlier_reasoning(source, encoder):
         message = "The chat template leaves out the reasoning of earlier answers, so only the last one's is trained."

@@ -1,6 +1,6 @@
 """What is wrong with a recipe, in words that a user can act on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ class Problem:
     code: str = field(
         default="", kw_only=True
     )  # A stable name for this kind of problem, such as "too_large".
+    rows: Sequence[int] = field(default=(), kw_only=True, compare=False)  # The message names only the first.
 
     def __str__(self) -> str:
         return f"{self.key}: {self.message}" if self.key else self.message

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from .problems import Problem, quote
 
 BRANCH_ADDRESS = re.compile(
-    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/[^/?#]+/[^/?#]+/(?:tree|blob|resolve|commit)/"
+    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/(?:[^/?#]+/)??[^/?#]+/(?:tree|blob|resolve|commit)/"
     r"(refs/pr/\d+|[^/?#]+).*",
     re.I,
 )

@@ -17,7 +17,7 @@ def check_left_out(encoded: Encoded) -> Iterator[Problem]:
     lengths, unit = encoded.lengths, encoded.source.unit
     for reason, numbers in (lengths.lost | lengths.refused).items():
         message = f"Left out of training, because {reason}: {lengths.name_rows(numbers, unit)}."
-        yield (warning if lengths.sequences else error)("rows_left_out", "data.source", message)
+        yield (warning if lengths.sequences else error)("rows_left_out", "data.source", message, rows=numbers)
 
 
 def check_cuts(plan: Draft) -> Iterator[Problem]:
@@ -45,7 +45,8 @@ def _cuts(plan: Draft) -> Iterator[Problem]:
             f"{among}, {len(cuts.cut):,} do not fit in {limit:,} tokens, and are left out since a cut answer "
             f"is wrong: {list_numbers(cuts.cut, unit)}."
         )
-        yield (error if none_fit else warning)("long_rows_left_out", LENGTH, message, *_longer(plan))
+        level = error if none_fit else warning
+        yield level("long_rows_left_out", LENGTH, message, *_longer(plan), rows=cuts.cut)
     elif cuts.lose_stop:
         message = (
             f"{among}, {len(cuts.cut):,} are cut at {limit:,} tokens, and {len(cuts.lose_stop):,} lose their "
@@ -56,7 +57,7 @@ def _cuts(plan: Draft) -> Iterator[Problem]:
                 f" {len(cuts.nothing_left):,} have no answer left and are left out: "
                 f"{list_numbers(cuts.nothing_left, unit)}."
             )
-        yield warning("rows_cut", LENGTH, message, *_longer(plan))
+        yield warning("rows_cut", LENGTH, message, *_longer(plan), rows=cuts.lose_stop)
     elif sampled:
         message = f"A few rows, of up to {lengths.longest:,} tokens, do not fit in {limit:,}. The notebook counts them."
         yield notice("few_rows_cut", LENGTH, message, *_longer(plan))

@@ -86,7 +86,8 @@ def _check_answers(chosen: RewardOptions, source: Source) -> Iterator[Problem]:
             most = 2 * len(numberless) > checked
             fixes = [Fix("Use exact match", {"rewards.use": swapped})] if most else []
             useless = len(numberless) == checked or (most and len(chosen.use) == 1)
-            yield (error if useless else warning)("answers_without_number", "rewards.use", message, *fixes)
+            level = error if useless else warning
+            yield level("answers_without_number", "rewards.use", message, *fixes, rows=numberless)
         if "exact_match" in needing and 2 * long > checked:
             message = (
                 f"{source.name}: most answers have over 20 words, which the model will hardly ever write "

@@ -76,7 +76,7 @@ def _check_rows(plan: Draft) -> Iterator[Problem]:
             continue
         if others := [number for number, row in source.numbered if not has_one_image(row)]:
             message = f"{about_rows(source, others, 'several images or none')} A classifier reads one a row."
-            yield error("not_one_image", source.key, message, USE_VISION_MODEL)
+            yield error("not_one_image", source.key, message, USE_VISION_MODEL, rows=others)
         elif source.rows and not share_one_prompt(source.rows):
             message = f"{source.name}: its rows' prompts differ, and an image classifier reads none of them."
             yield warning("prompts_not_read", source.key, message, USE_VISION_MODEL)

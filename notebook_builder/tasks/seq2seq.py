@@ -40,14 +40,14 @@ def _check_rows(encoded: Encoded) -> Iterator[Problem]:
     if reasoned := rows_with_reasoning(encoded.source)[0]:
         message = about_rows(encoded.source, reasoned, "reasoning")
         message = f"{message} This model has no place for it, so it is not trained."
-        yield warning("reasoning_not_trained", "data.source", message)
+        yield warning("reasoning_not_trained", "data.source", message, rows=reasoned)
     if lengths.unknown:
         characters = " ".join(list(dict.fromkeys("".join(lengths.unknown.values())))[:12])
         message = (
             f"This model's vocabulary lacks {characters}, as in {list_numbers(list(lengths.unknown), unit)}. "
             "It reads them as <unk> and can never write them. Replace them, or choose another model."
         )
-        yield warning("characters_not_in_vocabulary", "data.source", message)
+        yield warning("characters_not_in_vocabulary", "data.source", message, rows=list(lengths.unknown))
 
 
 def _peaks(shape: Architecture, run: RunShape) -> Peaks:
