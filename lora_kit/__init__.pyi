@@ -119,9 +119,11 @@ from .train.callbacks import SaveEvery as SaveEvery
 from .train.callbacks import SkipLastEvaluation as SkipLastEvaluation
 from .train.callbacks import StopEarly as StopEarly
 from .train.callbacks import TimeLimit as TimeLimit
+from .train.cross_validation import cross_validate as cross_validate
 from .train.encoded_trainers import EncodedDPOTrainer as EncodedDPOTrainer
 from .train.encoded_trainers import EncodedKTOTrainer as EncodedKTOTrainer
 from .train.fitting import fit_in_memory as fit_in_memory
+from .train.head_validation import TrainHeadWhileImproving as TrainHeadWhileImproving
 from .train.heads import UNQUANTIZED as UNQUANTIZED
 from .train.heads import expect_new_head as expect_new_head
 from .train.heads import head_arguments as head_arguments

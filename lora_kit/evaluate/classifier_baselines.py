@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from torch.nn.functional import linear
+from torch.nn.functional import cosine_similarity, linear
 from transformers import PreTrainedModel
 
 from ..io.types import Row
@@ -19,14 +19,23 @@ RIDGE_ROWS = 4000  # The probe for a number learns from at most this many.
 RIDGE_PENALTIES = (1, 10, 100, 1000, 10_000)
 
 
+def one_side(row: Row, at: int) -> Row:
+    """A pair's row, with only that one of its texts."""
+    return {"messages": [{"role": "user", "content": texts_to_classify(row)[at]}, row["messages"][-1]]}
+
+
 def measure_baselines(
     classifier: LabelClassifier | Regressor,
     model: PreTrainedModel,
     train_rows: list[Row],
     rows: list[Row],
     tuning: HeadTuning | None,
+    embeds: bool,
 ) -> dict[str, Outcome]:
-    """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each row."""
+    """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each row.
+
+    Where it `embeds` texts, pairs also get a linear model of their two embeddings' cosine.
+    """
     if not rows:
         return {}
 
@@ -36,10 +45,18 @@ def measure_baselines(
     def features(some: Sequence[Row]) -> object:
         return classifier.features(model, some).numpy()
 
+    def cosines(some: Sequence[Row]) -> object:
+        sides = ([one_side(row, at) for row in some] for at in (0, -1))
+        return cosine_similarity(*(classifier.features(model, side) for side in sides))[:, None].numpy()
+
     answers = {name: [guess] * len(rows) for name, guess in classifier.guess(train_rows).items()}
     learners = []
     if classifier.reads_text:
-        learners += [("tfidf", make_pipeline(tfidf_features(), classifier.tfidf_model()), texts, TFIDF_ROWS)]
+        learners += [("tfidf", make_pipeline(tfidf_features(), classifier.linear_model()), texts, TFIDF_ROWS)]
+    if embeds and classifier.reads_text and len(texts_to_classify(rows[0])) == 2:
+        learners += [
+            ("cosine", make_pipeline(StandardScaler(), classifier.linear_model()), cosines, RIDGE_ROWS)
+        ]
     if not tuning:
         learners += [
             ("probe", make_pipeline(StandardScaler(), RidgeCV(RIDGE_PENALTIES)), features, RIDGE_ROWS)

@@ -156,7 +156,7 @@ class LabelClassifier(Classifier[OneLabel]):
     def guess(self, train_rows: Sequence[Row]) -> dict[str, Answer]:
         return {"commonest": Answer(Counter(map(self.targets.expected, train_rows)).most_common(1)[0][0])}
 
-    def tfidf_model(self) -> BaseEstimator:
+    def linear_model(self) -> BaseEstimator:
         return LinearSVC(random_state=0)
 
 
@@ -189,7 +189,7 @@ class MultiLabelClassifier(LabelClassifier):
     def softened(self, wanted: torch.Tensor, doubt: float) -> torch.Tensor:
         return (wanted - doubt / len(self.targets.labels)).abs()
 
-    def tfidf_model(self) -> BaseEstimator:
+    def linear_model(self) -> BaseEstimator:
         return OneVsRestClassifier(LinearSVC(random_state=0, class_weight="balanced"))
 
 
@@ -211,7 +211,7 @@ class Regressor(Classifier[Quantity]):
         numbers = sorted(float(self.targets.expected(row)) for row in train_rows)
         return {"median": Answer(self.name(numbers[len(numbers) // 2]))}
 
-    def tfidf_model(self) -> BaseEstimator:
+    def linear_model(self) -> BaseEstimator:
         return Ridge()
 
 

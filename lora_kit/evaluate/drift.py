@@ -1,10 +1,10 @@
 """Whether the rows to answer are like those that the verdict holds for."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 from ..io.types import Message, NewRow, Row
+from .significance import binomial_tail
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, words_of
 
 USUAL_SHARE = 0.1  # Of the training rows: the most that count as unusual.
@@ -24,10 +24,7 @@ def share_unlike(known: Sequence[str], asked: Sequence[str]) -> float:
         return 0
     most = usual[int((1 - USUAL_SHARE) * len(usual))]
     count = sum(len(words - holders.keys()) / len(words) > most for words in new)
-    chance = sum(
-        math.comb(len(new), more) * USUAL_SHARE**more * (1 - USUAL_SHARE) ** (len(new) - more)
-        for more in range(count, len(new) + 1)
-    )
+    chance = binomial_tail(count, len(new), USUAL_SHARE)
     return count / len(new) if count >= MIN_SHARE * len(new) and chance <= SIGNIFICANCE else 0
 
 

@@ -11,21 +11,23 @@ from ..tasks.task import Task
 from ..train.files import write_json
 from ..train.runs import Run
 from .metric import Metric, Outcome
+from .pooling import with_folds
 from .predictions import write_predictions
 from .tables import likely_range, score_table
-from .verdict import ALREADY_LEARNED, BEFORE_LAST_PASS
+from .verdict import ALREADY_LEARNED, describe_measured
 
 
 def report(
     run: Run, task: Task, metrics: Sequence[Metric], before: Outcome, after: Outcome
 ) -> dict[str, object]:
     """Show the verdict, the curves and the tables. Write report.json and predictions.csv, and return the report."""
+    before, after = with_folds(run, before, after)
     verdict = ALREADY_LEARNED if run.began_with_held_out else task.verdict(run, metrics, before, after)
     print(verdict.text)
     if run.chose_step:
         print("These rows also chose when to stop, so the scores are a little too good.")
-    if run.progress["learned_held_out"]:
-        print(BEFORE_LAST_PASS)
+    if measured := describe_measured(run):
+        print(measured)
 
     def scores(outcome: Outcome) -> dict[str, object]:
         return {each.name: each.compute(outcome) for each in metrics}
@@ -36,6 +38,7 @@ def report(
         "added_steps": run.progress["held_steps"],
         "ended_by": run.progress["ended_by"] or None,
         "measured_model": "before_last_pass" if run.progress["learned_held_out"] else "saved",
+        "cross_validated": bool(run.folds),
         "skipped_steps": run.progress["skipped_steps"],
         "resumed_from_step": run.resumed_from or None,
         "train_seconds": run.progress["seconds"],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy
 
@@ -11,6 +12,15 @@ SIGNIFICANCE = 0.025  # For each direction.
 PERMUTATIONS = 4000
 
 
+def binomial_tail(least: int, trials: int, probability: float) -> float:
+    """The chance of so many successes or more. The fractions are exact, so thousands of trials do not overflow."""
+    wins, whole = Fraction(probability).limit_denominator().as_integer_ratio()
+    ways = (
+        math.comb(trials, at) * wins**at * (whole - wins) ** (trials - at) for at in range(least, trials + 1)
+    )
+    return sum(ways) / whole**trials
+
+
 def chance_of_gain(gaps: Sequence[float]) -> float:
     """The p-value of a sign-flip test: how often so large a sum would arise if each gap could go either way.
 
@@ -18,8 +28,7 @@ def chance_of_gain(gaps: Sequence[float]) -> float:
     """
     moved = numpy.array([gap for gap in gaps if gap])
     if len(set(abs(moved))) <= 1:
-        count, wins = len(moved), int((moved > 0).sum())
-        return sum(math.comb(count, more) for more in range(wins, count + 1)) / 2**count
+        return binomial_tail(int((moved > 0).sum()), len(moved), 0.5)
     signs = 2 * numpy.random.default_rng(0).integers(2, size=(PERMUTATIONS, len(moved)), dtype=numpy.int8) - 1
     sums = signs @ moved
     return float(1 + (sums >= moved.sum() - 1e-9).sum()) / (1 + PERMUTATIONS)

@@ -15,12 +15,21 @@ MIN_MISSES = 3  # Of a label, before the advice names it.
 BEFORE_LAST_PASS = (
     "This measures the model from before the last pass, which then learned the held-out rows too."
 )
+CROSS_VALIDATED = (
+    "This is a cross-validation: each row was answered by a model that had not learned it. "
+    "The saved adapter has learned them all."
+)
 HEADLINES = {
     "good": "Better than every baseline",
     "fair": "Better than guessing, but the gap to the best baseline is unclear",
     "poor": "Worse than a baseline",
     "unclear": "Unclear whether it has improved",
     "unknown": "Too few rows to tell",
+}
+# The cause and the advice where one of these baselines leads, since another goal trains that kind of model.
+OTHER_GOALS = {
+    "text_probe": ("use_a_classifier", "Choose the Classifier goal, which is also faster."),
+    "cosine": ("use_embeddings", "Choose the Search goal, which trains those embeddings."),
 }
 
 
@@ -44,6 +53,11 @@ ALREADY_LEARNED = Verdict(
     "held_out_rows_were_learned",
     "Give a file of new rows to measure on.",
 )
+
+
+def describe_measured(run: Run) -> str:
+    """Which model the scores are of, unless it is the saved one."""
+    return CROSS_VALIDATED if run.folds else BEFORE_LAST_PASS if run.progress["learned_held_out"] else ""
 
 
 def give_verdict(
@@ -78,9 +92,9 @@ def give_verdict(
     )
     if grade == "unknown":
         return verdict.advised("few_rows", "Add rows, or give a file of rows to measure on.")
-    trails = fmean(after.values[metric.name]) < fmean(others[rival].values[metric.name])
-    if grade != "unclear" and rival == "text_probe" and trails:
-        return verdict.advised("use_a_classifier", "Choose the Classifier goal, which is also faster.")
+    trails = sign * (fmean(after.values[metric.name]) - fmean(others[rival].values[metric.name])) < 0
+    if grade != "unclear" and rival in OTHER_GOALS and trails:
+        return verdict.advised(*OTHER_GOALS[rival])
     if grade == "unclear" and "tfidf" in others and paired_test(metric, others["tfidf"], others[guess]) < 1:
         advice = "TF-IDF shows no clear gain either. Add rows, and check that each label belongs to its text."
         return verdict.advised("no_clear_gain", advice)

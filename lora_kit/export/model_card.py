@@ -9,9 +9,10 @@ import huggingface_hub
 from transformers.utils import cached_file
 
 from ..evaluate.metric import Metric, Outcome
+from ..evaluate.pooling import with_folds
 from ..evaluate.report import library_versions
 from ..evaluate.tables import score_table
-from ..evaluate.verdict import BEFORE_LAST_PASS
+from ..evaluate.verdict import describe_measured
 from ..infer.config import PredictorConfig
 from ..tasks.task import Task
 from ..train.files import atomic_write
@@ -67,7 +68,7 @@ def write_model_card(
     `dataset` is the id of the Hub data set, and `repository` is where the adapter is published. `merged` says
     that a merged model will lie beside it.
     """
-    header, scores = card_header(task, dataset, method), score_table(metrics, before, after)
+    header, scores = card_header(task, dataset, method), score_table(metrics, *with_folds(run, before, after))
     config = PredictorConfig.read(run.adapter)
     recipe = {"rows": len(task.train_rows), **details, **task.card_details(), "steps": run.progress["steps"]}
     recipe |= {**run.settings, "versions": library_versions()}
@@ -79,7 +80,7 @@ def write_model_card(
         f"The licence of its base model and the terms of its data apply. {task.remarks()}".strip(),
         "## Results on held-out rows",
         "No rows were held out." if scores.empty else "\n".join(results),
-        *[BEFORE_LAST_PASS] * run.progress["learned_held_out"],
+        *filter(None, [describe_measured(run)]),
         "## Use",
         describe_use(task.predictor_class, config, repository),
         "## Use without lora_kit",

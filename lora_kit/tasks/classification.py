@@ -1,10 +1,11 @@
 """Learning a label, several labels or a number for each text, with a classification head."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import cast
+from typing import Self, cast
 
 import pandas
 import torch
@@ -37,6 +38,7 @@ from ..tokens.classifying import (
     usable_rows,
     warn_of_unseen_labels,
 )
+from ..train.brief_runs import copy_weights
 from ..train.files import write_json
 from ..train.fitting import filled_batch
 from ..train.head_tuning import HeadTuning
@@ -92,7 +94,8 @@ class ClassificationTask(Task[Item]):
         return len(cast(list[int], item["input_ids"]))
 
     def steps_needed(self) -> dict[str, int]:
-        return steps_for_head(len(self.train_rows), is_encoder(self.env.model_id, self.env.revision))
+        encoder = is_encoder(self.env.model_id, self.env.revision)
+        return steps_for_head(len(self.train_rows), encoder, self.targets.problem_type)
 
     def cut(self, items: list[Item], name: str) -> list[Item]:
         """From the rows again, since the tokenizer cuts the longer text of a pair first."""
@@ -128,13 +131,24 @@ class ClassificationTask(Task[Item]):
     def start_head(self, model: PeftModel) -> None:
         """Start the head from the linear probe if that is strong, and remember the first weights."""
         if self.tuning:
+            self.fresh_weights = copy_weights(model)
             self.tuning.start(model)
+
+    def with_rows(self, train_rows: list[Row], eval_rows: list[Row]) -> Self:
+        """The same task on other rows, for a fold of the cross-validation."""
+        fold = copy(self)
+        fold.classifier, fold.train_rows, fold.eval_rows = copy(self.classifier), train_rows, eval_rows
+        fold.train_data = encode_labelled(train_rows, self.tokenizer, self.targets, self.limit, "Training")
+        return fold
+
+    def without_left_out(self, dataset: Dataset) -> Dataset:
+        """Without the validation rows and the wrong labels."""
+        left_out = self.tuning.left_out if self.tuning else ()
+        return dataset.select([at for at in range(len(dataset)) if at not in left_out])
 
     def prepare_trainer(self, trainer: Trainer) -> None:
         """Rows are left out only now: another GPU may doubt other labels, and must still continue the run."""
-        if self.tuning:
-            kept = [at for at in range(len(trainer.train_dataset)) if at not in self.tuning.left_out]
-            trainer.train_dataset = trainer.train_dataset.select(kept)
+        trainer.train_dataset = self.without_left_out(trainer.train_dataset)
         self.classifier.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
 
     def identity(self) -> tuple[object, ...]:
@@ -152,6 +166,9 @@ class ClassificationTask(Task[Item]):
             self.tuning.apply(model, self.last_rows)
         else:
             rescale_head(model, *self.classifier.units(model))
+
+    def keeps_training(self) -> bool:
+        return not self.tuning or self.tuning.share > 0
 
     def last_pass_data(
         self, model: PeftModel, held_out: list[Item], validation: list[Item]
@@ -178,7 +195,9 @@ class ClassificationTask(Task[Item]):
             before = classifier.measure(model, self.eval_rows, finished=False)
         if isinstance(classifier, LabelClassifier):
             self.tuning = HeadTuning(classifier, model, self.train_rows, self.embeds())
-        baselines = measure_baselines(classifier, model, self.train_rows, self.eval_rows, self.tuning)
+        baselines = measure_baselines(
+            classifier, model, self.train_rows, self.eval_rows, self.tuning, self.embeds()
+        )
         return before._replace(baselines=baselines)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:

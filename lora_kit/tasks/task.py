@@ -154,6 +154,10 @@ class Task(ABC, Generic[Item]):
     def finish(self, model: PeftModel) -> None:
         """A last change to the trained model, before it is saved."""
 
+    def keeps_training(self) -> bool:
+        """False where finishing put something simpler in place of the trained weights."""
+        return True
+
     def last_pass_data(
         self, model: PeftModel, held_out: list[Item], validation: list[Item]
     ) -> tuple[list[Item], list[Item]]:

@@ -17,6 +17,9 @@ from .linear_probe import Layer, LinearProbe, by_label
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 10, 1000
 MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
 MAX_PROBE_WORK = 2 * 10**9  # Rows times the head's weights.
+START_SCALE = (
+    0.6  # Of the probe's logits. At full size it fits its rows already, and little is left to learn.
+)
 BLEND = 0.6  # Of the way from the first weights to the trained ones (WiSE-FT; Wortsman et al., 2022).
 
 
@@ -57,7 +60,8 @@ class HeadTuning:
         if wanted.ndim == 1 and not has_pairs:
             wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
             show_wrong_labels(texts, targets.labels, logits, wanted, wrong)
-        validation = choose_validation(list(map(classifier.identify, rows)), wanted) & ~wrong
+        set_aside = choose_validation(list(map(classifier.identify, rows)), wanted)
+        validation, self.trusted = set_aside & ~wrong, ~wrong[set_aside]
         self.wrong_labels, self.left_out = places[wrong].tolist(), set(places[wrong | validation].tolist())
         self.rows = [row for row, chosen in zip(rows, validation, strict=True) if chosen]
         self.wanted, self.probe_logits = wanted[validation], logits[validation]
@@ -72,13 +76,24 @@ class HeadTuning:
         self.probe_calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
         # A weak probe holds training back. On a model that does not embed texts, its weights are also huge.
         is_start = embeds and wanted.ndim == 1 and not has_pairs and is_strong(logits[~wrong], wanted[~wrong])
-        self.starts = [probe.fit(~wrong & ~validation), probe.fit(~wrong)] if is_start else []
+        fits = map(probe.fit, (~wrong & ~validation, ~wrong)) if is_start else ()
+        self.starts = [Layer(START_SCALE * weight, START_SCALE * bias) for weight, bias in fits]
         self.first_weights: Weights = {}
 
     def start(self, model: PreTrainedModel) -> None:
         if self.starts:
             set_head(model, *self.starts[0])
         self.first_weights = copy_weights(model)
+
+    def log_probs(self, model: PreTrainedModel) -> list[float]:
+        """Of the validation rows' labels, calibrated, so that growing surer counts neither way.
+
+        A doubted row has 0, and keeps its place: a run may resume on a GPU that doubts other rows.
+        """
+        logits = self.classifier.logits(model, self.rows)
+        _, temperature = self.classifier.fit_temperature(logits, self.wanted)
+        losses = self.classifier.losses(logits / temperature, self.wanted).view(len(logits), -1).sum(1)
+        return torch.zeros(len(self.trusted)).masked_scatter(self.trusted, -losses).tolist()
 
     def probe_leads(self, logits: torch.Tensor) -> bool:
         """Whether it gets more validation rows right than these logits do, by over one standard error."""

@@ -59,7 +59,9 @@ class LastPass(TrainerCallback, Generic[Item]):
         finished = copy_weights(model)
         restore_weights(model, trained)
         print(f"A last pass learns the {len(new):,} rows that were held back.")
-        if not train_on(trainer, run, mix(trainer, task, new, old, passes, replayed)):
+        if task.keeps_training() and not train_on(
+            trainer, run, mix(trainer, task, new, old, passes, replayed)
+        ):
             print("⚠️ That pass failed, so the adapter is saved without it.")
             restore_weights(model, finished)
             return

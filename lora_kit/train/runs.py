@@ -72,6 +72,7 @@ class Run:
         self.chose_step = False  # Whether the held-out rows decided where training ended.
         self.began_with_held_out = False  # Whether it goes on from an adapter that has learned those rows.
         self.saved_outcome: Outcome | None = None  # Of the saved adapter, where it is not the measured one.
+        self.folds: list[tuple[Outcome, Outcome]] = []  # Of a cross-validation: each before and after.
         self.settings: dict[str, dict[str, object]] = {}  # What the libraries were given, for the card.
         self.resume_point: Path | None = None  # The finished adapter, or else the newest whole checkpoint.
 

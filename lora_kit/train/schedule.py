@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ..io.answer_kinds import AnswerKind, last_answer
+from ..io.targets import OneLabel
 from ..io.types import Row
 
 # At a hidden size of 2,048, an alpha of 32 and 200 steps.
@@ -23,6 +24,7 @@ TRIAL_STEPS = 30
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 16, 64
 LAST_PASS_SHARE = 1 / 3  # The most that it adds to the training.
 MAX_LAST_PASSES = 8
+CROSS_VALIDATION_FOLDS = 3  # Of the training rows. The held-out rows are one more.
 
 
 def steps_needed(kind: AnswerKind, rows: Sequence[Row]) -> dict[str, int]:
@@ -41,8 +43,12 @@ def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]
     return rate, f"for {kind.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
 
 
-def steps_for_head(rows: int, encoder: bool) -> dict[str, int]:
+def steps_for_head(rows: int, encoder: bool, problem_type: str | None = None) -> dict[str, int]:
     """An encoder is small and cheap, and bears more passes than a decoder."""
+    if (
+        encoder and problem_type == OneLabel.problem_type
+    ):  # It often starts strong, and else validation adds steps.
+        return {"steps": max(120, min(rows * 3 // 16, 6000)), "most_epochs": 10}
     if not encoder:
         return {"steps": max(200, min(rows // 8, 2000)), "most_epochs": 5}
     return {"steps": max(400, min(rows * 5 // 16, 10_000)), "most_epochs": 10}
@@ -55,6 +61,11 @@ def steps_for_facts(pairs: int) -> dict[str, int]:
 
 def count_validation(rows: int) -> int:
     return min(rows // 10, MAX_VALIDATION_ROWS) if rows // 10 >= MIN_VALIDATION_ROWS else 0
+
+
+def suits_cross_validation(rows: int, parameters: int) -> bool:
+    """Where at most 20 rows are held out, and a training takes seconds on a GPU."""
+    return rows < 200 and parameters < 150 * 10**6
 
 
 def plan_last_pass(new: int, old: int, epochs: float) -> tuple[int, int]:

@@ -54,20 +54,20 @@ def split_validation(task: SupervisedTask) -> tuple[list[Tokens], list[Tokens]]:
     return [item for at, item in enumerate(items) if at not in chosen], [items[at] for at in sorted(chosen)]
 
 
-class TrainWhileImproving(KeepsWeights):
-    """Halfway through the plan, holds the learning rate for up to `minutes` while the `validation` rows improve.
+class HoldWhileImproving(KeepsWeights):
+    """Lengthens the middle of the schedule while the `log_probs` of some rows improve."""
 
-    The schedule then runs to its end, and an earlier step is kept if it was clearly better. Without validation
-    rows, exact answers are trained until the training rows' own are right, and other text trains as planned.
-    """
+    exact = False  # Whether the wrong answers count beside the loss.
+    patience = 2
+    name = "validation rows"
 
-    def __init__(self, run: Run, task: SupervisedTask, validation: list[Tokens], minutes: float) -> None:
+    def __init__(self, run: Run, minutes: float, has_rows: bool) -> None:
         super().__init__(run)
-        self.task, self.validation, self.minutes, self.exact = task, validation, minutes, has_one_answer(task)
-        sample = task.train_data[:: len(task.train_data) // MAX_VALIDATION_ROWS + 1]
-        self.rows = validation or (sample if self.exact else [])
-        self.patience = 1 if task.kind in PROSE else 2  # Over many tokens the loss is smooth.
-        self.name = "validation rows" if validation else "training rows"
+        self.minutes, self.has_rows = minutes, has_rows
+
+    def log_probs(self, model: PeftModel) -> list[float]:
+        """Of each row's answer."""
+        raise NotImplementedError
 
     def attach(self, trainer: Trainer) -> None:
         """The trainer counts its epochs before it starts, so it needs some to spare."""
@@ -84,7 +84,7 @@ class TrainWhileImproving(KeepsWeights):
     ) -> None:
         self.load_weights()
         self.planned = state.max_steps
-        self.interval = self.planned // 6 if self.rows and args.max_steps <= 0 else 0
+        self.interval = self.planned // 6 if self.has_rows and args.max_steps <= 0 else 0
         self.halfway = 3 * self.interval
         curves = getattr(lr_scheduler, "lr_lambdas", [])
         curves[:] = [partial(lambda curve, step: curve(self.place_of(step)), curve) for curve in curves]
@@ -109,10 +109,8 @@ class TrainWhileImproving(KeepsWeights):
         decides = step == self.halfway + progress["held_steps"]
         if not self.interval or not (decides or step in (self.interval, 2 * self.interval, state.max_steps)):
             return
-        with evaluating(model, self.task.env.dtype):
-            log_probs = self.task.log_probs(model, self.rows)
         # Several processes go by the first one's numbers and clock.
-        log_probs, seconds = gather_object([(log_probs, progress["seconds"])])[0]
+        log_probs, seconds = gather_object([(self.log_probs(model), progress["seconds"])])[0]
         progress["checks"] = [*progress["checks"], {"step": step, "log_probs": log_probs}]
         if self.best()["step"] == step:
             self.remember(model)
@@ -148,6 +146,26 @@ class TrainWhileImproving(KeepsWeights):
             return None
         gaps = [a - b for a, b in zip(self.scores(self.best()), self.scores(checks[-1]), strict=True)]
         return self.best()["step"] if chance_of_gain(gaps) <= SIGNIFICANCE else None
+
+
+class TrainWhileImproving(HoldWhileImproving):
+    """Halfway through the plan, holds the learning rate for up to `minutes` while the `validation` rows improve.
+
+    The schedule then runs to its end, and an earlier step is kept if it was clearly better. Without validation
+    rows, exact answers are trained until the training rows' own are right, and other text trains as planned.
+    """
+
+    def __init__(self, run: Run, task: SupervisedTask, validation: list[Tokens], minutes: float) -> None:
+        self.task, self.validation, self.exact = task, validation, has_one_answer(task)
+        sample = task.train_data[:: len(task.train_data) // MAX_VALIDATION_ROWS + 1]
+        self.rows = validation or (sample if self.exact else [])
+        self.patience = 1 if task.kind in PROSE else 2  # Over many tokens the loss is smooth.
+        self.name = "validation rows" if validation else "training rows"
+        super().__init__(run, minutes, has_rows=bool(self.rows))
+
+    def log_probs(self, model: PeftModel) -> list[float]:
+        with evaluating(model, self.task.env.dtype):
+            return self.task.log_probs(model, self.rows)
 
 
 def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int = 2) -> bool:

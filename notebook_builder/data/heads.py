@@ -1,7 +1,7 @@
 """What a classification head is to learn, as far as the app can see the rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lora_kit.io.targets import TargetError, Targets, find_targets
 
@@ -16,7 +16,6 @@ class HeadFacts:
     problem_type: str | None  # None: only the notebook will know.
     targets: Targets | None = None
     error: TargetError | None = None
-    needs: Mapping[str, int] = field(default_factory=dict)  # See steps_for_head.
 
     @property
     def labels(self) -> Mapping[str, int]:

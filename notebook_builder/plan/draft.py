@@ -8,7 +8,14 @@ from typing import Any
 
 from lora_kit.export.ollama import OLLAMA_ROUTES
 from lora_kit.tokens.batching import mean_packed_length
-from lora_kit.train.schedule import TRIAL_FACTORS, TRIAL_STEPS, count_validation, plan_last_pass
+from lora_kit.train.schedule import (
+    CROSS_VALIDATION_FOLDS,
+    TRIAL_FACTORS,
+    TRIAL_STEPS,
+    count_validation,
+    plan_last_pass,
+    suits_cross_validation,
+)
 
 from ..catalog.adapters import AdapterFacts
 from ..catalog.gpus import Gpu
@@ -151,6 +158,19 @@ class Draft:
         return bool(self.workload.last_pass and self._has_open_end and held_back and not limited)
 
     @property
+    def cross_validates(self) -> bool:
+        """Whether the training rows are measured on too. Of rows that it has not seen, the notebook decides."""
+        selection, alone = self.data.selection, self.recipe.processes == 1
+        small = suits_cross_validation(selection.count or 0, self.model.total_parameters)
+        return (
+            self.workload.cross_validates
+            and self.has_last_pass
+            and not selection.evaluation
+            and small
+            and alone
+        )
+
+    @property
     def _last_pass_share(self) -> float:
         """Of the training before it."""
         selection, old = self.data.selection, self.workload.count
@@ -245,7 +265,8 @@ class Draft:
             run = replace(run, tree_tokens=run.cost.sequences_per_row * size)
         rollouts = self.step.rollouts
         decode_steps = self.steps // rollouts.updates * rollouts.length if rollouts else 0
-        tokens = left * self.tokens * (1 + self.trial_steps / self.steps + self._last_pass_share)
+        folds = CROSS_VALIDATION_FOLDS if self.cross_validates and self.data.selection.count else 0
+        tokens = left * self.tokens * (1 + self.trial_steps / self.steps + self._last_pass_share + folds)
         return estimate_minutes(
             self.model, self.gpu, run, tokens, decode_steps, epochs=self.steps / self._epoch[1]
         )

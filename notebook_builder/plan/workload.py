@@ -53,6 +53,7 @@ class Workload:
     learning_rate: Callable[[int, float], Choice] | None = None
     validates: bool = False  # Whether validation rows can decide how long to train.
     own_validation: bool = False  # Whether the task sets rows aside for choices of its own.
+    cross_validates: bool = False  # Whether few rows can all be measured on, by training again.
     last_pass: bool = False  # Whether the rows that were held back can be learned at the end.
     rate_scale: float = 1  # The learning rate that it needs, against a decoder's of the same width.
     sharing: Mapping[str, int] = field(default_factory=dict)  # Where it was measured; see measure_sharing.

@@ -37,7 +37,7 @@ class TrainingOptions(Section):
         low=0,
         high=100_000,
         applies=("training.num_train_epochs", ("auto",)),
-        methods=("sft",),
+        methods=("sft", "classify"),
     )
     max_steps: int = trainer_option(
         -1,

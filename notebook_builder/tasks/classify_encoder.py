@@ -2,18 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+
+from lora_kit.train.schedule import choose_rate
 
 from ..data.languages import has_foreign_letters, sample_texts
+from ..data.report import DataFacts
+from ..plan.decision import Choice
 from ..plan.draft import Draft
 from ..plan.memory.encoder import encoder_peaks
+from ..plan.workload import Workload
 from ..problems import error, use_model, warning
-from ..recipe import Fix, Problem
+from ..recipe import Fix, Problem, Recipe
 from ..recipe.inputs import MULTILINGUAL_ENCODER
 from . import classify
 from ._refusals import refuse
 
+MIN_RATE_STEPS = 350  # A shorter run gets no higher rate: at twice this one, a small encoder can collapse.
 ENGLISH_VOCABULARY = 51_000  # Tokens, at most. Multilingual models have over 100,000.
+
+
+def _learning_rate(steps: int, scale: float) -> Choice:
+    rate, _ = choose_rate("labels", max(steps, MIN_RATE_STEPS), scale)
+    return Choice(rate, "for a new head, at this model's width and this alpha")
+
+
+def _workload(data: DataFacts, recipe: Recipe) -> Workload:
+    workload = classify.rows_with_targets(data, recipe, encoder=True)
+    return replace(workload, learning_rate=_learning_rate, cross_validates=workload.own_validation)
 
 
 def _check_checkpointing(plan: Draft) -> Iterator[Problem]:
@@ -38,7 +53,7 @@ OWN_PAD_TOKEN = refuse("model.pad_token", "An encoder needs its own pad token.",
 TASK = replace(
     classify.TASK,
     name="classify_encoder",
-    workload=partial(classify.rows_with_targets, encoder=True),
+    workload=_workload,
     cost=replace(classify.TASK.cost, peaks=encoder_peaks, loads_towers=False),
     checks=(*classify.HEAD_CHECKS, OWN_PAD_TOKEN, _check_checkpointing, _check_language),
 )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lora_kit.io.answer_kinds import find_answer_kind
 from lora_kit.tokens.labelled_images import RESOLUTION as USUAL_RESOLUTION
 from lora_kit.tokens.labelled_images import has_one_image, image_decides, share_one_prompt
+from lora_kit.train.schedule import steps_for_head
 
 from ..catalog.model_facts import ModelFacts
 from ..data.answers import inspect_answers
@@ -56,6 +57,7 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     return replace(
         workload,
         lengths=[data.media.tokens],
+        needs=steps_for_head(workload.count, encoder=True),
         final=bool(data.selection.count),
         answers=inspect_answers(data.selection, None),  # Images are held out as for a vision model.
         rate_scale=RATE_SCALE,

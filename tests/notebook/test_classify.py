@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -240,9 +241,39 @@ def test_pairs_and_a_label_that_only_the_evaluation_data_has(
     assert result["after"]["accuracy"] == accuracy_score(expected, answers) == 20 / 21
     assert result["after"]["macro_f1"] == pytest.approx(f1_score(expected, answers, average="macro"))
     assert kernel.value("task.train_data[0]['token_type_ids'][-1]") == 1
+    assert result["baselines"].keys() == {"commonest", "tfidf", "cosine", "probe"}
     assert_same_at_home([("box 1", "a red box"), ("box 2", "a blue ball")])
     pairs = [{"text": row["premise"], "text_pair": row["hypothesis"]} for row in held_out]
     assert_same_labels(predictions, ask_pipeline(tmp_path, pairs, kernel))
+
+
+def test_few_rows_are_cross_validated_by_models_that_never_saw_them(
+    classifier, run, kernel, report, tmp_path
+):
+    """The labels are random, so only a model that had learned a row could beat chance on it."""
+    chance = random.Random(0)
+    rows = [{"text": row["text"], "kind": chance.choice("ab")} for row in things(60)]
+    changes = {"training.max_steps": -1, "training.num_train_epochs": 25, "training.eval_steps": 100}
+    changes |= {"training.save_strategy": "no", "optimizer.learning_rate": 0.01}
+    shown = run(classifier("kind", changes, rows))
+    predictions = read_csv(tmp_path / "out/predictions.csv")
+    assert sorted(row["prompt"] for row in predictions) == sorted(row["text"] for row in rows)
+    assert report()["cross_validated"] and report()["verdict"]["grade"] == "unclear"
+    assert "on 60 held-out rows" in shown and "cross-validation" in (tmp_path / "out/README.md").read_text()
+    learned = kernel.value(f"answer({[row['text'] for row in rows]})")
+    assert accuracy_score([row["kind"] for row in rows], learned) > 0.7 > 0.62 > report()["after"]["accuracy"]
+    assert "clearly worse" not in shown  # The merged model is set beside the saved adapter.
+
+
+def test_a_head_trains_on_while_its_validation_rows_improve(classifier, run, kernel, encoder, report):
+    changes = {"model.id": encoder("bert", None), "training.max_steps": -1, "training.eval_steps": 100}
+    changes |= {"training.num_train_epochs": "auto", "output.merge": False}
+    run(classifier("colour", changes | {"training.save_strategy": "no"}), until="measure")
+    kernel.execute("task.budget['steps'] = 30")
+    kernel.run("train")
+    kernel.run("evaluate")
+    assert report()["added_steps"] > 0 and report()["ended_by"] == "plateau"
+    assert report()["after"]["accuracy"] == 1 and not report()["cross_validated"]
 
 
 def test_a_private_file_is_recognised_in_the_notebook(classifier, run, report):
