@@ -1,16 +1,14 @@
 """Generating tokens in batches."""
 
-from collections.abc import Callable
 from itertools import takewhile
 
-import torch
 from transformers import PreTrainedModel
 
-from .passes import in_batches, padded
+from ..generation.loop import GREEDY as GREEDY
+from ..generation.loop import Inputs, run_search, text_inputs
+from ..generation.searches import Search
 
-Inputs = Callable[[PreTrainedModel, list[list[int]]], dict[str, torch.Tensor]]  # From prompts to a batch.
 MAX_NEW_TOKENS = 4096  # For a new answer, unless training had longer ones.
-GREEDY = {"do_sample": False, "repetition_penalty": 1.0, "num_beams": 1, "use_cache": True}
 
 
 def context_of(model: PreTrainedModel, unlimited: int) -> int:
@@ -18,12 +16,11 @@ def context_of(model: PreTrainedModel, unlimited: int) -> int:
     return getattr(model.config.get_text_config(), "max_position_embeddings", None) or unlimited
 
 
-def text_inputs(model: PreTrainedModel, prompts: list[list[int]]) -> dict[str, torch.Tensor]:
-    ids, mask = padded(model, prompts, "right" if model.config.is_encoder_decoder else "left")
-    return {"input_ids": ids, "attention_mask": mask}
+def stops_of(model: PreTrainedModel) -> list[int]:
+    stops = model.generation_config.eos_token_id
+    return [stops] if isinstance(stops, int) else stops or []
 
 
-@torch.no_grad()
 def generate_answers(
     model: PreTrainedModel,
     prompts: list[list[int]],
@@ -31,15 +28,11 @@ def generate_answers(
     inputs: Inputs = text_inputs,
     **sampling: object,
 ) -> list[list[int]]:
-    """Up to `cap` tokens for each prompt, greedily unless `sampling` says otherwise."""
-
-    def compute(batch: list[int]) -> list[list[int]]:
-        given = inputs(model, [prompts[at] for at in batch])
-        start = 1 if model.config.is_encoder_decoder else given["input_ids"].shape[1]
-        return model.generate(**given, max_new_tokens=cap, **GREEDY | sampling)[:, start:].tolist()
-
-    return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
+    """Up to `cap` tokens for each prompt, with any stop token. Greedy, unless `sampling` says otherwise."""
+    search = Search(stops_of(model), cap, samples=bool(sampling.get("do_sample")))
+    return [list(draft.tokens) for draft in run_search(model, prompts, search, inputs, **sampling)]
 
 
 def until_stop(ids: list[int], model: PreTrainedModel) -> list[int]:
-    return list(takewhile(lambda token: token not in model.generation_config.eos_token_id, ids))
+    stops = stops_of(model)
+    return list(takewhile(lambda token: token not in stops, ids))

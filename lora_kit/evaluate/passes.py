@@ -20,12 +20,14 @@ Result = TypeVar("Result")
 LogProbs = Callable[[PreTrainedModel, list[Tokens]], list[float]]
 
 
-def in_batches(sizes: list[int], budget: int, compute: Callable[[list[int]], list[Result]]) -> list[Result]:
-    """`compute` gets the positions of items of like size: about `budget` tokens, or fewer if memory runs out."""
+def in_batches(
+    sizes: list[int], budget: int, compute: Callable[[list[int]], list[Result]], max_items: int = 32
+) -> list[Result]:
+    """`compute` gets the positions of items of like size: about `budget` in all, or fewer if memory runs out."""
     waiting = sorted(range(len(sizes)), key=lambda at: -sizes[at])
     results: dict[int, Result] = {}
     while waiting:
-        batch = waiting[: max(1, min(32, budget // sizes[waiting[0]]))]
+        batch = waiting[: max(1, min(max_items, budget // sizes[waiting[0]]))]
         try:
             results.update(zip(batch, compute(batch), strict=True))
             waiting = waiting[len(batch) :]

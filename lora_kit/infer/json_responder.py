@@ -9,16 +9,15 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..evaluate.answers import GREEDY, until_stop
+from ..evaluate.answers import stops_of, until_stop
 from ..evaluate.metric import Answer
-from ..evaluate.passes import in_batches
+from ..generation.loop import run_search
 from ..io.answer_kinds import last_answer, parse_json
 from ..io.types import Row
 from ..tokens.encoders import Encoder
-from .constraints import Constraint
+from .constraints import GrammarSearch
 from .json_grammar import Grammar, GrammarLearner, grammar_for_input
 from .responders import Responder, question_of, split_row, text_of
 
@@ -74,7 +73,7 @@ def key_of(prompt: list[int]) -> Key:
     return (*prompt, *(each["key"] for each in getattr(prompt, "media", ())))
 
 
-class Draft(NamedTuple):
+class Written(NamedTuple):
     tokens: list[int]
     probability: float  # 0 if it was cut off.
 
@@ -120,7 +119,7 @@ class JsonResponder(Responder):
                 self.refused[key_of(prompt)] = tokens
                 # Beams mend a near miss. They would be wasted on the prose of an untrained model.
                 is_near = parse_json(text_of(self.encoder, written)) is not None
-                # `generate` does not repeat a vision tower's outputs for each beam.
+                # Their gain is known only for answers about texts.
                 again[BEAMS if is_near and not self.config.resolution else 1].append(at)
         for beams, places in again.items():
             found = self.search(model, [prompts[at] for at in places], cap, True, beams)
@@ -136,21 +135,8 @@ class JsonResponder(Responder):
         cap: int,
         constrained: bool = False,
         beams: int = 1,
-    ) -> list[Draft]:
-        decoding = GREEDY | ({"num_beams": beams, "length_penalty": 0.0} if beams > 1 else {})
-
-        def compute(batch: list[int]) -> list[Draft]:
-            asked = [prompts[at] for at in batch]
-            matchers = list(map(self.matcher, asked)) if constrained else []
-            constraint = Constraint(matchers, model.generation_config.eos_token_id, beams)
-            with torch.no_grad():
-                inputs = self.inputs(model, asked)
-                output = model.generate(
-                    **inputs, max_new_tokens=cap, logits_processor=[constraint], **decoding
-                )
-            return [
-                Draft(tokens, constraint.probabilities.get((at, *until_stop(tokens, model)), 0))
-                for at, tokens in enumerate(output[:, constraint.start :].tolist())
-            ]
-
-        return in_batches([beams * (len(prompt) + cap) for prompt in prompts], 8192, compute)
+    ) -> list[Written]:
+        matcher_of = (lambda at: self.matcher(prompts[at])) if constrained else None
+        search = GrammarSearch(stops_of(model), cap, matcher_of, beams)
+        drafts = run_search(model, prompts, search, self.inputs)
+        return [Written(list(draft.tokens), search.probabilities[draft.row]) for draft in drafts]

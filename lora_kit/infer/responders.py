@@ -1,23 +1,16 @@
 """Writing answers to rows: freely, or held to labels."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-import torch
 from transformers import PreTrainedModel
 
-from ..evaluate.answers import (
-    GREEDY,
-    MAX_NEW_TOKENS,
-    Inputs,
-    context_of,
-    generate_answers,
-    text_inputs,
-    until_stop,
-)
+from ..evaluate.answers import MAX_NEW_TOKENS, context_of, generate_answers, until_stop
 from ..evaluate.metric import Answer
-from ..evaluate.passes import in_batches
+from ..generation.loop import Inputs, run_search, text_inputs
+from ..generation.searches import LabelSearch
 from ..io.answer_kinds import after_thinking, up_to_answer
 from ..io.types import Message, Row
 from ..tokens.batching import USUAL_LENGTH
@@ -142,34 +135,10 @@ class LabelResponder(Responder):
         question: Message = {"role": "user", "content": "Which?"}
         labels: dict[tuple[int, ...], str] = {}
         for label in self.config.labels:
-            ids = split_row(self.encoder, {"messages": [question, {"role": "assistant", "content": label}]})[
-                1
-            ]
+            _, ids = split_row(
+                self.encoder, {"messages": [question, {"role": "assistant", "content": label}]}
+            )
             written = tuple(takewhile(lambda token: token not in stops, ids))
             labels[*written, (*ids, stops[0])[len(written)]] = label
-        following: dict[tuple[int, ...], set[int]] = {}
-        for path in labels:
-            for at, token in enumerate(path):
-                following.setdefault(path[:at], set()).add(token)
-
-        def compute(batch: list[int]) -> list[Answer]:
-            paths: list[tuple[int, ...]] = [()] * len(batch)
-            chances = [1.0] * len(batch)
-
-            def choose(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-                """Of the tokens that continue some label, only the likeliest is left."""
-                forced = torch.full_like(scores, -torch.inf)
-                for at, path in enumerate(paths):
-                    allowed = sorted(following.get(path, stops[:1]))
-                    chance, best = scores[at, allowed].softmax(0).max(0)
-                    forced[at, allowed[best]] = 0
-                    if path in following:
-                        paths[at], chances[at] = (*path, allowed[best]), chances[at] * chance.item()
-                return forced
-
-            limits = {"max_new_tokens": max(map(len, labels)), "logits_processor": [choose]}
-            with torch.no_grad():
-                model.generate(**self.inputs(model, [prompts[at] for at in batch]), **limits, **GREEDY)
-            return [Answer(labels[path], "", chance) for path, chance in zip(paths, chances, strict=True)]
-
-        return in_batches([len(prompt) + cap for prompt in prompts], 8192, compute)
+        drafts = run_search(model, prompts, LabelSearch(list(labels)), self.inputs)
+        return [Answer(labels[draft.tokens], "", math.exp(draft.log_prob)) for draft in drafts]

@@ -8,8 +8,8 @@ import torch
 from peft import PeftModel
 from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..evaluate.answers import Inputs, text_inputs
 from ..evaluate.metric import Answer
+from ..generation.loop import Inputs, text_inputs
 from ..io.types import Message, Record, Row
 from ..media.store import MediaStore
 from ..tokens.encoders import ChatEncoder, Encoder, Seq2SeqEncoder, TextEncoder, with_training_day

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 import torch
-from transformers import Cache, DynamicCache, PreTrainedModel
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
 from ..tokens.sharing import pass_cost
@@ -55,23 +55,15 @@ def _through_tree(
         "position_ids": tree_positions,
         "attention_mask": _ancestor_mask(nodes, positions.flatten(), stack.dtype),
     }
-    cache = cast(Cache | None, named.get("cache"))
-    output = plain(**named | tree | {"cache": None if cache is None else (shared := DynamicCache())})
-    if cache is not None:  # Generation goes on from here, with keys and values for each row.
-        for at, layer in enumerate(shared.layers):
-            states = (
-                each[0][:, nodes.view_as(input_ids)].transpose(0, 1) for each in (layer.keys, layer.values)
-            )
-            cache.update(*states, at)
-        output.cache = cache
+    output = plain(**named | tree)
     output.last_hidden_state = output.last_hidden_state[0][nodes.view_as(input_ids)]
     return output
 
 
 def _suits_tree(stack: PreTrainedModel, named: dict[str, object]) -> bool:
-    """Whether the call starts from nothing, and each token's result depends only on the tokens before it."""
-    mask, cache = named.get("attention_mask"), named.get("cache")
-    if cache.get_seq_length() if isinstance(cache, Cache) else named.get("use_cache"):
+    """Whether the call keeps no cache, and each token's result depends only on the tokens before it."""
+    mask = named.get("attention_mask")
+    if named.get("cache") is not None or named.get("use_cache"):
         return False
     if any(named.get(name) is not None for name in OTHER_INPUTS) or any(map(named.get, OTHER_OUTPUTS)):
         return False

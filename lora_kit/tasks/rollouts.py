@@ -16,6 +16,7 @@ from ..evaluate.sampling import reward_samples
 from ..evaluate.tables import score_table
 from ..evaluate.verdict import Verdict
 from ..export.decoding import rollout_decoding, save_decoding
+from ..generation.rollouts import generate_rollouts
 from ..infer.config import PredictorConfig
 from ..tokens.batching import GroupBatching
 from ..tokens.examples import Example
@@ -47,6 +48,7 @@ class RolloutTask(PromptedTask):
 
     def prepare_trainer(self, trainer: Trainer) -> None:
         trainer.add_callback(WarnOfEqualRewards())
+        generate_rollouts(trainer)
         generate_with_autocast(trainer.model, self.env.dtype)
         if trainer.args.log_completions:
             (self.env.folder / "completions").mkdir(exist_ok=True)  # An earlier run took its own along.

@@ -1,0 +1,1 @@
+"""The one loop that writes tokens: for measuring, answering, writing questions and rollouts."""

@@ -1,0 +1,194 @@
+"""The generation loop against transformers' own `generate`, on tiny models of each architecture."""
+
+import math
+import random
+from functools import cache
+
+import pytest
+import torch
+import trl
+from datasets import Dataset
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
+
+from lora_kit.evaluate.answers import generate_answers
+from lora_kit.generation import cache as slots
+from lora_kit.generation.loop import GREEDY, run_search, text_inputs
+from lora_kit.generation.rollouts import generate_rollouts
+from lora_kit.generation.searches import LabelSearch
+from lora_kit.infer.constraints import GrammarSearch
+from lora_kit.train.models import evaluating, prepare_quantized_layers
+from tests.kit.test_speedups import DECODERS, OPENING, ROWS, tokens
+from tests.support.tiny_families import SEQ2SEQ_FAMILIES
+from tests.support.tiny_models import fix_weights, make_tiny_model
+
+pytestmark = pytest.mark.model
+
+# With one that shares nothing, one of a single token, and one that outgrows a sliding window.
+PROMPTS = [*ROWS, tokens(12, "other"), [7], OPENING + tokens(100, "long")]
+STOPS = list(range(3, 500, 9))  # So many that the answers end at different lengths.
+
+
+@pytest.fixture(scope="module")
+def folder_of(tmp_path_factory):
+    return cache(lambda family: fix_weights(make_tiny_model(tmp_path_factory.mktemp(family), family)))
+
+
+@pytest.fixture
+def load(folder_of):
+    def load(family="qwen3", bits=None, dtype=torch.float32, **lora):
+        is_t5 = family in SEQ2SEQ_FAMILIES
+        quantization = bits and BitsAndBytesConfig(**{f"load_in_{bits}bit": True})
+        base = (AutoModelForSeq2SeqLM if is_t5 else AutoModelForCausalLM).from_pretrained(
+            folder_of(family), dtype=dtype, quantization_config=quantization, device_map="cpu"
+        )
+        prepare_quantized_layers(base)
+        base.generation_config.update(eos_token_id=STOPS, pad_token_id=0)
+        torch.manual_seed(0)
+        config = LoraConfig(
+            task_type="SEQ_2_SEQ_LM" if is_t5 else "CAUSAL_LM",
+            target_modules=r"(?!.*(vision|audio)).*\.(o_proj|qkv_proj|v_proj|o)",
+            init_lora_weights=False,
+            lora_alpha=24,
+            **lora,
+        )
+        return get_peft_model(base, config).eval()
+
+    return load
+
+
+def plain_answer(model, prompt, cap=12, **decoding):
+    """One prompt by itself, through PEFT and transformers alone."""
+    output = model.generate(**text_inputs(model, [prompt]), max_new_tokens=cap, **GREEDY | decoding)
+    return output[0, 1 if model.config.is_encoder_decoder else len(prompt) :].tolist()
+
+
+def restless(ids, scores):
+    """A random model would repeat one token for ever. This forbids the last three, and ends a row now and then."""
+    scores = scores.scatter(1, ids[:, -3:], -torch.inf).index_fill(1, torch.tensor(0), -torch.inf)
+    scores[ids.sum(1) % 8 == 0, STOPS[0]] = 1e4
+    return scores
+
+
+def shapes_read(model):
+    shapes = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: shapes.append(ids[0].shape))
+    return shapes
+
+
+@pytest.mark.parametrize("family", [*DECODERS, *SEQ2SEQ_FAMILIES])
+def test_answers_are_those_of_plain_generate(family, load, monkeypatch):
+    monkeypatch.setattr(slots, "PASS_TOKENS", 100)
+    model = load(family)
+    answers = generate_answers(model, PROMPTS, 12, logits_processor=[restless])
+    assert answers == [plain_answer(model, prompt, logits_processor=[restless]) for prompt in PROMPTS]
+    assert len(set(map(len, answers))) > 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bits": 4},
+        {"bits": 4, "dtype": torch.bfloat16},
+        {"dtype": torch.float16},
+        {"use_dora": True},
+        {"use_rslora": True},
+        {"lora_bias": True},
+    ],
+    ids=str,
+)
+def test_the_logits_are_those_of_pefts_layers(options, load):
+    model, seen = load(**options), []
+    watch = {"logits_processor": [lambda _, scores: seen.append(scores.clone()) or scores]}
+    with evaluating(model, dtype := options.get("dtype", torch.float32)):
+        generate_answers(model, [ROWS[0]], 1, **watch)
+        plain_answer(model, ROWS[0], 1, **watch)
+    assert (seen[0] - seen[1]).norm() / seen[1].norm() < max(1e-5, 4 * torch.finfo(dtype).eps)
+    assert not any("forward" in vars(layer) for layer in model.modules())
+
+
+def test_a_disabled_adapter_stays_disabled(load):
+    model = load()
+    trained = generate_answers(model, ROWS, 12)
+    with model.disable_adapter():
+        assert trained != generate_answers(model, ROWS, 12) == [plain_answer(model, row) for row in ROWS]
+
+
+def test_a_prefix_and_a_repeated_prompt_are_read_once_and_finished_rows_leave(load):
+    model = load()
+    shapes, prompts = shapes_read(model), [OPENING + tokens(10, seed) for seed in range(6)] * 3
+    answers = generate_answers(model, prompts, 12)
+    assert sum(map(math.prod, shapes)) == 40 + 6 * 10 + sum(len(answer) - 1 for answer in answers)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5"])
+def test_a_batch_that_runs_out_of_memory_halfway_is_halved(family, load):
+    model = load(family)
+    wanted = generate_answers(model, PROMPTS, 12)
+
+    def cramped(_, ids):
+        if ids[0].shape[1] == 1 and len(ids[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    model.get_input_embeddings().register_forward_pre_hook(cramped)
+    assert generate_answers(model, PROMPTS, 12) == wanted
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5", "t5"])
+def test_beams_find_what_transformers_finds(family, load):
+    model = load(family)
+    model.get_output_embeddings().register_forward_hook(lambda _, __, logits: 4 * logits)  # As if trained.
+    drafts = run_search(model, ROWS, GrammarSearch(STOPS, 12, None, 4))
+    wanted = [plain_answer(model, row, num_beams=4, length_penalty=0.0) for row in ROWS]
+    assert [list(draft.tokens) for draft in drafts] == wanted != generate_answers(model, ROWS, 12)
+
+
+def test_a_label_ends_where_no_other_is_left_and_has_its_chance_among_them(load):
+    model, chance = load(), random.Random(0)
+    labels = list({(*chance.choices([4, 5], k=chance.randrange(1, 4)), 8, 8, 8, 3) for _ in range(9)})
+    shapes = shapes_read(model)
+    drafts = run_search(model, ROWS, LabelSearch(labels))
+    assert len(shapes) <= 2 + 3
+    for prompt, draft in zip(ROWS, drafts, strict=True):
+        written, total = (), 1.0
+        while written not in labels:
+            allowed = sorted({label[len(written)] for label in labels if label[: len(written)] == written})
+            best = model(torch.tensor([[*prompt, *written]])).logits[0, -1, allowed].softmax(0).max(0)
+            written, total = (*written, allowed[best.indices]), total * best.values.item()
+        assert (draft.tokens, math.exp(draft.log_prob)) == (written, pytest.approx(total, rel=1e-4))
+
+
+def test_samples_follow_the_tempered_distribution(load):
+    model = load()
+    torch.manual_seed(0)
+    answers = generate_answers(model, [ROWS[0]] * 1000, 1, do_sample=True, temperature=0.5, top_k=3)
+    best = model(torch.tensor([ROWS[0]])).logits[0, -1].topk(3)
+    shares = [answers.count([token]) / 1000 for token in best.indices.tolist()]
+    assert shares == pytest.approx((best.values / 0.5).softmax(0).tolist(), abs=0.05)
+
+
+@pytest.mark.parametrize("method", ["GRPO", "RLOO"])
+def test_a_trainer_gets_the_rollouts_of_its_own_way_and_reads_each_prompt_once(
+    method, load, folder_of, tmp_path
+):
+    def rollouts(ours):
+        model, written = load(), []
+        sizes = {"num_generations": 4, "per_device_train_batch_size": 8, "max_completion_length": 12}
+        trainer = getattr(trl, f"{method}Trainer")(
+            model,
+            lambda completion_ids, **_: written.extend(completion_ids) or [0.0] * 8,
+            getattr(trl, f"{method}Config")(
+                tmp_path, use_cpu=True, bf16=False, top_k=1, max_steps=1, **sizes
+            ),
+            Dataset.from_dict({"prompt": ["What is the capital of France?", "How do I change my card?"]}),
+            processing_class=AutoTokenizer.from_pretrained(folder_of("qwen3")),
+        )
+        if ours:
+            generate_rollouts(trainer)
+        shapes = shapes_read(model)
+        trainer.train()
+        return written, shapes
+
+    (plain, plain_shapes), (written, shapes) = rollouts(False), rollouts(True)
+    assert written == plain
+    assert (plain_shapes[0][0], shapes[1][0]) == (8, 2)
