@@ -16,7 +16,7 @@ from ..kinds.answering import load_new_rows
 from ..kinds.dataset import Dataset
 from .predictor import Predictor
 
-BATCH_ROWS = 128
+BATCH_ROWS = 512  # As many as generation takes at once.
 
 
 def answer_file(predictor: Predictor, new_rows: list[NewRow], folder: Path) -> Path:
