@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+import torch
 from transformers import PreTrainedModel
 
 from ..generation.loop import GREEDY as GREEDY
@@ -21,6 +22,7 @@ def stops_of(model: PreTrainedModel) -> list[int]:
     return [stops] if isinstance(stops, int) else stops or []
 
 
+@torch.no_grad()
 def generate_answers(
     model: PreTrainedModel,
     prompts: list[list[int]],

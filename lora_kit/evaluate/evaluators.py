@@ -15,8 +15,20 @@ from ..io.answer_kinds import AnswerKind, last_answer, up_to_answer
 from ..io.types import Row
 from ..tokens.encoders import IGNORED, Encoder, Tokens
 from ..tokens.sequences import cut_sequence
-from .grading import FIELD, grade_call, grade_exact_text, grade_json, grade_label, grade_number, grade_text
-from .metric import Answer, Outcome
+from .early_stopping import measure_unless_lost
+from .grading import (
+    ACCURACY,
+    CALL_ACCURACY,
+    FIELD,
+    FIELD_ACCURACY,
+    grade_call,
+    grade_exact_text,
+    grade_json,
+    grade_label,
+    grade_number,
+    grade_text,
+)
+from .metric import Answer, Metric, Outcome
 from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import label_table, most_confused
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, nearest_texts, tfidf_features
@@ -38,6 +50,8 @@ def with_hint(row: Row, hint: str) -> Row:
 
 class TextEvaluator:
     """Measures a predictor and its baselines on the held-out rows, and grades short text by chrF."""
+
+    stops_early_by: Metric | None = None  # The verdict's, where an untrained model's answers are long.
 
     def __init__(self, encoder: Encoder, train_rows: list[Row], max_length: int) -> None:
         self.encoder, self.train_rows, self.max_length = encoder, train_rows, max_length
@@ -76,11 +90,33 @@ class TextEvaluator:
         rows: Sequence[Row],
         sequences: list[Tokens],
         log_probs: LogProbs = log_probs_of,
+        is_baseline: bool = False,
     ) -> Outcome:
+        def measure_answers(places: Sequence[int]) -> Outcome:
+            asked = [rows[at] for at in places]
+            graded = self.outcome(asked, self.answer(predictor, asked))
+            return graded._replace(
+                values=graded.values | self.check_writing(predictor, asked, graded.answers)
+            )
+
         losses = measure_loss(predictor.model, sequences, log_probs)
-        graded = self.outcome(rows, self.answer(predictor, rows))
-        values = losses.values | graded.values | self.check_writing(predictor, rows, graded.answers)
-        return graded._replace(loss=losses.loss, values=values)
+        if is_baseline:
+            graded = self.unless_lost(predictor, rows, measure_answers)
+        else:
+            graded = measure_answers(range(len(rows)))
+        return graded._replace(loss=losses.loss, values=losses.values | graded.values)
+
+    def unless_lost(
+        self, predictor: Predictor, rows: Sequence[Row], measure: Callable[[Sequence[int]], Outcome]
+    ) -> Outcome:
+        """`measure` of the places of all the rows, or of a few if a baseline that needs no model beats those."""
+        if not (metric := self.stops_early_by):
+            return measure(range(len(rows)))
+        predictor.config.max_new_tokens = self.cap(predictor, rows)  # Both parts get the same room.
+        device = predictor.model.device.type
+        return measure_unless_lost(
+            measure, len(rows), metric, lambda: self.simple_baselines(rows).values(), device
+        )
 
     def check_writing(
         self, predictor: Predictor, rows: Sequence[Row], answers: Sequence[Answer]
@@ -106,14 +142,21 @@ class TextEvaluator:
             with suppress(ValueError):
                 if len(split_row(self.encoder, with_hint(row, hint))[0]) <= room:
                     hinted[at] = with_hint(row, hint)
-        return self.outcome(rows, self.answer(predictor, hinted))
 
-    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
+        def measure_answers(places: Sequence[int]) -> Outcome:
+            answers = self.answer(predictor, [hinted[at] for at in places])
+            return self.outcome([rows[at] for at in places], answers)
+
+        return self.unless_lost(predictor, rows, measure_answers)
+
+    def simple_baselines(self, rows: Sequence[Row]) -> dict[str, Outcome]:
         keys = [json.dumps(up_to_answer(row)["messages"][-1]) for row in self.train_rows]
         usual = self.expected(self.train_rows[keys.index(Counter(keys).most_common(1)[0][0])])
+        return {"commonest": self.outcome(rows, [Answer(usual)] * len(rows)), **self.lexical_baselines(rows)}
+
+    def baselines(self, predictor: Predictor, rows: Sequence[Row], log_probs: LogProbs) -> dict[str, Outcome]:
         return {
-            "commonest": self.outcome(rows, [Answer(usual)] * len(rows)),
-            **self.lexical_baselines(rows),
+            **self.simple_baselines(rows),
             **(self.probe_baseline(predictor, rows) if len(self.count_labels()) > 1 else {}),
             "prompted": self.measure_prompted(predictor, rows, log_probs),
         }
@@ -142,6 +185,8 @@ class TextEvaluator:
 
 class ExactTextEvaluator(TextEvaluator):
     """Grades code, queries and commands by normalised exact match."""
+
+    stops_early_by = ACCURACY
 
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_exact_text(expected, answer)
@@ -231,6 +276,8 @@ class LabelEvaluator(TextEvaluator):
 class JsonEvaluator(TextEvaluator):
     """Grades JSON answers field by field."""
 
+    stops_early_by = FIELD_ACCURACY
+
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_json(expected, answer)
 
@@ -256,12 +303,16 @@ class JsonEvaluator(TextEvaluator):
 class NumberEvaluator(TextEvaluator):
     """Grades an answer by the value of its last number."""
 
+    stops_early_by = ACCURACY
+
     def grade(self, expected: str, answer: str) -> dict[str, float]:
         return grade_number(expected, answer)
 
 
 class ToolEvaluator(TextEvaluator):
     """Grades a tool call by its name and its arguments."""
+
+    stops_early_by = CALL_ACCURACY
 
     def outcome(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
         turns = (turn for row in [*self.train_rows, *rows] for turn in row["messages"])

@@ -8,7 +8,6 @@ from typing import cast
 import torch
 from transformers import PreTrainedModel
 
-from ..generation.loop import text_inputs
 from ..tokens.encoders import Encoder
 from ..tokens.examples import Example
 from .answers import generate_answers, until_stop
@@ -35,7 +34,7 @@ def reward_samples(
         torch.manual_seed(0)
         cap = cast(int, settings["max_completion_length"])
         outputs = generate_answers(
-            model, [row["prompt_ids"] for row in rows], cap, text_inputs, do_sample=True, **sampling
+            model, [row["prompt_ids"] for row in rows], cap, do_sample=True, **sampling
         )
     written = [until_stop(output, model) for output in outputs]
     texts = [encoder.tokenizer.decode(ids, skip_special_tokens=True) for ids in written]

@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, Trainer
 
 from ..evaluate.metric import STOP_RATE, Metric, Outcome
 from ..evaluate.rewarded import REWARD, REWARD_ERROR, each_reward
-from ..evaluate.sampling import reward_samples
+from ..evaluate.sampling import SAMPLING, reward_samples
 from ..evaluate.tables import score_table
 from ..evaluate.verdict import Verdict
 from ..export.decoding import rollout_decoding, save_decoding
@@ -30,6 +30,7 @@ class RolloutTask(PromptedTask):
     """Prompts that the model answers itself. Set `rewards` to each reward function with its weight."""
 
     rewards: Mapping[Callable[..., Sequence[float | None]], float] = {}
+    reward_code: object = None  # What describe_code makes of them.
     metrics = (REWARD, REWARD_ERROR, STOP_RATE)
     curve = "reward"
     batching = GroupBatching
@@ -55,6 +56,12 @@ class RolloutTask(PromptedTask):
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return reward_samples(model, self.encoder, self.eval_data, self.rewards, self.training)
+
+    def measured_with(self) -> object:
+        settings = {
+            name: self.training.get(name) for name in (*SAMPLING, "num_generations", "max_completion_length")
+        }
+        return settings, list(self.rewards.items()), self.reward_code
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         verdict = super().verdict(run, metrics, before, after)
