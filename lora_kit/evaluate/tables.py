@@ -25,7 +25,10 @@ def likely_range(metric: Metric, outcome: Outcome) -> tuple[float, float] | None
 
 def score_table(metrics: Sequence[Metric], before: Outcome, after: Outcome) -> pandas.DataFrame:
     """Each metric before training, for each baseline, and after, with its 95% range."""
-    sides = {BASELINE_NAMES[name][0]: side for name, side in {"before": before, **before.baselines}.items()}
+    sides = {}
+    for name, side in {"before": before, **before.baselines}.items():
+        stopped_early = 0 < len(side.answers) < len(after.answers)
+        sides[BASELINE_NAMES[name][0] + f" ({len(side.answers)} answers)" * stopped_early] = side
     lines = []
     for metric in filter(lambda each: each.compute(after) is not None, metrics):
         scores = [metric.compute(side) for side in (*sides.values(), after)]

@@ -68,12 +68,17 @@ def give_verdict(
     label_counts: Mapping[str, int] | None = None,
 ) -> Verdict:
     """It goes by the first of the metrics that has a value for each row."""
-    if not (metric := next((each for each in metrics if after.values.get(each.name)), None)):
+    others = {"before": before, **before.baselines}
+    # A baseline that has clearly lost may have answered only a few of the rows.
+    counts = {
+        (name, len(values)) for side in others.values() for name, values in side.values.items() if values
+    }
+    compared = (each for each in metrics if (each.name, len(after.values.get(each.name, ()))) in counts)
+    if not (metric := next(compared, None)):
         return Verdict(
             "unknown", "No rows were held out, so nothing was measured.", "few_rows", "Add more rows."
         )
     rows, sign = len(after.values[metric.name]), 1 if metric.higher_is_better else -1
-    others = {"before": before, **before.baselines}
     others = {name: side for name, side in others.items() if len(side.values.get(metric.name, ())) == rows}
     leads = {name: paired_test(metric, after, side) for name, side in others.items()}
     rival = min(others, key=lambda name: (leads[name], -sign * fmean(others[name].values[metric.name])))

@@ -15,6 +15,7 @@ from peft import PeftModel
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase, Trainer
 
 from ..evaluate.metric import Metric, Outcome
+from ..evaluate.remembering import remembered
 from ..evaluate.tables import sample_table
 from ..evaluate.verdict import Verdict, give_verdict
 from ..export.prompt_format import save_template
@@ -176,9 +177,29 @@ class Task(ABC, Generic[Item]):
             return self.outcome(model, before)
 
     def measure_before(self, model: PreTrainedModel) -> Outcome:
-        """The same for the model that training starts from, with the baselines."""
-        with evaluating(model, self.env.dtype):
-            return self.outcome(model, None)._replace(baselines=self.baselines(model))
+        """The same for the model that training starts from, with the baselines. The output folder keeps it."""
+
+        def measure() -> Outcome:
+            with evaluating(model, self.env.dtype):
+                return self.first_outcome(model)._replace(baselines=self.baselines(model))
+
+        rows = [self.train_rows, self.eval_rows, self.eval_data, self.max_length, self.template_kwargs]
+        basis = [
+            type(self),
+            self.env.dtype,
+            self.tokenizer.chat_template,
+            rows,
+            self.identity(),
+            self.measured_with(),
+        ]
+        return remembered(self.env.folder, model, basis, measure)
+
+    def measured_with(self) -> object:
+        """What decides an outcome, beyond the model and the rows."""
+        return None
+
+    def first_outcome(self, model: PreTrainedModel) -> Outcome:
+        return self.outcome(model, None)
 
     @abstractmethod
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome: ...
