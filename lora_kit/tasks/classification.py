@@ -177,7 +177,7 @@ class ClassificationTask(Task[Item]):
         if not self.tuning:
             return held_out, self.train_data
         rows = [row for row in self.eval_rows if held_out and self.targets.value_of(row) is not None]
-        if self.tuning.wrong_labels and rows:
+        if self.tuning.wrong_labels and rows and self.keeps_training():
             right = self.classifier.measure(model, rows).values["accuracy"]
             rows, held_out = list(compress(rows, right)), list(compress(held_out, right))
         self.last_rows, left_out = rows, self.tuning.left_out

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from accelerate.utils import gather_object
@@ -17,10 +18,19 @@ from .linear_probe import Layer, LinearProbe, by_label
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 10, 1000
 MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
 MAX_PROBE_WORK = 2 * 10**9  # Rows times the head's weights.
-START_SCALE = (
-    0.6  # Of the probe's logits. At full size it fits its rows already, and little is left to learn.
-)
+START_SCALE = 0.6  # Of the probe's logits. At full size it leaves training too little to learn.
 BLEND = 0.6  # Of the way from the first weights to the trained ones (WiSE-FT; Wortsman et al., 2022).
+
+
+Calibration = tuple[torch.Tensor, float]  # What is added to the logits, and what they are then divided by.
+
+
+class FittedProbe(NamedTuple):
+    probe: LinearProbe
+    layer: Layer  # The best learner's, without the wrong labels.
+    calibration: Calibration
+    logits: torch.Tensor  # Out of fold.
+    wrong: torch.Tensor
 
 
 def choose_validation(texts: Sequence[tuple[str, ...]], wanted: torch.Tensor) -> torch.Tensor:
@@ -51,14 +61,11 @@ class HeadTuning:
         places = by_label(wanted)[:: len(rows) // most + 1]
         rows, wanted = [rows[at] for at in places], wanted[places]
         texts = [tuple(classifier.shown(row)) for row in rows]
-        features, has_bias = classifier.features(model, rows), layer.bias is not None
-        probe = LinearProbe(features, wanted, len(targets.labels), has_bias, classifier.class_weights)
-        learner, logits = probe.cross_validate()
-
+        self.known, self.has_bias = (classifier.features(model, rows), wanted), layer.bias is not None
         # Frozen features say little of how two texts relate.
-        has_pairs, wrong = len(texts[0]) > 1, torch.zeros(len(rows), dtype=torch.bool)
-        if wanted.ndim == 1 and not has_pairs:
-            wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
+        self.judges = wanted.ndim == 1 and len(texts[0]) == 1
+        probe, self.probe, self.probe_calibration, logits, wrong = self.fit_probe(*self.known)
+        if self.judges:
             show_wrong_labels(texts, targets.labels, logits, wanted, wrong)
         set_aside = choose_validation(list(map(classifier.identify, rows)), wanted)
         validation, self.trusted = set_aside & ~wrong, ~wrong[set_aside]
@@ -68,17 +75,21 @@ class HeadTuning:
         if self.rows:
             print(f"{len(self.rows):,} training rows are set aside for validation.")
 
-        self.probe, self.learner, self.known = (
-            probe.fit(~wrong, learner),
-            learner,
-            (features[~wrong], wanted[~wrong]),
-        )
-        self.probe_calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
         # A weak probe holds training back. On a model that does not embed texts, its weights are also huge.
-        is_start = embeds and wanted.ndim == 1 and not has_pairs and is_strong(logits[~wrong], wanted[~wrong])
+        is_start = embeds and self.judges and is_strong(logits[~wrong], wanted[~wrong])
         fits = map(probe.fit, (~wrong & ~validation, ~wrong)) if is_start else ()
         self.starts = [Layer(START_SCALE * weight, START_SCALE * bias) for weight, bias in fits]
         self.first_weights: Weights = {}
+
+    def fit_probe(self, features: torch.Tensor, wanted: torch.Tensor) -> FittedProbe:
+        classifier, targets = self.classifier, self.classifier.targets
+        probe = LinearProbe(features, wanted, len(targets.labels), self.has_bias, classifier.class_weights)
+        learner, logits = probe.cross_validate()
+        wrong = torch.zeros(len(wanted), dtype=torch.bool)
+        if self.judges:
+            wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
+        calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
+        return FittedProbe(probe, probe.fit(~wrong, learner), calibration, logits, wrong)
 
     def start(self, model: PreTrainedModel) -> None:
         if self.starts:
@@ -136,29 +147,29 @@ class HeadTuning:
     def apply(self, model: PreTrainedModel, more_rows: Sequence[Row] = ()) -> None:
         """Put those choices into the weights. Where the probe was chosen, it also learns `more_rows`."""
         self.blend(model, copy_weights(model.eval()), self.share)
-        if not self.calibration:
+        if not (calibration := self.calibration):
             return
         if self.share == 0:
-            set_head(model, *self.probe_with(model, more_rows))
+            layer, calibration = self.probe_with(model, more_rows)
+            set_head(model, *layer)
         elif self.starts and self.first_weights:
             # The head learns from the validation rows as far as the probe does.
             add_to_head(model, *(whole - part for part, whole in zip(*self.starts, strict=True)))
-        offsets, temperature = self.calibration
+        offsets, temperature = calibration
         rescale_head(model, 1 / temperature)
         if (bias := last_layer(model).bias) is not None:
             bias.data += offsets.to(bias.device) / temperature
         elif offsets.any():
             self.classifier.offsets = offsets / temperature
 
-    def probe_with(self, model: PreTrainedModel, rows: Sequence[Row]) -> Layer:
+    def probe_with(self, model: PreTrainedModel, rows: Sequence[Row]) -> tuple[Layer, Calibration]:
+        """Fitted afresh, since more rows also show better which labels are wrong."""
         if not rows:
-            return self.probe
+            return self.probe, self.probe_calibration
         classifier, targets = self.classifier, self.classifier.targets
         more = classifier.features(model, rows), torch.tensor([targets.value_of(row) for row in rows])
-        features, wanted = map(torch.cat, zip(self.known, more, strict=True))
-        has_bias = last_layer(model).bias is not None
-        probe = LinearProbe(features, wanted, len(targets.labels), has_bias, classifier.class_weights)
-        return probe.fit(torch.ones(len(wanted), dtype=torch.bool), self.learner)
+        fitted = self.fit_probe(*map(torch.cat, zip(self.known, more, strict=True)))
+        return fitted.layer, fitted.calibration
 
 
 def show_wrong_labels(

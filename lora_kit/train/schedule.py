@@ -45,9 +45,8 @@ def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]
 
 def steps_for_head(rows: int, encoder: bool, problem_type: str | None = None) -> dict[str, int]:
     """An encoder is small and cheap, and bears more passes than a decoder."""
-    if (
-        encoder and problem_type == OneLabel.problem_type
-    ):  # It often starts strong, and else validation adds steps.
+    if encoder and problem_type == OneLabel.problem_type:
+        # Its head often starts strong. Where it does not, validation adds steps.
         return {"steps": max(120, min(rows * 3 // 16, 6000)), "most_epochs": 10}
     if not encoder:
         return {"steps": max(200, min(rows // 8, 2000)), "most_epochs": 5}
