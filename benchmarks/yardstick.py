@@ -49,6 +49,8 @@ JOBS = {
     # No default was chosen on these.
     "trec": Job("classifier", "trec_train.csv"),
     "similarity": Job("classifier", "similarity_train.csv"),
+    "reviews": Job("classifier", "reviews_train.csv"),
+    "sentiment": Job("classifier", "sentiment_train.csv"),
     "bookings": Job("extraction", "bookings_train.csv", CHAT, slots),
     "descriptions": Job("extraction", "descriptions_train.csv", T5),
     "inflections": Job("extraction", "inflections_train.csv", T5),
@@ -64,10 +66,10 @@ from lora_kit.evaluate.passes import measure_loss
 from lora_kit.evaluate.significance import paired_test
 
 if METRICS[0].name == "loss":  # Long answers take long to write, and are not graded.
-    task.outcome = lambda model, before: measure_loss(model, task.eval_data, task.log_probs)
+    task.outcome = task.first_outcome = lambda model, *_: measure_loss(model, task.eval_data, task.log_probs)
 if {far_behind}:
-    nothing = lambda *_: Outcome(None, [], {{}})
-    with patch.object(task, "outcome", nothing), patch.object(TextEvaluator, "measure_prompted", nothing):
+    nothing = lambda *_, **__: Outcome(None, [], {{}})
+    with patch.object(task, "first_outcome", nothing), patch.object(TextEvaluator, "measure_prompted", nothing):
         first = task.measure_before(model)
 else:
     first = task.measure_before(model)
@@ -84,7 +86,7 @@ if not hasattr(task, "tuning"):  # The sweep needs no baselines, but a classifie
 COMPARED = "[METRICS[0].compute({0}), paired_test(METRICS[0], default, {0})]"
 BASELINES = (
     f"{{name: {COMPARED.format('side')} for name, side in dict(first.baselines, before=first).items()"
-    " if side.values.get(METRICS[0].name)}"
+    " if len(side.values.get(METRICS[0].name, ())) == len(default.values[METRICS[0].name])}"
 )
 
 

@@ -16,15 +16,16 @@ from pathlib import Path
 
 Rows = list[Sequence[str]]
 QUESTION_TYPES = ("description", "entity", "abbreviation", "person", "location", "number")
+SENTIMENTS = ("very negative", "negative", "neutral", "positive", "very positive")
 
 
 def read(clone: str, path: str, encoding: str = "utf-8") -> str:
     return subprocess.check_output(["git", "-C", clone, "show", f"HEAD:{path}"]).decode(encoding)
 
 
-def questions(clone: str, part: str) -> Rows:
-    lines = read(clone, f"data/TREC.{part}.all", "latin-1").splitlines()
-    return [(line[2:], QUESTION_TYPES[int(line[0])]) for line in lines]
+def labelled(clone: str, name: str, labels: Sequence[str]) -> Rows:
+    lines = read(clone, f"data/{name}", "latin-1").splitlines()
+    return [(line[2:], labels[int(line[0])]) for line in lines if line[2:].strip()]
 
 
 def sentence_pairs(clone: str, part: str) -> Rows:
@@ -62,8 +63,13 @@ def write(path: Path, header: Sequence[str], rows: Rows, count: int) -> None:
 
 def main(folder: str, trec: str, stsb: str, snips: str, conll: str) -> None:
     data, restaurants, chat = Path(folder), descriptions(Path(folder)), ("prompt", "response")
+    columns, reviews = ("text", "label"), labelled(trec, "custrev.all", ("negative", "positive"))
+    questions = [labelled(trec, f"TREC.{part}.all", QUESTION_TYPES) for part in ("train", "test")]
+    sentiment = [labelled(trec, f"stsa.fine.{part}", SENTIMENTS) for part in ("train", "test")]
     jobs = {
-        "trec": (("text", "label"), questions(trec, "train"), 600, questions(trec, "test"), 500),
+        "trec": (columns, questions[0], 600, questions[1], 500),
+        "reviews": (columns, reviews[::2], 100, reviews[1::2], 500),
+        "sentiment": (columns, sentiment[0], 500, sentiment[1], 500),
         "similarity": (
             ("sentence1", "sentence2", "score"),
             *(sentence_pairs(stsb, "train"), 600, sentence_pairs(stsb, "test"), 500),
