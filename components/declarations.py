@@ -5,10 +5,11 @@ from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.migrate import RELEASE
 
-from .server.search import datasets_by_method, model_suggestions
+from .server.search import datasets_by_method
 from .server.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES, THROUGH_DRIVE
 from .showing import form_views
 from .values import DEFAULTS, is_typed
+from .wording import help_line
 
 
 def declarations() -> dict[str, object]:
@@ -19,8 +20,11 @@ def declarations() -> dict[str, object]:
         "release": RELEASE,
         "defaults": DEFAULTS,
         "views": form_views(DEFAULTS),  # Until the server's first answer.
-        "files": {key: option.part for key, option in FILE_OPTIONS.items()},
-        "suggestions": {**words, "model.id": model_suggestions(), "hardware.gpu": gpus},
+        "help": {
+            key: {"beginner": help_line(option), "expert": option.help} for key, option in OPTIONS.items()
+        },
+        "files": list(FILE_OPTIONS),
+        "suggestions": {**words, "hardware.gpu": gpus},
         "datasets": datasets_by_method(),
         "maxUploadBytes": MAX_UPLOAD_BYTES,
         "throughDrive": THROUGH_DRIVE,

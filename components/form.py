@@ -54,6 +54,10 @@ GOAL = Markup(
     '<label class="goal"><input type="radio" name="goal" value="{}">'
     "<strong>{}</strong><span>{}</span></label>"
 )
+GOALS = Markup(
+    "<fieldset><legend>Goal</legend>{}</fieldset>"
+    '<button class="skip" data-action="skip">Skip to the download</button>'
+)
 UPLOAD = """<div class="file"><button class="upload" data-action="upload" data-key="{key}">
 <strong>Upload {noun}</strong> or drop it here</button><p role="status"></p><progress hidden></progress>
 <button class="remove" data-action="remove" data-key="{key}" hidden>Remove</button></div>"""
@@ -78,12 +82,13 @@ def lay_out_form() -> dict[str, Component]:
                 widgets.update(_row_of(key))
 
     with gr.Column(elem_id="basics", elem_classes="card"):
+        place("data.source")
+        slot("reading")
         goals = Markup().join(GOAL.format(name, goal.title, goal.summary) for name, goal in PRESETS.items())
-        slot("goals", Markup("<fieldset><legend>Goal</legend>{}</fieldset>").format(goals))
-        place("model.id", "data.source", "data.prompt_column", "data.config", "hardware.gpu", *FILE_OPTIONS)
+        slot("goals", GOALS.format(goals))
+        place("data.config", "data.prompt_column", "model.id", "hardware.gpu", *FILE_OPTIONS)
     with gr.Column(elem_id="settings", elem_classes="card"):
         slot("views", VIEWS)
-        slot("expert-changes")
         place("method")
         with gr.Column(elem_id="group-rewards"):  # Never folded: the rewards are what the model learns from.
             place(*_keys_of("rewards"))

@@ -29,7 +29,7 @@ from .widgets import slot
 
 STATIC = Path(__file__).parent / "static"
 HEADER = """<div><h1>LoRA Notebook</h1>
-<p>Four choices, and you have a Colab notebook that fine-tunes a model.</p></div>
+<p>Drop in your data, and get a Colab notebook that fine-tunes a model on it.</p></div>
 <nav aria-label="Recipe"><button data-action="open">Open a recipe or notebook</button>
 <button data-action="share">Share link</button><button data-action="reset">Start over</button></nav>"""
 OVERLAYS = '<div id="toast" role="status"></div><dialog id="dialog"></dialog>'

@@ -27,6 +27,7 @@ def lay_out_results(can_publish: bool) -> None:
             gr.Button("Download notebook", variant="primary", elem_id="download", scale=0)
         slot("consent")
         slot("problems")
+        slot("differences")
         slot("memory")
         slot("carrying")
         slot("steps")
@@ -44,6 +45,7 @@ def lay_out_results(can_publish: bool) -> None:
             slot("data-evaluation")
             slot("data-new-rows")
         with gr.Tab("Plan"):
+            slot("memory-parts")
             slot("choices", on_load=REFRESH)
         with gr.Tab("Notebook"):
             slot("cells", on_load=REFRESH)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Literal
 
 from notebook_builder.data.records import Source
+from notebook_builder.data.selection import Selection
 from notebook_builder.recipe import OPTIONS, HardwareOptions, RecipeError
 from notebook_builder.recipe.schema import defaults_for, read_value, switched_off_by
 
@@ -15,6 +16,11 @@ Views = dict[str, Literal["beginner", "expert"] | None]
 GPU_COUNTS = ("hardware.gpu", "hardware.num_gpus", "hardware.num_nodes")
 COLUMNS = tuple(key for key in OPTIONS if key.endswith("_column"))
 HUB_PARTS = ("data.config", "data.split")
+# The arguments of a source's mapping that stand for each column option.
+FOUND_AS = {
+    "prompt_column": ("prompt", "instruction"),
+    "response_column": ("response", "chosen", "answer", "column", "chat"),
+}
 
 
 def options_in_effect(form: Mapping[str, FormValue]) -> list[str]:
@@ -67,3 +73,15 @@ def source_views(source: Source) -> Views:
         views["data.config"] = "beginner" if len(source.configs) > 1 else "expert"
         views["data.split"] = "beginner" if len(source.splits) > 1 else "expert"
     return views
+
+
+def column_hints(selection: Selection) -> dict[str, str]:
+    """By option, what its empty box says: the column that was found, or whether one is needed."""
+    hints = {}
+    for prefix, source in (("data.", selection.train), ("data.eval_", selection.evaluation)):
+        arguments = source.mapping[1] if source and source.mapping else {}
+        needed = bool(source and source.columns and not source.mapping)
+        for name, parts in FOUND_AS.items():
+            found = next((arguments[part] for part in parts if arguments.get(part)), None)
+            hints[prefix + name] = f"Found: {found}" if found else "Choose one" if needed else "Not needed"
+    return hints

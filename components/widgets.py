@@ -8,6 +8,7 @@ from gradio.components import Component
 from notebook_builder.recipe import Option
 
 from .values import DEFAULTS, is_typed
+from .wording import help_line
 
 CODE = ("rewards.code", "rewards.pattern")
 
@@ -31,7 +32,7 @@ def widget(option: Option) -> Component:
     common: dict[str, Any] = {
         "value": DEFAULTS[option.key],
         "label": option.label,
-        "info": option.help,
+        "info": help_line(option),
         "interactive": True,
         "elem_id": option.key.replace(".", "-"),
         "elem_classes": classes,

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from lora_kit.documents.pairs import PAIR_COLUMNS
 from lora_kit.io.notes import some_names
+from lora_kit.io.rows import add_system_prompt
 from lora_kit.io.types import Message, Row
 from lora_kit.media.store import with_names
 from lora_kit.tokens.encoders import ANSWERS
@@ -17,7 +18,7 @@ from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.presets import SAMPLES
 
 from .documents import documents_panel
-from .elements import heading, note, table
+from .elements import heading, note, shorten, table
 from .labels import labels_panel
 from .media import media_panel
 
@@ -32,7 +33,8 @@ KEY = Markup(
 )
 
 
-def facts_panel(plan: Plan) -> Markup:
+def facts_panel(plan: Plan, is_original: bool = False) -> Markup:
+    """`is_original` says that the data is an upload of the user's own files, and not a notebook's rows."""
     selection = plan.data.selection
     train = selection.train
     facts = [
@@ -55,7 +57,7 @@ def facts_panel(plan: Plan) -> Markup:
         shown += note("Columns: " + names)
     left_out = Markup().join(map(_left_out, filter(None, (train, selection.evaluation))))
     left_out += Markup().join(map(_files_left_out, filter(None, (train, selection.evaluation))))
-    return shown + documents_panel(train) + left_out + labels_panel(plan)
+    return shown + documents_panel(train, is_original) + left_out + labels_panel(plan)
 
 
 def _left_out(source: Source) -> Markup:
@@ -112,7 +114,8 @@ def _tokens_of_row(plan: Plan, index: int) -> Markup:
         answer = _turns(data.selection.rows[index])[-1][1]
         return _sequence([("trained", answer)]) + note(plan.task.preview_note)
     if not data.encoder:
-        stretches = [("context", f"{role}: {text}\n") for role, text in _turns(data.selection.rows[index])]
+        [row] = add_system_prompt([data.selection.rows[index]], data.system_prompt)
+        stretches = [("context", f"{role}: {text}\n") for role, text in _turns(row)]
         return _sequence(stretches) + note("Without the tokenizer and its template, this is only the text.")
     try:
         sequences = data.preview(index, plan.value("training.max_length"))
@@ -144,7 +147,9 @@ def _for_rewards(row: Row, too_long: bool) -> Markup:
 
 
 def _sequence(stretches: list[tuple[str, str]], title: str = "") -> Markup:
-    spans = (Markup('<span class="{}">{}</span>').format(r, _short(text, MAX_SHOWN)) for r, text in stretches)
+    spans = (
+        Markup('<span class="{}">{}</span>').format(r, shorten(text, MAX_SHOWN)) for r, text in stretches
+    )
     above = Markup("<h4>{}</h4>").format(title) if title else Markup()
     return above + Markup('<pre class="tokens">{}</pre>').format(Markup().join(spans))
 
@@ -172,10 +177,6 @@ def _main_cells(row: Mapping[str, Any]) -> list[str]:
         return [text for _, text in _turns(row)[-2:]]
     parts = (name for name in ("prompt", *ANSWERS, "label", "answer") if name in row)
     return [_turns({name: row[name]})[-1][1] for name in parts]
-
-
-def _short(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def lengths_panel(plan: Plan) -> Markup:
@@ -242,7 +243,7 @@ def _histogram(plan: Plan) -> Markup:
 def _first_rows(numbers: Sequence[int], rows: Sequence[Row], title: str = "") -> Markup:
     first = zip(numbers[:FIRST_ROWS], rows, strict=False)
     return table(
-        ((number, *(_short(text, 160) for text in _main_cells(row))) for number, row in first), title
+        ((number, *(shorten(text, 160) for text in _main_cells(row))) for number, row in first), title
     )
 
 

@@ -20,3 +20,7 @@ def table(rows: Iterable[Sequence[object]], title: str = "") -> Markup:
         for first, *rest in rows
     )
     return lines and Markup("{}<table>{}</table>").format(title and heading(title), lines)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"

@@ -1,8 +1,11 @@
 """Whether the run fits, as a stacked bar against the GPU's capacity, and the run's main figures."""
 
+from collections.abc import Mapping
+
 from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
+from notebook_builder.plan.checks.fit import fit_is_known
 from notebook_builder.plan.plan import Plan
 from notebook_builder.plan.waiting import whole_minutes
 from notebook_builder.render.view import describe_minutes
@@ -18,8 +21,9 @@ def refusal_panel(errors: int) -> Markup:
 
 def verdict_panel(plan: Plan) -> Markup:
     memory, gpu = plan.memory, plan.gpu
-    if plan.errors:
-        return refusal_panel(len(plan.errors))
+    if not fit_is_known(plan):
+        detail = "The model's size could not be read. The notebook checks the fit."
+        return VERDICT.format("unsure", f"Unknown whether it fits the {gpu.name}", detail) + _alerts(plan)
     if gpu.is_cpu:
         return VERDICT.format(
             "good", "Runs on the CPU", f"about {memory.peak_gib:.1f} GiB of memory"
@@ -47,6 +51,19 @@ def _alerts(plan: Plan) -> Markup:
 
 
 def memory_panel(plan: Plan) -> Markup:
+    if not fit_is_known(plan):  # Each figure would be that of a model which was made up.
+        return Markup()
+    extra = plan.recipe.training.extra_minutes
+    figures = {
+        "Whole run": describe_minutes(whole_minutes(plan)),
+        "Training time": describe_minutes(plan.minutes),
+        **({"If it still improves": f"up to {extra:g} minutes more"} if plan.validates else {}),
+        "Model download": f"{plan.model.download_gib:.1f} GiB",
+    }
+    return _figures(figures)
+
+
+def memory_parts_panel(plan: Plan) -> Markup:
     memory = plan.memory
     scale = 100 / (memory.peak_gib if plan.gpu.is_cpu else max(memory.peak_gib, memory.capacity_gib))
     parts = [(at, label, size) for at, (label, size) in enumerate(memory.parts.items()) if size >= 0.005]
@@ -61,20 +78,17 @@ def memory_panel(plan: Plan) -> Markup:
     legend = Markup().join(
         Markup('<li><i class="part-{}"></i>{} {:.2f}</li>').format(*part) for part in parts
     )
-    extra = plan.recipe.training.extra_minutes
     figures = {
-        "Whole run": describe_minutes(whole_minutes(plan)),
-        "Training time": describe_minutes(plan.minutes),
-        **({"If it still improves": f"up to {extra:g} minutes more"} if plan.validates else {}),
         "Steps": f"{plan.steps:,}",
         "Tokens": f"{plan.tokens:,}",
         "Trainable parameters": f"{plan.trainable_parameters:,}",
-        "Model download": f"{plan.model.download_gib:.1f} GiB",
     }
-    listed = Markup().join(
-        Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*pair) for pair in figures.items()
-    )
+    title = "Memory in GiB" if plan.model.known else "Memory in GiB, for a guess at the model's size"
     return Markup(
-        '<div class="bar" aria-hidden="true">{}</div><ul class="legend" aria-label="Memory in GiB">{}</ul>'
-        '<dl class="figures">{}</dl>'
-    ).format(bar, legend, listed)
+        '<h3>{}</h3><div class="bar" aria-hidden="true">{}</div><ul class="legend">{}</ul>{}'
+    ).format(title, bar, legend, _figures(figures))
+
+
+def _figures(figures: Mapping[str, str]) -> Markup:
+    listed = (Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*pair) for pair in figures.items())
+    return Markup('<dl class="figures">{}</dl>').format(Markup().join(listed))

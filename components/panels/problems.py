@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from markupsafe import Markup
 
+from notebook_builder.data.left_out import as_ranges
 from notebook_builder.data.records import count_of
-from notebook_builder.recipe import OPTIONS, Fix, Problem, Recipe
-from notebook_builder.recipe.file_options import READING_KEYS
+from notebook_builder.recipe import OPTIONS, Fix, Problem
 
-from ..values import form_values
+from ..values import FormValue, form_value
+from ..wording import with_labels
 
+ROWS_IN_A_MESSAGE = 8
+MAX_RANGES = 20_000
 FIX = Markup('<button class="fix" data-action="fix" data-changes="{}">{}</button>')
 FIELD = Markup('<button class="field" data-action="reveal" data-key="{0}" title="{0}">{1}</button> ')
 
@@ -35,13 +37,28 @@ def _item(problem: Problem) -> Markup:
         field = FIELD.format(problem.key, OPTIONS[problem.key].label)
     else:
         field = Markup("<b>{}</b> ").format(problem.key)
-    return Markup('<li class="{0}"><span class="unseen">{0}: </span>{1}{2}<div>{3}</div></li>').format(
-        problem.level, field, problem.message, _fixes(problem)
+    return Markup('<li class="{0}"><span class="unseen">{0}: </span>{1}{2}{3}<div>{4}</div></li>').format(
+        problem.level, field, with_labels(problem.message), _all_rows(problem), fix_buttons(problem.fixes)
     )
 
 
-def _fixes(problem: Problem) -> Markup:
-    return Markup().join(FIX.format(json.dumps(form_values(fix.changes)), fix.label) for fix in problem.fixes)
+def _all_rows(problem: Problem) -> Markup:
+    if len(problem.rows) <= ROWS_IN_A_MESSAGE:
+        return Markup()
+    ranges = as_ranges(problem.rows)
+    listed = ", ".join(ranges[:MAX_RANGES]) + " and more" * (len(ranges) > MAX_RANGES)
+    return Markup('<details class="rows"><summary>List them all</summary>{}</details>').format(listed)
+
+
+def fix_buttons(fixes: Iterable[Fix]) -> Markup:
+    return Markup().join(FIX.format(json.dumps(_as_typed(fix)), with_labels(fix.label)) for fix in fixes)
+
+
+def _as_typed(fix: Fix) -> dict[str, FormValue]:
+    return {
+        key: form_value(OPTIONS[key], value) if key in OPTIONS else value
+        for key, value in fix.changes.items()
+    }
 
 
 def field_errors(problems: Iterable[Problem]) -> dict[str, str]:
@@ -49,14 +66,14 @@ def field_errors(problems: Iterable[Problem]) -> dict[str, str]:
     found: dict[str, str] = {}
     for problem in problems:
         if problem.level == "error" and problem.key in OPTIONS:
-            found.setdefault(problem.key, str(Markup("<p>{}</p>{}").format(problem.message, _fixes(problem))))
+            shown = Markup("<p>{}</p>{}").format(with_labels(problem.message), fix_buttons(problem.fixes))
+            found.setdefault(problem.key, str(shown))
     return found
 
 
-def with_reset_fix(problem: Problem, recipe: Recipe) -> Problem:
-    """Columns that were set for earlier data stay the user's, so a misfit offers to clear them."""
-    changed = [key for key in READING_KEYS if recipe.get(key) != OPTIONS[key].default]
-    if problem.level != "error" or problem.key not in changed or problem.fixes:
-        return problem
-    fix = Fix("Detect the columns", {key: OPTIONS[key].default for key in changed})
-    return replace(problem, fixes=(fix,))
+def in_plain_text(problems: Iterable[Problem]) -> str:
+    """Each after the label of its field."""
+    lines = (
+        (OPTIONS[each.key].label if each.key in OPTIONS else each.key, each.message) for each in problems
+    )
+    return "\n".join(f"{label}: " * bool(label) + with_labels(message) for label, message in lines)

@@ -14,7 +14,9 @@ from notebook_builder.recipe.media import AUTO_FOR_IMAGES
 from notebook_builder.recipe.schema import read_or_keep
 from notebook_builder.recipe.state import State
 
+from ..state.form_state import FormState
 from ..values import form_values
+from .elements import note
 
 ALWAYS_SHOWN = (
     "model.id",
@@ -68,7 +70,7 @@ def _nested_yaml(values: Mapping[str, object]) -> str:
     return dump_yaml(document | groups)
 
 
-def command_panel(recipe: Recipe, ending: str, state: State) -> Markup:
+def command_panel(recipe: Recipe, ending: str, state: FormState) -> Markup:
     words, own = ["lora-notebook", "build", f"goal={state.goal}"], state.document()
     values = {key: recipe.get(key) for key in OPTIONS if key in own}
     if state.method == method_of(state.goal):
@@ -77,7 +79,12 @@ def command_panel(recipe: Recipe, ending: str, state: State) -> Markup:
         text = ",".join(value) if isinstance(value, list) else value
         words.append(f"{key}={str(text).lower() if isinstance(text, bool) else text}")
     command = shlex.join([*words, "-o", file_name(recipe, ending)])
-    return Markup(
-        "<h3>The same from the command line</h3><pre>{}</pre>"
-        '<p class="quiet">Run it in the folder that holds any file that you uploaded.</p>'
-    ).format(command)
+    shown = Markup("<h3>The same from the command line</h3><pre>{}</pre>").format(command)
+    if not state.files:
+        return shown
+    unlike = {upload.name: upload.made_of for upload in state.files.values() if upload.made_of}
+    sentences = [
+        "Run it in the folder that holds your files.",
+        *(f"{name} is {what}." for name, what in unlike.items()),
+    ]
+    return shown + note(" ".join(sentences))

@@ -1,4 +1,4 @@
-"""What the form would otherwise hide: expert values that are set, and values that wait for consent."""
+"""What the form would otherwise hide: values that differ from the goal's, and those that wait for consent."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,12 @@ from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
 from notebook_builder.recipe import OPTIONS
+from notebook_builder.recipe.goals import serves_goal
+from notebook_builder.recipe.presets import PRESETS
 
-from ..showing import changed_values, options_in_effect
+from ..state.form_state import FormState
 from ..values import FormValue, in_words
+from .elements import shorten
 
 CHIP = Markup(
     '<span class="chip"><button data-action="reveal" data-key="{key}">{label}: {value}</button>'
@@ -20,14 +23,17 @@ PENDING = Markup(
 )
 
 
-def expert_changes_panel(form: Mapping[str, FormValue]) -> Markup:
-    in_effect = options_in_effect(form)
+def differences_panel(state: FormState) -> Markup:
+    """Each with a way back, since a link or an earlier goal may have left it here."""
+    differences = state.differences()
+    if state.goal in PRESETS and not serves_goal(state.method, state.goal):
+        differences = {"method": state.method, **differences}
     chips = Markup().join(
-        CHIP.format(key=key, label=OPTIONS[key].label, value=in_words(value)[:40])
-        for key, value in changed_values(form).items()
-        if OPTIONS[key].expert and key in in_effect
+        CHIP.format(key=key, label=OPTIONS[key].label, value=shorten(in_words(value) or "empty", 40))
+        for key, value in differences.items()
     )
-    return chips and Markup('<p class="quiet">Expert values that differ from the default</p>') + chips
+    usual = PRESETS[state.goal].title if state.goal in PRESETS else "the defaults"
+    return chips and Markup('<span class="quiet">Differs from {}:</span> {}').format(usual, chips)
 
 
 def consent_panel(pending: Mapping[str, FormValue]) -> Markup:

@@ -1,6 +1,7 @@
 """What workers do with a recipe: preview it, check it, or build it."""
 
 import contextlib
+import os
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -20,20 +21,24 @@ from notebook_builder.recipe import Problem, Recipe, RecipeError
 from notebook_builder.recipe.file_options import FILE_OPTIONS
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.problems import raise_errors
-from notebook_builder.recipe.state import State
 from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.notebook import Notebook, render_notebook
 from notebook_builder.render.script import Script, render_script
+from notebook_builder.tasks.readings import Reading, readings_of
 
+from ..advice import advise
 from ..panels import data
 from ..panels.choices import choices_panel
-from ..panels.memory import memory_panel, verdict_panel
+from ..panels.memory import memory_panel, memory_parts_panel, refusal_panel, verdict_panel
 from ..panels.notebook import notebook_panel
-from ..panels.problems import field_errors, problems_panel, with_reset_fix
+from ..panels.problems import field_errors, problems_panel
+from ..panels.reading import reading_panel
 from ..panels.recipe import command_panel, file_name
 from ..panels.steps import main_download, steps_panel
-from ..showing import source_views
+from ..showing import column_hints, source_views
+from ..state.form_state import FormState
 from .publishing import without_files
+from .search import model_suggestions, source_suggestions
 from .workers import report_progress
 
 PATIENCE_SECONDS = 0.05
@@ -53,7 +58,7 @@ class Order:
     located: Recipe  # With the server's paths in place of the files' names.
     reads_files: bool
     reads_folders: bool = False  # Only for the user of this very machine.
-    state: State | None = None  # What the recipe was made from, when the page sent that.
+    state: FormState | None = None  # What the recipe was made from, when the page sent that.
 
 
 class _HubFacts:
@@ -147,6 +152,14 @@ def build_to_publish(order: Order) -> tuple[bytes, str | None]:
     return notebook.content, notebook.plan.data.selection.second_file
 
 
+def _readings(plan: Plan) -> tuple[Reading, ...]:
+    train, path = plan.data.selection.train, dict(plan.data.paths).get("data.source")
+    if train.kind != "file" or not (path and os.path.exists(path)):  # noqa: PTH110 (as in load_source)
+        return ()
+    with _reading:
+        return readings_of(path, train.options.file_options)
+
+
 def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) -> dict[str, object]:
     plan = _plan(order)
     selection, main = plan.data.selection, main_download(plan)
@@ -154,37 +167,39 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
     at = 0 if row is None else bisect_left(numbers, row)
     found = at < len(numbers) and row in (None, numbers[at])
     unread = any(problem.level == "error" for problem in plan.model.problems)
-    problems = [with_reset_fix(problem, order.recipe) for problem in plan.problems]
+    state, readings = order.state or FormState(), _readings(plan)
+    problems = advise(plan, order.recipe, state, readings)
+    errors = [problem for problem in problems if problem.level == "error"]
+    upload = state.files.get("data.source")
+    suits = not any("goal" in fix.changes for problem in errors for fix in problem.fixes)
     panels = {
-        "verdict": verdict_panel(plan),
-        "memory": "" if unread else memory_panel(plan),
+        "verdict": refusal_panel(len(errors)) if errors else verdict_panel(plan),
+        "reading": reading_panel(plan, state, readings) if suits else "",
+        "memory": "" if unread or not suits else memory_panel(plan),
+        "memory-parts": "" if unread else memory_parts_panel(plan),
         "problems": problems_panel(problems),
         "steps": steps_panel(plan, main),
         "carrying": data.carrying_panel(plan, main),
-        "data-facts": data.facts_panel(plan),
+        "data-facts": data.facts_panel(plan, bool(upload and not upload.read_with)),
         "data-row": data.row_panel(plan, at if found else None),
         "data-lengths": data.lengths_panel(plan),
         "data-evaluation": data.evaluation_panel(plan),
         "data-new-rows": data.new_rows_panel(plan),
         "choices": choices_panel(plan),
-        "command": command_panel(order.recipe, FORMATS[main][0], order.state or State()),
-    }
-    offered = {
-        "data.prompt_column": train.columns,
-        "data.response_column": train.columns,
-        "data.config": train.configs,
-        "data.split": train.splits,
+        "command": command_panel(order.recipe, FORMATS[main][0], state),
     }
     return {
         "panels": panels,
         "cells": None if plan.errors or shown_cells is None else notebook_panel(plan, shown_cells),
         "main": main,
-        "errors": [problem.key for problem in plan.errors],
+        "codes": [problem.code for problem in errors],
+        "errors": [problem.key for problem in errors],
         "fields": field_errors(problems),
         "steps": {what: steps_panel(plan, what) for what in FORMATS},
         "views": source_views(train),
-        "suggestions": {key: [(name, "") for name in names[:200]] for key, names in offered.items()},
-        "columnHint": "Not needed" if train.mapping else "Choose one",
+        "suggestions": source_suggestions(selection)
+        | {"model.id": model_suggestions(state, order.recipe, train.shape)},
+        "hints": column_hints(selection),
         "secondFile": selection.second_file,
         "row": {
             "unit": train.unit.capitalize(),

@@ -15,7 +15,7 @@ from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.presets import SAMPLES
 
 from ..panels.memory import refusal_panel
-from ..panels.problems import field_errors, problems_panel
+from ..panels.problems import field_errors, in_plain_text, problems_panel
 from ..state.events import Event
 from ..state.form_state import FormState
 from . import jobs
@@ -115,16 +115,16 @@ def _answering(handler: Handler) -> Handler:
         except ClientDisconnect:
             return Response(status_code=400)
         except RecipeError as error:
-            return JSONResponse(_refusal(error), 422)
+            return JSONResponse(refusal(error), 422)
         return result if isinstance(result, Response) else JSONResponse(result)
 
     return answer
 
 
-def _refusal(error: RecipeError) -> dict[str, object]:
+def refusal(error: RecipeError) -> dict[str, object]:
     problems = error.problems
     return {
-        "message": str(error),
+        "message": in_plain_text(problems),
         "codes": [problem.code for problem in problems],
         "errors": [problem.key for problem in problems],
         "fields": field_errors(problems),

@@ -4,27 +4,43 @@ from threading import Lock
 
 from cachetools import TLRUCache, cached
 
+from notebook_builder.catalog.model_facts import ModelFacts
 from notebook_builder.catalog.models import catalog_encoders, catalog_media_models, catalog_models
-from notebook_builder.recipe import OPTIONS
+from notebook_builder.data.records import Shape
+from notebook_builder.data.selection import Selection
+from notebook_builder.recipe import OPTIONS, Recipe
+from notebook_builder.recipe.state import State
 from notebook_builder.tasks import datasets_for
+from notebook_builder.tasks.suited_models import shape_wanted, suits_goal
 
 TIMEOUT_SECONDS = 3
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.
 
 
-def model_suggestions() -> Suggestions:
-    models = []
-    for model in catalog_models():
-        size = f"{model.total_parameters / 1e9:.1f}B"
-        models.append((model.id, f"{size}, gated" if model.gated else size))
-    models += [
-        (model.id, f"{model.total_parameters / 1e6:.0f}M, to classify") for model in catalog_encoders()
-    ]
-    for model in catalog_media_models():
-        size = f"{model.download_gib:.1f} GiB"
-        use = "to classify images" if model.image_encoder else "for images" if model.vision else "for speech"
-        models.append((model.id, f"{size}, {use}"))
-    return models
+def model_suggestions(state: State, recipe: Recipe, found: Shape | None) -> Suggestions:
+    """The catalog's models that suit the goal, those made for it first. `found` is the shape of the rows."""
+    shape = shape_wanted(state, recipe, found)
+    models = (*catalog_encoders(), *catalog_media_models(), *catalog_models())
+    return [(model.id, _remark(model)) for model in models if suits_goal(model, state, recipe, shape)]
+
+
+def _remark(model: ModelFacts) -> str:
+    size = model.total_parameters
+    remark = f"{size / 1e9:.1f}B" if size >= 5e8 else f"{size / 1e6:.0f}M"
+    return remark + ", for labels" * model.image_encoder + ", gated" * model.gated
+
+
+def source_suggestions(selection: Selection) -> dict[str, Suggestions]:
+    train, evaluation = selection.train, selection.evaluation
+    offered = {
+        **dict.fromkeys(("data.prompt_column", "data.response_column"), train.columns),
+        **dict.fromkeys(
+            ("data.eval_prompt_column", "data.eval_response_column"), evaluation.columns if evaluation else ()
+        ),
+        "data.config": train.configs,
+        "data.split": train.splits,
+    }
+    return {key: [(name, "") for name in names[:200]] for key, names in offered.items()}
 
 
 def datasets_by_method() -> dict[str, Suggestions]:

@@ -13,11 +13,11 @@ from typing import Self
 from notebook_builder.recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
 from notebook_builder.recipe.documents import check_length
 from notebook_builder.recipe.file_options import FILE_OPTIONS
-from notebook_builder.recipe.state import State
 
 from ..panels.rewards import scores_panel
+from ..state.carried import stale_rows
 from ..state.documents import read_recipe
-from ..state.events import Event, File, answer_event
+from ..state.events import Event, File, Without, answer_event
 from ..state.form_state import FormState
 from . import jobs
 from .folder import ServerFolder
@@ -70,7 +70,7 @@ class Service:
         places: Places,
         job: Callable[..., Result],
         *more: object,
-        state: State | None = None,
+        state: FormState | None = None,
     ) -> Result:
         """Raises RecipeError."""
         located = places.locate(recipe)
@@ -89,9 +89,11 @@ class Service:
 
     async def change(self, visitor: str, state: FormState, event: Event | None) -> dict[str, object]:
         """What the event makes of the state. Raises RecipeError."""
-        if isinstance(event, File):
-            path = self.uploads.find(event.token, event.name)
-            return await self.workers.of(visitor).run(FILE_SECONDS, answer_event, state, event, path)
+        if isinstance(event, File | Without):
+            path = self.uploads.find(event.token, event.name) if isinstance(event, File) else None
+            data = state.files.get("data.source")
+            held = self.uploads.find(data.token, data.name) if data else None
+            return await self.workers.of(visitor).run(FILE_SECONDS, answer_event, state, event, path, held)
         characters = sum(len(part.model_dump_json()) for part in (state, event) if part)
         return await self._reader(visitor, characters).run(JOB_SECONDS, answer_event, state, event, None)
 
@@ -99,7 +101,7 @@ class Service:
         """By option. Raises RecipeError for one that is missing: nothing else of its name stands in for it."""
         if recipe.data.read_in_notebook:
             return {}
-        found, problems = {}, list(state.stale_rows(recipe))
+        found, problems = {}, list(stale_rows(state, recipe))
         for key, upload in state.files.items():
             if path := self.uploads.find(upload.token, upload.name):
                 found[key] = path

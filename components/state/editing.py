@@ -1,18 +1,17 @@
 """Choosing a goal or a method, setting values, and editing the YAML."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.documents import parse_document
-from notebook_builder.recipe.file_options import FILE_OPTIONS, HUB_PARTS, SOURCE_DETAILS
+from notebook_builder.recipe.file_options import FILE_OPTIONS, HUB_PARTS, READING_KEYS, SOURCE_DETAILS
 from notebook_builder.recipe.goals import method_of
 from notebook_builder.recipe.opening import state_of
 from notebook_builder.recipe.parsing import read_values
-from notebook_builder.recipe.schema import suits
-from notebook_builder.recipe.state import State
 
-from ..values import DEFAULTS, FormValue, form_values, read_form_values
-from .form_state import FormState, Outcome, Upload, labels
+from ..values import FormValue, read_form_values
+from .form_state import Aside, FormState, Outcome, Upload, labels
 
 
 def edit(
@@ -23,19 +22,18 @@ def edit(
 ) -> Outcome:
     """Records `changes`, which may name the goal and the method, and leaves `unset` to those two again."""
     state = before.without(unset).with_values(changes)
-    gone = [
-        key
-        for source, parts in HUB_PARTS.items()
-        for key in parts
-        if _source_changed(before, state, source) and key in state.values and key not in changes
-    ]
     files = {key: upload for key in FILE_OPTIONS if (upload := _upload_named(before, state, key))}
-    pending = {key: value for key, value in before.pending.items() if key not in changes}
-    state = state.without(gone).model_copy(update={"files": files | dict(uploads or {}), "pending": pending})
+    update = {
+        "files": files | dict(uploads or {}),
+        "pending": {key: value for key, value in before.pending.items() if key not in changes},
+        "goal_is_open": before.goal_is_open and not {"goal", "method"} & changes.keys(),
+    }
+    state, back = _follow_sources(before, state.model_copy(update=update), changes)
 
     losses = [f"Your earlier upload {upload.name} is no longer used." for upload in _dropped(before, state)]
-    if cleared := [key for key in (*unset, *gone) if key in before.values and key not in before.files]:
-        losses.append(f"Cleared: {labels(cleared)}.")
+    gone = [key for key in before.values if key not in (*state.values, *before.files, *before.picked)]
+    if gone:
+        losses.append(f"Cleared: {labels(gone)}.")
     if (
         "goal" in changes
         and "method" not in changes
@@ -43,8 +41,40 @@ def edit(
     ):
         losses.append(f"This goal trains with {state.method}, in place of {before.method}.")
     kept = _kept(before, state, changes)
-    notes = (*losses, f"You set these yourself, so they stay: {labels(kept)}.") if kept else tuple(losses)
-    return Outcome(state, notes, bool(losses), kept)
+    notes = [*losses, *(f"{name} is in use again." for name in back)]
+    if kept:
+        notes.append(f"These stay, and differ from what this goal gives: {labels(kept)}.")
+    return Outcome(state, tuple(notes), bool(losses), kept)
+
+
+def _follow_sources(
+    before: FormState, state: FormState, changes: Collection[str]
+) -> tuple[FormState, list[str]]:
+    """What belongs to one source leaves with it, and returns with it. Also gives the names that returned."""
+    aside, files, back = dict(before.aside), dict(state.files), []
+    for key in FILE_OPTIONS:
+        name, upload = before.values.get(key), before.files.get(key)
+        is_awaited = upload and not upload.token
+        if name == state.values.get(key) and (is_awaited or upload == files.get(key)):
+            continue
+        picked = before.picked if key == "data.source" else ()
+        own = [part for part in (*HUB_PARTS.get(key, ()), *picked) if part in before.values]
+        left = {part: before.values[part] for part in own if part not in changes}
+        lent = [part for part in SOURCE_DETAILS if key == "data.source" and part in state.inherited]
+        state = state.without([*left, *lent])
+        if key in files or key not in changes:  # Not typed: another file came, or this one was removed.
+            aside.pop(key, None)
+        elif key in aside and aside[key].name == state.values[key]:
+            earlier = aside.pop(key)
+            files |= {key: earlier.upload} if earlier.upload else {}
+            state = state.with_values(
+                {part: earlier.values[part] for part in earlier.values.keys() & OPTIONS}
+            )
+            back.append(earlier.name)
+        elif name and (upload or left):
+            aside[key] = Aside(name=str(name), upload=upload, values=left)
+    still = {key: value for key, value in before.picked.items() if state.values.get(key) == value}
+    return state.model_copy(update={"aside": aside, "files": files, "picked": still}), back
 
 
 def _dropped(before: FormState, after: FormState) -> list[Upload]:
@@ -58,10 +88,6 @@ def _dropped(before: FormState, after: FormState) -> list[Upload]:
     ]
 
 
-def _source_changed(before: FormState, after: FormState, key: str) -> bool:
-    return before.values.get(key) != after.values.get(key)
-
-
 def _upload_named(before: FormState, after: FormState, key: str) -> Upload | None:
     """The option's own upload comes first, since two may have one name."""
     uploads = filter(None, (before.files.get(key), *before.files.values()))
@@ -71,29 +97,39 @@ def _upload_named(before: FormState, after: FormState, key: str) -> Upload | Non
 def _kept(before: FormState, after: FormState, changes: Collection[str]) -> tuple[str, ...]:
     if (before.goal, before.method) == (after.goal, after.method):
         return ()
-    old, new = (form_values(State(goal=each.goal, method=each.method).resolved()) for each in (before, after))
-
-    def would_change(key: str) -> bool:
-        option = OPTIONS[key]  # An auto that both methods share may still mean another value for each.
-        return new[key] != old[key] or option.default_for(before.method) != option.default_for(after.method)
-
-    earlier = (key for key in after.values if key not in changes and suits(key, after.method))
-    return tuple(key for key in earlier if would_change(key) and after.values[key] != new[key])
+    # An upload's columns belong to it, whatever the goal.
+    of_upload = SOURCE_DETAILS if "data.source" in after.files else ()
+    return tuple(key for key in after.differences() if key not in (*changes, *of_upload))
 
 
 def reset(state: FormState, keys: Collection[str]) -> Outcome:
     """Columns go with the data that they belong to."""
     details = [key for key in SOURCE_DETAILS if "data.source" in keys and key not in keys]
-    return edit(state, {}, [*keys, *details])
+    return edit(state, {"method": ""} if "method" in keys else {}, [*keys, *details])
 
 
-def apply_fix(state: FormState, changes: Mapping[str, FormValue]) -> Outcome:
-    """A fix that names another method is about the data at hand, so that data goes along."""
-    if "method" not in changes:
-        return edit(state, changes)
-    shown = form_values(state.resolved())
-    details = {key: shown[key] for key in SOURCE_DETAILS if shown[key] != DEFAULTS[key]}
-    return edit(state, {"data.source": shown["data.source"], **details, **changes})
+def apply_fix(before: FormState, changes: Mapping[str, FormValue]) -> Outcome:
+    """Only what a fix really changes becomes the user's, so that the next goal is not bound by the rest."""
+    shown, outcome = before.form(), edit(before, changes)
+    wanted = dict(changes)
+    if "method" in changes and not {"goal", "data.source"} & changes.keys():  # It is about the data at hand.
+        wanted = {key: shown[key] for key in ("data.source", *SOURCE_DETAILS)} | wanted
+    state = outcome.state
+    for key, value in wanted.items():
+        if key not in OPTIONS or key == "method" or key in state.files:
+            continue
+        is_new = value != shown[key]
+        if not is_new and key in before.values:
+            continue
+        given = state.without([key])
+        if given.form()[key] == value:
+            state = given
+        elif not is_new:
+            state = given.model_copy(update={"inherited": {**given.inherited, key: value}})
+    if "goal" not in changes:
+        return outcome._replace(state=state, notes=outcome.notes[: -1 if outcome.kept else None], kept=())
+    picked = {key: state.values[key] for key in READING_KEYS if key in changes and key in state.values}
+    return outcome._replace(state=state.model_copy(update={"picked": {**state.picked, **picked}}))
 
 
 def edit_yaml(state: FormState, before: str, text: str) -> Outcome:
@@ -111,6 +147,8 @@ def _lines(text: str) -> tuple[dict[str, FormValue], list[str]]:
     given = read_form_values({"method": written.method, **spelt_out, **written.values})
     if written.method_is_open:
         given["method"] = ""
+    if re.search(r"(?m)^goal:\s*$", text):  # Emptied, to type another.
+        return given, list(map(str, notices))
     return {"goal": written.goal, **given}, list(map(str, notices))
 
 

@@ -12,11 +12,11 @@ from notebook_builder.recipe.goals import serves_goal
 from notebook_builder.recipe.migrate import SavedForm
 
 from ..panels.recipe import state_yaml
-from ..panels.settings import consent_panel, expert_changes_panel
+from ..panels.settings import consent_panel, differences_panel
 from ..showing import form_views
-from ..values import FormValue, form_values, in_words
+from ..values import FormValue, in_words
 from .editing import answer_consent, apply_fix, edit, edit_yaml, reset
-from .files import bring_file
+from .files import bring_file, change_documents
 from .form_state import FormState, Outcome
 from .opening import link_of, open_link, restore
 
@@ -51,6 +51,15 @@ class File(BaseModel):
     key: str | None = None
     name: str
     token: str
+    several: bool = False  # It is a zip that was made of several files, or of a folder.
+    adds: bool = False  # To the documents that are trained on.
+
+
+class Without(BaseModel):
+    """One of the documents that are trained on is taken out."""
+
+    kind: Literal["without"]
+    name: str
 
 
 class Saved(BaseModel):
@@ -60,11 +69,14 @@ class Saved(BaseModel):
     form: SavedForm
 
 
-Event = Annotated[Values | Reset | Yaml | Link | File | Saved, Field(discriminator="kind")]
+Event = Annotated[Values | Reset | Yaml | Link | File | Without | Saved, Field(discriminator="kind")]
 
 
-def apply_event(state: FormState, event: Event | None, path: Path | None = None) -> Outcome:
-    """`path` is where a File was stored. Raises RecipeError for what cannot be read, and then nothing changes."""
+def apply_event(state: FormState, event: Event | None, path: Path | None, held: Path | None) -> Outcome:
+    """`path` is where a File was stored, and `held` the upload that is trained on.
+
+    Raises RecipeError for what cannot be read, and then nothing changes.
+    """
     match event:
         case Values(kind="accept" | "decline"):
             return answer_consent(state, event.values, event.kind == "accept")
@@ -77,27 +89,37 @@ def apply_event(state: FormState, event: Event | None, path: Path | None = None)
             return edit_yaml(state, event.before, event.text)
         case Link():
             return open_link(state, event.text)
+        case File(adds=True):
+            return change_documents(state, _found(held), added=_found(path))
         case File():
-            if not path:
-                message = "The upload is no longer here. Choose the file again."
-                raise RecipeError.about("", message, code="missing_upload")
-            return bring_file(state, event.key if event.key in FILE_OPTIONS else None, path)
+            made_of = "a zip of the files that you gave" if event.several else ""
+            return bring_file(state, event.key if event.key in FILE_OPTIONS else None, _found(path), made_of)
+        case Without():
+            return change_documents(state, _found(held), removed=event.name)
         case Saved():
             return restore(state, event.form)
     return Outcome(state)
 
 
-def answer_event(state: FormState, event: Event | None, path: Path | None) -> dict[str, object]:
+def _found(upload: Path | None) -> Path:
+    if not upload:
+        message = "The upload is no longer here. Choose the file again."
+        raise RecipeError.about("", message, code="missing_upload")
+    return upload
+
+
+def answer_event(
+    state: FormState, event: Event | None, path: Path | None, held: Path | None = None
+) -> dict[str, object]:
     """The new state, and all that the form shows of it. None of it needs a valid recipe or the Hub."""
-    state, notes, undo, kept = apply_event(state, event, path)
-    form = form_values(state.resolved())
+    state, notes, undo, kept = apply_event(state, event, path, held)
+    form = state.form()
     views = form_views(form)
     return {
         "state": state.model_dump(mode="json"),
         "form": form,
         "views": views,
-        "panels": {"consent": consent_panel(state.pending)},
-        "expertChanges": expert_changes_panel(form),
+        "panels": {"consent": consent_panel(state.pending), "differences": differences_panel(state)},
         "needsReference": not views.keys().isdisjoint(COMPARING_REWARDS),
         "goal": state.goal if serves_goal(state.method, state.goal) else None,
         "yaml": state_yaml(state),

@@ -3,12 +3,14 @@
 import hashlib
 from pathlib import Path, PureWindowsPath
 
+from lora_kit.io.notes import some_names
+from lora_kit.io.options import FileOptions
 from lora_kit.io.table import FileError
 from notebook_builder.data.hub import parse_hub_address
 from notebook_builder.data.packed import holds_packed_rows, read_parts, read_unzipped
 from notebook_builder.data.source import FILE_ENDING, load_source
 from notebook_builder.plan.facts import data_needs
-from notebook_builder.recipe import OPTIONS
+from notebook_builder.recipe import OPTIONS, RecipeError
 from notebook_builder.recipe.documents import parse_origin
 from notebook_builder.recipe.file_options import FILE_OPTIONS, READING_KEYS
 from notebook_builder.recipe.migrate import release_of_file
@@ -16,36 +18,100 @@ from notebook_builder.recipe.opening import state_of
 from notebook_builder.recipe.presets import SAMPLES
 from notebook_builder.recipe.state import State
 from notebook_builder.tasks import find_task
+from notebook_builder.tasks.readings import readings_of
 
 from ..server.uploads import safe_name
+from .carried import reading_of
 from .documents import code_of, embedded_rows, holds_recipe, read_bounded, second_file, take_text
-from .editing import edit
+from .editing import apply_fix, edit, reset
 from .form_state import FormState, Outcome, Upload
 from .opening import open_state
+from .zips import builds_in, files_in, names_in, store_file, store_zip
+
+BUNDLE_TEXTS = (
+    "README.md",
+    "requirements.txt",
+    "accelerate.yaml",
+    "recipe.yaml",
+)  # Its script holds as much.
 
 
-def bring_file(state: FormState, key: str | None, path: Path) -> Outcome:
+def bring_file(state: FormState, key: str | None, path: Path, made_of: str = "") -> Outcome:
     """`key` is the option whose box it was given to, if any. The name of its folder is its token."""
     if holds_recipe(path):
         return _open_document(state, path, as_data=key is not None)
-    outcome = _take_data(state, key or "data.source", path)
-    if key is None:
-        return outcome._replace(notes=(f"{path.name} is now the training data.", *outcome.notes))
-    return outcome
+    if builds := builds_in(path):
+        return _open_with_files(state, path, builds)
+    if any(name.endswith("adapter_config.json") for name in names_in(path)):
+        message = (
+            f"{path.name} holds a trained adapter, not data. To train it further, give its path as "
+            f"{OPTIONS['model.adapter'].label}."
+        )
+        raise RecipeError.about("", message, code="adapter_as_data")
+    if key not in (None, "data.source") and state.resolved()["data.read_in_notebook"]:
+        return _take_name(state, str(key), path)
+    outcome = _take_data(state, key or "data.source", path, made_of)
+    upload = outcome.state.files.get("data.source")
+    if not upload or upload == state.files.get("data.source"):
+        return outcome
+    outcome = _pick_goal(outcome, path.with_name(upload.name))
+    notes = [f"{upload.name} is now the training data."] if key is None else []
+    return outcome._replace(notes=(*notes, *outcome.notes))
 
 
-def _take_data(state: FormState, key: str, path: Path) -> Outcome:
-    packed = holds_packed_rows(path)
-    upload = Upload(name=path.name, token=path.parent.name, digest=_digest(path, packed))
+def _pick_goal(outcome: Outcome, path: Path) -> Outcome:
+    """Unless the user has chosen a goal, or has said how to read a file."""
+    state = outcome.state
+    is_open = state.goal_is_open and state.differences().keys().isdisjoint(READING_KEYS)
+    if not (is_open and (readings := readings_of(path, FileOptions()))):
+        return outcome
+    picked = apply_fix(state, {"goal": readings[0].goal, **readings[0].values})
+    state = picked.state.model_copy(update={"goal_is_open": True})
+    kept_note = picked.notes[-1:] if picked.kept else ()
+    return Outcome(state, (*outcome.notes, *kept_note), outcome.undo, picked.kept)
+
+
+def change_documents(state: FormState, held: Path, added: Path | None = None, removed: str = "") -> Outcome:
+    """`held` is the upload that is trained on. An added file replaces one of its name."""
+    files, more = files_in(held), files_in(added) if added else {}
+    notes = [f"{name} replaces the earlier one of that name." for name in more if name in files]
+    files = {name: content for name, content in files.items() if name != removed} | more
+    if not files:
+        return reset(state, ["data.source"])
+    outcome = _take_data(state, "data.source", store_zip(held, files), "a zip of the files that you gave")
+    said = f"Removed {removed}." if removed else f"Added {some_names(list(more))}."
+    return Outcome(outcome.state, (said, *notes[:5]), undo=True)
+
+
+def _take_name(state: FormState, key: str, path: Path) -> Outcome:
+    """The training data is private, and stays so. The notebook then opens every file itself."""
+    path.unlink()
+    outcome = edit(state, {key: path.name})
+    files = {other: upload for other, upload in outcome.state.files.items() if other != key}
+    note = (
+        f"{OPTIONS['data.read_in_notebook'].label} is on, so only the name of {path.name} is kept here. "
+        "The notebook asks for the file."
+    )
+    return Outcome(outcome.state.model_copy(update={"files": files}), (note, *outcome.notes), outcome.undo)
+
+
+def _take_data(state: FormState, key: str, path: Path, made_of: str = "") -> Outcome:
+    packed, notes = holds_packed_rows(path), []
+    upload = Upload(name=path.name, token=path.parent.name, digest=_digest(path, packed), made_of=made_of)
     waiting = {
         other: each for other, each in state.files.items() if each.digest == upload.digest and not each.token
     }
     if packed:
         read_with = next((each.read_with for each in waiting.values()), None)
-        upload.read_with = read_with or _reading(state)
-    uploads = dict.fromkeys(waiting or [key], upload)
+        upload.read_with = read_with or reading_of(state)
+    keys = list(waiting or [key])
+    others = (each for other, each in state.files.items() if other not in keys and each.token)
+    if any(each.name == upload.name and each.digest != upload.digest for each in others):
+        # The recipe names its files, so train/data.csv and test/data.csv need two names.
+        upload.made_of = f"the {upload.name} that you gave as {OPTIONS[keys[0]].label}"
+        upload.name = path.rename(path.with_name(safe_name(f"{FILE_OPTIONS[keys[0]].part}-{path.name}"))).name
+    uploads = dict.fromkeys(keys, upload)
     changes: dict[str, str | bool] = dict.fromkeys(uploads, upload.name)
-    notes = []
     awaited = state.files.get(key)
     if (
         not waiting
@@ -79,9 +145,22 @@ def _digest(path: Path, packed: bool) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _reading(state: State) -> dict[str, str]:
-    resolved = state.resolved()
-    return {key: str(resolved[key]) for key in READING_KEYS}
+def _open_with_files(state: FormState, path: Path, builds: list[str]) -> Outcome:
+    """A bundle, or a notebook that was dropped together with other files. Those count as dropped after it."""
+    if len(builds) > 1:
+        message = f"There are several notebooks or scripts here: {some_names(builds)}. Give one at a time."
+        raise RecipeError.about("", message, code="several_builds")
+    files = files_in(path)
+    outcome = _open_document(state, store_file(path, builds[0], files.pop(builds[0])), as_data=False)
+    rest = [store_file(path, name, files[name]) for name in files if Path(name).name not in BUNDLE_TEXTS]
+    rows = list(filter(holds_packed_rows, rest))
+    if len(others := [each for each in rest if each not in rows]) > 1:
+        others = [store_zip(path, {name: files[name] for name in files if not name.endswith(".json.gz")})]
+    for each in (*rows, *others):
+        after = bring_file(outcome.state, None, each)
+        outcome = outcome._replace(state=after.state, notes=(*outcome.notes, *after.notes))
+    path.unlink()
+    return outcome
 
 
 def _open_document(before: FormState, path: Path, as_data: bool) -> Outcome:
@@ -92,8 +171,10 @@ def _open_document(before: FormState, path: Path, as_data: bool) -> Outcome:
     if "data.source" in files and _is_goals_sample(opened, path.with_name(files["data.source"].name)):
         del files["data.source"]
     elif "data.source" in files:  # Now the user's data, so its columns are theirs too.
-        details = {key: value for key, value in _reading(opened).items() if value != OPTIONS[key].default}
-        opened = opened.with_values(details)
+        shown = opened.resolved()
+        opened = opened.with_values(
+            {key: shown[key] for key in READING_KEYS if shown[key] != OPTIONS[key].default}
+        )
     opening = f"{path.name} is not data, so it was opened as a recipe" if as_data else f"Opened {path.name}"
     opening += ", with its data." if any(upload.token for upload in files.values()) else "."
     return open_state(before, opened, files, [opening, *map(str, notices), *notes])
@@ -105,7 +186,7 @@ def carried_files(text: str, opened: State, folder: Path) -> tuple[dict[str, Upl
     places = {key: str(resolved[key]) for key in FILE_OPTIONS if resolved[key]}
     names = {key: safe_name(PureWindowsPath(place).name) for key, place in places.items()}
     if second := second_file(code):
-        awaited = Upload(name="", digest=second[1], second_file=second[0], read_with=_reading(opened))
+        awaited = Upload(name="", digest=second[1], second_file=second[0], read_with=reading_of(opened))
         keys = [
             key
             for key, place in places.items()
@@ -122,11 +203,17 @@ def carried_files(text: str, opened: State, folder: Path) -> tuple[dict[str, Upl
         return {}, ["The rows in this notebook are damaged, so upload the data again."]
     finally:
         scratch.unlink()
-    files = {}
+    files, read_with = {}, reading_of(opened, len(parts.get("train", ())))
     for key, name in names.items():
         if FILE_OPTIONS[key].part in parts:
             (folder / name).write_bytes(packed)
-            files[key] = Upload(name=name, token=folder.name, digest=digest, read_with=_reading(opened))
+            files[key] = Upload(
+                name=name,
+                token=folder.name,
+                digest=digest,
+                read_with=read_with,
+                made_of="the file that the notebook's rows came from",
+            )
     return files, []
 
 

@@ -1,17 +1,17 @@
 """The State as the page holds it: with its uploads, and the values that wait for consent."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pydantic import BaseModel, field_validator
 
-from notebook_builder.recipe import OPTIONS, Fix, Problem, Recipe
+from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS, SOURCE_DETAILS
 from notebook_builder.recipe.presets import FIRST_GOAL
-from notebook_builder.recipe.problems import quote
 from notebook_builder.recipe.state import State
 
-from ..values import DEFAULTS, FormValue
+from ..showing import options_in_effect
+from ..values import DEFAULTS, FormValue, form_values
 
 
 class Upload(BaseModel):
@@ -20,6 +20,15 @@ class Upload(BaseModel):
     digest: str = ""  # The SHA-256 of its content.
     second_file: str = ""  # The name of the download that holds a reopened notebook's rows.
     read_with: dict[str, str] = {}  # For a notebook's rows: the options that they were made with.
+    made_of: str = ""  # What it is, where the user has no file of its name.
+
+
+class Aside(BaseModel):
+    """What went with a name that was typed over. It comes back with that name."""
+
+    name: str
+    upload: Upload | None = None
+    values: dict[str, FormValue] = {}
 
 
 class FormState(State):
@@ -28,8 +37,11 @@ class FormState(State):
     inherited: Mapping[str, FormValue] = {}
     files: Mapping[str, Upload] = {}  # By the option that names each.
     pending: Mapping[str, FormValue] = {}  # From a link or a file, and in no recipe until they are accepted.
+    aside: Mapping[str, Aside] = {}  # By the option that named each.
+    goal_is_open: bool = True  # Until the user chooses a goal or a method, their file does.
+    picked: Mapping[str, FormValue] = {}  # Those of `values` that the page set for the training file.
 
-    @field_validator("values", "inherited", "pending")
+    @field_validator("values", "inherited", "pending", "picked")
     @classmethod
     def _only_options(cls, values: Mapping[str, FormValue]) -> Mapping[str, FormValue]:
         return {key: value for key, value in values.items() if key in OPTIONS}
@@ -50,26 +62,31 @@ class FormState(State):
         offered = goals.resolved()
         return {key: DEFAULTS[key] for key in SOURCE_DETAILS if offered[key] != DEFAULTS[key]} | document
 
-    def stale_rows(self, recipe: Recipe) -> Iterator[Problem]:
-        """An option that says how to read a file cannot change the rows that a notebook brought."""
-        for file_key, upload in self.files.items():
-            for key, then in upload.read_with.items():
-                chosen = file_key == "data.source" or key in self.values
-                if key in OPTIONS and chosen and str(recipe.get(key)) != then:
-                    message = (
-                        f"The rows of {quote(upload.name)} came with a notebook, and were read with "
-                        f"{quote(then)}. Upload the original file to read it in another way."
-                    )
-                    yield Problem(
-                        "error", key, message, (Fix("Set it back", {key: then}),), code="rows_already_read"
-                    )
+    def form(self) -> dict[str, FormValue]:
+        return form_values(self.resolved())
+
+    def differences(self) -> dict[str, FormValue]:
+        """The values that the goal and the method would not give for this data, whoever set them."""
+        source = {key: value for key, value in self.values.items() if key == "data.source"}
+        plain = State(goal=self.goal, method=self.method, holds_method=self.holds_method, values=source)
+        usual = form_values(plain.resolved())
+        if "data.source" in self.files:
+            usual |= {key: DEFAULTS[key] for key in SOURCE_DETAILS}
+        else:
+            usual["data.source"] = str(plain.without(source).resolved()["data.source"])
+        form = self.form()
+        return {
+            key: form[key]
+            for key in options_in_effect(form)
+            if form[key] not in (usual[key], self.picked.get(key)) and key not in self.files
+        }
 
 
 class Outcome(NamedTuple):
     state: FormState
     notes: tuple[str, ...] = ()
     undo: bool = False  # Something of the user's was replaced, as the notes say.
-    kept: tuple[str, ...] = ()  # The user's values that stand where the new goal or method has others.
+    kept: tuple[str, ...] = ()  # The user's values that differ from those of the new goal or method.
 
 
 def labels(keys: Iterable[str]) -> str:

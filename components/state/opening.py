@@ -35,6 +35,7 @@ def open_state(
         inherited=inherited,
         files=files,
         pending=pending,
+        goal_is_open=False,
     )
     return Outcome(state.without(pending), tuple(notes), undo=before != FormState())
 
@@ -96,4 +97,5 @@ def restore(state: FormState, saved: SavedForm) -> Outcome:
         state = FormState(files=files, pending=saved.pending).with_values(choices).inheriting(saved.shown())
     elif state != FormState():
         state = state.inheriting(former_values(saved.version, state.goal, state.method))
-    return Outcome(state.model_copy(update={"inherited": form_values(state.inherited)}), tuple(notes))
+    update = {"inherited": form_values(state.inherited), "goal_is_open": state == FormState()}
+    return Outcome(state.model_copy(update=update), tuple(notes))

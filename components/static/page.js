@@ -6,6 +6,9 @@ const actions = {
   step: (data) => showRow(data.by > 0 ? latest.row.after : latest.row.before),
   upload: (data) => chooseFile(data.key),
   remove: (data) => report({ kind: "reset", keys: [data.key] }),
+  addDocuments: () => chooseFile("data.source", true),
+  removeDocument: (data) => report({ kind: "without", name: data.name }),
+  skip: () => byId("download").focus(),
   open: () => chooseFile(null),
   download: (data) => download(data.what),
   saveRecipe,
@@ -37,8 +40,10 @@ function heardInput({ target }) {
 }
 
 function listen() {
-  document.addEventListener("click", ({ target }) => {
+  document.addEventListener("click", ({ target, detail }) => {
     const data = target.closest("[data-action]")?.dataset;
+    // The second click of a double click would save a second file, or hit the button that took this one's place.
+    if (detail > 1 && target.closest("button") && data?.action !== "step") return;
     if (data) actions[data.action](data);
     if (target.closest("#download")) download();
     // Also the goal that is chosen already, which sends no input event. Arrow keys click too.
@@ -65,15 +70,15 @@ function listen() {
 
 async function start(declarations) {
   const fields = Object.keys(declarations.defaults).map(fieldId);
-  const boxes = Object.keys(declarations.files).map((key) => `upload-${fieldId(key)}`);
-  const slots = ["toast", "verdict", "row-picker", "expert-changes", "consent", "trial"];
+  const boxes = declarations.files.map((key) => `upload-${fieldId(key)}`);
+  const slots = ["toast", "verdict", "row-picker", "differences", "reading", "consent", "trial"];
   await until(() => window.writeWidgets && [...slots, ...boxes, ...fields].every(byId));
   for (const button of document.querySelectorAll(".fold > button.open")) button.click();
   declared = declarations;
   Object.assign(form, declared.defaults);
   current.views = declared.views;
   Object.assign(offered, declared.suggestions);
-  LOOKED_UP.push(...Object.keys(declared.files));
+  LOOKED_UP.push(...declared.files);
   document.head.append(visibility);
   byId("verdict").role = "status";
   listen();

@@ -65,13 +65,20 @@ function paintPanels(panels) {
   for (const [id, html] of Object.entries(panels)) {
     const panel = byId(id);
     if (!panel || panel.painted === html) continue;
-    const wasOpen = panel.querySelector("details")?.open;
+    const [wasOpen, hadFocus] = [panel.querySelector(":scope > details")?.open, panel.contains(document.activeElement)];
     panel.innerHTML = panel.painted = html; // The server has escaped every value in it.
     for (const box of panel.querySelectorAll(".tokens")) {
       box.scrollTop = box.querySelector(".trained")?.offsetTop - box.clientHeight + 80; // Past a long prompt.
     }
-    if (wasOpen) panel.querySelector("details")?.setAttribute("open", "");
+    if (wasOpen) panel.querySelector(":scope > details")?.setAttribute("open", "");
+    if (hadFocus) focusNextIn(panel);
   }
+}
+
+// The button that was pressed is gone. Without this, the next Tab would start at the top of the page.
+function focusNextIn(panel) {
+  const next = [...panel.querySelectorAll(".field, .fix, .chip button")].find((each) => each.checkVisibility());
+  (next ?? byId("download")).focus({ preventScroll: true });
 }
 
 function paint(answer, cells) {
@@ -93,11 +100,11 @@ function showSteps(route) {
   if (html) paintPanels({ steps: html });
 }
 
-function paintPlan({ row, steps, main, views, secondFile, suggestions, columnHint }) {
+function paintPlan({ row, steps, main, views, secondFile, suggestions, hints }) {
   Object.assign(latest, { row, steps, main, views, secondFile });
   Object.assign(offered, suggestions);
   byId("download").textContent = `Download ${main}`;
-  for (const box of document.querySelectorAll('.option[id$="_column"] input')) box.placeholder = columnHint;
+  for (const [key, hint] of Object.entries(hints)) byId(fieldId(key)).querySelector("input").placeholder = hint;
   byId("row-picker").hidden = !row;
   offerReference(row?.answer ?? "");
   if (row) byId("row-unit").textContent = row.unit;

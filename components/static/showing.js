@@ -13,7 +13,7 @@ function isShown(key) {
 // By a style sheet, which holds whenever Gradio draws a widget again.
 function arrange() {
   const hidden = Object.keys(form).filter((key) => !isShown(key));
-  const gone = [...hidden.map(fieldId), ...hidden.filter((key) => key in declared.files).map((key) => uploadBox(key).id)];
+  const gone = [...hidden.map(fieldId), ...hidden.filter((key) => declared.files.includes(key)).map((key) => uploadBox(key).id)];
   const isEmpty = (box) => [...box.querySelectorAll(".option")].every(({ id }) => gone.includes(id));
   for (const pair of document.querySelectorAll("#form .pair")) pair.hidden = isEmpty(pair);
   for (const group of document.querySelectorAll("#form [id^=group-]")) if (isEmpty(group)) gone.push(group.id);
@@ -24,7 +24,8 @@ function arrange() {
   for (const [name, chosen] of Object.entries({ goal, view })) {
     for (const radio of document.getElementsByName(name)) radio.checked = radio.value === chosen;
   }
-  paintPanels({ ...current.panels, "expert-changes": view === "expert" ? "" : current.expertChanges });
+  if (helpShown !== view) window.writeWidgets();
+  paintPanels(current.panels);
   showUploads();
 }
 

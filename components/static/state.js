@@ -7,15 +7,16 @@ let events = []; // Those that the server has yet to answer, oldest first.
 let sending = null; // The one on its way.
 let syncing = null;
 let view = "beginner";
-let current = { goal: null, yaml: "", link: "", expertChanges: "", pending: [] }; // The server's last answer.
+let current = { goal: null, yaml: "", link: "", panels: {}, pending: [] }; // The server's last answer.
 
 const nothing = () => ({ kind: "set", values: {} });
 const isChoice = (event) => "goal" in event.values || "method" in event.values;
 const isTyping = (event) => event?.kind === "set" && !isChoice(event);
+const subjectOf = (event) => (event.kind === "yaml" ? "yaml" : isTyping(event) ? Object.keys(event.values).join() : null);
 
 function report(event, delay = 0) {
   if (event.kind !== "yaml") takeYaml(); // It came first.
-  if (!["accept", "decline"].includes(event.kind)) closeToastSoon();
+  if (!["accept", "decline"].includes(event.kind)) outdateToast(subjectOf(event));
   const last = events.at(-1);
   if (isTyping(event) && isTyping(last) && last !== sending) Object.assign(last.values, event.values);
   else events.push(event);
@@ -56,8 +57,9 @@ function takeAnswer(answer, event, before) {
   const buttons = answer.undo ? [undoButton({ state: before, events: [] })] : [];
   if (answer.kept.length) buttons.push(button("Use the defaults", () => report({ kind: "reset", keys: answer.kept })));
   toast(answer.notes.join("\n"), ...buttons);
+  toastSubject = subjectOf(event);
   if (!answer.undo) closeToastSoon();
-  if (answer.undo && ["link", "file", "reset"].includes(event.kind)) byId("undo").focus();
+  if (answer.undo && ["link", "file", "reset", "without"].includes(event.kind)) byId("undo").focus();
 }
 
 // What it replaces can be brought back in its turn.

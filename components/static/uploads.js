@@ -5,21 +5,22 @@ let uploadsCancelled = new AbortController();
 
 const uploadBox = (key) => byId(`upload-${fieldId(key ?? "data.source")}`);
 
-function chooseFile(key) {
-  make("input", { type: "file", multiple: Boolean(key), onchange: ({ target }) => target.files[0] && bringIn([...target.files], key) }).click();
+// With `adds`, the files join the documents that are there.
+function chooseFile(key, adds = false) {
+  make("input", { type: "file", multiple: true, onchange: ({ target }) => target.files[0] && bringIn([...target.files], key, [], adds) }).click();
 }
 
 // The option whose box or upload button is under the pointer, if any.
 function fileKeyAt(element) {
   const key = element.closest?.(".file")?.querySelector(".upload").dataset.key ?? keyOf(element);
-  return key in declared.files ? key : null;
+  return declared.files.includes(key) ? key : null;
 }
 
 // `entries` are those of a drop, which may be folders.
-function bringIn(files, key = null, entries = []) {
+function bringIn(files, key = null, entries = [], adds = false) {
   const { signal } = uploadsCancelled;
   uploading = uploading
-    .then(async () => upload(await asOneFile(files, entries), key, signal))
+    .then(async () => upload(await asOneFile(files, entries), key, adds, signal))
     .catch((error) => signal.aborted || toast(error.message));
 }
 
@@ -52,19 +53,16 @@ function cancelUploads() {
   uploadsCancelled = new AbortController();
 }
 
-async function upload(file, key, signal) {
+async function upload(file, key, adds, signal) {
   if (file.size > declared.maxUploadBytes) {
     throw new Error(`${file.name} is over ${declared.maxUploadBytes / 1e6} MB, the limit of an upload. ${declared.throughDrive}`);
   }
-  // The recipe names its files, so train/data.csv and test/data.csv need two names.
-  const own = key ?? "data.source";
-  const taken = Object.entries(state.files ?? {}).some(([other, { name, token }]) => other !== own && token && name === file.name);
   const bar = uploadBox(key).querySelector("progress");
   Object.assign(bar, { hidden: false, value: 0, ariaLabel: `Uploading ${file.name}` });
   showUploads();
   try {
-    const name = taken ? `${declared.files[own]}-${file.name}` : file.name;
-    report({ kind: "file", key, ...(await sendFile(file.several ?? file, name, signal, (share) => (bar.value = share))) });
+    const stored = await sendFile(file.several ?? file, file.name, signal, (share) => (bar.value = share));
+    report({ kind: "file", key, adds, several: Boolean(file.several), ...stored });
   } finally {
     bar.hidden = true;
     showUploads();
@@ -73,7 +71,7 @@ async function upload(file, key, signal) {
 }
 
 function showUploads() {
-  for (const key of Object.keys(declared.files)) {
+  for (const key of declared.files) {
     const [line, bar, remove] = uploadBox(key).querySelectorAll("p, progress, .remove");
     const kept = `Only you can use this upload. It is deleted ${declared.keepMinutes} minutes after its last use.`;
     const text = bar.hidden ? (state.files?.[key]?.token ? kept : "") : `${bar.ariaLabel}…`;

@@ -4,6 +4,7 @@
 const form = {}; // What each widget holds.
 let declared; // What declarations.py says of the options and limits.
 let writes = {};
+let helpShown = "beginner"; // The view whose help the widgets have.
 
 const fieldId = (key) => key.replace(".", "-");
 const keyOf = (element) => element.closest?.(".option")?.id.replace("-", ".");
@@ -28,11 +29,15 @@ function writeWidgets(values) {
   if (Object.keys(writes).length) window.writeWidgets();
 }
 
-// Gradio calls this for the widgets' new values, in the order of the options.
+// Gradio calls this for the widgets' new values and help, in the order of the options.
 function takeWrites() {
-  const taken = writes;
-  writes = {};
-  return Object.keys(form).map((key) => (key in taken ? form[key] : { __type__: "update" }));
+  const [taken, isNewView] = [writes, helpShown !== view];
+  [writes, helpShown] = [{}, view];
+  return Object.keys(form).map((key) => ({
+    __type__: "update",
+    ...(key in taken && { value: form[key] }),
+    ...(isNewView && { info: declared.help[key][view] }),
+  }));
 }
 
 // Under its field, and tied to it for screen readers.
@@ -40,6 +45,7 @@ function showFieldErrors(errors) {
   for (const key of Object.keys(form)) {
     const [field, id] = [byId(fieldId(key)), `${fieldId(key)}-error`];
     if (byId(id)?.painted === errors[key]) continue;
+    if (byId(id)?.contains(document.activeElement)) field.querySelector("input, textarea").focus({ preventScroll: true });
     byId(id)?.remove();
     for (const input of field.querySelectorAll("input, textarea")) {
       input.ariaInvalid = key in errors ? "true" : null;

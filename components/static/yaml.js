@@ -31,7 +31,17 @@ function followWithYaml(event, before) {
   else if (yamlRefusal) offerUnreadYaml(byId("yaml").value, yamlTaken);
   refuseYaml(null);
   // While the user types there, the text is replaced only if its comments and its method went out of date.
-  if (event.kind !== "yaml" || before.goal !== state.goal || before.method !== state.method) paintYaml();
+  if (event.kind !== "yaml" || document.activeElement !== byId("yaml")) paintYaml();
+  else if (before.goal !== state.goal || before.method !== state.method) paintAroundCaret();
+}
+
+// Never the line that is being typed: what is typed next would join text that the user did not write.
+function paintAroundCaret() {
+  const editor = byId("yaml");
+  const start = editor.value.lastIndexOf("\n", editor.selectionStart - 1) + 1;
+  const [line] = editor.value.slice(start).split("\n");
+  const found = `\n${current.yaml}`.indexOf(`\n${line}\n`);
+  if (line.trim() && found >= 0) paintYaml(found + editor.selectionStart - start);
 }
 
 function offerUnreadYaml(text, taken) {
@@ -43,12 +53,11 @@ function offerUnreadYaml(text, taken) {
   toast("Your edit of the YAML could not be read, so the text follows the form again.", button("Undo", restore, { id: "undo" }));
 }
 
-function paintYaml() {
+function paintYaml(caret = byId("yaml")?.selectionStart) {
   const editor = byId("yaml");
   if (!editor || yamlEdited || yamlRefusal || events.some(({ kind }) => kind === "yaml")) return;
   yamlTaken = current.yaml;
   if (editor.value === current.yaml) return;
-  const caret = editor.selectionStart;
   editor.value = current.yaml;
   editor.setSelectionRange(caret, caret);
 }

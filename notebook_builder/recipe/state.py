@@ -89,8 +89,10 @@ class State(BaseModel):
         """Every option's value, whether or not they make a valid recipe."""
         document = self.document()
         del document["goal"]
-        values = defaults_for(self.method) | with_goal(self.goal, document)
-        return take_branches(values)[0] | dict(self.values)
+        values = defaults_for(self.method) | with_goal(self.goal, document) | dict(self.values)
+        if values["model.revision"] == "":  # The user is about to type another.
+            return values
+        return take_branches(values)[0]
 
     def origin(self) -> Origin:
         in_use = self.values.keys() & self.document().keys()

@@ -51,4 +51,6 @@ def _recipe_text(plan: Plan) -> str:
     selection = plan.data.selection
     sources = (source for source in (selection.train, selection.evaluation) if source)
     carried = {source.key: selection.second_file for source in sources if source.kind == "file"}
+    if selection.new_rows:
+        carried["predict.source"] = selection.second_file
     return plan.recipe.override(carried).to_yaml()

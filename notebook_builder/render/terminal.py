@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..plan.checks.fit import fit_is_known
 from ..plan.plan import Plan
 from ..plan.waiting import whole_minutes
 from .literals import one_line
@@ -36,9 +37,9 @@ def _overview(plan: Plan) -> Iterator[str]:
 
 def _memory(plan: Plan) -> Iterator[str]:
     memory = plan.memory
-    verdict = (
-        f"of the {plan.gpu.name}'s {memory.capacity_gib:.1f}: {'fits' if memory.fits else 'does not fit'}"
-    )
+    fit = "fits" if memory.fits else "does not fit"
+    fit = fit if fit_is_known(plan) else "a guess, so it is unknown whether the model fits"
+    verdict = f"of the {plan.gpu.name}'s {memory.capacity_gib:.1f}: {fit}"
     yield f"Memory    {memory.peak_gib:.1f} GiB {'' if plan.gpu.is_cpu else verdict}"
     for label, size in memory.parts.items():
         yield f"  {label:26}{size:7.2f} {'#' * round(40 * size / max(memory.peak_gib, memory.capacity_gib))}"

@@ -1,17 +1,22 @@
 """The page without a browser or a server."""
 
 import json
+import re
 import tempfile
+from html import unescape
 from pathlib import Path
+from types import SimpleNamespace
 
 from pydantic import TypeAdapter
 
 from components.server import jobs
 from components.server.places import Places
+from components.server.routes import refusal
+from components.server.service import Service
 from components.state.documents import code_of, embedded_rows
 from components.state.events import Event, answer_event
 from components.state.form_state import FormState
-from notebook_builder import Recipe
+from notebook_builder import Recipe, RecipeError
 from notebook_builder.recipe.documents import parse_origin
 
 EVENTS = TypeAdapter(Event)
@@ -25,7 +30,9 @@ class Page:
         self.set({})
 
     def send(self, path=None, **event):
-        self.answer = json.loads(json.dumps(answer_event(self.state, EVENTS.validate_python(event), path)))
+        held = self.path_of("data.source") if "data.source" in self.state.files else None
+        answer = answer_event(self.state, EVENTS.validate_python(event), path, held)
+        self.answer = json.loads(json.dumps(answer))
         self.state, self.form = FormState(**self.answer["state"]), self.answer["form"]
         self.said = " ".join(self.answer["notes"])
         return self
@@ -41,18 +48,35 @@ class Page:
     def path_of(self, key):
         return self.folder / self.state.files[key].token / self.state.files[key].name
 
+    def find(self, token, name):
+        """As the server's store of uploads does."""
+        return self.folder / token / name if token else None
+
     def order(self):
-        recipe, places = (
-            self.state.recipe(),
-            Places({key: self.path_of(key) for key in self.state.files}, True),
-        )
+        recipe = self.state.recipe()
+        uploads = Service.find_uploads(SimpleNamespace(uploads=self), self.state, recipe)
+        places = Places(uploads, True)
         return jobs.Order(recipe, places.locate(recipe), True, True, self.state)
 
     def download(self, what="notebook"):
         return jobs.build(self.order(), what)[1]
 
     def preview(self):
-        return jobs.preview(self.order(), None, None)
+        try:
+            return jobs.preview(self.order(), None, None)
+        except RecipeError as error:
+            return refusal(error)
+
+    def fixes(self, panel="problems", level="error"):
+        """The changes of each button that is offered, by its label."""
+        html = str(self.preview()["panels"][panel])
+        if panel == "problems":
+            html = "".join(re.findall(f'<li class="{level}">.*?</li>', html, re.S))
+        buttons = re.findall(r'data-changes="([^"]*)">([^<]*)', html)
+        return {unescape(label): json.loads(unescape(changes)) for changes, label in buttons}
+
+    def take(self, label, **where):
+        return self.send(kind="fix", values=self.fixes(**where)[label])
 
     def restore(self, saved):
         """From what the browser kept."""

@@ -107,6 +107,7 @@ def test_download_is_what_was_just_typed_and_nothing_while_it_is_wrong(visit):
 def test_upload_map_columns_preview_download_and_reopen(visit, spreadsheet, tmp_path):
     visitor = visit()
     page = visitor.page
+    visitor.click("Chat assistant", "radio")
     visitor.choose_file("Upload a file", spreadsheet)
     assert "Not ready" in visitor.text("verdict")
     map_columns(visitor)
@@ -185,6 +186,7 @@ def test_a_run_that_does_not_fit_is_mended_in_one_click(visit):
 
 def test_a_reload_keeps_the_form_and_a_link_carries_it_without_the_data(visit, spreadsheet):
     visitor = visit()
+    visitor.click("Chat assistant", "radio")
     visitor.choose_file("Upload a file", spreadsheet)
     map_columns(visitor)
     visitor.click("Expert", "radio")
@@ -193,7 +195,7 @@ def test_a_reload_keeps_the_form_and_a_link_carries_it_without_the_data(visit, s
     visitor.click("Beginner", "radio")
     notebook = visitor.download()
     visitor.page.reload()
-    assert "Dropout: 0.05" in visitor.text("expert-changes")
+    assert "Dropout: 0.05" in visitor.text("differences")
     assert visitor.download() == notebook
 
     visitor.click("Share link")

@@ -15,11 +15,14 @@ pytestmark = pytest.mark.browser
 
 def test_a_zip_of_images_becomes_a_notebook_which_opens_again(visit, tmp_path):
     visitor = visit()
+    visitor.click("Chat assistant", "radio")
     visitor.choose_file(
         "Upload a file", write_zip(tmp_path / "colours.zip", colour_folders() | {"red/<b>.png": b"x"})
     )
-    assert "cannot take" in visitor.text("problems")
-    visitor.click(f"Use {VISION_MODEL}")
+    assert "looks like data for Images" in visitor.text("problems")
+    visitor.click("Use Images")
+    visitor.box("model.id").click()
+    visitor.click(VISION_MODEL, "option")
     assert "'red/<b>.png' is broken" in visitor.text("problems") and "24 rows" in visitor.text("data-facts")
     assert (
         visitor.page.locator("#data-row img").evaluate(

@@ -6,8 +6,8 @@ import re
 import pytest
 from markupsafe import Markup
 
+from components.advice import with_reset_fix
 from components.panels.memory import verdict_panel
-from components.panels.problems import with_reset_fix
 from components.panels.recipe import file_name
 from components.panels.steps import steps_panel
 from components.server.places import Places

@@ -47,8 +47,10 @@ def test_columns_configs_and_splits_come_into_view_once_set_or_needed(page):
     assert (of_hub["data.config"], of_hub["data.split"]) == ("expert", "beginner")
 
 
-def test_an_expert_value_that_has_an_effect_is_listed_and_escaped(page):
-    listed = page.set({"output.run_name": "<b>", "lora.use_dora": True, "generation.beta": "1"}).answer[
-        "expertChanges"
-    ]
-    assert "Run name: &lt;b&gt;" in listed and "DoRA: on" in listed and "generation.beta" not in listed
+def test_a_value_that_differs_and_has_an_effect_is_listed_and_escaped(page):
+    page.set({"output.run_name": "<b>", "lora.use_dora": True, "generation.beta": "1", "lora.r": "16"})
+    listed = page.answer["panels"]["differences"]
+    assert "Run name: &lt;b&gt;" in listed and "DoRA: on" in listed
+    assert "generation.beta" not in listed and "Rank" not in listed
+    assert "Method: dpo" in page.set({"method": "dpo"}).answer["panels"]["differences"]
+    assert page.send(kind="reset", keys=["method"]).answer["goal"] == "chat"

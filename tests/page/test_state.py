@@ -46,7 +46,7 @@ class Walk:
     """Random steps, beside a record of what the user chose. Nothing leaves that record unless the page says so."""
 
     def __init__(self, seed, folder):
-        self.random, self.page = random.Random(seed), Page(folder)
+        self.random, self.page = random.Random(seed), Page(folder).set({"goal": "chat"})
         self.goal, self.method, self.own, self.files = "chat", "sft", {}, {}
         self.named = False  # Whether the method was chosen after the goal.
 
@@ -92,6 +92,7 @@ class Walk:
         content, earlier = table(self.random.random()), self.files.get(key)
         self.page.bring(name, content, key)
         assert not earlier or (earlier[0] in self.page.said and self.page.answer["undo"])
+        name = self.page.state.files[key].name  # Two files of one name get two names.
         self.own[key], self.files[key] = name, (name, content)
 
     def follow_link(self):
@@ -191,7 +192,7 @@ def test_a_goal_replaces_no_upload_and_no_typed_value(page):
 def test_a_method_changes_only_what_was_not_typed_and_leaves_nothing_behind(page):
     mine = {"optimizer.learning_rate": "7e-4", "model.id": "Qwen/Qwen3-1.7B", "lora.r": "4"}
     supervised = page.set(mine).download()
-    assert page.set({"method": "grpo"}).answer["kept"] == ["optimizer.learning_rate", "model.id"]
+    assert page.set({"method": "grpo"}).answer["kept"] == ["model.id", "lora.r", "optimizer.learning_rate"]
     rewards = {"rewards.use": ["final_number", "length"], "rewards.target_characters": "50"}
     page.set(rewards).set({"method": "rloo"})
     assert page.state.recipe() == Recipe(goal="none", method="rloo").override(mine | rewards)
@@ -231,8 +232,8 @@ def test_a_reopened_notebook_keeps_its_template_for_the_users_own_file(page, oth
     other.bring("notes.csv", table("another"), "data.source").bring("earlier.ipynb", notebook)
     assert held_in(other.download()) == held_in(notebook)
     other.set({"data.prompt_template": "Class: {Said}"})
-    [stale] = other.state.stale_rows(other.state.recipe())
-    assert (stale.key, stale.code) == ("data.prompt_template", "rows_already_read")
+    refusal = other.preview()
+    assert (refusal["errors"], refusal["codes"]) == (["data.prompt_template"], ["rows_already_read"])
     again = other.bring("notes.csv", rows, "data.source").download()
     assert rows_in(again)["train"][0]["messages"][0]["content"] == "Class: Note 0"
 

@@ -3,14 +3,22 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 from ...catalog.gpus import catalog_gpus, look_up_gpu
-from ...catalog.model_facts import ModelFacts
+from ...catalog.model_facts import ModelFacts, size_from_name
 from ...problems import notice, warning
 from ...recipe import OPTIONS, Fix, Problem
 from ..auto_values import choose_values
 from ..decision import Decision
 from ..plan import Plan
+
+
+def fit_is_known(plan: Plan) -> bool:
+    """Without its config, a model's name can show that it is too large, but not that it is small enough."""
+    if plan.model.known:
+        return True
+    return not (plan.memory.fits or plan.gpu.is_cpu) and bool(size_from_name(Path(plan.model.id).name))
 
 
 def check_memory(plan: Plan, other_models: Iterable[ModelFacts]) -> Iterator[Problem]:
@@ -26,7 +34,8 @@ def check_memory(plan: Plan, other_models: Iterable[ModelFacts]) -> Iterator[Pro
         plain, run = replan(plan, fix), plan.decision.run
         no_slower = plain.run.activation_checkpointing <= run.activation_checkpointing
         whole_rows = plain.run.length >= min(run.length, max(plan.workload.lengths))
-        if plain.memory.peak_gib <= 0.9 * memory.capacity_gib and no_slower and whole_rows:
+        has_room = plan.model.known and plain.memory.peak_gib <= 0.9 * memory.capacity_gib
+        if has_room and no_slower and whole_rows:
             message = "The model also fits unquantized, which trains faster and loses nothing to rounding."
             yield notice("fits_unquantized", "quantization.mode", message, fix)
 
