@@ -31,11 +31,8 @@ from .hub_models import (
 )
 from .model_facts import ModelFacts, facts_from_config, guess_facts, size_from_name
 from .model_problems import KEY, adapter_only, config_refusal, is_gguf, other_format
-from .places import unreadable_folder
+from .places import HUB_ADDRESS, unreadable_folder
 
-_HUB_ADDRESS = re.compile(
-    r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+(?:/[^/?#]+)?).*", re.I
-)
 _FORMAT_SUFFIX = re.compile(r"[-_.](unsloth|bnb|gguf|gptq|awq|fp8|mlx|exl\d|int[48]|[48]bit)\b.*", re.I)
 
 
@@ -86,7 +83,7 @@ def look_up_model(id_or_folder: str, revision: str = "main") -> ModelFacts:
     text = id_or_folder.strip()
     if is_folder(text):
         return _folder_facts(Path(text).expanduser().resolve())
-    if address := _HUB_ADDRESS.fullmatch(text):
+    if address := HUB_ADDRESS.fullmatch(text):
         text = address[1]
         if (section := text.partition("/")[0]) in ("datasets", "spaces", "collections", "models"):
             message = f"{quote(id_or_folder)} is a page under /{section}. Paste the address of one model."

@@ -13,7 +13,11 @@ from ..recipe import Problem
 from ..recipe.problems import quote
 from .hub_models import fetch_file, hub_file, is_folder, is_hub_id
 
-_HUB_ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+).*", re.I)
+HUB_ADDRESS = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/"
+    r"([^/?#]+(?:/(?!(?:tree|blob|resolve|commit)/)[^/?#]+)?).*",  # Old models, such as gpt2, have no owner.
+    re.I,
+)
 
 
 class Place(NamedTuple):
@@ -36,7 +40,7 @@ def locate(named: str, *configs: str, needs_owner: bool) -> Place:
         return _in_folder(Path(text).expanduser().resolve())
     if names_a_zip(text) and "://" not in text:
         return _in_zip(text)
-    if address := _HUB_ADDRESS.fullmatch(text):
+    if address := HUB_ADDRESS.fullmatch(text):
         text = address[1]
     if is_hub_id(text) and ("/" in text or not needs_owner):
         return Place(text, problem=_hub_problem(text, *configs))
