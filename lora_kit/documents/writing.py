@@ -27,7 +27,7 @@ from .pairs import (
 )
 from .prompts import PAIR_TOKENS, writing_prompt
 
-SENTENCES_A_BATCH = 32
+SENTENCES_A_BATCH = 128
 Writer = tuple[PreTrainedModel, ExchangeEncoder]
 
 
