@@ -50,13 +50,17 @@ def split_prose(passage: str) -> list[str]:
     return statements
 
 
-def key_words(text: str) -> set[str]:
+def word_stems(text: str) -> list[str]:
     """The words that carry meaning, less their endings. In a script without spaces, each character is one."""
-    return {
+    return [
         word if word[0].isdigit() else word.removesuffix("s")[:6] or word
         for word in WORD.findall(text.casefold())
         if not COMMON_WORD.fullmatch(word)
-    }
+    ]
+
+
+def key_words(text: str) -> set[str]:
+    return set(word_stems(text))
 
 
 def parse_pairs(written: str) -> list[tuple[str, str]]:
@@ -143,3 +147,11 @@ def with_sources(row: Row, record: Record) -> Row:
     sources = {name: plain(cell_text(record[name])) for name in PAIR_COLUMNS if record.get(name)}
     turns = [turn | {"content": plain(turn["content"])} for turn in row["messages"]]
     return cast(Row, {**row, "messages": turns, **sources})
+
+
+def describe_writers(rows: Iterable[Row]) -> str:
+    """For the card. Empty where no model wrote the rows."""
+    written = {row["written_by"].removeprefix("model: ") for row in rows if "written_by" in row}
+    if not (writers := ", ".join(sorted(written))):
+        return ""
+    return f"It was trained on model-written questions and answers, by `{writers}`. They may hold mistakes."

@@ -42,6 +42,7 @@ def load(
             model.get_base_model().generation_config = GenerationConfig.from_pretrained(adapter)
         predictor = kind.open(model, config, adapter, media)
     predictor.adapter, predictor.own_model = adapter, None if base is None else model
+    predictor.open_extras(source)
     return predictor
 
 

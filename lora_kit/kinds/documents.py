@@ -11,6 +11,7 @@ from ..io.types import Record, Row, RowMapping
 from .dataset import Dataset, DocumentFacts
 from .holding_out import NO_COMPARISON, Parts, choose_wordings, shuffled
 from .kind import Kind
+from .queries import QUERIES
 from .text import TEXT
 
 MAX_REMARKS = 8
@@ -46,7 +47,7 @@ DOCUMENTS = Documents("documents", ("passages", "messages"), may_have_labels=Fal
 
 
 def expect_passages(dataset: Dataset) -> None:
-    dataset.shape = "passages" if dataset.options.kind == DOCUMENTS.name else "text"
+    dataset.shape = "passages" if dataset.options.kind in (DOCUMENTS.name, QUERIES.name) else "text"
     dataset.mapping = "from_text", {"column": "text"}
     dataset.unit, dataset.passage_tokens = "passage", dataset.options.passage_tokens
 

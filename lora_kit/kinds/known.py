@@ -6,6 +6,7 @@ from .kind import CHATS, CHATS_OR_TEXT, Kind
 from .labelled_texts import LABELLED_TEXTS
 from .media import AUDIO, IMAGES
 from .pairs import FEEDBACK, PAIRS, PROMPTS
+from .queries import CORPUS, QUERIES
 from .text import TEXT
 
 KINDS: dict[str, Kind] = {
@@ -21,6 +22,8 @@ KINDS: dict[str, Kind] = {
         IMAGES,
         AUDIO,
         DOCUMENTS,
+        QUERIES,
+        CORPUS,
     )
 }
 

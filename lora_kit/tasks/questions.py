@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..documents.pairs import describe_writers
 from ..evaluate.evaluators import TextEvaluator
 from ..evaluate.facts import FACT_RECALL, QuestionEvaluator
 from ..evaluate.metric import LOSS, STOP_RATE, Metric, Outcome
@@ -43,11 +44,4 @@ class QuestionTask(SupervisedTask):
         return verdict.advised("more_wordings", advice)
 
     def remarks(self) -> str:
-        written = {
-            row["written_by"].removeprefix("model: ") for row in self.train_rows if "written_by" in row
-        }
-        if not (writers := ", ".join(sorted(written))):
-            return ""
-        return (
-            f"It was trained on model-written questions and answers, by `{writers}`. They may hold mistakes."
-        )
+        return describe_writers(self.train_rows)

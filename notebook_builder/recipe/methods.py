@@ -5,7 +5,7 @@ from typing import Literal
 from .mappings import Literals
 from .option import Auto, Section, option, trainer_option
 
-Method = Literal["sft", "dpo", "kto", "grpo", "rloo", "reward", "classify"]
+Method = Literal["sft", "dpo", "kto", "grpo", "rloo", "reward", "classify", "embed"]
 WITH_CHATS = ("sft", "dpo", "kto", "grpo", "rloo", "reward")
 WITH_REFERENCE = ("dpo", "kto")
 REINFORCEMENT = ("grpo", "rloo")
@@ -39,7 +39,7 @@ class TopOptions(Section):
         "Method",
         "sft imitates answers. dpo learns from a better and a worse answer, kto from good or bad ones. "
         "grpo and rloo try answers and learn from rewards. reward trains a model that scores answers. "
-        "classify gives a text or an image its labels or a number.",
+        "classify gives a text or an image its labels or a number. embed trains a model that finds passages.",
     )
     extra: dict = option(
         Literals(),

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from .inputs import SMALL_MODEL
 from .option import PLACE, Section, option
 
 WITH_QUESTIONS = ("documents.learn", ("questions",))
@@ -9,19 +10,21 @@ WITH_QUESTIONS = ("documents.learn", ("questions",))
 
 class DocumentOptions(Section):
     group = "documents"
-    methods = ("sft",)
+    methods = ("sft", "embed")
 
     learn: Literal["text", "questions"] = option(
         "text",
         "Learn from documents",
         "Their text teaches their style and terms. With questions, a model first writes question and answer "
         "pairs from them, and training on those teaches it to answer.",
+        by_method={"embed": "questions"},
     )
     writer: str = option(
         "",
         "Writer of the questions",
         "Left empty, the model that is trained. A larger one writes better pairs, and is freed before training.",
         pattern=(f"|{PLACE}", "a Hub id or a folder"),
+        by_method={"embed": SMALL_MODEL},
         applies=WITH_QUESTIONS,
     )
     questions: int = option(
@@ -31,6 +34,7 @@ class DocumentOptions(Section):
         expert=True,
         low=1,
         high=12,
+        by_method={"embed": 2},
         applies=WITH_QUESTIONS,
     )
     passage_length: int | Literal["auto", "paragraph"] = option(
@@ -41,4 +45,10 @@ class DocumentOptions(Section):
         expert=True,
         low=32,
         high=100_000,
+    )
+    more_passages: str = option(
+        "",
+        "More passages",
+        "To search among, beside those that have queries: documents, or a table with a passage in each row.",
+        methods=("embed",),
     )

@@ -17,12 +17,14 @@ from ..plan.facts import data_needs
 from ..plan.task import Task
 from ..problems import error, use_model
 from ..recipe import OPTIONS, Fix, Problem, Recipe
+from ..recipe.inputs import EMBEDDER, MULTILINGUAL_EMBEDDER
 from ..recipe.media import AUTO_FOR_IMAGES, VISION_MODEL
 from . import (
     classify,
     classify_encoder,
     classify_images,
     dpo,
+    embed,
     grpo,
     images,
     kto,
@@ -36,7 +38,7 @@ from . import (
 from ._reward_checks import try_rewards as try_rewards
 from ._shape_checks import check_shape
 
-GENERAL = {file.TASK.method: file.TASK for file in (sft, dpo, kto, grpo, rloo, reward, classify)}
+GENERAL = {file.TASK.method: file.TASK for file in (sft, dpo, kto, grpo, rloo, reward, classify, embed)}
 SPECIAL = (seq2seq, classify_encoder, classify_images, images, speech, questions)
 TASKS = (*GENERAL.values(), *(file.TASK for file in SPECIAL))
 # What the catalog of data sets calls each shape.
@@ -51,7 +53,7 @@ def find_task(method: str, model: ModelFacts | None = None, shape: Shape | None 
         return _only(speech.TASK, "a speech model", method)
     if model and model.seq2seq:
         return _only(seq2seq.TASK, "an encoder-decoder model", method)
-    if model and model.encoder:
+    if model and model.encoder and method != "embed":
         return _only(classify_encoder.TASK, "an encoder", method)
     if model and model.image_encoder:
         return _only(classify_images.TASK, "an image encoder", method)
@@ -110,6 +112,9 @@ def choose_model(recipe: Recipe, progress: Progress | None = None) -> tuple[Mode
     elif name == "auto" and recipe.method == "classify":
         source = load_source(recipe.data, data_needs(classify.TASK, recipe), progress=progress)
         name, reason = FOR_LABELLED_IMAGES if source.shape == "image" else choose_encoder(source)
+    elif name == "auto" and recipe.method == "embed":
+        source = load_source(recipe.data, data_needs(embed.TASK, recipe), progress=progress)
+        name, reason = choose_encoder(source, EMBEDDER, MULTILINGUAL_EMBEDDER)
     elif name == "auto":
         name, reason = OPTIONS["model.id"].default_for(recipe.method), "the usual model for this method"
     return look_up_model(name, recipe.model.revision), reason

@@ -31,6 +31,7 @@ from ._workloads import with_answers, workload_of_rows
 from .sft import CHAT_ENCODER
 
 WRITER = "documents.writer"
+INDEX_EXTRAS = ("search", "documents", "private_file")  # An index can be given more files.
 KEPT_SHARE = 0.75  # Of the pairs that are asked for.
 PAIR_LENGTHS = (40, 48, 56, 64, 96)  # With the chat template.
 UNSEEN_SENTENCES, UNSEEN_PROMPT = 300, 450
@@ -74,19 +75,24 @@ def _writing(selection: Selection, count: int) -> Writing:
     )
 
 
+def plan_writing(selection: Selection, recipe: Recipe) -> tuple[Writing, int]:
+    """With the pairs that are likely to be kept."""
+    writing = _writing(selection, recipe.documents.questions)
+    return writing, max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
+
+
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     if data.selection.train.shape != "passages":
         workload = workload_of_rows(data)
     else:
-        writing = _writing(data.selection, recipe.documents.questions)
-        count = max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
+        writing, count = plan_writing(data.selection, recipe)
         workload = Workload(list(PAIR_LENGTHS), count, split=False, final=False, may_share=True)
         workload = replace(workload, writing=writing, extras=("private_file",))  # To read questions.csv.
     workload = with_answers(workload, AnswerFacts("facts", steps_for_facts(workload.count)))
     return replace(workload, validates=False)  # The loss goes by an answer's wording, and not by its facts.
 
 
-def _check_data(plan: Draft) -> Iterator[Problem]:
+def check_documents(plan: Draft) -> Iterator[Problem]:
     selection, writing = plan.data.selection, plan.workload.writing
     if selection.evaluation and selection.evaluation.shape == "passages":
         message = "Measuring needs questions with their answers, such as a CSV file, and these are documents."
@@ -95,7 +101,7 @@ def _check_data(plan: Draft) -> Iterator[Problem]:
         yield error("no_sentences", "data.source", "The documents hold no sentence to ask about.")
 
 
-def _check_writer(plan: Draft) -> Iterator[Problem]:
+def check_writer(plan: Draft) -> Iterator[Problem]:
     if not plan.writing:
         return
     writer, memory, default = plan.writing.model, plan.writing.memory, reset(WRITER)
@@ -134,9 +140,9 @@ TASK = replace(
     workload=_workload,
     checks=(
         check_shape,
-        _check_data,
+        check_documents,
         refuse("data.answer_kind", "These answers are graded by their facts."),
-        _check_writer,
+        check_writer,
         check_cuts,
         *CAUSAL_ADAPTERS,
         *LEARNING_RATE_CHECKS,

@@ -77,6 +77,11 @@ PRESETS = {
             **UNQUANTIZED_IF_IT_FITS,
         },
     ),
+    "search": Preset(
+        "Search",
+        "Find the passage that answers a query",
+        {"method": "embed", "data.source": "sample-faq.csv"},
+    ),
     "images": Preset(
         "Images",
         "Sort photos, read receipts and forms",

@@ -1,0 +1,59 @@
+"""sentence-transformers' trainer and loss, fitted to an adapter and to passages that answer several queries."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+from peft import PeftModel
+from sentence_transformers import SentenceTransformer, SentenceTransformerTrainer
+from sentence_transformers.sentence_transformer.losses import CachedMultipleNegativesRankingLoss
+from sentence_transformers.util import cos_sim
+from transformers import Trainer
+
+
+class SearchLoss(CachedMultipleNegativesRankingLoss):
+    """In-batch negatives with cached gradients. A passage that also answers the query is never its negative.
+
+    A row's label holds the numbers of its query and its passages. `answers` pairs each query with its right ones.
+    """
+
+    def __init__(
+        self, embedder: SentenceTransformer, answers: Iterable[tuple[int, int]], mini_batch_size: int
+    ) -> None:
+        super().__init__(embedder, mini_batch_size=mini_batch_size)
+        self.answers = set(answers)
+
+    def calculate_loss(
+        self, reps: list[list[torch.Tensor]], labels: torch.Tensor, *, with_backward: bool = False
+    ) -> torch.Tensor:
+        queries, passages = labels[:, 0].tolist(), labels[:, 1:].T.flatten().tolist()
+        hidden = torch.tensor([[(query, each) in self.answers for each in passages] for query in queries])
+        # The loss compares one mini-batch of queries at a time.
+        masks = iter(hidden.fill_diagonal_(False).to(labels.device).split(self.mini_batch_size))
+        self.similarity_fct = lambda ours, theirs: cos_sim(ours, theirs).masked_fill(next(masks), -torch.inf)
+        reps = [[vectors.float() for vectors in column] for column in reps]
+        with torch.autocast(labels.device.type, enabled=False):  # 16 bits would blur close similarities.
+            return super().calculate_loss(reps, labels, with_backward=with_backward)
+
+
+class AdapterTrainer(SentenceTransformerTrainer):
+    """A SentenceTransformerTrainer whose checkpoints hold only the adapter, so that resuming loads no second model."""
+
+    _save, _load_from_checkpoint = Trainer._save, Trainer._load_from_checkpoint
+
+    def __init__(self, embedder: SentenceTransformer, **arguments: object) -> None:
+        super().__init__(embedder, **arguments)
+        self.model = self.model_wrapped = self.callback_handler.model = embedder[0].model
+        self.mini_batch_size = self.loss.mini_batch_size
+
+    def compute_loss(
+        self, model: PeftModel, inputs: Mapping[str, object], *others: object, **named: object
+    ) -> torch.Tensor:
+        # Running out of memory splits the step, which saves some only if the mini-batch shrinks too.
+        self.loss.mini_batch_size = max(1, self.mini_batch_size // self.args.gradient_accumulation_steps)
+        return super().compute_loss(model, inputs, *others, **named)
+
+    def override_model_in_loss(self, loss: SearchLoss, model: PeftModel) -> SearchLoss:
+        return loss  # It needs the embedder, which holds this model.
+
+    def add_model_card_callback(self, default_args_dict: Mapping[str, object]) -> None:
+        """That card would quote the rows."""

@@ -1,0 +1,128 @@
+"""Embedding models for search, executed on tiny models."""
+
+import csv
+import json
+import os
+import zipfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import pytest
+
+from notebook_builder import build
+from tests.support.documents import SCRIPTED_WRITER
+from tests.support.home import follow_readme
+from tests.support.kernel import CellError
+from tests.support.samples import write_rows
+from tests.support.search import catalogue, make_tiny_embedder
+
+pytestmark = pytest.mark.model
+
+QUERIES = ["red box", "the very dear blue ball"]
+PLAIN_VECTORS = f"""
+from sentence_transformers import SentenceTransformer
+with answer.embedding() as ours:
+    wanted = ours.encode_query({QUERIES}, normalize_embeddings=True)
+plain = [SentenceTransformer(f"out/{{name}}") for name in ("adapter", "merged")]
+gaps = [float(abs(each.encode_query({QUERIES}, normalize_embeddings=True) - wanted).max()) for each in plain]
+"""
+STOP_AT_STEP_3 = """
+from lora_kit.train import callbacks as ours
+def lost(self, args, state, control, **_):
+    assert state.global_step < 3, "lost"
+ours.StopOnBrokenLoss.on_step_begin = lost
+"""
+
+
+@pytest.fixture(scope="module")
+def embedder(tmp_path_factory):
+    return make_tiny_embedder(tmp_path_factory.mktemp("models") / "e5-small-tiny")
+
+
+@pytest.fixture
+def search(short_run, embedder, tmp_path):
+    def make(changes=(), rows=None):
+        usual = {"method": "embed", "model.id": embedder} | dict(changes)
+        return build(short_run(usual, rows=rows or catalogue())).save(tmp_path / "notebook.ipynb")[0]
+
+    return make
+
+
+def test_it_learns_to_search_and_does_so_elsewhere(search, kernel, report, hub, hub_environment, tmp_path):
+    long = {"passage": "it is the a " * 40 + "zq"}
+    changes = {
+        "training.max_steps": -1,
+        "training.num_train_epochs": 8,
+        "predict.source": write_rows(tmp_path / "new.jsonl", [{"query": each} for each in [*QUERIES, " "]]),
+        "documents.more_passages": write_rows(tmp_path / "more.jsonl", [long, {"passage": "and and"}]),
+        "output.push_to_hub": True,
+        "output.hub_model_id": "ada/search",
+        "output.zip_adapter": True,
+    }
+    kernel.execute("import os; os.environ['HF_TOKEN'] = 'hf_ada'")
+    kernel.run_all(search(changes))
+    kernel.execute("del os.environ['HF_TOKEN']")
+    found = report()
+    assert found["after"]["ndcg_at_10"] > found["before"]["ndcg_at_10"] + 0.2 and found["tokens_per_second"]
+    assert found["passages"] == 38 and {"ndcg_at_10", "recall_at_1", "recall_at_5"} <= {
+        *found["baselines"]["bm25"]
+    }
+    assert kernel.value("[answer.embedder.prompts['query'], answer.embedder[1].pooling_mode]") == [
+        "query: ",
+        "max",
+    ]
+    assert kernel.value("len(answer.index.vectors)") > 38  # The long passage is in pieces.
+    kernel.execute(PLAIN_VECTORS)
+    assert max(kernel.value("gaps")) < 1e-4
+
+    rows = list(csv.DictReader((tmp_path / "out/answers.csv").read_text("utf-8-sig").splitlines()))
+    best = kernel.value(f"[hit.text for hit in answer.search({QUERIES[0]!r}, 3)]")
+    assert [rows[0][name] for name in ("answer", "answer_2", "answer_3")] == best
+    assert not rows[2]["answer_2"] and rows[2]["note"]
+
+    assert {"modules.json", "1_Pooling/config.json", "search_config.json"} <= {*hub.files("ada/search")}
+    shared = [*hub.files("ada/search"), *zipfile.ZipFile(tmp_path / "out/adapter.zip").namelist()]
+    assert "index.safetensors" not in shared
+    asked = f"[answer.search(each) for each in {QUERIES}]"
+    grown = "[answer.add('new.md'), answer.save_index('.'), kit.load('.').index.passages[-1]][-1]"
+    with ProcessPoolExecutor(1, get_context("spawn"), set_environment, [hub_environment]) as home:
+        files = {"new.md": b"# Hats\n\nA red hat."}
+        task = home.submit(follow_readme, tmp_path / "out/results.zip", f"{asked}, {grown}", files)
+        hits, added = task.result()
+    assert [hit[0] for hit in hits[0]] == [hit[0] for hit in kernel.value(asked)[0]]
+    assert added == ["# Hats\n\nA red hat.", "new.md", "Hats"]
+    assert kernel.value("len(kit.load('out/results.zip').index.passages)") == 38
+    with pytest.raises(CellError, match="no passages to search"):
+        kernel.execute("kit.load('out/adapter.zip')('red')")
+
+
+def set_environment(environment):
+    os.environ.update(environment)
+
+
+def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, adapter, report):
+    changes = {"model.id": tiny("qwen3"), "quantization.mode": "4bit", "training.save_steps": 2}
+    rows = [row | {"negative": ["and it", "is it"]} for row in catalogue()]
+    kernel.run_all(search(changes | {"output.output_dir": "whole"}, rows), until="train")
+    kernel.load(search(changes, rows))
+    kernel.cells["data"] += STOP_AT_STEP_3
+    with pytest.raises(CellError, match="lost"):
+        kernel.run_all()
+    kernel.edit("data", STOP_AT_STEP_3, "")
+    kernel.run_all()
+    assert report()["resumed_from_step"] == 2
+    assert all((weight - adapter("whole")[name]).abs().max() < 1e-5 for name, weight in adapter().items())
+    named = kernel.value("[task.passages[at].text for at in task.negatives[task.train_data[0].query]]")
+    assert sorted(named) == ["and it", "is it"]
+
+
+def test_queries_are_written_for_documents(search, kernel, tiny, report, tmp_path):
+    kernel.load(search({"data.source": "sample-manual.md", "documents.writer": tiny("smollm2")}))
+    kernel.cells["data"] += SCRIPTED_WRITER
+    assert "sample-manual.md, Skerrow Station handbook > " in kernel.run_all()
+    assert report()["passages"] == 8 and report()["baselines"]["bm25"]["recall_at_5"] > 0.8
+    assert "model-written" in (tmp_path / "out/README.md").read_text()
+    assert json.loads((tmp_path / "out/adapter/search_config.json").read_text()).keys() == {
+        "prefixes",
+        "bm25_weight",
+    }
