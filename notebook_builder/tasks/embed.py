@@ -84,7 +84,7 @@ def _check_lengths(plan: Draft) -> Iterator[Problem]:
             f"Longer than the {limit:,} tokens that are read at once: {lengths.name_rows(long, train.unit)}. "
             "A long passage is split, and all its pieces are searched. A long query is cut."
         )
-        yield notice("passages_split", LENGTH, message)
+        yield notice("passages_split", LENGTH, message, rows=long)
 
 
 def _check_options(plan: Draft) -> Iterator[Problem]:
