@@ -38,6 +38,7 @@ from .infer.images import ImagePredictor as ImagePredictor
 from .infer.loading import load as load
 from .infer.predictor import Predictor as Predictor
 from .infer.reward import RewardPredictor as RewardPredictor
+from .infer.search import SearchPredictor as SearchPredictor
 from .infer.speech import SpeechPredictor as SpeechPredictor
 from .infer.text import Seq2SeqPredictor as Seq2SeqPredictor
 from .infer.text import TextPredictor as TextPredictor
@@ -70,6 +71,9 @@ from .runtime.process import is_main as is_main
 from .runtime.runtime import prepare_runtime as prepare_runtime
 from .runtime.stale_cells import guard_cells as guard_cells
 from .runtime.trackers import prepare_trackers as prepare_trackers
+from .search.passages import Hit as Hit
+from .search.training import AdapterTrainer as AdapterTrainer
+from .search.training import SearchLoss as SearchLoss
 from .speed.checking import speed_up as speed_up
 from .speed.float16_matmuls import float16_matmuls as float16_matmuls
 from .speed.layers import fused_norm as fused_norm
@@ -85,6 +89,7 @@ from .tasks.preferences import KTOTask as KTOTask
 from .tasks.preferences import RewardModelTask as RewardModelTask
 from .tasks.questions import QuestionTask as QuestionTask
 from .tasks.rollouts import RolloutTask as RolloutTask
+from .tasks.search import SearchTask as SearchTask
 from .tasks.speech import SpeechTask as SpeechTask
 from .tasks.supervised import Seq2SeqTask as Seq2SeqTask
 from .tasks.supervised import SupervisedTask as SupervisedTask

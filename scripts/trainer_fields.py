@@ -32,18 +32,23 @@ def describe(config_class: Any) -> dict[str, str]:
     for field in dataclasses.fields(config_class):
         if field.init:
             choices = " ".join(field.metadata.get("choices", ()))
-            described[field.name] = " ".join(literal_kinds(field.type)) + f": {choices}" * bool(choices)
+            annotation = field.type
+            if isinstance(annotation, str):  # sentence-transformers postpones its annotations.
+                annotation = typing.get_type_hints(config_class)[field.name]
+            described[field.name] = " ".join(literal_kinds(annotation)) + f": {choices}" * bool(choices)
     return described
 
 
 def render() -> str:
+    import sentence_transformers
     import transformers
     import trl
 
     common = describe(transformers.TrainingArguments)
     classes = {"TrainingArguments": common}
     for name in dict.fromkeys(task.config for task in TASKS if task.config not in classes):
-        fields = describe(getattr(trl if name.endswith("Config") else transformers, name))
+        library = next(each for each in (transformers, trl, sentence_transformers) if name in dir(each))
+        fields = describe(getattr(library, name))
         classes[name] = {field: text for field, text in fields.items() if common.get(field) != text}
     return json.dumps(classes, indent=1) + "\n"
 

@@ -57,6 +57,7 @@ BASELINE_NAMES = {
     "image_probe": ("Frozen image encoder", "a linear head on a small, frozen image encoder"),
     "text_probe": ("Small encoder", "a small text encoder with a linear head, which needs no GPU"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
+    "bm25": ("BM25", "BM25, a keyword search that needs no model"),
     "prompted": ("Before, few-shot", "the model before training with the task in its prompt"),
     "with_passage": ("Before, with the passage", "the model before training with the passage in its prompt"),
 }

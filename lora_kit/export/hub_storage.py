@@ -16,7 +16,9 @@ from .hub_repositories import PROJECT_FILE, claim_repository
 PUBLISHED_FILES = (
     r".+\.(safetensors|safetensors\.index\.json|jinja|model|tiktoken)|(\w+_)?config\.json"
     r"|(head|tokenizer|vocab|added_tokens|special_tokens_map|tekken)\.json|(merges|vocab)\.txt"
+    r"|(modules|config_sentence_transformers)\.json"
 )
+PUBLISHED_PLACES = r"(\d+_\w+/)?[^/]+|.+\.jinja"  # A SentenceTransformer has folders such as 1_Pooling.
 
 
 def list_content(repo_id: str) -> set[str]:
@@ -119,7 +121,7 @@ def push_folder(repo_id: str, folder: str | Path, card_path: str | Path | None =
     """Publish the adapter or merged model in `folder`, with its card and this library. Returns the address."""
     present = {path.relative_to(folder).as_posix(): path for path in list_files_under(Path(folder))}
     files = {name: path for name, path in present.items() if re.fullmatch(PUBLISHED_FILES, path.name)}
-    files = {name: path for name, path in files.items() if "/" not in name or name.endswith(".jinja")}
+    files = {name: path for name, path in files.items() if re.fullmatch(PUBLISHED_PLACES, name)}
     if not any(name.endswith(".safetensors") for name in files):
         raise RuntimeError(f"{folder} holds no weights to upload. Run the cell that saves the model first.")
     try:

@@ -10,6 +10,7 @@ from ..runtime.hosts import flush_drive, hosted_platform, mount_drive
 from ..runtime.library import library_files
 from ..runtime.process import is_script
 from ..train.files import atomic_write, list_files_under
+from ..train.output_folder import INDEX
 
 # By name, since the folder may hold another project's files too.
 RESULTS = ("adapter", "report.json", "README.md", "predictions.csv", "answers.csv", "answers.xlsx")
@@ -27,7 +28,7 @@ def write_zip(path: Path, root: Path, files: Sequence[Path]) -> Path:
 
 def zip_results(folder: Path, others: Sequence[str] = ()) -> Path:
     """The adapter, the report, the card and the answers, with the named files and exports."""
-    files = [file for name in (*RESULTS, *others) for file in list_files_under(folder / name)]
+    files = [file for name in (*RESULTS, INDEX, *others) for file in list_files_under(folder / name)]
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
     return write_zip(folder / "results.zip", folder, files)
 

@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 from ..evaluate.metric import Answer
 from ..export.answer_tables import keeping_earlier, write_answers
 from ..io.options import ReadOptions
+from ..io.rows import first_prompt
 from ..io.shapes import SHAPES
 from ..io.types import NewRow, Row
 from ..kinds.answering import load_new_rows
@@ -24,11 +25,12 @@ def answer_file(predictor: Predictor, new_rows: list[NewRow], folder: Path) -> P
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "run.json").touch()  # It marks the folder's files as this notebook's.
     answers = answer_in_batches(predictor, new_rows, journal_for(predictor, new_rows, folder))
+    more = more_columns(predictor, new_rows)
     with keeping_earlier(path := folder / "answers.csv"):
-        write_answers(path, new_rows, answers)
+        write_answers(path, new_rows, answers, more)
     with keeping_earlier(workbook := folder / "answers.xlsx"):
         if any("stored" in row for row in new_rows):
-            write_answers(workbook, new_rows, answers)
+            write_answers(workbook, new_rows, answers, more)
             print("Saved", workbook)
     return path
 
@@ -52,9 +54,15 @@ def predict_file(
     journal = journal_for(predictor, new_rows, output.parent)
     answers = answer_in_batches(predictor, new_rows, journal)
     with keeping_earlier(output):
-        write_answers(output, new_rows, answers)
+        write_answers(output, new_rows, answers, more_columns(predictor, new_rows))
     journal.unlink()
     return output
+
+
+def more_columns(predictor: Predictor, new_rows: list[NewRow]) -> dict[str, list[str]]:
+    return predictor.more_columns(
+        ["" if row["note"] else first_prompt(conversation_of(row)) for row in new_rows]
+    )
 
 
 def check_paths(source: Path, output: Path) -> None:
@@ -106,7 +114,7 @@ def conversation_of(row: NewRow) -> Row:
 def journal_for(predictor: Predictor, new_rows: list[NewRow], folder: Path) -> Path:
     """Answers are taken up only for the same rows, from the same model."""
     asked = [[conversation_of(row), row["note"]] for row in new_rows]
-    digest = hashlib.sha256(json.dumps([asked, asdict(predictor.config)]).encode())
+    digest = hashlib.sha256(json.dumps([asked, asdict(predictor.config), predictor.identity()]).encode())
     for file in sorted(predictor.adapter.iterdir()):
         if file.suffix in (".safetensors", ".json", ".jinja"):
             digest.update(file.read_bytes())

@@ -51,6 +51,17 @@ class Predictor(ABC):
     def prepare_base(cls, base: PreTrainedModel, adapter: Path) -> None:
         """Ready a base model that was just loaded."""
 
+    def open_extras(self, source: str | Path) -> None:  # noqa: B027
+        """Read what lies beside the adapter, in the folder or the zip that it came from."""
+
+    def identity(self) -> str:
+        """What decides its answers, beyond the adapter and the config."""
+        return ""
+
+    def more_columns(self, prompts: Sequence[str]) -> dict[str, list[str]]:
+        """What a file of answers has beside each answer. A prompt that could not be made is empty."""
+        return {}
+
     @abstractmethod
     def predict(self, rows: Sequence[Row], cap: int | None = None) -> list[Answer]:
         """An answer in place of each row's own. With `cap`, one of more tokens stays cut off."""

@@ -6,7 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 Record = dict[str, object]  # One line of a file or a data set, by column.
 # What a row holds. "labels" marks answers as good or bad, and "classes" is a classifier's text with its label.
 Shape = Literal[
-    "messages", "text", "preference", "labels", "prompts", "classes", "image", "audio", "passages"
+    "messages", "text", "preference", "labels", "prompts", "classes", "image", "audio", "passages", "queries"
 ]
 RowMapping = tuple[str, Mapping[str, object]]  # The name of a from_... function, and its keyword arguments.
 
@@ -55,6 +55,8 @@ class Row(TypedDict, total=False):
     completion: list[Message]
     label: bool
     answer: str
+    negatives: list[str]  # Of a query: passages that do not answer it.
+    score: float  # How well its passage answers it.
     # Of a passage, or of a question that was written about one:
     document: str
     section: str

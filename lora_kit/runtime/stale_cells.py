@@ -25,7 +25,7 @@ SECTIONS = {
     "Model": {"def load_base_model"},
     "Train": {"task.resolve_auto", "kit.start_run", "kit.training_attempts", "kit.save_adapter"},
     "Did it work?": {"kit.report"},
-    "A merged model": {"kit.merge_adapter", "kit.merge_classifier"},
+    "A merged model": {"kit.merge_adapter", "kit.merge_classifier", "task.merge"},
 }
 ORDER = list(SECTIONS)
 # Not every notebook has these, and you may load the rows in your own way.

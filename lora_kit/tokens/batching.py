@@ -4,7 +4,7 @@ A budget holds the tokens that fit in a batch, "plain" and "checkpointed", and t
 "batch", the tokens beyond which a batch is no faster; the task's "least_batch"; "shuffled", where rows are not
 grouped by length; "rollout", the tokens that can be generated at once; the number of "processes"; and "split",
 the number of them that share one batch; and "pack", the most tokens of a pack that holds no longer row.
-With "steps" and "most_epochs", it says how long these rows should train.
+With "steps" and "most_epochs", it says how long these rows should train, and "step_rows" how many a step takes.
 """
 
 import math
@@ -48,6 +48,7 @@ class Batching:
         step_rows = min(rows, max(4, min(16, rows // 30)))  # Small data needs steps more than large batches.
         if "steps" in budget:
             step_rows = min(rows, max(4, min(16, rows * budget["most_epochs"] // budget["steps"])))
+        step_rows = min(rows, budget.get("step_rows", step_rows))
         length = self.values["max_length"]
         if (needed := least * (length if given("packing") else lengths[-1])) <= budget["plain"]:
             self.settle("activation_checkpointing", False, "there is room, so nothing is computed twice")

@@ -19,7 +19,8 @@ MIN_ENGLISH = 0.4
 
 
 def sample_texts(rows: Sequence[Row]) -> list[str]:
-    return [texts_to_classify(row)[-1][:300] for row in rows[:: len(rows) // 200 + 1] if "messages" in row]
+    sample = [row for row in rows[:: len(rows) // 200 + 1] if "messages" in row or "text" in row]
+    return [(row["text"] if "text" in row else texts_to_classify(row)[-1])[:300] for row in sample]
 
 
 def has_foreign_letters(texts: Sequence[str]) -> bool:
@@ -27,13 +28,15 @@ def has_foreign_letters(texts: Sequence[str]) -> bool:
     return foreign > MAX_FOREIGN * len(texts)
 
 
-def choose_encoder(source: Source) -> tuple[str, str]:
+def choose_encoder(
+    source: Source, english: str = ENCODER, multilingual: str = MULTILINGUAL_ENCODER
+) -> tuple[str, str]:
     """A model and the reason. In doubt it is the multilingual one, which reads English too."""
     texts = sample_texts(source.rows)
     if not texts and source.kind != "file":
-        return MULTILINGUAL_ENCODER, "only the notebook sees the rows, and this model reads 50 languages"
+        return multilingual, "only the notebook sees the rows, and this model reads 50 languages"
     if has_foreign_letters(texts):
-        return MULTILINGUAL_ENCODER, "many rows have letters that English lacks"
+        return multilingual, "many rows have letters that English lacks"
     if sum(bool(ENGLISH_WORD.search(text)) for text in texts) < MIN_ENGLISH * len(texts):
-        return MULTILINGUAL_ENCODER, "few rows have common English words, and this model reads 50 languages"
-    return ENCODER, "a small, fast encoder for English"
+        return multilingual, "few rows have common English words, and this model reads 50 languages"
+    return english, "a small, fast encoder for English"

@@ -11,6 +11,7 @@ from ..catalog.model_facts import ModelFacts
 from ..catalog.models import look_up_model
 from ..catalog.reward_models import RewardModelFacts, look_up_reward_model
 from ..catalog.vocabulary import check_tokenizer_options
+from ..data.more_passages import with_more_passages
 from ..data.new_rows import with_new_rows
 from ..data.records import DataNeeds, Progress
 from ..data.report import DataFacts, inspect_data
@@ -70,6 +71,8 @@ def read_data(
     )
     if recipe.applies("predict.source") and recipe.predict.source:
         data = with_new_rows(data, recipe.predict, reading.data)
+    if recipe.applies("documents.more_passages") and (place := recipe.documents.more_passages):
+        data = with_more_passages(data, place, recipe.data.read_in_notebook, needs.passage_tokens)
     key = "generation.max_completion_length"
     return replace(data, completion_length=recipe.get(key)) if recipe.applies(key) else data
 

@@ -13,6 +13,7 @@ FILE_OPTIONS = {
     "data.source": FileOption("a file", "train"),
     "data.eval_source": FileOption("evaluation data", "evaluation"),
     "predict.source": FileOption("rows to answer", "predict", never_on_hub=True),
+    "documents.more_passages": FileOption("more passages", "passages", never_on_hub=True),
 }
 # These say which part of a Hub data set is read, so they mean nothing for another.
 HUB_PARTS = {"data.source": ("data.config", "data.split"), "data.eval_source": ("data.eval_split",)}

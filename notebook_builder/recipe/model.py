@@ -15,7 +15,7 @@ class ModelOptions(Section):
         "Qwen/Qwen3-8B",
         "Model",
         "A model from the list or any Hub id; on your own machine, also a folder. "
-        "Smaller models train faster, and often do as well on a narrow task. To classify, auto takes a small "
+        "Smaller models train faster, and often do as well on a narrow task. To classify or embed, auto takes a small "
         "encoder for the rows' language. auto-images takes an image classifier where the images have labels, and "
         "a vision model where they have other answers.",
         pattern=(PLACE, "a Hub id such as Qwen/Qwen3-8B, or a folder"),
@@ -26,6 +26,7 @@ class ModelOptions(Section):
             "rloo": SMALL_MODEL,
             "reward": SMALL_MODEL,
             "classify": "auto",
+            "embed": "auto",
         },
     )
     adapter: str = option(

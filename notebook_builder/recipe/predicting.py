@@ -6,7 +6,7 @@ from .option import Auto, Section, option
 
 class PredictOptions(Section):
     group = "predict"
-    methods = ("sft", "classify")
+    methods = ("sft", "classify", "embed")
 
     source: str = option(
         "",

@@ -18,7 +18,7 @@ class QuantizationOptions(Section):
         "Quantization",
         "4bit (QLoRA) needs the least memory. none is faster when the model fits in 16 bits; auto takes it "
         "then. 8bit is the slowest.",
-        by_method={"classify": "auto"},
+        by_method={"classify": "auto", "embed": "auto"},
     )
     bnb_4bit_quant_type: Literal["nf4", "fp4"] = option(
         "nf4",
@@ -151,7 +151,15 @@ class OptimizerOptions(Section):
         "Preferences and rewards need far less than sft. Lower it if the loss is unstable.",
         low=1e-9,
         high=1,
-        by_method={"dpo": 3e-5, "kto": 5e-5, "grpo": 3e-5, "rloo": 3e-5, "reward": 1e-4, "classify": "auto"},
+        by_method={
+            "dpo": 3e-5,
+            "kto": 5e-5,
+            "grpo": 3e-5,
+            "rloo": 3e-5,
+            "reward": 1e-4,
+            "classify": "auto",
+            "embed": "auto",
+        },
         passes_to="trainer",
     )
     try_learning_rates: bool = option(

@@ -18,6 +18,7 @@ ADAPTER_TYPES = {
     "CAUSAL_LM": "writing text",
     "SEQ_2_SEQ_LM": "an encoder-decoder model",
     "SEQ_CLS": "scoring answers",
+    "FEATURE_EXTRACTION": "an embedding model",
     None: "a speech model",  # PEFT's types all pass input_ids, which Whisper does not take.
 }
 # Better than going back to the default.

@@ -31,14 +31,14 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     return replace(workload, learning_rate=_learning_rate, cross_validates=workload.own_validation)
 
 
-def _check_checkpointing(plan: Draft) -> Iterator[Problem]:
+def check_checkpointing(plan: Draft) -> Iterator[Problem]:
     key = "training.activation_checkpointing"
     if plan.model.model_type == "mpnet" and plan.value(key):
         message = "transformers has no activation checkpointing for MPNet. Lower the batch instead."
         yield error("no_checkpointing", key, message, Fix("Turn it off", {key: False}))
 
 
-def _check_language(plan: Draft) -> Iterator[Problem]:
+def check_language(plan: Draft, multilingual: str = MULTILINGUAL_ENCODER) -> Iterator[Problem]:
     model, rows = plan.model, plan.data.selection.rows
     english = model.architecture.vocab_size <= ENGLISH_VOCABULARY and model.model_type != "camembert"
     if model.known and english and has_foreign_letters(sample_texts(rows)):
@@ -46,7 +46,7 @@ def _check_language(plan: Draft) -> Iterator[Problem]:
             f"Many rows have letters that English lacks, and {model.id} has the vocabulary of one language. "
             "Unless it is theirs, a multilingual model will do far better."
         )
-        yield warning("model_lacks_language", "model.id", message, *use_model(MULTILINGUAL_ENCODER))
+        yield warning("model_lacks_language", "model.id", message, *use_model(multilingual))
 
 
 OWN_PAD_TOKEN = refuse("model.pad_token", "An encoder needs its own pad token.", "eos")
@@ -55,5 +55,5 @@ TASK = replace(
     name="classify_encoder",
     workload=_workload,
     cost=replace(classify.TASK.cost, peaks=encoder_peaks, loads_towers=False),
-    checks=(*classify.HEAD_CHECKS, OWN_PAD_TOKEN, _check_checkpointing, _check_language),
+    checks=(*classify.HEAD_CHECKS, OWN_PAD_TOKEN, check_checkpointing, check_language),
 )

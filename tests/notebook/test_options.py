@@ -190,6 +190,7 @@ ELSEWHERE = {
     "test_chats_with_several_pictures_from_a_private_file_resume": "data.media_column",
     "test_evaluation_data_is_never_learned": "training.extra_minutes",
     "test_the_language_is_named_or_left_to_whisper": "media.language",
+    "test_it_learns_to_search_and_does_so_elsewhere": "documents.more_passages",
     "test_private_documents_give_the_passages_that_the_app_would": "documents.passage_length",
     "test_questions_are_written_resumed_edited_and_brought_back": "documents.learn documents.writer "
     "documents.questions",
