@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..evaluate.metric import Answer
+from ..io.review_columns import free_name
 from ..io.types import NewRow, StoredValue
 from .spreadsheets import write_csv, write_workbook
 
@@ -21,9 +22,7 @@ def write_answers(path: Path, new_rows: list[NewRow], answers: list[Answer]) -> 
     added["note"] = [answer.note for answer in answers]
     columns = [*own]
     for name in added:
-        while name in columns:  # The file has such a column of its own.
-            name = f"model_{name}"
-        columns.append(name)
+        columns.append(free_name(name, columns))
     lines = [
         [*(row["cells"].get(name, "") for name in own), *rest]
         for row, *rest in zip(new_rows, *added.values(), strict=True)

@@ -14,11 +14,11 @@ from threading import Lock
 from typing import IO, cast
 
 from ..runtime.hosts import hosted_platform
-from .types import NewRow, Record, Row
+from .types import Record, Row
 
 MEDIA_OPENING = b',"media":[\n'  # Each image or clip then has a line, so that they can be read one at a time.
 MAX_BYTES_IN_MEMORY = 20_000_000
-Parts = Mapping[str, Sequence[Row | NewRow | Record]]
+Parts = Mapping[str, Sequence[Mapping[str, object]]]
 
 
 class PackedRows:

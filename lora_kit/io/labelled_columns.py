@@ -1,12 +1,18 @@
 """The columns of texts to classify, and of their labels."""
 
 import re
+from collections.abc import Collection
 
 from .cells import LABEL_WORDS, cell_text
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
+from .label_names import fold_label
+from .options import ReadOptions
+from .review_columns import REVIEW_ID, added_columns
 from .unused_columns import holds_mostly, is_prose
 
 ID_NAME = re.compile(r"(?i)(.*[\W_])?(id|uuid|index|hash|url|path|width|height|duration|timestamp)([\W_].*)?")
+NEW_COLUMN = "label"  # For a file that has no column of labels.
+MIN_TO_REPEAT = 20  # Among fewer rows, labels may all differ.
 SCORE_NAMES = ("score", "rating", "stars", "grade", "similarity")
 USUAL_PAIRS = (
     ("text", "textpair"),
@@ -68,7 +74,17 @@ def find_texts(find: ColumnFinder, taken: list[str]) -> list[str]:
     return [find.only(next(filter(None, [*spaced, *ranks, prose]), []), "prompt_column")]
 
 
+def names_rows(find: ColumnFinder, column: str) -> bool:
+    """An id, or words that never repeat, such as addresses or dates."""
+    values = [cell_text(value) for value in find.values(column)]
+    are_words = not holds_mostly(
+        find, column, lambda v: is_prose(v) or re.fullmatch(r"\W*[\d.,\s]+\W*", cell_text(v))
+    )
+    return bool(ID_NAME.fullmatch(column)) or (are_words and len({*values}) == len(values) >= MIN_TO_REPEAT)
+
+
 def find_labels(find: ColumnFinder, taken: list[str]) -> list[str]:
+    """Empty where no column could hold any."""
     spare = [column for column in find.columns if column not in taken and find.values(column)]
     if named := find.usual("outcome", besides=taken):
         return [find.only([column for column in named if varies(find, column)] or named, "response_column")]
@@ -81,23 +97,51 @@ def find_labels(find: ColumnFinder, taken: list[str]) -> list[str]:
     ]
     if not answers and (flags := find_flags(find, spare)):
         return flags
+    lone = likely if len(likely) == 1 else spare if len(spare) == 1 else []
     ranks = [
         [column for column in answers if column not in written],
         list(dict.fromkeys([*scores, *repeating])),
         answers,
-        likely if len(likely) == 1 else spare if len(spare) == 1 else [],
+        [column for column in lone if not names_rows(find, column)],
     ]
-    return [find.only(next(filter(None, ranks), []), "response_column")]
+    found = next(filter(None, ranks), [])
+    return [find.only(found, "response_column")] if found else []
 
 
-def match_labelled(
-    find: ColumnFinder, prompt_column: str, response_column: str, templated: list[str]
-) -> dict[str, object]:
+def find_named_labels(find: ColumnFinder, taken: list[str], names: Collection[str]) -> list[str]:
+    """The column that has some of these labels, or else one that waits for them. Empty if there is neither."""
+    spare, folded = [column for column in find.columns if column not in taken], set(map(fold_label, names))
+    shared = {
+        column: len(folded & {fold_label(cell_text(value)) for value in find.values(column)})
+        for column in spare
+    }
+    most, empty = max(shared.values(), default=0), [column for column in spare if not find.values(column)]
+    holding = [column for column in spare if most and shared[column] == most]
+    usual = find.usual("outcome", "response", besides=taken)
+    ranks = [
+        [column for column in holding if column in usual],
+        holding,
+        [column for column in spare if fold_name(column) == NEW_COLUMN],
+        [column for column in empty if column in usual],
+        empty if len(empty) == 1 else [],
+    ]
+    found = next(filter(None, ranks), [])
+    return [find.only(found, "response_column")] if found else []
+
+
+def match_labelled(find: ColumnFinder, options: ReadOptions, templated: list[str]) -> dict[str, object]:
     """The arguments of from_labelled_text. `templated` holds the columns that a prompt template names."""
-    texts = templated or several_columns(find, prompt_column, "prompt_column")
-    labels = several_columns(find, response_column, "response_column")
+    if REVIEW_ID in find.columns:  # A model's suggestions are no labels.
+        find.columns = [column for column in find.columns if column not in added_columns(find.columns)]
+    names = () if options.evaluation else options.labels
+    optional: dict[str, object] = {"optional": True} if names else {}
+    texts = templated or several_columns(find, options.prompt_column, "prompt_column")
+    if names and options.response_column == NEW_COLUMN and NEW_COLUMN not in map(fold_name, find.columns):
+        labels = [NEW_COLUMN]
+    else:
+        labels = several_columns(find, options.response_column, "response_column")
     if chats := [name for name in texts or labels or chat_columns(find) if find.ends_with_answer(name)]:
-        return {"chat": chats[0]}
+        return {"chat": chats[0], **optional}
     if len(texts) > 2 and not templated:
         raise ShapeError(
             "too_many_texts",
@@ -111,11 +155,16 @@ def match_labelled(
             "response_column",
         )
     guessed = not (texts and labels)
-    texts = texts or find_texts(find, labels)
-    labels = labels or find_labels(find, texts)
-    if guessed:
+    texts = texts or (find.columns if len(find.columns) == 1 and not labels else find_texts(find, labels))
+    labels = labels or (find_named_labels(find, texts, names) if names else find_labels(find, texts))
+    if not labels and options.evaluation:
+        find.only([], "response_column")
+    if guessed and (labels or names):
+        learned = list_columns(labels) if labels else "the named labels, which no column has yet,"
         advice = "If not, set data.prompt_column and data.response_column."
-        message = f"The model learns {list_columns(labels)} from {list_columns(texts)}. {advice}"
+        message = f"The model learns {learned} from {list_columns(texts)}. {advice}"
         find.note("columns_guessed", message, "response_column")
+    if not labels:  # Its texts can be shown while the labels are asked for.
+        labels, optional = [NEW_COLUMN], {"optional": True}
     arguments: dict[str, object] = {} if templated else dict(zip(("prompt", "second"), texts, strict=False))
-    return arguments | ({"flags": labels} if len(labels) > 1 else {"response": labels[0]})
+    return arguments | ({"flags": labels} if len(labels) > 1 else {"response": labels[0]}) | optional

@@ -1,14 +1,13 @@
 """One label for spellings that differ only in case or spacing."""
 
 import json
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .answer_kinds import LABEL_CHARACTERS, find_answer_kind, last_answer, up_to_answer
-from .targets import SeveralLabels, TargetError, find_targets, without_zero_decimals
+from .label_names import fold_label
+from .targets import SeveralLabels, TargetError, find_targets
 from .types import Row
 
 
@@ -16,11 +15,6 @@ class Merged(NamedTuple):
     rows: list[Row]
     eval_rows: list[Row]
     remark: str = ""  # Which spellings were merged, if any.
-
-
-def fold_label(label: str) -> str:
-    plain = without_zero_decimals(unicodedata.normalize("NFKC", label))
-    return re.sub(r"[\s_]+|(?<=\w)\.$", "", plain).casefold()
 
 
 def usual_spellings(trained: Sequence[str], measured: Sequence[str]) -> dict[str, str]:

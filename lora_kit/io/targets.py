@@ -10,6 +10,7 @@ from statistics import fmean, pstdev
 
 from .answer_kinds import NUMBER, are_class_numbers, last_answer
 from .cells import cell_text, parse_nested
+from .label_names import is_unlabelled, without_zero_decimals
 from .types import Row
 
 SEPARATORS = (";", "|", ",", "\n")
@@ -27,11 +28,6 @@ class TargetError(ValueError):
 
 def is_list(answer: str) -> bool:
     return answer.startswith("[") and answer.endswith("]")
-
-
-def without_zero_decimals(label: str) -> str:
-    """pandas writes 1 as 1.0 once its column has a gap."""
-    return re.sub(r"\A(-?\d+)\.0\Z", r"\1", label)
 
 
 def split_labels(answer: str, separator: str) -> list[str]:
@@ -135,11 +131,13 @@ class OneLabel:
                 f"It has only the label {''.join(self.labels)!r:.60}, and a classifier needs two or more."
             )
             raise TargetError("one_label", message, [last_answer(row) for row in rows[:1]])
-        once = [label for label, count in self.counts.items() if count == 1]
+        named = {self.expected(row) for row in rows if "labelled_by" in row}
+        once = [label for label, count in self.counts.items() if count == 1 and label not in named]
         if len(once) > max(3, 0.7 * self.counts.total()):
             message = (
                 f"It has {len(self.labels):,} different values in {len(rows):,} rows, so they are not labels. "
-                "Name the column of labels, or use the method sft to have a model write such answers."
+                "Name the column of labels, or use the method sft to have a model write such answers. "
+                "If the rows have no labels yet, list those in classify.labels."
             )
             raise TargetError("too_many_labels", message, self._answers_with(once, rows))
         if len(self.labels) > MAX_LABELS:
@@ -241,6 +239,7 @@ Targets = OneLabel | Quantity
 
 def find_targets(rows: Sequence[Row], problem_type: str = "auto", separator: str = "auto") -> Targets:
     """Raises TargetError."""
+    rows = [row for row in rows if not is_unlabelled(row)]
     if problem_type == "auto":
         problem_type = find_problem_type(rows) if separator == "auto" else SeveralLabels.problem_type
     if problem_type == SeveralLabels.problem_type:

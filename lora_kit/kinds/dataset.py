@@ -57,6 +57,8 @@ class Dataset(Noted):
     files_used: int = 0  # Of a zip or a folder, with those of its test rows.
     files_left_out: dict[str, list[str]] = field(default_factory=dict)  # By reason, all its other files.
     reads_as_text: bool = False  # Whether rows with images or audio would do without them.
+    records: dict[int, Record] = field(default_factory=dict)  # By number, where options.keep_records.
+    sides: dict[str, bool] = field(default_factory=dict)  # By stable_key: whether a row is to be held out.
     test: "Dataset | None" = None  # The rows of its test folder, which are not among `rows`.
 
     def __repr__(self) -> str:
@@ -129,6 +131,8 @@ class Dataset(Noted):
                     self.numbers.append(number)
                 except ValueError as reason:
                     left_out.setdefault(str(reason), []).append(number)
+            if self.options.keep_records:
+                self.records = dict(zip(table.numbers, table.records, strict=True))
         self.left_out = {reason: sorted(numbers) for reason, numbers in left_out.items()}
         self.dropped = sum(map(len, left_out.values()))
         self._note_left_out(nothing_left=not self.rows and bool(self.mapping or not table.records))

@@ -1,9 +1,10 @@
 """Choosing the rows to measure on, so that no training row gives one of them away."""
 
+import hashlib
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..documents.pairs import key_words
 from ..io.types import Row
@@ -17,8 +18,36 @@ NO_COMPARISON = "There will be no before and after."
 Parts = tuple[list[Row], list[Row]]  # The training rows, and the held-out rows.
 
 
+def stable_key(row: Row) -> str:
+    """A hash of what a row asks. Its answer, system prompt, case and spacing do not count."""
+    turns = row["messages"][:-1] if "messages" in row else row.get("prompt")
+    asked: object = row
+    if turns is not None:
+        spoken = (turn for turn in turns if turn["role"] != "system")
+        asked = [[turn["content"], *(each.get("key") for each in turn.get("media", ()))] for turn in spoken]
+    folded = "".join(json.dumps(asked, ensure_ascii=False, sort_keys=True).casefold().split())
+    return hashlib.sha256(folded.encode(errors="replace")).hexdigest()[:12]
+
+
 def shuffled(rows: list[Row], seed: int) -> list[Row]:
-    return random.Random(seed).sample(rows, len(rows))
+    """By their content, so that other rows, or another order in the file, do not change which of two is first."""
+    seen, places = Counter[str](), []
+    for key in map(stable_key, rows):
+        seen[key] += 1  # Or the rows of one prompt would stand together.
+        places.append(hashlib.sha256(f"{seed} {key} {seen[key]}".encode()).digest())
+    return [rows[at] for at in sorted(range(len(rows)), key=places.__getitem__)]
+
+
+def keep_sides(rows: list[Row], parts: Parts, sides: Mapping[str, bool], seed: int) -> Parts:
+    """`parts` of these rows, with each whose stable_key is in `sides` held out or trained on as that says."""
+    if not sides:
+        return parts
+    training, held_out = ([row for row in part if stable_key(row) not in sides] for part in parts)
+    pinned = [(row, sides[key]) for row in rows if (key := stable_key(row)) in sides]
+    training += [row for row, is_held_out in pinned if not is_held_out]
+    held_out += {json.dumps(row, sort_keys=True): row for row, is_held_out in pinned if is_held_out}.values()
+    # With nothing else to learn from, measuring has to wait.
+    return (shuffled(training, seed), shuffled(held_out, seed)) if training else parts
 
 
 def count_held_out(rows: int, by_head: bool = False) -> int:
@@ -58,10 +87,6 @@ def hold_out_groups(
         if len(held_out) < count_held_out(len(rows), by_head):
             held_out += groups.pop(key).values()
     training = [row for row, key in zip(rows, keys, strict=True) if key in groups]
-    if not held_out:
-        print(f"No rows are held out: that takes {MIN_ROWS_TO_SPLIT} rows, not all alike. {NO_COMPARISON}")
-    if repeats := len(rows) - len(training) - len(held_out):
-        print(f"Left out {repeats:,} copies of held-out rows.")
     return training, held_out
 
 

@@ -1,13 +1,17 @@
 """A classifier's rows: a text or a pair of texts, with one label, several labels or a number."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from ..io.answer_kinds import last_answer
 from ..io.column_finder import ColumnFinder
-from ..io.notes import Note
+from ..io.label_names import MIN_NEW_LABEL_ROWS, describe_misspelt, is_unlabelled, nearest_label
+from ..io.notes import Note, list_numbers
 from ..io.options import ReadOptions
 from ..io.recognition import recognise_labelled
 from ..io.spellings import Merged, merge_label_spellings
-from ..io.targets import find_targets
+from ..io.table import Table
+from ..io.targets import OneLabel, TargetError, find_targets
 from ..io.types import Row, RowMapping
 from ..tokens.classifying import texts_to_classify
 from .checks import check_garbled, check_leftovers, check_repeats, check_weights
@@ -19,8 +23,32 @@ class LabelledTexts(Kind):
     def recognise(self, find: ColumnFinder, options: ReadOptions) -> RowMapping:
         return recognise_labelled(find, options)
 
+    def read(self, dataset: Dataset, table: Table) -> None:
+        """Where the labels are not named, it asks for them as soon as some rows have none."""
+        super().read(dataset, table)
+        if dataset.options.labels or dataset.options.evaluation:
+            return
+        blank = dataset.left_out.get("the label is empty")
+        if (blank or dataset.rows) and all(map(is_unlabelled, dataset.rows)):
+            dataset.notes = [note for note in dataset.notes if note.code != "no_usable_rows"]
+            message = (
+                "No row has a label. List the labels in classify.labels, and the model starts from their names. "
+                "Or, if a column has them, set data.response_column."
+            )
+            dataset.note("labels_needed", message, "labels", "error")
+        elif blank:
+            message = "List the labels in classify.labels to have the rows without one used, and reviewed."
+            labels = "\n".join(sorted(set(map(last_answer, dataset.rows)))) + "\n"
+            with suppress(TargetError):
+                if self.find_answers(dataset.rows, "auto") == OneLabel.problem_type:
+                    dataset.note(
+                        "unlabelled_rows", message, "labels", choices={"Use them": {"labels": labels}}
+                    )
+
     def check(self, dataset: Dataset) -> Iterator[Note]:
-        yield from check_repeats(dataset, one_answer=True)
+        labelled = dataset.subset([at for at, row in enumerate(dataset.rows) if not is_unlabelled(row)])
+        yield from check_repeats(labelled, one_answer=True)
+        yield from check_misspelt(labelled)
         for check in (check_garbled, check_leftovers, check_weights):
             yield from check(dataset)
 
@@ -32,6 +60,17 @@ class LabelledTexts(Kind):
 
     def headings(self, row: Row) -> list[str]:
         return [*["Text", "Second text"][: len(texts_to_classify(row))], "To learn"]
+
+
+def check_misspelt(dataset: Dataset) -> Iterator[Note]:
+    """A rare label that is nearly one of the named ones. Any other is taken as a further label."""
+    names, numbers = dataset.options.labels, dict[str, list[int]]()
+    for number, row in dataset.numbered if names else ():
+        numbers.setdefault(last_answer(row), []).append(number)
+    for label, own in numbers.items():
+        if len(own) < MIN_NEW_LABEL_ROWS and (meant := nearest_label(label, names)):
+            message = describe_misspelt(label, list_numbers(own, dataset.unit), meant)
+            yield Note("misspelt_label", message, "labels", "error")
 
 
 LABELLED_TEXTS = LabelledTexts("labelled_texts", ("classes",))

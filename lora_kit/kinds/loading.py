@@ -60,6 +60,8 @@ def load_rows(
     if kind not in KINDS:
         raise ValueError(f"There is no kind of data {kind!r}. Choose from {', '.join(KINDS)}.")
     how = ReadOptions(kind=kind, **options)  # type: ignore[arg-type]
+    if isinstance(source, Mapping):
+        how = replace(how, keep_records=False)  # They may hold images.
     if isinstance(source, list):
         return _as_they_are(source, how)
     dataset = _Loader(media, progress, read_table).load(source, Dataset(name_of(source), how))

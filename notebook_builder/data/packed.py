@@ -1,17 +1,20 @@
 """Rows that travelled in or beside a notebook, as a data file. A visitor may bring one, so it is checked anew."""
 
 import base64
+import gzip
+import io
 import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from lora_kit.documents.folders import Document
+from lora_kit.io.earlier_run import Prediction
 from lora_kit.io.embedded_data import open_unzipped
 from lora_kit.io.options import ReadOptions
 from lora_kit.io.table import MAX_UNPACKED_BYTES, FileError, Table, check_unpacked_size
@@ -20,19 +23,23 @@ from lora_kit.kinds.dataset import Dataset
 from lora_kit.kinds.documents import add_documents
 from lora_kit.kinds.loading import load_rows
 from lora_kit.kinds.split_folders import settle_test
+from lora_kit.kinds.splitting import Sides, unpack_sides
 from lora_kit.media.store import MEDIA_MARK
 
 from ..recipe.file_options import FILE_OPTIONS
+from .built import carried_rows, is_built
 from .media import new_store
 from .records import COLUMN_OPTIONS
 
 PARTS = [option.part for option in FILE_OPTIONS.values()]
 TEST_PART = "test"  # Evaluation rows that came from the training data's own file.
 # As pack_rows writes it: compact JSON, whose first row has one of TRL's shapes, or is one to answer.
+FIRST_ROW = r'(?:messages|prompt)":\[\{"role"|cells":\{|text":"(?:[^"\\]|\\.)*+(?:"\}|","document":|\\?\Z)'
 OPENING = re.compile(
-    rf'\{{"(?:{"|".join(PARTS)})":\[\{{"(?:(?:messages|prompt)":\[\{{"role"|cells":\{{|text":"(?:[^"\\]|\\.)*+(?:"\}}|","document":|\\?\Z))'.encode()
+    rf'\{{"(?:earlier":\[\{{"prompt":"|(?:{"|".join(PARTS)})":\[\{{"(?:{FIRST_ROW}))'.encode()
 )
 DAMAGED = "damaged_notebook_rows", "These rows of a notebook are cut off or damaged. Download them again."
+Checked = TypeVar("Checked")
 Parts = Mapping[str, list[Record]]
 
 
@@ -55,8 +62,20 @@ class CarriedNewRow(BaseModel):
     tools: list[dict[str, JsonValue]] = []
 
 
+class CarriedSides(BaseModel):
+    held_out: list[str]
+    train: list[str]
+
+
+class CarriedPrediction(BaseModel):
+    prompt: str
+    answer: str
+
+
 def read_unzipped(path: Path, limit: int = MAX_UNPACKED_BYTES) -> bytes:
-    with open_unzipped(path) as file:
+    """Of a notebook or a script, the rows that it carries."""
+    rows = carried_rows(path) if is_built(path) else path
+    with open_unzipped(rows) if isinstance(rows, Path) else gzip.open(io.BytesIO(rows or b"")) as file:
         return file.read(limit)
 
 
@@ -89,6 +108,8 @@ def load_packed(path: Path, options: ReadOptions) -> Dataset:
         if options.evaluation:
             return _load_part(parts, "evaluation" if parts.get("evaluation") else TEST_PART, options)
         dataset = _load_part(parts, "train", options)
+        for sides in _validated(list[CarriedSides], parts.get("more", [])):
+            dataset.sides |= unpack_sides(Sides(held_out=sides.held_out, train=sides.train))
         if parts.get(TEST_PART) and options.max_test_rows != 0:
             dataset.test = _load_part(parts, TEST_PART, replace(options, evaluation=True))
             settle_test(dataset)
@@ -143,6 +164,19 @@ def _with_files(chat: list[CarriedMessage], contents: Mapping[object, bytes]) ->
         pieces = [part for text in rest for part in ({"type": "image", "image": files.pop(0)}, text)]
         turn["content"] = [first, *pieces]
     return {"messages": turns}
+
+
+def _validated(kind: type[Checked], records: object) -> Checked:
+    try:
+        return TypeAdapter(kind).validate_python(records)
+    except ValidationError:
+        raise FileError(*DAMAGED) from None
+
+
+def carried_predictions(parts: Parts) -> list[Prediction]:
+    """Those of the earlier run. Raises FileError."""
+    found = _validated(list[CarriedPrediction], parts.get("earlier"))
+    return [Prediction(prompt=each.prompt, answer=each.answer) for each in found]
 
 
 def carried_new_rows(parts: Parts) -> list[NewRow]:

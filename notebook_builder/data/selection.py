@@ -4,13 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from lora_kit.io.earlier_run import Prediction
 from lora_kit.io.embedded_data import PackedRows
+from lora_kit.io.label_names import is_unlabelled
 from lora_kit.io.options import MAX_EVAL_ROWS
 from lora_kit.io.overlap import find_overlap
 from lora_kit.io.rows import sample_rows
 from lora_kit.io.types import NewRow, Row
 from lora_kit.kinds.holding_out import choose_sections, count_held_out
 from lora_kit.kinds.known import kind_of
+from lora_kit.kinds.splitting import find_sides, pack_sides
 from lora_kit.media.store import media_of
 
 from ..recipe import Fix, Problem
@@ -47,6 +50,11 @@ class Selection:
     new_media: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # Those of `new_rows`, by key.
     seed: int = 0
     overlap: int = 0  # Those of `rows` that the notebook leaves out, since the evaluation data has them.
+    has_more: bool = False  # Whether further files have joined `rows`.
+    earlier: Sequence[Prediction] = ()  # The held-out answers of the run to compare with.
+    # The same two, where only the notebook opens them.
+    more_files: tuple[str, ...] = ()
+    earlier_file: str = ""
 
     @property
     def count(self) -> int | None:
@@ -66,7 +74,22 @@ class Selection:
                 if self.rows and self.train.shape == "text"
                 else None
             )
-        return None if self.count is None else count_held_out(self.count, self.train.shape == "classes")
+        if self.train.kind == "file" and (self.train.sides or self.earlier):
+            return sum(
+                find_sides(replace(self.train, rows=self.rows), self.seed, "auto", self.earlier).values()
+            )
+        if self.count is None:
+            return None
+        return count_held_out(self.count - self.unlabelled, self.train.shape == "classes")
+
+    @cached_property
+    def unlabelled(self) -> int:
+        """Those of `rows` that have no label."""
+        return sum(map(is_unlabelled, self.rows)) if self.train.shape == "classes" else 0
+
+    @property
+    def carries_sides(self) -> bool:
+        return self.has_more or bool(self.train.sides)
 
     @property
     def training_count(self) -> int | None:
@@ -92,7 +115,12 @@ class Selection:
             parts[self.evaluation_part] = self.evaluation_rows
         if self.new_rows:
             parts["predict"] = self.new_rows
-        return PackedRows(parts, self._media_of(parts)) if parts else None
+        others: dict[str, Sequence[Mapping[str, object]]] = {}
+        if self.carries_sides:
+            others["more"] = [pack_sides(self.train.sides)]
+        if self.earlier:
+            others["earlier"] = self.earlier
+        return PackedRows({**parts, **others}, self._media_of(parts)) if parts or others else None
 
     def _media_of(self, parts: Mapping[str, Sequence[Row | NewRow]]) -> Iterator[tuple[str, bytes]] | None:
         """The files that these rows refer to, each once."""

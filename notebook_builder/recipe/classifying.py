@@ -1,14 +1,40 @@
 """The options of a classifier with a head."""
 
+from collections.abc import Mapping
 from typing import Literal
 
-from .option import Section, option
+from pydantic import field_validator
+
+from .inputs import MEDIUM_MODEL
+from .option import PLACE, Section, option
 
 
 class ClassifyOptions(Section):
     group = "classify"
     methods = ("classify",)
 
+    labels: str = option(
+        "",
+        "Labels",
+        "One on each line, with an optional description, as in refund: wants money back. With these, rows need "
+        "no label: the model starts from the names, and lists the rows that are most worth labelling.",
+        multiline=True,
+        applies=("classify.problem_type", ("auto", "single_label_classification")),
+    )
+    draft_labels: bool = option(
+        False,
+        "Draft labels with a chat model",
+        "For labels that take reasoning. A larger model labels the unlabelled rows, and is freed before training.",
+        applies=("classify.problem_type", ("auto", "single_label_classification")),
+    )
+    drafter: str = option(
+        MEDIUM_MODEL,
+        "Drafting model",
+        "A small one drafts worse than the labels' names do alone.",
+        expert=True,
+        pattern=(PLACE, "a Hub id or a folder"),
+        applies=("classify.draft_labels", (True,)),
+    )
     problem_type: Literal[
         "auto", "single_label_classification", "multi_label_classification", "regression"
     ] = option(
@@ -33,3 +59,17 @@ class ClassifyOptions(Section):
             ("auto", "single_label_classification", "multi_label_classification"),
         ),
     )
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _as_lines(cls, value: object) -> object:
+        """A recipe may list the labels, or map each to its description."""
+        if not isinstance(value, Mapping | list | tuple):
+            return value
+        entries = [value] if isinstance(value, Mapping) else value
+        pairs = (
+            pair for each in entries for pair in (each.items() if isinstance(each, Mapping) else [(each, "")])
+        )
+        return "\n".join(
+            f"{name}: {' '.join(str(text).split())}" if text else str(name) for name, text in pairs
+        )

@@ -50,6 +50,19 @@ class DataOptions(Section):
         "folder is taken, or else 10% of the training rows are held out, 200 at most. For another sheet of the "
         "same workbook, give the same file and name the sheet.",
     )
+    more_source: str = option(
+        "",
+        "Corrections or more rows",
+        "A review.csv that you have filled in, or further files of rows, one on each line. Corrections replace "
+        "the rows that they came from, and the earlier rows stay on their side of the hold-out.",
+        multiline=True,
+    )
+    earlier_run: str = option(
+        "",
+        "Earlier run",
+        "Its results.zip or output folder. The verdict compares the two on the held-out rows that they share.",
+        methods=("sft", "classify"),
+    )
     eval_split: str = option(
         "auto",
         "Evaluation split",

@@ -37,12 +37,14 @@ def _rows_with(source: Source, answers: Collection[str]) -> str:
 
 def check_targets(plan: Draft) -> Iterator[Problem]:
     head, train = plan.workload.head, plan.data.selection.train
-    if head and head.error:
+    if head and head.error and head.names:
+        yield error("bad_label_names", "classify.labels", f"With the labels that are named: {head.error}")
+    elif head and head.error:
         message = f"{_column(train)}: {head.error} See {_rows_with(train, {*head.error.answers})}."
         commas = head.error.code == "ambiguous_commas"
         fixes = (AS_TYPE[Quantity], AS_TYPE[SeveralLabels]) if commas else ()
         yield error("bad_targets", PROBLEM_TYPE if commas else "data.response_column", message, *fixes)
-    elif head and head.targets:
+    elif head and head.targets and not head.names:
         if plan.recipe.classify.problem_type == "auto":
             yield from _say_reading(head, train)
         yield from _text_among_numbers(plan, head)

@@ -1,0 +1,1 @@
+"""The loop of running, correcting a short sheet, and running again."""
