@@ -35,8 +35,9 @@ def with_model_labels(workload: Workload, selection: Selection, head: HeadFacts,
         workload = replace(workload, count=given + added + sum(map(bool, wanted)))
     if not drafts:
         return workload
-    prompt = estimate_tokens(drafting_prompt([], head.names)) + round(fmean(workload.lengths))
-    drafting = Writing(pool + min(given, MAX_CHECKED), prompt, max(map(estimate_tokens, head.names)) + 2)
+    prompt = estimate_tokens(drafting_prompt([], head.names)) + fmean(workload.lengths)
+    answer = max(map(estimate_tokens, head.names)) + 2
+    drafting = Writing(pool + min(given, MAX_CHECKED), round(prompt), round(answer))
     return replace(workload, drafting=drafting)
 
 
