@@ -2,7 +2,7 @@
 
 import hashlib
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,9 +12,11 @@ from ..io.types import NewRow, StoredValue
 from .spreadsheets import write_csv, write_workbook
 
 
-def write_answers(path: Path, new_rows: list[NewRow], answers: list[Answer]) -> None:
+def write_answers(
+    path: Path, new_rows: list[NewRow], answers: list[Answer], more: Mapping[str, list[str]] | None = None
+) -> None:
     own = list(dict.fromkeys(name for row in new_rows for name in row["cells"]))
-    added = {"answer": [answer.text for answer in answers]}
+    added = {"answer": [answer.text for answer in answers], **(more or {})}
     if any(answer.confidence is not None for answer in answers):
         added["confidence"] = [
             "" if each.confidence is None else f"{each.confidence:.4f}" for each in answers

@@ -25,6 +25,7 @@ HOLDS = {
     "image": "images with their answers",
     "audio": "audio clips with their transcripts",
     "passages": "documents",
+    "queries": "queries with their passages",
 }
 
 

@@ -48,6 +48,7 @@ class Selection:
     new_rows_arguments: Mapping[str, object] = field(default_factory=dict)  # Where the notebook reads them.
     evaluation_limit: int = MAX_EVAL_ROWS
     new_media: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # Those of `new_rows`, by key.
+    passages: list[Row] = field(default_factory=list)  # More for a search to look among.
     seed: int = 0
     overlap: int = 0  # Those of `rows` that the notebook leaves out, since the evaluation data has them.
     has_more: bool = False  # Whether further files have joined `rows`.
@@ -115,6 +116,8 @@ class Selection:
             parts[self.evaluation_part] = self.evaluation_rows
         if self.new_rows:
             parts["predict"] = self.new_rows
+        if self.passages:
+            parts["passages"] = self.passages
         others: dict[str, Sequence[Mapping[str, object]]] = {}
         if self.carries_sides:
             others["more"] = [pack_sides(self.train.sides)]

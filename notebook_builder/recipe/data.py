@@ -25,6 +25,7 @@ class DataOptions(Section):
             "rloo": MATHS,
             "reward": PAIRS,
             "classify": "sample-tickets.csv",
+            "embed": "sample-faq.csv",
         },
     )
     config: str = option("", "Config", "For a Hub data set that has several, such as main.", expert=True)
