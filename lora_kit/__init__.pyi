@@ -42,6 +42,7 @@ from .infer.search import SearchPredictor as SearchPredictor
 from .infer.speech import SpeechPredictor as SpeechPredictor
 from .infer.text import Seq2SeqPredictor as Seq2SeqPredictor
 from .infer.text import TextPredictor as TextPredictor
+from .io.earlier_run import load_earlier_run as load_earlier_run
 from .io.embedded_data import find_rows as find_rows
 from .io.embedded_data import unpack_rows as unpack_rows
 from .io.rows import usual_system_prompt as usual_system_prompt
@@ -53,6 +54,10 @@ from .kinds.splitting import split as split
 from .media.audio import check_audio as check_audio
 from .media.images import check_image as check_image
 from .media.store import MediaStore as MediaStore
+from .review.drafting import Drafter as Drafter
+from .review.labelling import label_rows as label_rows
+from .review.more_files import add_rows as add_rows
+from .review.writing import write_review as write_review
 from .runtime.access import check_dataset_access as check_dataset_access
 from .runtime.access import check_file_access as check_file_access
 from .runtime.access import check_model_access as check_model_access

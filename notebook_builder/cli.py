@@ -15,14 +15,14 @@ from lora_kit.kinds.known import kind_of
 
 from . import local
 from .api import build, build_bundle, build_script, check, describe_refusal
+from .data.coming_back import open_with_files
 from .data.left_out import left_out_in_encoding, left_out_in_reading
 from .data.records import Progress, Source
-from .data.source import OUT_OF_MEMORY
+from .data.source import FILE_ENDING, OUT_OF_MEMORY
 from .page_loader import import_page
 from .plan.facts import read_data
 from .recipe import OPTIONS, Problem, Recipe, RecipeError, parse_recipe
-from .recipe.documents import Origin, read_text
-from .recipe.opening import open_recipe
+from .recipe.documents import Origin
 from .recipe.presets import PRESETS
 from .render.bundle import Bundle
 from .render.literals import one_line
@@ -95,7 +95,10 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawTextHelpFormatter,
         )
         sub.add_argument(
-            "words", nargs="*", metavar=f"{first} key=value", help="overrides look like lora.r=8"
+            "words",
+            nargs="*",
+            metavar=f"{first} key=value",
+            help="overrides look like lora.r=8; a corrected review.csv, more rows or results.zip may follow a recipe",
         )
         sub.set_defaults(run=run)
         return sub
@@ -183,9 +186,12 @@ def _tell(problems: Iterable[Problem]) -> int:
 
 
 def _read_recipe(words: list[str]) -> tuple[Recipe, Origin | None, list[Problem]]:
-    if not words or ("=" in words[0] and not os.path.isfile(words[0])):  # noqa: PTH113 (a long word raises in Path)
-        return open_recipe("", words)
-    return open_recipe(read_text(Path(words[0])), words[1:])
+    def is_file(word: str) -> bool:
+        named = "=" not in word and (word == words[0] or FILE_ENDING.search(word))
+        return bool(named) or os.path.exists(word)  # noqa: PTH110 (Path raises for a long word)
+
+    files = list(filter(is_file, words))
+    return open_with_files(list(map(Path, files)), [word for word in words if word not in files])
 
 
 def _build(options: argparse.Namespace) -> int:

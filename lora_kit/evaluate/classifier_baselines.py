@@ -70,5 +70,6 @@ def measure_baselines(
     if tuning:
         offsets, temperature = tuning.probe_calibration
         logits = linear(classifier.features(model, rows), *tuning.probe) + offsets
-        answers["probe"] = list(map(classifier.read, logits / temperature))
+        tuning.held_out_logits = logits / temperature
+        answers["probe"] = list(map(classifier.read, tuning.held_out_logits))
     return {name: classifier.outcome(rows, each) for name, each in answers.items()}

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import pandas
 import torch
 
+from ..io.earlier_run import Prediction
+from ..review.comparison import compare_runs
 from ..runtime.process import is_script
 from ..tasks.task import Task
 from ..train.files import write_json
@@ -18,11 +20,22 @@ from .verdict import ALREADY_LEARNED, describe_measured
 
 
 def report(
-    run: Run, task: Task, metrics: Sequence[Metric], before: Outcome, after: Outcome
+    run: Run,
+    task: Task,
+    metrics: Sequence[Metric],
+    before: Outcome,
+    after: Outcome,
+    earlier: Sequence[Prediction] = (),
 ) -> dict[str, object]:
-    """Show the verdict, the curves and the tables. Write report.json and predictions.csv, and return the report."""
+    """Show the verdict, the curves and the tables. Write report.json and predictions.csv, and return the report.
+
+    With the answers of an `earlier` run, it compares the two, and lists what got better and worse in changes.csv.
+    """
     before, after = with_folds(run, before, after)
     verdict = ALREADY_LEARNED if run.began_with_held_out else task.verdict(run, metrics, before, after)
+    comparison = compare_runs(task, metrics, after, earlier) if earlier else None
+    if comparison:
+        verdict = verdict._replace(result=f"{verdict.result} {comparison.text}")
     print(verdict.text)
     if run.chose_step:
         print("These rows also chose when to stop, so the scores are a little too good.")
@@ -50,6 +63,9 @@ def report(
         "verdict": {"grade": verdict.grade, "cause": verdict.cause, "text": verdict.text},
         **task.report_details(after),
     }
+    if comparison:
+        content["comparison"] = comparison.summary
+        comparison.write(run.folder)
     if run.chose_step:
         content["held_out_rows_chose_the_step"] = True
     for name, outcome in (("before", before), ("after", after)):
@@ -59,7 +75,8 @@ def report(
     write_predictions(run.folder, after)
     if not is_script():
         plot_curves(run, task.curve)
-    for table in (score_table(metrics, before, after), *task.tables(metrics, before, after)):
+    changes = [comparison.table()] if comparison else []
+    for table in (score_table(metrics, before, after), *changes, *task.tables(metrics, before, after)):
         show_table(table)
     return content
 

@@ -1,10 +1,11 @@
 """A baseline for a chat model that learns labels: a linear head on a small frozen text encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel
 
+from ..train.heads import longest_input
 from ..train.linear_probe import probe_labels
 from .passes import in_batches
 
@@ -12,19 +13,17 @@ TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
 
 
-def label_with_encoder(
-    beside: PreTrainedModel, known: Sequence[str], labels: Sequence[str], asked: Sequence[str]
-) -> list[str]:
-    """It runs on the device of the model `beside`. Empty where it cannot be downloaded."""
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(TEXT_ENCODER)
-        model = AutoModel.from_pretrained(TEXT_ENCODER, dtype=torch.float32, device_map=beside.device)
-    except OSError:
-        print(f"The baseline {TEXT_ENCODER} is left out, since it could not be downloaded.")
-        return []
+def load_embedder(
+    model_id: str, device: str | torch.device, revision: str | None = None
+) -> Callable[[Sequence[str]], torch.Tensor]:
+    """A function that gives the mean of each text's tokens."""
+    tokenizer = AutoTokenizer.from_pretrained(model_id, revision=revision)
+    model = AutoModel.from_pretrained(model_id, revision=revision, dtype=torch.float32, device_map=device)
+    limit = min(MAX_TOKENS, longest_input(model))
 
+    @torch.no_grad()
     def embed(texts: Sequence[str]) -> torch.Tensor:
-        ids = tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        ids = tokenizer(list(texts), truncation=True, max_length=limit)["input_ids"]
 
         def compute(batch: list[int]) -> list[torch.Tensor]:
             inputs = tokenizer.pad({"input_ids": [ids[at] for at in batch]}, return_tensors="pt").to(
@@ -35,4 +34,16 @@ def label_with_encoder(
 
         return torch.stack(in_batches(list(map(len, ids)), 4096, compute))
 
+    return embed
+
+
+def label_with_encoder(
+    beside: PreTrainedModel, known: Sequence[str], labels: Sequence[str], asked: Sequence[str]
+) -> list[str]:
+    """It runs on the device of the model `beside`. Empty where it cannot be downloaded."""
+    try:
+        embed = load_embedder(TEXT_ENCODER, beside.device)
+    except OSError:
+        print(f"The baseline {TEXT_ENCODER} is left out, since it could not be downloaded.")
+        return []
     return probe_labels(known, labels, asked, embed)

@@ -10,10 +10,18 @@ from ..runtime.hosts import flush_drive, hosted_platform, mount_drive
 from ..runtime.library import library_files
 from ..runtime.process import is_script
 from ..train.files import atomic_write, list_files_under
-from ..train.output_folder import INDEX
+from ..train.output_folder import INDEX, REVIEW_FILES
 
 # By name, since the folder may hold another project's files too.
-RESULTS = ("adapter", "report.json", "README.md", "predictions.csv", "answers.csv", "answers.xlsx")
+RESULTS = (
+    "adapter",
+    "report.json",
+    "README.md",
+    "predictions.csv",
+    "answers.csv",
+    "answers.xlsx",
+    *REVIEW_FILES,
+)
 
 
 def write_zip(path: Path, root: Path, files: Sequence[Path]) -> Path:

@@ -27,6 +27,10 @@ def up_to_answer(row: Row) -> Row:
     return {**row, "messages": row["messages"][: (calls or turns)[-1] + 1]}
 
 
+def question_of(row: Row) -> str:
+    return "\n\n".join(turn["content"] for turn in up_to_answer(row)["messages"] if turn["role"] == "user")
+
+
 def after_thinking(text: str) -> str:
     """What follows a model's thinking, or the heading of its channel."""
     return re.split(r"</think>|<\|message\|>|<channel\|>", text)[-1].strip()

@@ -1,5 +1,6 @@
 """All that decides which rows a source gives."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -32,10 +33,12 @@ class ReadOptions(FileOptions):
     prompt_column: str = ""
     response_column: str = ""
     prompt_template: str = ""
+    labels: Collection[str] = ()  # The names of a classifier's labels. With them, a row needs no label.
     media_column: str = "auto"
     resolution: int = RESOLUTION  # A larger image is stored with about as many pixels as this square.
     needs_answer: bool = False  # Rules out plain text, and prompts alone.
     keep_columns: bool = False  # Keeps the other columns, for a reward function.
+    keep_records: bool = True  # Keeps a file's records whole, for review.csv.
     passage_tokens: int = PASSAGE_TOKENS
     wants_passages: bool | None = None  # Of a plain text file. None: where it has paragraphs.
     split_word: str = "sft"  # Of a Hub data set's splits, one with this in its name is preferred.

@@ -78,7 +78,7 @@ def recognise_labelled(find: ColumnFinder, options: ReadOptions) -> RowMapping:
     template, named = spell_template(find, options.prompt_template, options.response_column)
     chosen = (options.prompt_column, options.response_column)
     find.ignore_index(besides=chosen)
-    arguments = match_labelled(find, *chosen, named) | ({"template": template} if template else {})
+    arguments = match_labelled(find, options, named) | ({"template": template} if template else {})
     if "chat" not in arguments:
         warn_of_rejected(find, named_columns(arguments))
         note_unused(find, "from_labelled_text", named_columns(arguments), arguments)

@@ -168,16 +168,23 @@ def from_labelled_text(
     response: str | None = None,
     flags: Sequence[str] = (),
     chat: str | None = None,
+    optional: bool = False,
 ) -> Row:
-    """A text or a pair, with its label or number, a list of labels, or those of the `flags` columns that are 1."""
+    """A text or a pair, with its label or number, a list of labels, or those of the `flags` columns that are 1.
+
+    An `optional` label may be empty.
+    """
     if chat:
-        return from_messages({chat: without_nulls(record.get(chat))}, chat)
+        turns, no_label = without_nulls(record.get(chat)), Message(role="assistant", content="")
+        if optional and isinstance(turns, list) and turns[-1:] == [no_label]:
+            return {"messages": [*to_messages(turns[:-1], None), no_label]}
+        return from_messages({chat: turns}, chat)
     texts = [fill_template(record, template) if template else cell_text(record.get(prompt or ""))]
     texts += [cell_text(record.get(second))] if second else []
     label = listed_labels(record.get(response)) if response else flagged_labels(record, flags)
     if not all(text.strip() for text in texts):
         raise ValueError("the text is empty")
-    if not (answer := cell_text(label).strip()):
+    if not (answer := cell_text(label).strip()) and not optional:
         raise ValueError("the label is empty")
     asked: list[Message] = [{"role": "user", "content": text} for text in texts]
     return {"messages": [*asked, {"role": "assistant", "content": answer}]}

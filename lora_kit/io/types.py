@@ -57,6 +57,7 @@ class Row(TypedDict, total=False):
     answer: str
     negatives: list[str]  # Of a query: passages that do not answer it.
     score: float  # How well its passage answers it.
+    labelled_by: str  # What gave a classifier's row its label, where no person did.
     # Of a passage, or of a question that was written about one:
     document: str
     section: str

@@ -19,6 +19,7 @@ SECTIONS = {
     "Check first": {"kit.preflight"},
     "Data": {"kit.split", "dataset.passages"},
     "Write questions": {"kit.write_questions"},
+    "Label the other rows": {"kit.label_rows"},
     "Hub repository": {"kit.claim_repository"},
     "Tokens": {"task.prepare"},
     "Rewards": {"def load_rewards"},
@@ -29,7 +30,7 @@ SECTIONS = {
 }
 ORDER = list(SECTIONS)
 # Not every notebook has these, and you may load the rows in your own way.
-OPTIONAL = {"Data", "Write questions", "Hub repository", "Rewards", "A merged model"}
+OPTIONAL = {"Data", "Write questions", "Label the other rows", "Hub repository", "Rewards", "A merged model"}
 # Calls that only use results, each with the last section that it needs.
 NEEDS = {
     "kit.write_model_card": "Did it work?",

@@ -16,7 +16,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer
 from ..evaluate.classifier_baselines import measure_baselines
 from ..evaluate.classifier_metrics import METRICS_BY_PROBLEM, accuracy_by_confidence
 from ..evaluate.classifiers import CLASSIFIERS, LabelClassifier, Regressor
-from ..evaluate.metric import Metric, Outcome
+from ..evaluate.metric import Answer, Metric, Outcome
 from ..evaluate.predictions import (
     confidence_table,
     label_table,
@@ -30,6 +30,9 @@ from ..infer.classifiers import ClassificationPredictor
 from ..infer.config import PredictorConfig
 from ..io.targets import Targets
 from ..io.types import Row
+from ..review.doubts import doubt_answers, doubt_labels
+from ..review.model_labels import advise_labelling, describe_labellers, labellers
+from ..review.sheet import ToReview
 from ..runtime.preflight import Environment
 from ..tokens.classifying import (
     encode_labelled,
@@ -206,10 +209,12 @@ class ClassificationTask(Task[Item]):
             after = after._replace(loss=[after.loss, *run.curve("eval_loss").values()][-1])
         has_one_label = self.targets.problem_type == "single_label_classification"
         verdict = give_verdict(run, metrics, before, after, self.targets.counts if has_one_label else {})
+        if labellers(self.train_rows):
+            return advise_labelling(verdict, len(after.samples))
         if self.tuning and (wrong := len(self.tuning.wrong_labels)):
             advice = (
                 f"But {wrong:,} training labels look wrong. If held-out ones are wrong too, the model is better "
-                "than this says. Correct the labels first."
+                "than this says. Correct the labels first: review.csv lists them."
             )
             return verdict.advised("wrong_labels", advice)
         return verdict
@@ -218,7 +223,24 @@ class ClassificationTask(Task[Item]):
         details: dict[str, object] = {"problem_type": self.targets.problem_type}
         if not self.is_regression:
             details["accuracy_by_confidence"] = accuracy_by_confidence(after)
-        return details
+        return details | ({"model_labelled": dict(by)} if (by := labellers(self.train_rows)) else {})
+
+    def remarks(self) -> str:
+        return describe_labellers(self.train_rows)
+
+    def grade(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
+        return self.classifier.outcome(rows, answers)
+
+    def doubt_rows(self, model: PreTrainedModel, after: Outcome) -> list[ToReview]:
+        if not (self.tuning and self.tuning.judges):
+            return doubt_answers(self.eval_rows, after, self.metrics)
+        rows, logits = self.tuning.out_of_fold
+        return doubt_labels(
+            [*rows, *self.eval_rows], torch.cat([logits, self.tuning.held_out_logits]), self.targets
+        )
+
+    def label_choices(self) -> list[str]:
+        return [] if self.is_regression else self.targets.labels
 
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
         if self.is_regression:

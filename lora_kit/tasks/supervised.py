@@ -1,6 +1,7 @@
 """Learning to write the rows' answers, or their plain text."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas
@@ -11,7 +12,7 @@ from transformers import PreTrainedModel, Trainer
 
 from ..evaluate.evaluators import EVALUATORS, ExactTextEvaluator, TextEvaluator
 from ..evaluate.grading import ACCURACY, METRICS_BY_KIND
-from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Metric, Outcome
+from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Answer, Metric, Outcome
 from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.predictions import worst_mistakes
 from ..evaluate.verdict import Verdict, give_verdict
@@ -24,6 +25,9 @@ from ..infer.text import Seq2SeqPredictor, TextPredictor
 from ..io.answer_kinds import AnswerKind, is_exact_text, last_answer
 from ..io.types import Row
 from ..kinds.holding_out import shuffled
+from ..review.amounts import REVIEWED
+from ..review.doubts import doubt_answers, least_likely
+from ..review.sheet import ToReview
 from ..runtime.preflight import Environment
 from ..tokens.batching import Batching, TextBatching
 from ..tokens.encoders import Encoder, Tokens
@@ -161,6 +165,21 @@ class SupervisedTask(Task[Tokens]):
             return []
         mistakes = *self.evaluator().details(after), worst_mistakes(metrics, after)
         return [*mistakes, *super().tables(metrics, before, after)]
+
+    def grade(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
+        return self.evaluator().outcome(rows, answers)
+
+    def doubt_rows(self, model: PreTrainedModel, after: Outcome) -> list[ToReview] | None:
+        """The held-out rows, and the training rows that it has learned least."""
+        if self.kind not in REVIEWED or not self.grades_answers(model):
+            return None
+        hard = least_likely(self.train_rows, self.encoder, self.limit, partial(self.log_probs, model))
+        rows = [*self.eval_rows, *hard]
+        answers = [*after.answers, *self.evaluator().answer(self.predictor(model), hard)]
+        return doubt_answers(rows, self.grade(rows, answers), self.metrics)
+
+    def label_choices(self) -> list[str]:
+        return sorted(self.evaluator().count_labels())
 
     def decoding(self, model: PeftModel) -> Mapping[str, object]:
         if self.kind == "plain_text":

@@ -14,7 +14,7 @@ from datasets import Dataset
 from peft import PeftModel
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase, Trainer
 
-from ..evaluate.metric import Metric, Outcome
+from ..evaluate.metric import Answer, Metric, Outcome
 from ..evaluate.remembering import remembered
 from ..evaluate.tables import sample_table
 from ..evaluate.verdict import Verdict, give_verdict
@@ -24,6 +24,7 @@ from ..infer.predictor import Predictor
 from ..infer.text import TextPredictor
 from ..io.rows import first_prompt, usual_system_prompt
 from ..io.types import Record, Row
+from ..review.sheet import ToReview
 from ..runtime.preflight import Environment
 from ..runtime.process import out_of_date
 from ..tokens.batching import Batching, PaddedBatching, share_of_batch
@@ -220,6 +221,17 @@ class Task(ABC, Generic[Item]):
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
         """Those that follow the scores."""
         return [sample_table(before, after)]
+
+    def grade(self, rows: Sequence[Row], answers: Sequence[Answer]) -> Outcome:
+        """Of answers that are at hand, such as an earlier run's."""
+        return Outcome(None, [], {})
+
+    def doubt_rows(self, model: PreTrainedModel, after: Outcome) -> list[ToReview] | None:
+        """Those whose given answer may be wrong, the likeliest first. None where no answer is plainly wrong."""
+        return None
+
+    def label_choices(self) -> list[str]:
+        return []
 
     # Saving and using.
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -64,10 +65,18 @@ class HeadTuning:
         self.known, self.has_bias = (classifier.features(model, rows), wanted), layer.bias is not None
         # Frozen features say little of how two texts relate.
         self.judges = wanted.ndim == 1 and len(texts[0]) == 1
+        # Only a person's labels are doubted, or validated on.
+        self.given = given = torch.tensor(["labelled_by" not in row for row in rows])
         probe, self.probe, self.probe_calibration, logits, wrong = self.fit_probe(*self.known)
-        if self.judges:
+        if self.judges and (given.all() or wrong.any()):
             show_wrong_labels(texts, targets.labels, logits, wanted, wrong)
-        set_aside = choose_validation(list(map(classifier.identify, rows)), wanted)
+        offsets, temperature = self.probe_calibration
+        # For review.csv. The baselines add the probe's logits of the held-out rows.
+        self.out_of_fold, self.held_out_logits = (rows, (logits + offsets) / temperature), logits[:0]
+        set_aside = torch.zeros_like(given)
+        if given.any():
+            identities = list(map(classifier.identify, compress(rows, given)))
+            set_aside[given] = choose_validation(identities, wanted[given])
         validation, self.trusted = set_aside & ~wrong, ~wrong[set_aside]
         self.wrong_labels, self.left_out = places[wrong].tolist(), set(places[wrong | validation].tolist())
         self.rows = [row for row, chosen in zip(rows, validation, strict=True) if chosen]
@@ -86,8 +95,9 @@ class HeadTuning:
         probe = LinearProbe(features, wanted, len(targets.labels), self.has_bias, classifier.class_weights)
         learner, logits = probe.cross_validate()
         wrong = torch.zeros(len(wanted), dtype=torch.bool)
-        if self.judges:
-            wrong = gather_object([find_wrong_labels(logits, wanted, targets.other)])[0]
+        given = torch.cat([self.given, ~wrong[len(self.given) :]])
+        if self.judges and given.any():
+            wrong[given] = gather_object([find_wrong_labels(logits[given], wanted[given], targets.other)])[0]
         calibration = classifier.calibrate(logits[~wrong], wanted[~wrong])
         return FittedProbe(probe, probe.fit(~wrong, learner), calibration, logits, wrong)
 

@@ -7,6 +7,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 CLAIM: list[BaseFileLock] = []  # A lock lasts only while something refers to it.
 MEASURED = "measured.safetensors"  # The trained weights from before the last pass.
 INDEX = "index.safetensors"  # The passages that a model searches, with their vectors.
+REVIEW_FILES = ("review.csv", "review.xlsx", "model_labels.csv", "changes.csv")
 IN_USE = "{} is in use by another notebook. End that one's runtime, or set another OUTPUT_DIR."
 
 
@@ -14,7 +15,8 @@ def files_of_run(folder: Path) -> list[Path]:
     """run.json comes last, so that a move that was cut short is finished the next time."""
     names = "checkpoint-[0-9]* adapter adapter.zip merged ollama completions profile README.md report.json"
     results = "samples.json rates.json predictions.csv answers.csv answers.xlsx .answers-*.jsonl results.zip run.json"
-    found = [path for name in f"{MEASURED} {INDEX} {names} {results}".split() for path in folder.glob(name)]
+    patterns = (MEASURED, INDEX, *REVIEW_FILES, *names.split(), *results.split())
+    found = [path for pattern in patterns for path in folder.glob(pattern)]
     return [path for path in found if path.is_file() or any(path.iterdir())]  # TRL makes one in advance.
 
 

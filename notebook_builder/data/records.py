@@ -35,6 +35,7 @@ class DataNeeds(NamedTuple):
     passage_tokens: int = PASSAGE_TOKENS
     wants_passages: bool | None = None
     resolution: int = RESOLUTION
+    labels: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -55,6 +56,8 @@ def read_options(data: DataOptions, needs: DataNeeds, evaluation: bool = False) 
         kind=needs.kind.name,
         needs_answer=needs.needs_answer,
         keep_columns=needs.keep_columns,
+        keep_records=False,  # Columns that are not read must not travel with a notebook.
+        labels=() if evaluation else needs.labels,
         passage_tokens=needs.passage_tokens,
         wants_passages=needs.wants_passages,
         split_word=needs.split_word,
@@ -113,7 +116,7 @@ class Source(Dataset):
 
     def as_problem(self, note: Note) -> Problem:
         """For evaluation data, the advice and the fixes name its own options."""
-        message = note.message
+        message = note.message if note.option == "more_source" else f"{self.name}: {note.message}"
         if self.options.evaluation:
             message = re.sub(rf"\bdata\.({'|'.join(EVAL_OPTIONS)})\b", r"data.eval_\1", message)
         fixes = tuple(
@@ -121,9 +124,11 @@ class Source(Dataset):
             for label, changes in note.choices.items()
         )
         key = self._key_of(note.option)
-        return Problem(note.level, key, f"{self.name}: {message}", fixes, code=note.code, rows=note.rows)
+        return Problem(note.level, key, message, fixes, code=note.code, rows=note.rows)
 
     def _key_of(self, option: str) -> str:
+        if option == "labels":
+            return "classify.labels"
         is_own = self.options.evaluation and option in ("source", "split", *EVAL_OPTIONS)
         return f"data.eval_{option}" if is_own else f"data.{option}"
 

@@ -18,6 +18,7 @@ from .cache import remembered
 from .encoding import Encoded, Encoding, MediaEncoding, TaskEncoder
 from .labelled_texts import LabelledTextEncoder
 from .lengths import THINNED_ANSWERS, Lengths, costly_answers, count_characters, measure_rows
+from .more_rows import EARLIER, MORE, more_places, read_earlier, with_earlier, with_more_rows
 from .records import DataNeeds, Progress, Source
 from .selection import Selection, select_rows, with_labels_merged, with_overlap_counted
 from .source import load_source, local_path, without_collector
@@ -112,9 +113,14 @@ def inspect_data(
     evaluation = (
         load_source(data, needs, evaluation=True, progress=progress) if data.eval_source else train.test
     )
+    answers, earlier = (
+        classify.problem_type if train.shape == "classes" else data.answer_kind,
+        read_earlier(data),
+    )
+    train = with_more_rows(train, data, answers, earlier)
     selection = select_rows(train, evaluation, _row_limit(data, train), data.seed, needs.evaluation_rows)
+    selection = with_earlier(selection, data, earlier)
     if data.merge_labels:
-        answers = classify.problem_type if train.shape == "classes" else data.answer_kind
         selection = with_labels_merged(selection, answers, classify.label_separator)
     selection = with_overlap_counted(selection)
     tokenizer = (
@@ -161,7 +167,8 @@ def inspect_data(
         "data.eval_source": data.eval_source,
         "model.tokenizer": model.tokenizer,
     }
-    paths = tuple((key, local_path(place).absolute()) for key, place in places.items() if place)
+    named = [*places.items(), (EARLIER, data.earlier_run), *((MORE, place) for place in more_places(data))]
+    paths = tuple((key, local_path(place).absolute()) for key, place in named if place)
     return replace(report, media=media, paths=paths, choices=tuple(choices))
 
 

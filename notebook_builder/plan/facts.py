@@ -20,7 +20,12 @@ from .decision import with_values
 from .task import Task
 
 # Where one of these options does not apply, the rows are read as if it had this value.
-NEUTRAL = {"data.train_on": "assistant", "data.system_prompt": "", "data.merge_labels": False}
+NEUTRAL = {
+    "data.train_on": "assistant",
+    "data.system_prompt": "",
+    "data.merge_labels": False,
+    "data.earlier_run": "",
+}
 
 
 class Facts(NamedTuple):
@@ -31,7 +36,7 @@ class Facts(NamedTuple):
     reward_model: RewardModelFacts | None
     tokenizer_problems: tuple[Problem, ...]
     file_in_the_way: Path | None  # A file of this machine that is where output_dir needs a folder.
-    writer: ModelFacts | None  # Of the questions, where the recipe names one.
+    writer: ModelFacts | None  # Of the questions or the drafted labels, where the recipe names one.
 
 
 def read_facts(
@@ -41,6 +46,7 @@ def read_facts(
     adapter = recipe.model.adapter
     reward_model = recipe.rewards.model_id if recipe.applies("rewards.model_id") else ""
     writer = recipe.documents.writer if recipe.applies("documents.writer") else ""
+    writer = recipe.classify.drafter if recipe.applies("classify.drafter") else writer
     data = read_data(task, recipe, model.id if model.usable else None, progress, model)
     return Facts(
         task,

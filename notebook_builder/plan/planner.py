@@ -46,6 +46,7 @@ def _choose(recipe: Recipe, facts: Facts) -> Plan:
     model = task.as_trained(facts.model, recipe, workload)
     in_effect = recipe.model_copy(update={"lora": adapter.lora or LoraOptions()}) if adapter else recipe
     decision = choose_values(task, in_effect, model, gpu, workload)
+    writing = workload.writing or workload.drafting
     plan = Plan(
         task=task,
         recipe=recipe,
@@ -57,7 +58,7 @@ def _choose(recipe: Recipe, facts: Facts) -> Plan:
         decision=decision,
         adapter=adapter,
         reward_model=reward_model,
-        writing=workload.writing and plan_writer(facts.writer, model, gpu, decision.run, workload.writing),
+        writing=writing and plan_writer(facts.writer, model, gpu, decision.run, writing),
     )
     if recipe.output.storage != "auto":
         return plan

@@ -61,6 +61,8 @@ class Workload:
     answer_length: int = 0  # The most tokens that a row trains, where that is far fewer than it has.
     images: ImageLoad | None = None
     writing: Writing | None = None
+    drafting: Writing | None = None  # Of labels, for the rows that have none.
+    reviews: bool = False  # Whether the run lists the rows that a person should look at.
     reward_model_parameters: int = 0
     choices: tuple[tuple[str, int | str, str], ...] = ()  # Made with the tokens: each key, value and reason.
     extras: tuple[str, ...] = ()  # What its notebook installs, by the names in catalog/extras.json.

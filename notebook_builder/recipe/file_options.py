@@ -12,6 +12,8 @@ class FileOption(NamedTuple):
 FILE_OPTIONS = {
     "data.source": FileOption("a file", "train"),
     "data.eval_source": FileOption("evaluation data", "evaluation"),
+    "data.more_source": FileOption("corrections or more rows", "more", never_on_hub=True),
+    "data.earlier_run": FileOption("an earlier results.zip", "earlier", never_on_hub=True),
     "predict.source": FileOption("rows to answer", "predict", never_on_hub=True),
     "documents.more_passages": FileOption("more passages", "passages", never_on_hub=True),
 }

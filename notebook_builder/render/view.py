@@ -44,7 +44,7 @@ def template_variables(plan: Plan, with_data: bool, script: bool) -> dict[str, o
         "given": {setting.name for setting in plan.arguments["TRAINING"]},
         "tracking": {name: changed[key] for name in TRACKER_OPTIONS if (key := f"output.{name}") in changed},
         "duration": describe_minutes(plan.minutes),
-        "writing_duration": plan.workload.writing and describe_minutes(minutes_by_stage(plan)["write"]),
+        "writing_duration": plan.writing and describe_minutes(minutes_by_stage(plan)["write"]),
         "extra_time": describe_extra_time(plan),
         "whole_duration": describe_minutes(whole_minutes(plan)),
     }

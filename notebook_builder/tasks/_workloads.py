@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import NormalDist
 
 from lora_kit.evaluate.grading import METRICS_BY_KIND, OVERLAP
+from lora_kit.review.amounts import REVIEWED
 from lora_kit.train.schedule import choose_rate
 
 from ..data.answers import AnswerFacts, inspect_answers
@@ -50,7 +51,15 @@ def answers_of(selection: Selection, recipe: Recipe) -> AnswerFacts:
 
 
 def rows_with_answers(data: DataFacts, recipe: Recipe) -> Workload:
-    return with_answers(workload_of_rows(data), answers_of(data.selection, recipe))
+    workload = with_answers(workload_of_rows(data), answers_of(data.selection, recipe))
+    can_come_back = data.selection.train.kind != "hub"
+    return with_review(workload) if can_come_back and workload.answer_kind in (*REVIEWED, None) else workload
+
+
+def with_review(workload: Workload) -> Workload:
+    """For labels there is a workbook too, which needs a package."""
+    workbook = ["private_file"] * ("labels" in workload.extras)
+    return replace(workload, reviews=True, extras=(*workload.extras, *workbook))
 
 
 def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lora_kit.io.label_names import parse_labels
 from lora_kit.train.schedule import choose_rate, steps_for_head
 
 from ..catalog.model_facts import ModelFacts, with_outputs
@@ -23,6 +24,7 @@ from ..problems import error, use_model
 from ..recipe import Problem, Recipe
 from ..recipe.inputs import ENCODER
 from ._head_checks import check_cut_texts, check_targets
+from ._model_labels import check_model_labels, with_model_labels
 from ._refusals import lacks_modules, no_flash_attention, no_fsdp, refuse
 from ._shape_checks import check_shape
 from ._workloads import workload_of_rows
@@ -30,6 +32,7 @@ from ._workloads import workload_of_rows
 HEAD_CHECKS = (
     check_shape,
     check_targets,
+    check_model_labels,
     check_cut_texts,
     refuse(
         "model.adapter", "A classifier starts from the model itself, since a head is made for its own labels."
@@ -49,6 +52,11 @@ HEAD_CHECKS = (
 )
 
 
+def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+    labels = parse_labels(recipe.classify.labels) if recipe.applies("classify.labels") else {}
+    return DataNeeds(("classes",), evaluation_rows=5000, labels=tuple(labels))
+
+
 def _make_encoder(
     tokenizer: LightTokenizer, encoding: Encoding, shape: Shape | None
 ) -> LabelledTextEncoder | None:
@@ -63,7 +71,8 @@ def _learning_rate(steps: int, scale: float) -> Choice:
 def rows_with_targets(data: DataFacts, recipe: Recipe, encoder: bool = False) -> Workload:
     options, workload = recipe.classify, workload_of_rows(data)
     separator = options.label_separator if recipe.applies("classify.label_separator") else "auto"
-    head = inspect_head(data.selection, options.problem_type, separator)
+    head = inspect_head(data.selection, options.problem_type, separator, options.labels)
+    workload = with_model_labels(replace(workload, extras=("labels",)), data.selection, head, recipe)
     return replace(
         workload,
         head=head,
@@ -75,7 +84,6 @@ def rows_with_targets(data: DataFacts, recipe: Recipe, encoder: bool = False) ->
         validates=head.problem_type != "regression",
         own_validation=head.problem_type != "regression",
         last_pass=True,
-        extras=("labels",),
         chats=False,
     )
 
@@ -94,7 +102,7 @@ TASK = Task(
     name="classify",
     method="classify",
     config="TrainingArguments",
-    needs=DataNeeds(("classes",), evaluation_rows=5000),
+    needs=_needs,
     encoder=TaskEncoder(_make_encoder, lambda encoded: ()),  # Any text can be read.
     fixed={"model.enable_thinking": False},
     workload=rows_with_targets,

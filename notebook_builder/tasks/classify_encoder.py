@@ -28,7 +28,9 @@ def _learning_rate(steps: int, scale: float) -> Choice:
 
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     workload = classify.rows_with_targets(data, recipe, encoder=True)
-    return replace(workload, learning_rate=_learning_rate, cross_validates=workload.own_validation)
+    # Model-labelled rows are made from the labels of every fold, so they would give those away.
+    folds = workload.own_validation and not (workload.head and workload.head.names)
+    return replace(workload, learning_rate=_learning_rate, cross_validates=folds)
 
 
 def check_checkpointing(plan: Draft) -> Iterator[Problem]:

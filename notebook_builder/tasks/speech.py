@@ -25,7 +25,7 @@ from ._answer_checks import LEARNING_RATE_CHECKS
 from ._length_checks import check_left_out
 from ._refusals import MEDIA_REFUSALS, continues_adapters, lacks_modules, refuse
 from ._shape_checks import check_shape
-from ._workloads import with_answers
+from ._workloads import with_answers, with_review
 
 LANGUAGE = "media.language"
 UNSEEN_TOKENS = 128  # 30 seconds of quick speech.
@@ -75,7 +75,8 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
         extras=("speech",),
         chats=False,
     )
-    return with_answers(workload, AnswerFacts("transcripts", steps_needed("transcripts", [])))
+    workload = with_answers(workload, AnswerFacts("transcripts", steps_needed("transcripts", [])))
+    return workload if data.selection.train.kind == "hub" else with_review(workload)
 
 
 def _check_language(plan: Draft) -> Iterator[Problem]:

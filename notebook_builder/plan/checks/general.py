@@ -63,7 +63,8 @@ def _rows(plan: Plan) -> Iterator[Problem]:
         message = (
             f"With under {fewest} none are held out, so there is no before and after. Add rows, or name some."
         )
-        yield warning("nothing_held_out", "data.eval_source", message)
+        if not selection.unlabelled:  # Those get a notice of their own.
+            yield warning("nothing_held_out", "data.eval_source", message)
         for key in ("training.keep_best", "training.early_stopping_patience"):
             if plan.recipe.get(key):
                 fix = Fix("Turn it off", {key: OPTIONS[key].default})
