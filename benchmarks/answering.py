@@ -61,10 +61,14 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=["generate"])
     parser.add_argument("--peer-share", type=float, default=1, help="of the batches; the time is scaled up")
     parser.add_argument("--no-free", action="store_true", help="leave out our run without the grammar")
+    parser.add_argument("--bf16", action="store_true", help="for a CPU that is faster in bfloat16")
     options = parser.parse_args()
     torch.set_num_threads(1)
     held = lora_kit.load(options.model, device="cpu")
     assert isinstance(held, TextPredictor)
+    if options.bf16:  # For both sides, with the adapter in bfloat16 too, which spares PEFT its casts.
+        for weight in held.model.parameters():
+            weight.data = weight.data.bfloat16()
     model, encoder, config = held.model, held.responder.encoder, held.config
     if options.instructions:
         ids = encoder.tokenizer.encode(INSTRUCTION * options.instructions, add_special_tokens=False)

@@ -155,6 +155,25 @@ def on_and_off(trial: Trial) -> None:
     trial.expect(abs(ratio - 1) <= 0.02, f"The held-out loss is {ratio:.2f} times that of the plain path.")
 
 
+def generate(trial: Trial) -> None:
+    """The trained adapter answers as many rows as fill the card, and again in plain batches."""
+    trial.train({"training.max_steps": 2})
+    figures, path = trial.folder / "generation.json", trial.folder / "generation.ipynb"
+    arguments = (str(trial.output), *((40, 4) if trial.tiny else (512, 48)), str(figures))
+    lines = [
+        "import lora_kit",
+        "lora_kit.prepare_runtime('')",
+        "from benchmarks.gpu.generation import compare",
+        f"compare{arguments!r}",
+    ]
+    cell = {"cell_type": "code", "id": "generate", "source": ["\n".join(lines)]}
+    path.write_text(json.dumps({"cells": [cell]}), "utf-8")
+    run_notebook(path, Conditions(trial.as_t4), {})
+    trial.note(**(found := json.loads(figures.read_text("utf-8"))))
+    gap = found["log_prob_gap"]
+    trial.expect(gap <= 0.05, f"A token's log-probability is {gap:.2f} from that of a plain pass.")
+
+
 def race_plain_trl(trial: Trial) -> None:
     train, held_out = (trial.rows(count, count) for count in (24 if trial.tiny else 96, 8))
     trial.result["speed"] = compare(

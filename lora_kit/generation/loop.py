@@ -14,16 +14,11 @@ from transformers.utils import ModelOutput
 from ..evaluate.passes import in_batches, padded
 from .adapters import adapters_in_place
 from .cache import Prefix, suits_slots
+from .limits import CPU_BYTES, MAX_ROWS, ONE_PASS_ROWS, ONE_PASS_TOKENS, SCORE_BYTES, SHARE_OF_FREE_MEMORY
 from .searches import Draft, Search
 
 Inputs = Callable[[PreTrainedModel, list[list[int]]], dict[str, torch.Tensor]]  # From prompts to a batch.
 GREEDY = {"do_sample": False, "repetition_penalty": 1.0, "num_beams": 1, "use_cache": True}
-
-MAX_ROWS = 512
-SHARE_OF_FREE_MEMORY = 0.7  # The rest is for reading prompts, and for unpacking 4-bit weights.
-CPU_BYTES = 2 * 2**30  # A CPU gains little from more rows, and cannot recover from too many.
-SCORE_BYTES = 16  # For each token of the vocabulary: a row's logits, and three copies in float32.
-ONE_PASS_TOKENS, ONE_PASS_ROWS = 8192, 64  # For models that read all of a batch's prompts at once.
 BY_ROW = ("attention_mask", "decoder_attention_mask", "position_ids", "token_type_ids", "mm_token_type_ids")
 
 
@@ -63,7 +58,11 @@ def run_search(
         )
         return [search.finished[row] for row in rows]
 
-    with adapters_in_place(model):
+    # Given a slice, such as each row's last position, the head would read its weights again for every row.
+    gathering = model.get_output_embeddings().register_forward_pre_hook(
+        lambda _, given: given[0].contiguous()
+    )
+    with gathering, adapters_in_place(model):
         if inputs is not text_inputs or not suits_slots(model, max(lengths)):
             sizes = [search.beams * length for length in lengths]
             return in_batches(sizes, ONE_PASS_TOKENS, partial(compute, None), ONE_PASS_ROWS)

@@ -79,6 +79,10 @@ class SpeechTask(MediaTask):
     def evaluator(self) -> TranscriptEvaluator:
         return TranscriptEvaluator(self.encoder, self.train_rows, self.max_length)
 
+    def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
+        with self.listener.hearing_once():
+            return super().outcome(model, before)
+
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
         return {}
 

@@ -3,11 +3,13 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel, WhisperFeatureExtractor
+from transformers.modeling_outputs import BaseModelOutput
 
 from ..evaluate.passes import in_batches
 from ..io.types import Media, Row
@@ -19,6 +21,7 @@ from ..tokens.transcripts import TRANSCRIPT_TOKENS, TranscriptEncoder
 
 CLIPS_AT_ONCE = 8  # When measuring. Each is padded to 30 seconds, so all cost alike.
 CLIPS_FOR_LANGUAGE = 24
+MAX_KEPT_BYTES = 2**30  # In RAM.
 
 
 class Listener:
@@ -26,29 +29,44 @@ class Listener:
 
     def __init__(self, extractor: WhisperFeatureExtractor, store: MediaStore) -> None:
         self.extractor, self.store = extractor, store
+        self.heard: dict[str, torch.Tensor] | None = None  # The encoder's outputs, while they are kept.
+
+    @contextmanager
+    def hearing_once(self) -> Iterator[None]:
+        """For a model that does not change: the loss and the transcript of a clip share one pass of the encoder."""
+        self.heard = {}
+        try:
+            yield
+        finally:
+            self.heard = None
+
+    def hear(self, model: PreTrainedModel, clips: Sequence[Media]) -> BaseModelOutput:
+        kept = self.heard or {}
+        found = {clip["key"]: kept[clip["key"]].to(model.device) for clip in clips if clip["key"] in kept}
+        if new := [clip for clip in clips if clip["key"] not in found]:
+            outputs = model.get_encoder()(self.features(new).to(model.device, model.dtype)).last_hidden_state
+            for clip, states in zip(new, outputs, strict=True):
+                found[clip["key"]] = states
+                if self.heard is not None and len(self.heard) * states.nbytes < MAX_KEPT_BYTES:
+                    self.heard[clip["key"]] = states.cpu()
+        return BaseModelOutput(torch.stack([found[clip["key"]] for clip in clips]))
 
     def features(self, clips: Sequence[Media]) -> torch.Tensor:
         sounds = [open_audio(self.store.files[clip["key"]]) for clip in clips]
         with torch.autocast("cpu", enabled=False):  # It goes through numpy, which has no bfloat16.
             return self.extractor(sounds, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
 
-    def batch(self, sequences: Sequence[Tokens], clips: Sequence[Media]) -> dict[str, torch.Tensor]:
-        """The decoder reads each token, and is to write the next."""
-        ids = pad_sequence([torch.tensor(list(each["input_ids"])[:-1]) for each in sequences], True)
-        labels = pad_sequence([torch.tensor(each["labels"][1:]) for each in sequences], True, IGNORED)
-        return {"input_features": self.features(clips), "decoder_input_ids": ids, "labels": labels}
-
     def collate(self, rows: list[Mapping[str, str]]) -> dict[str, torch.Tensor]:
-        return self.batch(rows, [json.loads(row["media"])[0] for row in rows])  # type: ignore[arg-type]
+        ids, labels = shifted(rows)  # type: ignore[arg-type]
+        features = self.features([json.loads(row["media"])[0] for row in rows])
+        return {"input_features": features, "decoder_input_ids": ids, "labels": labels}
 
     def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
         def compute(places: list[int]) -> list[float]:
             chosen = [sequences[at] for at in places]
-            batch = self.batch(chosen, [media_in(each["input_ids"])[0] for each in chosen])
-            features, ids, labels = (tensor.to(model.device) for tensor in batch.values())
-            logits = model(
-                input_features=features.to(model.dtype), decoder_input_ids=ids, use_cache=False
-            ).logits
+            heard = self.hear(model, [media_in(each["input_ids"])[0] for each in chosen])
+            ids, labels = (tensor.to(model.device) for tensor in shifted(chosen))
+            logits = model(encoder_outputs=heard, decoder_input_ids=ids, use_cache=False).logits
             losses = torch.nn.functional.cross_entropy(
                 logits.float().transpose(1, 2), labels, reduction="none"
             )
@@ -58,13 +76,9 @@ class Listener:
 
     def generate(self, model: PreTrainedModel, prompts: list[list[int]], cap: int) -> list[list[int]]:
         def compute(places: list[int]) -> list[list[int]]:
-            features = self.features([media_in(prompts[at])[0] for at in places]).to(
-                model.device, model.dtype
-            )
             opening = len(prompts[0])
             output = model.generate(
-                input_features=features,
-                attention_mask=torch.ones_like(features[:, 0], dtype=torch.long),
+                encoder_outputs=self.hear(model, [media_in(prompts[at])[0] for at in places]),
                 max_length=min(opening + cap, TRANSCRIPT_TOKENS),
                 force_unique_generate_call=True,  # Else it drops the opening and the stop token.
                 num_beams=1,
@@ -72,6 +86,12 @@ class Listener:
             return output[:, opening:].tolist()
 
         return in_batches([1] * len(prompts), CLIPS_AT_ONCE, compute)
+
+
+def shifted(sequences: Sequence[Tokens]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The decoder reads each token, and is to write the next."""
+    ids = pad_sequence([torch.tensor(list(each["input_ids"])[:-1]) for each in sequences], True)
+    return ids, pad_sequence([torch.tensor(each["labels"][1:]) for each in sequences], True, IGNORED)
 
 
 def detect_language(model: PreTrainedModel, listener: Listener, rows: Sequence[Row]) -> str | None:

@@ -1,12 +1,14 @@
 """A rough range for the time that training takes. docs/plan.md says what it rests on."""
 
+from lora_kit.generation import limits
 from lora_kit.speed.limits import share_kept
 
 from ..catalog.gpus import Gpu
-from ..catalog.model_facts import ModelFacts
-from .memory.layer_stack import first_trained_layer
+from ..catalog.model_facts import GIB, ModelFacts
+from .memory.estimate import overhead_gib
+from .memory.layer_stack import first_trained_layer, stack_cost
 from .memory.run_shape import RunShape
-from .memory.weights import sharded_bytes
+from .memory.weights import sharded_bytes, weight_bytes
 
 # The share of the maker's peak rate that a run reaches, at best and at worst.
 SHARE_OF_PEAK = (0.45, 0.18)
@@ -72,3 +74,14 @@ def estimate_minutes(
         return seconds / (SHARE_OF_LINEAR_SCALING[case] if run.processes > 1 else 1) / 60
 
     return minutes(0), minutes(1)
+
+
+def answers_at_once(model: ModelFacts, gpu: Gpu, run: RunShape, length: float) -> int:
+    """The rows of a batch of generation, each of `length` tokens with its answer."""
+    shape = model.architecture
+    if model.hybrid or shape.encoder_depth or run.cost.media_operations:
+        return max(1, min(limits.ONE_PASS_ROWS, int(limits.ONE_PASS_TOKENS / length)))
+    weights = weight_bytes(model, run) / GIB
+    free = limits.SHARE_OF_FREE_MEMORY * (gpu.capacity_gib - weights - overhead_gib(weights, 0)) * GIB
+    row = length * stack_cost(shape, run).cache_per_token + limits.SCORE_BYTES * shape.vocab_size
+    return max(1, min(limits.MAX_ROWS, int((limits.CPU_BYTES if gpu.is_cpu else free) / row)))

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ..catalog.model_facts import GIB
 from .draft import Draft
-from .duration import estimate_minutes
+from .duration import answers_at_once, estimate_minutes
 
 Range = tuple[float, float]  # The least and the most.
 
@@ -15,7 +15,6 @@ DOWNLOAD_BYTES_A_SECOND = (113e6, 55e6)
 LOADED_BYTES_A_SECOND = (270e6, 160e6)  # Read from the disk, and quantized or merged.
 ROUNDS_OF_ANSWERS = (2, 4)  # Before and after; also with a hint, and held to the labels.
 MAX_NEW_TOKENS = 192  # Of a long answer, only the start is generated.
-ANSWERS_AT_ONCE = 32
 
 
 def minutes_by_stage(plan: Draft) -> dict[str, Range]:
@@ -48,9 +47,7 @@ def whole_minutes(plan: Draft) -> Range:
 
 def _loads_again(plan: Draft) -> bool:
     """For “Use it”, where the base that was trained on has changed or is in other processes."""
-    lora, new_head = plan.lora, not plan.decision.run.cost.predicts_tokens
-    changed = new_head or bool(lora.modules_to_save) or lora.bias != "none" or lora.rewrites_base
-    return changed or plan.recipe.processes > 1
+    return plan.lora.bias != "none" or plan.lora.rewrites_base or plan.recipe.processes > 1
 
 
 def _measuring(plan: Draft, extra_rounds: int) -> Range:
@@ -63,11 +60,12 @@ def _measuring(plan: Draft, extra_rounds: int) -> Range:
     written *= plan.step.sample_batch > 0 and not plan.workload.split
     losses = 2 + extra_rounds + (plan.evaluations.value if plan.eval_strategy != "no" else 0)
     run = replace(plan.decision.run, activation_checkpointing=False, length=math.ceil(length), processes=1)
+    batches = math.ceil(rows / answers_at_once(plan.model, plan.gpu, run, length + written)) if written else 0
 
     def minutes(case: int) -> float:
         rounds = (ROUNDS_OF_ANSWERS[case] + extra_rounds) * bool(written)
         tokens = rows * length * (losses * run.cost.sequences_per_row + rounds) / 2  # No backward pass.
-        steps = rounds * math.ceil(rows / ANSWERS_AT_ONCE) * written
+        steps = rounds * batches * written
         return estimate_minutes(plan.model, plan.gpu, run, tokens, steps, epochs=(losses + rounds) / 2)[case]
 
     return minutes(0), minutes(1)

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.trace_memory_published import QLORA, SPEEDS, T4, tokens_per_second
 from notebook_builder.catalog.gpus import look_up_gpu
 from notebook_builder.catalog.models import look_up_model
-from notebook_builder.plan.duration import estimate_minutes
+from notebook_builder.plan.duration import answers_at_once, estimate_minutes
 
 QWEN = look_up_model("Qwen/Qwen3-8B")
 
@@ -27,3 +27,9 @@ def test_what_takes_longer():
     )
     assert least(look_up_gpu("H100")) < least(look_up_gpu("L4")) < least() < least(look_up_gpu("cpu"))
     assert least(batch_size=1, length=16) > least()
+
+
+def test_a_batch_of_answers_follows_the_free_memory():
+    assert answers_at_once(QWEN, T4, QLORA, 4000) < 32 < answers_at_once(QWEN, T4, QLORA, 150) < 512
+    assert answers_at_once(QWEN, look_up_gpu("H100"), QLORA, 150) == 512
+    assert answers_at_once(QWEN, T4, replace(QLORA, quantization="none"), 150) == 1

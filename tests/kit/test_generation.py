@@ -1,5 +1,6 @@
 """The generation loop against transformers' own `generate`, on tiny models of each architecture."""
 
+import json
 import math
 import random
 from functools import cache
@@ -9,7 +10,14 @@ import torch
 import trl
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import (
+    AutoFeatureExtractor,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSpeechSeq2Seq,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+)
 
 from lora_kit.evaluate.answers import generate_answers
 from lora_kit.generation import cache as slots
@@ -17,9 +25,16 @@ from lora_kit.generation.loop import GREEDY, run_search, text_inputs
 from lora_kit.generation.rollouts import generate_rollouts
 from lora_kit.generation.searches import LabelSearch
 from lora_kit.infer.constraints import GrammarSearch
+from lora_kit.media.audio import check_audio
+from lora_kit.media.store import MediaStore
+from lora_kit.tokens.media_ids import MediaIds
+from lora_kit.tokens.transcripts import TranscriptEncoder
 from lora_kit.train.models import evaluating, prepare_quantized_layers
+from lora_kit.train.saved_adapter import without_adapter
+from lora_kit.train.speech import Listener, transcribe_as_trained
 from tests.kit.test_speedups import DECODERS, OPENING, ROWS, tokens
 from tests.support.tiny_families import SEQ2SEQ_FAMILIES
+from tests.support.tiny_media import clip, make_tiny_whisper
 from tests.support.tiny_models import fix_weights, make_tiny_model
 
 pytestmark = pytest.mark.model
@@ -192,3 +207,35 @@ def test_a_trainer_gets_the_rollouts_of_its_own_way_and_reads_each_prompt_once(
     (plain, plain_shapes), (written, shapes) = rollouts(False), rollouts(True)
     assert written == plain
     assert (plain_shapes[0][0], shapes[1][0]) == (8, 2)
+
+
+def test_whisper_hears_a_clip_once_for_its_loss_and_its_transcript(tmp_path):
+    model = AutoModelForSpeechSeq2Seq.from_pretrained(make_tiny_whisper(tmp_path), dtype=torch.float32)
+    encoder, store = TranscriptEncoder(AutoTokenizer.from_pretrained(tmp_path), "en"), MediaStore(check_audio)
+    listener = Listener(AutoFeatureExtractor.from_pretrained(tmp_path), store)
+    clips = [store.add("a.wav", clip(pitch)) for pitch in (200, 900, 4000)]
+    ids = [*encoder.opening, 5, 6]
+    sequences = [{"input_ids": MediaIds(ids, [each]), "labels": ids} for each in clips]
+    transcribe_as_trained(model, encoder, sequences)
+    batch = listener.collate(
+        [{"input_ids": ids, "labels": ids, "media": json.dumps([each])} for each in clips]
+    )
+    loss, heard = model(**batch).loss.item(), []
+    written = model.generate(batch["input_features"], max_length=10, force_unique_generate_call=True)
+    model.get_encoder().register_forward_pre_hook(lambda _, given: heard.append(len(given[0])))
+    with torch.no_grad(), listener.hearing_once():
+        log_probs = listener.log_probs(model, sequences[:2]) + listener.log_probs(model, sequences[2:])
+        answers = listener.generate(model, [MediaIds(encoder.opening, [each]) for each in clips], 6)
+    assert -sum(log_probs) / batch["labels"].numel() == pytest.approx(loss)
+    assert answers == written[:, len(encoder.opening) :].tolist()
+    assert heard == [2, 1] and listener.heard is None
+
+
+def test_the_base_is_taken_back_from_under_a_trained_head(load):
+    model, ids = load(modules_to_save=["lm_head", "model.norm"]), torch.tensor([ROWS[0]])
+    with model.disable_adapter():
+        plain = model(ids).logits
+    for name, weight in model.named_parameters():
+        if "modules_to_save" in name:
+            weight.data += 1
+    assert torch.equal(without_adapter(model)(ids).logits, plain)
