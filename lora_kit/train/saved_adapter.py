@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from peft import PeftModel
+from peft.utils import ModulesToSaveWrapper
 from transformers import PreTrainedModel
 
 from ..infer.config import PREDICTOR_CONFIG
@@ -59,4 +60,10 @@ def without_adapter(model: PeftModel | PreTrainedModel | None) -> PreTrainedMode
     model.is_unloaded = True  # An earlier predictor must not answer from it.
     lora = model.peft_config["default"]
     plain_start = lora.init_lora_weights in (True, False, "gaussian", "orthogonal")
-    return model.unload() if plain_start and lora.bias == "none" and not lora.modules_to_save else None
+    if not plain_start or lora.bias != "none":
+        return None
+    base = model.get_base_model()
+    for name, module in list(base.named_modules()):
+        if isinstance(module, ModulesToSaveWrapper):  # Such as a head. `unload` would keep the trained copy.
+            base.set_submodule(name, module.original_module)
+    return model.unload()
