@@ -8,7 +8,7 @@ from typing import TypedDict
 from ..export.spreadsheets import from_text_cell
 from .archives import Archive
 from .collection import Collection
-from .embedded_data import find_or_upload
+from .embedded_data import find_outside
 from .options import FileOptions
 from .table import FileError
 
@@ -37,9 +37,12 @@ def read_predictions(path: Path) -> list[Prediction]:
     return [Prediction(prompt=prompt, answer=answer) for prompt, answer in cells]
 
 
-def load_earlier_run(place: str) -> list[Prediction]:
-    """Read the held-out answers of an earlier run's results.zip or output folder. Colab asks for a missing file."""
-    path = find_or_upload(place)
+def load_earlier_run(place: str, folder: Path | None = None) -> list[Prediction]:
+    """Read the held-out answers of an earlier run's results.zip or output folder. Colab asks for a missing file.
+
+    It must not lie in this run's output `folder`.
+    """
+    path = find_outside(place, folder)
     try:
         return read_predictions(path)
     except FileError as error:

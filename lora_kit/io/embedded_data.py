@@ -134,3 +134,13 @@ def find_or_upload(place: str) -> Path:
         if uploaded := files.upload():
             return Path(next(iter(uploaded)))
     raise RuntimeError(f"There is no file at {place}. Put it there, or change its path in the settings.")
+
+
+def find_outside(place: str, folder: Path | None) -> Path:
+    """As find_or_upload, for a file of an earlier run. In the output `folder`, this run would put its own there."""
+    path = find_or_upload(place)
+    if folder and folder.resolve() in (path.resolve(), path.resolve().parent):
+        raise RuntimeError(
+            f"This run would replace {place}. Copy it out of the output folder, and name the copy in the settings."
+        )
+    return path

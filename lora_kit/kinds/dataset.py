@@ -132,7 +132,7 @@ class Dataset(Noted):
                     self.numbers.append(number)
                 except ValueError as reason:
                     left_out.setdefault(str(reason), []).append(number)
-            if self.options.keep_records:
+            if self.options.keep_records and self.shape not in ("image", "audio"):  # Those hold the files.
                 self.records = dict(zip(table.numbers, table.records, strict=True))
         self.left_out = {reason: sorted(numbers) for reason, numbers in left_out.items()}
         self.dropped = sum(map(len, left_out.values()))

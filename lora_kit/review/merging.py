@@ -147,7 +147,7 @@ class Merger(Generic[Data]):
                 continue
             if not seen and (other := self.edited.get(at)):
                 sides = " and ".join(f"{each.answer!r:.80} on {each.place}" for each in (other, edit))
-                self.note("conflicting_corrections", f"One row is corrected to {sides}. Keep one of the two.")
+                self.note("conflicting_corrections", f"One row is given both {sides}. Keep one of the two.")
                 return
             if shown and not seen:
                 message = f"{edit.place} replaces {old!r:.80}, which its row was given after that sheet was written."
@@ -172,6 +172,8 @@ class Merger(Generic[Data]):
                 self.apply(edit._replace(answer=self.as_the_rows_have_it(edit.answer)))
             elif edit in sound and edit.key not in known:
                 self.places.setdefault(edit.key, []).append(len(merged.rows))
+                if edit.answer:  # So that another answer in a further file is a conflict.
+                    self.edited[len(merged.rows)] = edit
                 merged.rows.append(row)
                 merged.numbers.append(start + number)
                 if number in more.records:

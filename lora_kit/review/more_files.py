@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..io.archives import Archive
 from ..io.collection import Collection
 from ..io.earlier_run import Prediction
-from ..io.embedded_data import find_or_upload
+from ..io.embedded_data import find_outside
 from ..io.files import read_table
 from ..io.notes import DataError
 from ..io.options import FileOptions, ReadOptions
@@ -23,11 +23,13 @@ from .edits import OPTION, answer_column, is_review, read_edits, split_review
 from .merging import Merger
 
 Data = TypeVar("Data", bound=Dataset)
+MAX_REVIEW_BYTES = 20_000_000  # A larger file is not read twice to find out.
 
 
 def add_rows(
     dataset: Dataset,
     places: Sequence[str],
+    folder: Path | None = None,
     *,
     seed: int = 0,
     answers: str = "auto",
@@ -36,9 +38,10 @@ def add_rows(
 ) -> Dataset:
     """The dataset with the corrections and the new rows of these files. Colab asks for a missing one.
 
+    They must not lie in the output `folder`.
     Its own rows keep the side of the hold-out that split gives them with this `seed`, `answers` and `earlier`.
     """
-    paths = list(map(find_or_upload, places))
+    paths = [find_outside(place, folder) for place in places]
     merged = merge_files(dataset, paths, lambda data: find_sides(data, seed, answers, earlier), media)
     print_notes("More rows", merged.notes[len(dataset.notes) :])
     return merged
@@ -74,10 +77,9 @@ def parts_of(path: Path) -> Iterator[tuple[str, Path | Table]]:
 def read_review(path: Path) -> Table | None:
     """The table of a review.csv or its workbook, and None for any other file."""
     with suppress(DataError):
-        if not (is_collection(path) or is_document(path)) and is_review(
-            table := read_table(path, FileOptions())
-        ):
-            return table
+        if path.is_file() and path.stat().st_size <= MAX_REVIEW_BYTES and not is_document(path):
+            table = read_table(path, FileOptions())
+            return table if is_review(table) else None
     return None
 
 
@@ -111,6 +113,6 @@ def read_part(merger: Merger, name: str, part: Path | Table, media: Stores) -> N
 
 def like_the_first(dataset: Dataset) -> ReadOptions:
     """The same columns, or else the usual names. How its bytes are read is found anew."""
-    options = dataset.settled_options
+    options = dataset.options if dataset.media else dataset.settled_options  # Each zip has its own layout.
     named = tuple(name for name in ("prompt_column", "response_column") if getattr(options, name))
     return replace(options, **vars(FileOptions()), inherited=named, max_rows=None, max_test_rows=0)

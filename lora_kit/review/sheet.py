@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..export.answer_tables import keeping_earlier
 from ..export.spreadsheets import DropDown, write_csv, write_workbook
@@ -41,9 +41,13 @@ class Sheet:
 
     def cells(self, row: Row) -> dict[str, str]:
         record = self.records[stable_key(row)]
-        own = {name: as_whole_text(cell) for name, cell in record.items() if not name.startswith("\0")}
-        files = ", ".join(each["name"] for each in media_of(row["messages"]))
-        if files or not own:
+        flags = cast(
+            list[str], self.arguments.get("flags", [])
+        )  # One column stands for them, and is read back.
+        shown = (name for name in record if name not in flags and not name.startswith("\0"))
+        own = {name: as_whole_text(record[name]) for name in shown}
+        if not own:
+            files = ", ".join(each["name"] for each in media_of(row["messages"]))
             own = ({"file_name": files} if files else {}) | self.prompt_cells(row)
         return own | {self.answer_column: last_answer(row)}
 

@@ -77,8 +77,20 @@ def open_with_files(
     carried = carried_options(document) if document and comes_back and not reads_anew else {}
     if more:  # The rows that a notebook carries have their earlier corrections already.
         earlier = "" if SOURCE in carried and MORE not in given else stored.data.more_source
-        changes[MORE] = "\n".join([*earlier.splitlines(), *more])
+        changes[MORE] = with_more_places(earlier, more)
+        carried[EARLIER] = ""  # The run that the notebook was compared with is no longer the last.
     return open_recipe(text, carried | given | changes)
+
+
+def with_more_places(earlier: str, places: Sequence[str]) -> str:
+    """A value for data.more_source. Raises RecipeError where a file would take the place of an earlier one."""
+    if twice := [place for place in places if place in earlier.splitlines()]:
+        message = (
+            f"The recipe already reads a file named {twice[0]}, and still needs that one. If this is another, give "
+            "it a name of its own."
+        )
+        raise RecipeError.about(MORE, message, code="corrections_named_twice")
+    return "\n".join([*earlier.splitlines(), *places])
 
 
 def carried_options(path: Path) -> dict[str, object]:

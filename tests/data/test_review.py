@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -20,6 +21,7 @@ from notebook_builder import Recipe, RecipeError, build, check
 from notebook_builder.cli import main
 from notebook_builder.data.coming_back import open_with_files, option_for
 from notebook_builder.data.packed import read_parts
+from tests.support.tiny_media import clip, tones, write_zip
 
 pytestmark = pytest.mark.usefixtures("offline", "in_folder")
 
@@ -44,7 +46,7 @@ def tickets(count=120, start=0, labelled=lambda n: True):
 
 
 def save(name, rows, encoding="utf-8", delimiter=","):
-    with open(name, "w", encoding=encoding, errors="replace", newline="") as file:  # noqa: PTH123
+    with Path(name).open("w", encoding=encoding, errors="replace", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
         writer.writeheader()
         writer.writerows(rows)
@@ -52,7 +54,7 @@ def save(name, rows, encoding="utf-8", delimiter=","):
 
 
 def read(name):
-    with open(name, encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
+    with Path(name).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -376,3 +378,48 @@ def test_a_notebook_whose_rows_are_in_a_second_download_needs_that_beside_it(tmp
     with pytest.raises(RecipeError) as refusal:
         open_with_files(files, [])
     assert refusal.value.problems[0].code == "missing_second_file"
+
+
+def test_tables_that_are_zipped_together_are_joined_unless_they_differ():
+    for name, other in {"alike.zip": tickets(30, 500), "unlike.zip": [{"a": "1", "b": "2"}]}.items():
+        with zipfile.ZipFile(name, "w") as both:
+            both.write(save("north.csv", tickets()))
+            both.write(save("south.csv", other))
+    assert plan("alike.zip").data.selection.count == 150 and codes(plan("unlike.zip")) == ["several_tables"]
+
+
+def test_two_further_files_that_label_a_new_row_differently_conflict():
+    save("rows.csv", tickets())
+    save("a.csv", tickets(9, 500))
+    save("b.csv", [row | {"team": "billing"} for row in tickets(1, 500)] + tickets(9, 600))
+    assert codes(plan(more="a.csv\nb.csv")) == ["conflicting_corrections"]
+
+
+def test_a_private_run_keeps_reading_each_weeks_sheet(tmp_path):
+    private = {"method": "classify", "data.source": "rows.csv", "data.read_in_notebook": True}
+    first = build(Recipe().override(private | {"data.more_source": "review.csv"})).save("a.ipynb")[0]
+    assert open_with_files([first, Path("next.csv")], [])[0].data.more_source == "review.csv\nnext.csv"
+    with pytest.raises(RecipeError) as refusal:
+        open_with_files([first, Path("review.csv")], [])
+    assert refusal.value.problems[0].code == "corrections_named_twice"
+    with pytest.raises(RuntimeError, match="would replace"):
+        add_rows(load_rows(save("rows.csv", tickets()), "labelled_texts"), ["rows.csv"], tmp_path)
+
+
+def test_a_transcript_is_corrected_without_its_clip_and_more_clips_join(tmp_path):
+    clips = write_zip(tmp_path / "tones.zip", tones())
+    notebook = build(made_first := Recipe(goal="speech", data={"source": clips})).save("a.ipynb")[0]
+    made = check(made_first)
+    sheet = review_of(made, tmp_path)
+    assert next(iter(sheet[0])) == "file_name"
+    sheet[2][list(sheet[0])[1]] = "as it was really said"
+    more = write_zip(tmp_path / "more.zip", {"x.wav": clip(123), "x.txt": b"a new one"})
+    back = check(open_with_files([notebook, Path(save("back.csv", sheet)), Path(more)], [])[0])
+    before = list(map(last_answer, made.data.selection.rows))
+    assert codes(back) == [] and len(read_parts(build(back.recipe).save("b.ipynb")[0])["media"]) == 25
+    assert [*map(last_answer, back.data.selection.rows)] == [
+        *before[:2],
+        "as it was really said",
+        *before[3:],
+        "a new one",
+    ]
