@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import NamedTuple
 
 from .archives import OUTSIDE, Archive
@@ -75,8 +76,11 @@ class Collection:
             }
             self.leave_out(spare, Reason("it stands beside tables that are named as train and test"))
             names, self.test = [name for name in names if name not in spare], Table(unit="row")
-        elif split and _are_rivals(names):
-            message = f"It holds several tables: {some_names(names)}. Keep one, or name them train and test."
+        elif split and _are_rivals(names) and not _are_parts(list(tables.values())):
+            message = (
+                f"It holds several tables: {some_names(names)}. They have other columns, or many of the same rows. "
+                "Keep one, name them train and test, or give the others as data.more_source."
+            )
             raise FileError("several_tables", message)
         for name in names:
             self.joined[name] = self.test if splits and self.test and name in splits.test else self.train
@@ -99,6 +103,17 @@ def _are_rivals(names: list[str]) -> bool:
     """Whether a folder has several tables that are not numbered parts of one."""
     series = {(posixpath.dirname(name), re.sub(r"\d+", "", name)) for name in names}
     return len(series) > len({folder for folder, _ in series})
+
+
+def _are_parts(tables: list[Table]) -> bool:
+    """Whether they have the same columns, and are not versions of one table, which share most of their rows."""
+    if len({frozenset(table.columns) for table in tables}) > 1:
+        return False
+    rows = [
+        {repr([record.get(name) for name in tables[0].columns]) for record in table.records}
+        for table in tables
+    ]
+    return all(2 * len(one & other) <= min(len(one), len(other)) for one, other in combinations(rows, 2))
 
 
 def _by_name(name: str) -> Reason | None:
