@@ -25,7 +25,13 @@ from notebook_builder.recipe.problems import quote
 from .uploads import KEEP_SECONDS
 
 # Each may be a path that only the notebook opens. `reading_folders` keeps look-ups from the disk.
-OTHER_MODEL_KEYS = ("model.adapter", "model.tokenizer", "rewards.model_id", "documents.writer")
+OTHER_MODEL_KEYS = (
+    "model.adapter",
+    "model.tokenizer",
+    "rewards.model_id",
+    "documents.writer",
+    "classify.drafter",
+)
 HUB_MODEL = re.compile(
     r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/\S+|\w[\w.-]*(?:/\w[\w.-]*)?)", re.A
 )

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from lora_kit.io.answer_kinds import find_answer_kind, last_answer, parse_json
+from lora_kit.io.answer_kinds import NUMBER, find_answer_kind, last_answer, parse_json
 from lora_kit.io.archives import Archive
 from lora_kit.io.cells import cell_text
 from lora_kit.io.column_finder import ColumnFinder, fold_name
@@ -17,7 +17,7 @@ from lora_kit.io.notes import DataError
 from lora_kit.io.options import FileOptions, ReadOptions
 from lora_kit.io.table import Table
 from lora_kit.io.targets import Quantity, TargetError, find_targets
-from lora_kit.io.unused_columns import holds_mostly
+from lora_kit.io.unused_columns import holds_mostly, is_prose
 from lora_kit.kinds import collections
 from lora_kit.kinds.contents import holds_documents, holds_media, is_collection, is_document
 from lora_kit.kinds.dataset import Dataset
@@ -153,11 +153,16 @@ class _Sheet:
         answered, values = self.answered()
         if answered.shape == "preference":
             return [Reading("preferences")]
+        if self.find.usual("rejected") and self.read("pairs", {}).shape == "preference":
+            return [Reading("preferences"), *[Reading("chat")] * bool(answered.rows)]
         if answered.shape == "labels":
             return [Reading("preferences", {"method": "kto"})]
         labelled = list(self.labelled())
         classifiers = [reading for reading, _ in labelled]
         if not (answered.rows and answered.shape == "messages"):
+            rewarded = self.read("prompts", {}, needs_answer=True) if not classifiers else None
+            if rewarded and rewarded.rows and _are_numbers(row.get("answer", "") for row in rewarded.rows):
+                return [Reading("maths")]
             return classifiers or self.unlabelled()
         writers = list(_for_answers(answered, values))
         if labelled and (values or _are_labels(answered, labelled[0][1])):
@@ -171,7 +176,7 @@ class _Sheet:
             return dataset, {}
         text, names = self.text_column, [name for name in self.lengths if not self.repeats(name)]
         if len(self.find.columns) > 2:  # A name may stand beside a message, with or without its reply.
-            names = [name for name in names if self.lengths[name] >= SHORTEST_PASSAGE]
+            names = [name for name in names if holds_mostly(self.find, name, _is_sentence)]
         if len(names) != 2:
             names = [text, *self.find.usual("outcome", "response", besides=[text])[:1]]
         if len(names) != 2 or not text or find_media(self.table)[0]:
@@ -203,6 +208,14 @@ class _Sheet:
         to_learn = Reading("text", {} if is_found else {"data.format": "text", **_columns(response=text)})
         is_sheet = self.table.header_number > 0 and self.lengths[text] < LONG_TEXT
         return [to_sort, to_learn] if is_sheet else [to_learn, to_sort]
+
+
+def _is_sentence(cell: object) -> bool:
+    return is_prose(cell) or len(str(cell).split()) >= 4
+
+
+def _are_numbers(answers: Iterable[str]) -> bool:
+    return all(re.fullmatch(NUMBER, answer) for answer in answers)
 
 
 def _has_labels(dataset: Dataset) -> bool:

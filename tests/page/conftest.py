@@ -59,3 +59,21 @@ def visit(browser, address):
         assert [
             url for url in visitor.requested if not url.startswith(("http://127.0.0.1:", "blob:", "data:"))
         ] == []
+
+
+@pytest.fixture(scope="module")
+def regular(browser, address):
+    visitor = Visitor(browser, address)
+    yield visitor
+    visitor.page.context.close()
+
+
+@pytest.fixture
+def fresh(regular):
+    """The page as it starts, on a small laptop. A file's tests share it, since loading it takes longest."""
+    regular.page.set_viewport_size({"width": 1366, "height": 650})
+    regular.click("Beginner", "radio")
+    regular.click("Data", "tab")
+    regular.start_over()
+    yield regular
+    assert regular.script_errors == []

@@ -5,6 +5,8 @@ import io
 import json
 import zipfile
 
+from openpyxl import Workbook
+
 from tests.support.documents import FORMATS, sections
 from tests.support.tiny_media import colour_folders, tones
 
@@ -18,6 +20,16 @@ def sheet(columns):
     text = io.StringIO()
     csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
     return text.getvalue().encode()
+
+
+def workbook(sheets):
+    book, saved = Workbook(write_only=True), io.BytesIO()
+    for name, columns in sheets.items():
+        rows = book.create_sheet(name)
+        for row in (list(columns), *zip(*columns.values(), strict=True)):
+            rows.append(row)
+    book.save(saved)
+    return saved.getvalue()
 
 
 def zipped(files):

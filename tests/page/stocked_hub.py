@@ -1,7 +1,7 @@
 """Fills a stand-in Hub with what the presets name."""
 
 from notebook_builder import Recipe
-from notebook_builder.recipe.inputs import ENCODER
+from notebook_builder.recipe.inputs import EMBEDDER, ENCODER
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from tests.support.tiny_encoders import make_encoder_tokenizer, make_tiny_encoder
 from tests.support.tiny_media import make_tiny_vision_model, make_tiny_whisper, make_whisper_tokenizer
@@ -20,6 +20,7 @@ def stock(hub, folder, make=make_tiny_tokenizer):
         hub.add_model(name, make(folder / name, family))
     make_encoder = make_encoder_tokenizer if make is make_tiny_tokenizer else make_tiny_encoder
     hub.add_model(ENCODER, make_encoder(folder / "encoder", "bert", "mean"))
+    hub.add_model(EMBEDDER, make_encoder(folder / "embedder", "bert"))
     weights = make is not make_tiny_tokenizer
     hub.add_model(VISION_MODEL, make_tiny_vision_model(folder / "vision", "qwen3_vl", weights))
     hub.add_model(SPEECH_MODEL, (make_tiny_whisper if weights else make_whisper_tokenizer)(folder / "speech"))

@@ -59,6 +59,9 @@ def test_a_presets_download_runs_unmodified(address, kernel, tmp_path, name):
     report = json.loads((tmp_path / "my-finetune" / "report.json").read_text())
     if name == "maths":  # A random model cannot add up, so this shows only that answers are made and scored.
         assert report["steps"] > 0 and 0 <= report["after"]["reward"] <= 1
+    elif name == "search":  # It too learns only the rows that it sees.
+        losses = [entry["loss"] for entry in report["history"] if "loss" in entry]
+        assert sum(losses[-5:]) < sum(losses[:5]) and report["baselines"]["bm25"]["ndcg_at_10"] > 0.2
     elif name == "classifier":  # A random encoder knows no words, so it learns only the rows that it sees.
         losses = [entry["loss"] for entry in report["history"] if "loss" in entry]
         assert sum(losses[-20:]) < 0.9 * sum(losses[:20]) and math.isfinite(report["after"]["loss"])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from pathlib import Path
 
 from lora_kit.io.embedded_data import unpack_rows
@@ -13,7 +14,7 @@ HOST_TOKEN = "hf_belongs_to_the_host"
 class Visitor:
     def __init__(self, browser, link, width=1440, height=900, **settings):
         context = browser.new_context(viewport={"width": width, "height": height}, **settings)
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(25_000)
         self.page, self.script_errors, self.requested = context.new_page(), [], []
         self.page.on("pageerror", lambda error: self.script_errors.append(str(error)))
         self.page.on("request", lambda request: self.requested.append(request.url))
@@ -49,13 +50,28 @@ class Visitor:
         settle(self.page)
 
     def drop(self, target, name, text):
-        make = """([name, text]) => {
+        self.drop_files({name: text}, target)
+
+    def drop_files(self, files, target=None):
+        """By name, each one's content. Several are dropped together."""
+        make = """(files) => {
             const transfer = new DataTransfer();
-            transfer.items.add(new File([text], name));
+            for (const [name, content] of files) {
+                transfer.items.add(new File([Uint8Array.from(atob(content), (byte) => byte.charCodeAt())], name));
+            }
             return transfer;
         }"""
+        contents = {name: each.encode() if isinstance(each, str) else each for name, each in files.items()}
+        transfer = self.page.evaluate_handle(
+            make, [[name, b64encode(each).decode()] for name, each in contents.items()]
+        )
         with self.page.expect_response(re.compile("page/upload")):
-            target.dispatch_event("drop", {"dataTransfer": self.page.evaluate_handle(make, [name, text])})
+            (target or self.page.locator("#header")).dispatch_event("drop", {"dataTransfer": transfer})
+        settle(self.page)
+
+    def start_over(self):
+        self.click("Start over")
+        self.click("Dismiss")
         settle(self.page)
 
     def download(self, button="Download notebook"):
@@ -68,6 +84,10 @@ class Visitor:
 
 def recipe_in(notebook):
     return json.loads(notebook)["metadata"]["lora_notebook"]["recipe"]
+
+
+def goal_in(notebook):
+    return json.loads(notebook)["metadata"]["lora_notebook"]["origin"]["goal"]
 
 
 def cell_in(notebook, name):
