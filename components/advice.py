@@ -17,6 +17,7 @@ from .state.form_state import FormState
 from .values import DEFAULTS, form_values
 
 COLUMN_KEYS = ("data.format", "data.prompt_column", "data.response_column", "data.prompt_template")
+PURPOSE_KEYS = ("documents.learn", "data.needs_answers", "data.media_column")  # They make one goal another.
 # The rows, the model and the method do not go together.
 MISMATCHES = ("wrong_shape", "wrong_method", "wrong_model_for_data", "needs_answers")
 # The rows' columns are not those that the method needs.
@@ -31,6 +32,7 @@ def reading_fix(plan: Plan, state: FormState, reading: Reading) -> Fix:
         label += f" for {column[:40]}"
     own = {**state.inherited, **state.values}
     changes: dict[str, object] = {key: DEFAULTS[key] for key in COLUMN_KEYS if key in own}
+    changes |= {key: goal.resolved()[key] for key in PURPOSE_KEYS if key in own}
     if "model.id" in own:
         recipe = goal.recipe()
         if not suits_goal(plan.model, goal, recipe, shape_wanted(goal, recipe)):

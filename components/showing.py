@@ -15,6 +15,7 @@ from .values import FormValue, form_values
 Views = dict[str, Literal["beginner", "expert"] | None]
 GPU_COUNTS = ("hardware.gpu", "hardware.num_gpus", "hardware.num_nodes")
 COLUMNS = tuple(key for key in OPTIONS if key.endswith("_column"))
+COMING_BACK = ("data.more_source", "data.earlier_run")  # A first run has no use for them.
 HUB_PARTS = ("data.config", "data.split")
 # The arguments of a source's mapping that stand for each column option.
 FOUND_AS = {
@@ -51,13 +52,13 @@ def changed_values(form: Mapping[str, FormValue]) -> dict[str, FormValue]:
     return {key: value for key, value in form.items() if value != defaults[key]}
 
 
-def form_views(form: Mapping[str, FormValue]) -> Views:
-    """Has only the options that have an effect."""
+def form_views(form: Mapping[str, FormValue], is_reopened: bool = False) -> Views:
+    """Has only the options that have an effect. `is_reopened` says that the rows came with a notebook."""
     changed, views = changed_values(form), Views()
     for key in options_in_effect(form):
         if key in HUB_PARTS:
             views[key] = "beginner" if key in changed else None
-        elif key in COLUMNS:
+        elif key in COLUMNS or (key in COMING_BACK and not is_reopened):
             views[key] = "beginner" if key in changed else "expert"
         else:
             views[key] = "expert" if OPTIONS[key].expert else "beginner"

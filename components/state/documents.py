@@ -1,7 +1,5 @@
 """Reading a visitor's recipe, notebook or script. Nothing in it is ever run."""
 
-import base64
-import binascii
 import json
 import re
 from collections.abc import Mapping
@@ -82,28 +80,3 @@ def take_text(path: Path) -> str:
     if not text.strip():
         raise RecipeError.about("", f"{path.name} is empty.", code="empty_recipe")
     return text
-
-
-def code_of(text: str) -> str:
-    """Colab renames cells when it saves, so all are searched as one."""
-    if not (text.lstrip().startswith("{") and '"nbformat"' in text):
-        return text
-    try:
-        return "\n".join("".join(cell.get("source", "")) for cell in json.loads(text).get("cells", ()))
-    except (AttributeError, TypeError, ValueError):
-        return ""
-
-
-def embedded_rows(code: str) -> bytes | None:
-    """Compressed, as they travelled."""
-    found = re.search(r"^PACKED_ROWS = \(([^)]*)", code, re.M)
-    try:
-        return base64.b64decode(found[1].encode()) if found else None  # Quotes and spaces are passed over.
-    except binascii.Error:
-        return b""
-
-
-def second_file(code: str) -> tuple[str, str] | None:
-    """The name and the digest of the file that holds the rows."""
-    found = re.search(r'carried = (?:kit\.)?find_rows\("(data-\w+\.json\.gz)", "([0-9a-f]{64})"', code)
-    return (found[1], found[2]) if found else None

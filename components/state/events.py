@@ -114,7 +114,7 @@ def answer_event(
     """The new state, and all that the form shows of it. None of it needs a valid recipe or the Hub."""
     state, notes, undo, kept = apply_event(state, event, path, held)
     form = state.form()
-    views = form_views(form)
+    views = form_views(form, any(upload.read_with for upload in state.files.values()))
     return {
         "state": state.model_dump(mode="json"),
         "form": form,

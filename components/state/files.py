@@ -6,7 +6,11 @@ from pathlib import Path, PureWindowsPath
 from lora_kit.io.notes import some_names
 from lora_kit.io.options import FileOptions
 from lora_kit.io.table import FileError
+from lora_kit.kinds.contents import is_collection
+from notebook_builder.data.built import code_of, embedded_rows, second_file
+from notebook_builder.data.coming_back import option_for
 from notebook_builder.data.hub import parse_hub_address
+from notebook_builder.data.more_rows import EARLIER, MORE
 from notebook_builder.data.packed import holds_packed_rows, read_parts, read_unzipped
 from notebook_builder.data.source import FILE_ENDING, load_source
 from notebook_builder.plan.facts import data_needs
@@ -22,12 +26,13 @@ from notebook_builder.tasks.readings import readings_of
 
 from ..server.uploads import safe_name
 from .carried import reading_of
-from .documents import code_of, embedded_rows, holds_recipe, read_bounded, second_file, take_text
+from .documents import holds_recipe, read_bounded, take_text
 from .editing import apply_fix, edit, reset
 from .form_state import FormState, Outcome, Upload
 from .opening import open_state
 from .zips import builds_in, files_in, names_in, store_file, store_zip
 
+MAX_REVIEW_BYTES = 20_000_000  # A larger table is not read a second time to see whether it is a review.
 BUNDLE_TEXTS = (
     "README.md",
     "requirements.txt",
@@ -42,7 +47,10 @@ def bring_file(state: FormState, key: str | None, path: Path, made_of: str = "")
         return _open_document(state, path, as_data=key is not None)
     if builds := builds_in(path):
         return _open_with_files(state, path, builds)
-    if any(name.endswith("adapter_config.json") for name in names_in(path)):
+    if key in (None, "data.source") and (own := _option_of_result(state, path)):
+        outcome = bring_file(state, own, path, made_of)
+        return outcome._replace(notes=(f"{path.name} is taken as {OPTIONS[own].label}.", *outcome.notes))
+    if key != EARLIER and any(name.endswith("adapter_config.json") for name in names_in(path)):
         message = (
             f"{path.name} holds a trained adapter, not data. To train it further, give its path as "
             f"{OPTIONS['model.adapter'].label}."
@@ -57,6 +65,15 @@ def bring_file(state: FormState, key: str | None, path: Path, made_of: str = "")
     outcome = _pick_goal(outcome, path.with_name(upload.name))
     notes = [f"{upload.name} is now the training data."] if key is None else []
     return outcome._replace(notes=(*notes, *outcome.notes))
+
+
+def _option_of_result(state: FormState, path: Path) -> str | None:
+    """For a file that a run wrote. A review with no rows to correct is data like any other."""
+    has_rows = "data.source" in state.files or state.resolved()["data.read_in_notebook"]
+    if not (is_collection(path) or (has_rows and path.stat().st_size <= MAX_REVIEW_BYTES)):
+        return None
+    key = option_for(path)
+    return key if has_rows or key != MORE else None
 
 
 def _pick_goal(outcome: Outcome, path: Path) -> Outcome:
@@ -146,18 +163,27 @@ def _digest(path: Path, packed: bool) -> str:
 
 
 def _open_with_files(state: FormState, path: Path, builds: list[str]) -> Outcome:
-    """A bundle, or a notebook that was dropped together with other files. Those count as dropped after it."""
+    """A bundle, or a notebook that was dropped together with other files. As on the command line, rows join its own."""
     if len(builds) > 1:
         message = f"There are several notebooks or scripts here: {some_names(builds)}. Give one at a time."
         raise RecipeError.about("", message, code="several_builds")
     files = files_in(path)
     outcome = _open_document(state, store_file(path, builds[0], files.pop(builds[0])), as_data=False)
-    rest = [store_file(path, name, files[name]) for name in files if Path(name).name not in BUNDLE_TEXTS]
-    rows = list(filter(holds_packed_rows, rest))
-    if len(others := [each for each in rest if each not in rows]) > 1:
-        others = [store_zip(path, {name: files[name] for name in files if not name.endswith(".json.gz")})]
-    for each in (*rows, *others):
-        after = bring_file(outcome.state, None, each)
+    rest = {
+        name: store_file(path, name, files[name]) for name in files if Path(name).name not in BUNDLE_TEXTS
+    }
+    awaited = {upload.name: key for key, upload in outcome.state.files.items()}
+    brought: list[tuple[str | None, Path]] = []
+    for name, each in list(rest.items()):
+        if holds_packed_rows(each):
+            brought.insert(0, (None, rest.pop(name)))
+        elif each.name in awaited or option_for(each) == EARLIER:
+            brought.append((awaited.get(each.name), rest.pop(name)))
+    if rest:
+        one = store_zip(path, {name: files[name] for name in rest}) if len(rest) > 1 else rest.popitem()[1]
+        brought.append((MORE if "data.source" in outcome.state.files else None, one))
+    for key, each in brought:
+        after = bring_file(outcome.state, key, each)
         outcome = outcome._replace(state=after.state, notes=(*outcome.notes, *after.notes))
     path.unlink()
     return outcome

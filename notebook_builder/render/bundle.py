@@ -51,6 +51,11 @@ def _recipe_text(plan: Plan) -> str:
     selection = plan.data.selection
     sources = (source for source in (selection.train, selection.evaluation) if source)
     carried = {source.key: selection.second_file for source in sources if source.kind == "file"}
-    if selection.new_rows:
-        carried["predict.source"] = selection.second_file
+    others = {
+        "predict.source": selection.new_rows,
+        "data.more_source": selection.has_more,
+        "data.earlier_run": selection.earlier,
+        "documents.more_passages": selection.passages,
+    }
+    carried |= {key: selection.second_file for key, travels in others.items() if travels}
     return plan.recipe.override(carried).to_yaml()

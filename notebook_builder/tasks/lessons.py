@@ -31,6 +31,10 @@ def lesson_of(dataset: Dataset) -> str:
 
     asked = named("prompt", "second", "instruction", "context", "template") or "the conversation"
     answer, chats = named("response", "flags"), named("column", "chat")
+    if arguments.get("optional") and arguments.get("response") not in dataset.columns:
+        return f"to give each {chats or asked} one of the labels that you name"
+    if dataset.passage_tokens and dataset.options.kind == "search":
+        return "to find the passage of your documents that answers a question"
     if dataset.passage_tokens:
         is_text = dataset.shape == "text"
         return "the style and terms of your documents" if is_text else "to answer from your documents"
@@ -43,6 +47,7 @@ def lesson_of(dataset: Dataset) -> str:
         "preference": f"to favour {named('chosen')} over {named('rejected')}",
         "labels": f"to answer as {answer} does where {named('label')} is good",
         "prompts": f"to answer {asked}, from rewards for its own tries",
+        "queries": f"to find the {answer} for each {asked}",
         "image": f"to give each image its {answer or 'answer'}",
         "audio": f"to write each clip's {answer}",
     }

@@ -42,7 +42,6 @@ LABEL_NAME = re.compile(r"labels?|category|class|intent|sentiment|tags?|topic")
 QUERY_NAME = re.compile(r"q|faq|quer(y|ies)|anchor|questions?|frage|pregunta|pergunta|domanda|vraag|问题")
 PASSAGE_NAME = re.compile(r"passages?|positives?|pos|documents?|doc")
 FINAL_NUMBER = re.compile(r"(####|\\boxed\{)\s*-?[\d,.]+\}?\W*$")
-DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b")
 GOAL_FOR_MEDIA = {"image": "images", "audio": "speech"}
 GOAL_FOR_ANSWERS = {"tool_calls": "tools", "json": "extraction"}
 
@@ -147,6 +146,10 @@ class _Sheet:
         cells = list(map(cell_text, self.find.values(column)))
         return 1 < len(set(cells)) <= len(cells) / 2
 
+    def names_passages(self) -> bool:
+        names = list(map(fold_name, self.find.columns))
+        return any(map(QUERY_NAME.fullmatch, names)) and any(map(PASSAGE_NAME.fullmatch, names))
+
     def readings(self) -> list[Reading]:
         if kind := find_media(self.table, embedded=True)[0]:
             return [Reading(GOAL_FOR_MEDIA[kind])]
@@ -157,6 +160,8 @@ class _Sheet:
             return [Reading("preferences"), *[Reading("chat")] * bool(answered.rows)]
         if answered.shape == "labels":
             return [Reading("preferences", {"method": "kto"})]
+        if not answered.rows and self.names_passages() and self.read("search", {}).shape == "queries":
+            return [Reading("search")]  # Such as a query with a right and a wrong passage.
         labelled = list(self.labelled())
         classifiers = [reading for reading, _ in labelled]
         if not (answered.rows and answered.shape == "messages"):
@@ -193,7 +198,12 @@ class _Sheet:
             return
         taken = (text, _argument(found, "second"), is_found and _argument(found, "response"))
         others = [name for name in self.find.columns if name not in taken and self.repeats(name)]
-        others = [name for name in others if holds_answers(self.find, name)]
+        numbered = [
+            name for name in others if holds_mostly(self.find, name, lambda cell: str(cell).isdecimal())
+        ]
+        others = [
+            name for name in others if name in (*self.lengths, *numbered) and holds_answers(self.find, name)
+        ]
         others.sort(key=lambda name: (not LABEL_NAME.fullmatch(fold_name(name)), name not in self.lengths))
         for name in others[: MAX_LABEL_COLUMNS - is_found]:
             if _has_labels(dataset := self.read("labelled_texts", _columns(text, name))):
@@ -223,8 +233,6 @@ def _has_labels(dataset: Dataset) -> bool:
     rows = [row for row in dataset.rows if dataset.shape == "classes" and row["messages"][-1]["content"]]
     if not rows or any(isinstance(parse_json(last_answer(row)), dict) for row in rows[:20]):
         return False
-    if DATE.match(last_answer(rows[0])):
-        return False
     try:
         targets = find_targets(rows)
     except TargetError:
@@ -251,7 +259,7 @@ def _for_answers(dataset: Dataset, values: Mapping[str, str]) -> Iterator[Readin
     prompt, response = _argument(dataset, "prompt"), _argument(dataset, "response")
     is_pair = bool(dataset.mapping and dataset.mapping[0] == "from_columns")
     is_worked = sum(bool(FINAL_NUMBER.search(answer)) for answer in answers) >= 0.9 * len(answers)
-    can_search = is_pair and kind.endswith("text") and median(map(len, answers)) >= SHORTEST_PASSAGE
+    can_search = is_pair and kind not in GOAL_FOR_ANSWERS and median(map(len, answers)) >= SHORTEST_PASSAGE
     search = Reading("search", _columns(prompt, response))
     if kind in GOAL_FOR_ANSWERS:
         yield Reading(GOAL_FOR_ANSWERS[kind], values)

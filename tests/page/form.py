@@ -13,10 +13,10 @@ from components.server import jobs
 from components.server.places import Places
 from components.server.routes import refusal
 from components.server.service import Service
-from components.state.documents import code_of, embedded_rows
 from components.state.events import Event, answer_event
 from components.state.form_state import FormState
 from notebook_builder import Recipe, RecipeError
+from notebook_builder.data.built import code_of, embedded_rows
 from notebook_builder.recipe.documents import parse_origin
 
 EVENTS = TypeAdapter(Event)

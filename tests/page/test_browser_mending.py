@@ -192,6 +192,10 @@ def test_warnings_leave_room_for_the_data_and_list_all_their_rows(fresh):
     box = panel.bounding_box()
     assert min(box["y"] + box["height"], 650) - box["y"] > 250
 
+    repeats = page.locator("#problems .warning", has_text="the same content")
+    repeats.get_by_text("List them all").click()
+    expect(repeats.locator(".rows")).to_contain_text("39–49")
+
     page.set_viewport_size({"width": 375, "height": 700})
     edges = page.locator("#results :is(p, summary, li, h3):visible, #toast").evaluate_all(
         "(all) => all.map((each) => each.getBoundingClientRect().left + each.scrollWidth)"

@@ -14,6 +14,13 @@ expect.set_options(timeout=30_000)
     ("name", "goal", "lesson", "trainer"),
     [
         ("labelled.csv", "classifier", "to predict “Sort” from “Said”", "SequenceClassification"),
+        (
+            "unlabelled.csv",
+            "classifier",
+            "each “Customer message” one of the labels",
+            "SequenceClassification",
+        ),
+        ("faq.csv", "search", "to find the “Answer” for each “Question”", "SentenceTransformer"),
         ("pictures.zip", "images", "to give each image its “label”", "ImageClassif"),
         ("clips.zip", "speech", "to write each clip's", "SpeechSeq2Seq"),
         ("manual.pdf", "questions", "to answer from your documents", "CausalLM"),
@@ -28,7 +35,7 @@ def test_one_drop_and_one_click_give_a_fitting_notebook(fresh, name, goal, lesso
         fresh.box("classify.labels").fill("\n".join(TOPICS))
     notebook = fresh.download()
     assert goal_in(notebook) == goal and recipe_in(notebook)["data"]["source"] == name
-    assert rows_in(notebook)["train"] and trainer in cell_in(notebook, "model")
+    assert rows_in(notebook)["train"] and trainer in cell_in(notebook, "model") + cell_in(notebook, "train")
 
 
 def test_another_reading_is_a_click_away_and_the_next_file_keeps_no_column_of_the_first(fresh):

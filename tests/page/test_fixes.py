@@ -95,3 +95,17 @@ def test_fixes_end_in_a_download_or_a_request_and_never_in_a_circle(seed, tmp_pa
             page.download()
     else:
         assert page.download("main")
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ({"goal": "questions", "documents.learn": "questions", "hardware.gpu": "2xT4"}, "manual.pdf"),
+        ({"goal": "text", "documents.learn": "questions"}, "unlabelled.csv"),
+        ({"goal": "chat", "model.id": ENCODER}, "replies.csv"),
+        ({"goal": "classifier", "model.id": SPEECH_MODEL}, "labelled.csv"),
+    ],
+)
+def test_where_two_fixes_could_point_at_each_other(typed, name, page):
+    assert page.set(typed).bring(name, FILES[name]).fixes()
+    follow_every_fix(page, [], set())

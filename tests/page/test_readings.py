@@ -1,12 +1,14 @@
 """Which goal a file gets, and what the page says of a file and a goal that disagree."""
 
 import json
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 
 from components.wording import LINES, help_line, with_labels
 from lora_kit.io.options import FileOptions
-from notebook_builder import Recipe, check
+from notebook_builder import Recipe, build, check
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.inputs import SMALL_MODEL
 from notebook_builder.recipe.media import SPEECH_MODEL
@@ -27,6 +29,7 @@ MORE = {
     "rated.jsonl": lines(
         {"prompt": m, "completion": "No.", "label": n % 2 == 0} for n, m in enumerate(MESSAGES)
     ),
+    "triples.csv": sheet({"anchor": MESSAGES, "positive": REPLIES, "negative": REPLIES[1:] + REPLIES[:1]}),
     "articles.jsonl": lines({"text": " ".join(REPLIES[n:])} for n in range(20)),
     "mail.zip": zipped({f"{LABELS[n]}/{n}.txt": text for n, text in enumerate(MESSAGES)}),
     "chapters.zip": zipped({f"{LABELS[n]}/{n}.md": text for n, text in enumerate(REPLIES)}),
@@ -39,6 +42,7 @@ MORE = {
     [
         *((name, "classifier") for name in ("labelled.csv", "stars.csv", "mail.zip")),
         *((name, "chat") for name in ("replies.csv", "topics.csv")),
+        *((name, "search") for name in ("faq.csv", "triples.csv")),
         ("sums.csv", "maths"),
         ("pairs.jsonl", "preferences"),
         ("fields.jsonl", "extraction"),
@@ -64,6 +68,26 @@ def test_each_goals_sample_is_read_for_that_goal(goal):
 def test_tables_in_a_zip_and_verdicts_are_known_too(page, other):
     assert page.bring("split.zip", MORE["split.zip"]).answer["goal"] == "classifier"
     assert other.bring("rated.jsonl", MORE["rated.jsonl"]).form["method"] == "kto" and other.download()
+
+
+def test_dates_that_repeat_are_no_labels(page):
+    assert page.bring("dated.csv", MORE["dated.csv"]).preview()["codes"] == ["labels_needed"]
+
+
+def test_rows_that_are_dropped_with_a_notebook_join_its_own_and_its_bundle_builds_again(
+    page, other, tmp_path, monkeypatch
+):
+    notebook = page.bring("a.csv", table("a")).download()
+    other.bring("2 files.zip", zipped({"earlier.ipynb": notebook, "new.csv": table("b", 5)}))
+    assert other.answer["views"]["data.earlier_run"] == "beginner" != page.answer["views"]["data.earlier_run"]
+    monkeypatch.chdir(tmp_path)
+    ZipFile(BytesIO(other.download("bundle"))).extractall()
+    assert len(rows_in(build(Recipe.load("recipe.yaml")).content)["train"]) == 35
+
+
+def test_a_warning_lists_all_its_rows(page):
+    repeated = {"prompt": [*MESSAGES, *MESSAGES[:12]], "response": [*REPLIES, *REPLIES[:12]]}
+    assert "38–49" in page.bring("a.csv", sheet(repeated)).preview()["panels"]["problems"]
 
 
 def test_a_chosen_goal_and_named_columns_are_left_alone(page, other):

@@ -12,6 +12,7 @@ from ...recipe import OPTIONS, Fix, Problem
 from ..auto_values import choose_values
 from ..decision import Decision
 from ..plan import Plan
+from .outputs import ONE_T4
 
 
 def fit_is_known(plan: Plan) -> bool:
@@ -41,7 +42,9 @@ def check_memory(plan: Plan, other_models: Iterable[ModelFacts]) -> Iterator[Pro
 
 
 def with_fixes_that_fit(plan: Plan, problem: Problem) -> Problem:
-    """A fix of the quantization that would leave the run too large also names a GPU that holds it."""
+    """A fix also names another GPU where it would leave the run too large, or leave Kaggle's pair half used."""
+    if plan.recipe.on_kaggle:
+        problem = replace(problem, fixes=tuple(map(_off_kaggle, problem.fixes)))
     if problem.level != "error" or problem.key != "quantization.mode":
         return problem
 
@@ -55,6 +58,12 @@ def with_fixes_that_fit(plan: Plan, problem: Problem) -> Problem:
         return next(iter(_first_that_fits(plan, tries)), fix)
 
     return replace(problem, fixes=tuple(map(finished, problem.fixes)))
+
+
+def _off_kaggle(fix: Fix) -> Fix:
+    if fix.changes.get("hardware.num_gpus") != 1 or "hardware.gpu" in fix.changes:
+        return fix
+    return Fix("Plan for Colab's T4", {**fix.changes, **ONE_T4})
 
 
 def _larger_gpus(plan: Plan) -> list[str]:
