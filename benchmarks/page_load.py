@@ -52,9 +52,9 @@ class App:
         ).raise_for_status()
 
     def upload(self, visitor: str, content: Any) -> dict[str, Any]:
-        """Returns the form's state."""
+        """As a drop on a fresh page. Returns the form's state."""
         upload = self.post("upload?name=rows.csv", visitor, content=content).json()
-        return {"values": {"data.source": "rows.csv"}, "files": {"data.source": upload}}
+        return self.post("change", visitor, json={"event": {"kind": "file", **upload}}).json()["state"]
 
     def download(self, visitor: str, name: str, form: dict[str, Any] | None = None) -> str:
         form = form or {"values": {}}
@@ -66,6 +66,12 @@ class App:
         event = self._client.post("gradio_api/call/build", json={"data": [recipe]}).json()["event_id"]
         stream = self._client.get(f"gradio_api/call/build/{event}").text
         return json.loads(stream.rpartition("event: complete\ndata: ")[2])[0]
+
+    def cpu_seconds(self) -> float:
+        """Of the server and its living workers."""
+        return sum(
+            sum(each.cpu_times()[:2]) for each in (self._process, *self._process.children(recursive=True))
+        )
 
     def mebibytes(self) -> list[float]:
         """Of the server and each of its workers. Pages that they share are divided among them."""
@@ -138,6 +144,21 @@ def table_of(megabytes: float, seed: int) -> Iterator[bytes]:
         yield line
 
 
+def first_uploads(app: App) -> None:
+    files = {f"visitor {n}": b"".join(table_of(0.05, n)) for n in range(VISITORS)}
+    forms = {}
+
+    def bring_and_download(visitor: str, name: str) -> str:
+        if visitor not in forms:
+            forms[visitor] = app.upload(visitor, files[visitor])
+        return app.download(visitor, name, forms[visitor])
+
+    before = app.cpu_seconds()
+    crowd(app, f"{VISITORS} visitors, each from dropping a 50 kB file to the notebook", 1, bring_and_download)
+    print(f"CPU seconds for each: {(app.cpu_seconds() - before) / VISITORS:.3f}")
+    crowd(app, "The same visitors, once their files are read", 4, bring_and_download)
+
+
 def large_uploads(app: App, hub: StandInHub, folder: Path, megabytes: int) -> None:
     def bring(visitor: str) -> float:
         started = time.perf_counter()
@@ -197,6 +218,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20, help=f"of {VISITORS} builds each")
     parser.add_argument("--megabytes", type=int, default=200)
+    parser.add_argument("--first-uploads", action="store_true", help="measure only those")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, StandInHub() as hub:
         folder = Path(name)
@@ -204,22 +226,17 @@ def main() -> None:
         environment = hub.environment(folder / "hf") | {"LORA_NOTEBOOK_HOSTED": "1"}
         with running_app(environment, folder / "log") as (address, process):
             app = App(address, process.pid)
+            if options.first_uploads:
+                app.download("first", "warm")  # The workers have started, and the Hub's files are cached.
+                first_uploads(app)
+                return
             with open_page(app) as page:
                 print(
                     f"A change shows in the preview: {spread(time_changes(page, lambda count: count < 40))}"
                 )
             crowd(app, f"{VISITORS} visitors download at once", options.rounds, app.download)
             crowd(app, f"{VISITORS} callers of /build at once", options.rounds, app.build_by_api)
-            forms = {
-                f"visitor {n}": app.upload(f"visitor {n}", b"".join(table_of(0.05, n)))
-                for n in range(VISITORS)
-            }
-
-            def with_own_file(visitor: str, name: str) -> str:
-                return app.download(visitor, name, forms[visitor])
-
-            crowd(app, f"{VISITORS} visitors, each with a 50 kB file not read yet", 1, with_own_file)
-            crowd(app, "The same visitors, once their files are read", 4, with_own_file)
+            first_uploads(app)
             large_uploads(app, hub, folder, options.megabytes)
             slow_hub(app, hub)  # Last, since the app leaves a Hub that timed out alone for a while.
 

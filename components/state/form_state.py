@@ -21,6 +21,7 @@ class Upload(BaseModel):
     second_file: str = ""  # The name of the download that holds a reopened notebook's rows.
     read_with: dict[str, str] = {}  # For a notebook's rows: the options that they were made with.
     made_of: str = ""  # What it is, where the user has no file of its name.
+    is_review: bool = False  # It is trained on for want of the notebook that it corrects.
 
 
 class Aside(BaseModel):

@@ -40,10 +40,10 @@ class Page:
     def set(self, values):
         return self.send(kind="set", values=values)
 
-    def bring(self, name, content, key=None):
+    def bring(self, name, content, key=None, **more):
         path = Path(tempfile.mkdtemp(dir=self.folder), name)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return self.send(path, kind="file", key=key, name=name, token=path.parent.name)
+        return self.send(path, kind="file", key=key, name=name, token=path.parent.name, **more)
 
     def path_of(self, key):
         return self.folder / self.state.files[key].token / self.state.files[key].name

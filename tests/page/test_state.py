@@ -349,7 +349,7 @@ def test_an_empty_or_cut_off_file_or_link_is_called_that(page):
 @pytest.mark.parametrize("goal", PRESETS)
 def test_the_command_and_the_yaml_of_the_recipe_tab_build_the_download(goal, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    targets = "query, value" if goal in ("classifier", "search") else "q_proj, v_proj"
+    targets = {"classifier": "query, value", "search": "all-linear"}.get(goal, "q_proj, v_proj")
     page.set({"goal": goal, "lora.r": "16", "lora.target_modules": targets, "extra": "data_seed: 7"})
     command = unescape(
         re.search("<pre>(.*)</pre>", command_panel(page.state.recipe(), ".ipynb", page.state), re.S)[1]
