@@ -11,6 +11,7 @@ from .review_columns import REVIEW_ID, added_columns
 from .unused_columns import holds_mostly, is_prose
 
 ID_NAME = re.compile(r"(?i)(.*[\W_])?(id|uuid|index|hash|url|path|width|height|duration|timestamp)([\W_].*)?")
+DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b")  # It may repeat, and is no label.
 NEW_COLUMN = "label"  # For a file that has no column of labels.
 MIN_TO_REPEAT = 20  # Among fewer rows, labels may all differ.
 SCORE_NAMES = ("score", "rating", "stars", "grade", "similarity")
@@ -88,6 +89,7 @@ def find_labels(find: ColumnFinder, taken: list[str]) -> list[str]:
     spare = [column for column in find.columns if column not in taken and find.values(column)]
     if named := find.usual("outcome", besides=taken):
         return [find.only([column for column in named if varies(find, column)] or named, "response_column")]
+    spare = [column for column in spare if not holds_mostly(find, column, lambda v: DATE.match(cell_text(v)))]
     likely = [column for column in spare if holds_answers(find, column)]
     repeating = [name for name in likely if 2 * len({*map(str, find.values(name))}) <= len(find.values(name))]
     scores = [column for column in likely if fold_name(column) in SCORE_NAMES]

@@ -30,7 +30,10 @@ def warn_of_rows(
     """`found` holds the numbers of the rows that have the fault, if any, and may give an example for each."""
     if found:
         example = f", such as {next(iter(found.values()))!r}" if isinstance(found, Mapping) else ""
-        yield Note(code, f"{dataset.rows_with(sorted(found), fault + example)} {advice}", level="warning")
+        numbers = sorted(found)
+        yield Note(
+            code, f"{dataset.rows_with(numbers, fault + example)} {advice}", level="warning", rows=numbers
+        )
 
 
 def _row_key(row: Row) -> tuple[Hashable, Hashable]:
@@ -56,18 +59,17 @@ def check_repeats(dataset: Dataset, one_answer: bool = False) -> Iterator[Note]:
         elif one_answer and (first := first_of_prompt.setdefault(key[0], at)) != at:
             conflicts[at] = first
 
-    def describe(found: dict[int, int], fault: str) -> str:
+    def note(code: str, found: dict[int, int], fault: str, advice: str = "", level: Level = "notice") -> Note:
         later, earlier = (dataset.numbers[at] for at in next(iter(found.items())))
         example = f"Compare {list_numbers([earlier, later], dataset.unit)}."
-        return f"{dataset.rows_with([dataset.numbers[at] for at in found], fault)} {example}"
+        numbers = [dataset.numbers[at] for at in found]
+        return Note(code, f"{dataset.rows_with(numbers, fault)} {example}{advice}", level=level, rows=numbers)
 
     if repeats:
-        message = describe(repeats, "the same content as an earlier one")
-        yield Note(
-            "duplicate_rows", f"{message} Duplicates are kept, so they count more than once.", level="warning"
-        )
+        advice = " Duplicates are kept, so they count more than once."
+        yield note("duplicate_rows", repeats, "the same content as an earlier one", advice, "warning")
     if conflicts:
-        yield Note("conflicting_answers", describe(conflicts, "an earlier row's prompt but another answer"))
+        yield note("conflicting_answers", conflicts, "an earlier row's prompt but another answer")
 
 
 def check_turn_order(dataset: Dataset) -> Iterator[Note]:
@@ -77,7 +79,8 @@ def check_turn_order(dataset: Dataset) -> Iterator[Note]:
         if fault := _order_fault(row.get("messages") or row["prompt"] + answer):
             faults.setdefault(fault, []).append(number)
     for fault, numbers in faults.items():
-        yield Note("turn_order", dataset.rows_with(numbers, f"broken turn order ({fault})"), level="warning")
+        message = dataset.rows_with(numbers, f"broken turn order ({fault})")
+        yield Note("turn_order", message, level="warning", rows=numbers)
 
 
 def _order_fault(messages: list[Message]) -> str | None:
@@ -160,7 +163,7 @@ def check_judgements(dataset: Dataset) -> Iterator[Note]:
     if same:
         level: Level = "error" if len(same) == len(dataset.rows) else "warning"
         message = dataset.rows_with(same, "the same answer on both sides")
-        yield Note("identical_pair", f"{message} They teach nothing.", level=level)
+        yield Note("identical_pair", f"{message} They teach nothing.", level=level, rows=same)
     fault = "the opposite verdict to an earlier one"
     yield from warn_of_rows(dataset, "contradicting_rows", contrary, fault, "The two cancel out.")
     fault, advice = (

@@ -210,5 +210,6 @@ def with_overlap_counted(selection: Selection) -> Selection:
         "data.eval_source",
         f"{message} They are measured on, and not trained on.",
         code="rows_overlap",
+        rows=numbers,
     )
     return replace(selection, overlap=len(overlap), problems=(*selection.problems, notice))

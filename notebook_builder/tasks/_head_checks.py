@@ -30,9 +30,9 @@ def _column(source: Source) -> str:
     return f"{source.name}, column {', '.join(map(quote, names[:5]))}"
 
 
-def _rows_with(source: Source, answers: Collection[str]) -> str:
+def _rows_with(source: Source, answers: Collection[str]) -> list[int]:
     found = zip(source.numbers, map(last_answer, source.rows), strict=True)
-    return list_numbers([number for number, answer in found if answer in answers], source.unit)
+    return [number for number, answer in found if answer in answers]
 
 
 def check_targets(plan: Draft) -> Iterator[Problem]:
@@ -40,10 +40,13 @@ def check_targets(plan: Draft) -> Iterator[Problem]:
     if head and head.error and head.names:
         yield error("bad_label_names", "classify.labels", f"With the labels that are named: {head.error}")
     elif head and head.error:
-        message = f"{_column(train)}: {head.error} See {_rows_with(train, {*head.error.answers})}."
+        rows = _rows_with(train, {*head.error.answers})
+        message = f"{_column(train)}: {head.error} See {list_numbers(rows, train.unit)}."
         commas = head.error.code == "ambiguous_commas"
         fixes = (AS_TYPE[Quantity], AS_TYPE[SeveralLabels]) if commas else ()
-        yield error("bad_targets", PROBLEM_TYPE if commas else "data.response_column", message, *fixes)
+        yield error(
+            "bad_targets", PROBLEM_TYPE if commas else "data.response_column", message, *fixes, rows=rows
+        )
     elif head and head.targets and not head.names:
         if plan.recipe.classify.problem_type == "auto":
             yield from _say_reading(head, train)
@@ -88,12 +91,15 @@ def _find_text_among_numbers(source: Source, numeric: bool, decimal_comma: bool)
     texts = [answer for answer in answers if read_quantity(answer, decimal_comma) is None]
     if not (texts and (numeric or len(texts) < len(answers) / 2)):
         return None
+    rows = _rows_with(source, {*texts})
     fate = "They are left out." if numeric else "Each such text becomes a label of its own."
     message = (
         f"{_column(source)}: {count_of(len(texts), 'row')} with text among the numbers, such as "
-        f"{quote(texts[0])}: {_rows_with(source, {*texts})}. {fate}"
+        f"{quote(texts[0])}: {list_numbers(rows, source.unit)}. {fate}"
     )
-    return (error if len(texts) == len(answers) else warning)("text_among_numbers", source.key, message)
+    return (error if len(texts) == len(answers) else warning)(
+        "text_among_numbers", source.key, message, rows=rows
+    )
 
 
 def _check_labels(plan: Draft, targets: OneLabel) -> Iterator[Problem]:
@@ -115,4 +121,4 @@ def check_cut_texts(plan: Draft) -> Iterator[Problem]:
     if lengths and (cut := lengths.cuts(limit).cut):
         rows = lengths.name_rows(cut, plan.data.selection.train.unit)
         message = f"Only the first {limit:,} tokens are read of {rows}. The longest has {lengths.longest:,}."
-        yield warning("rows_cut", "training.max_length", message)
+        yield warning("rows_cut", "training.max_length", message, rows=cut)
