@@ -9,6 +9,7 @@ from .types import Row
 
 MIN_LIKENESS = 0.85  # Of a misspelt label to the one that was meant.
 MIN_NEW_LABEL_ROWS = 3  # On so many rows, a label that resembles another is taken to be meant.
+MAX_UNKNOWN_LABELS = 200  # More are no slips, and would take long to look through.
 MAX_DRAFTED_CHARACTERS = 2000
 FROM_NAME = "the label's name"
 
@@ -31,11 +32,17 @@ def parse_labels(text: str) -> dict[str, str]:
         # A description may have commas of its own.
         entries = re.split(r"[,;](?=[^,;:]+: )" if ": " in line else ";" if ";" in line else ",", line)
     labels: dict[str, str] = {}
-    for entry in entries:
-        name, _, description = f"{entry.strip().removeprefix('- ')} ".partition(": ")
-        if name := name.strip().strip("\"'"):
+    for entry in (each.strip().removeprefix("- ") for each in entries):
+        quoted = re.fullmatch(r'"([^"]+)"(?::(.*))?', entry)  # For a name with a colon.
+        name, description = quoted.groups("") if quoted else f"{entry} ".partition(": ")[::2]
+        if name := name.strip().strip("'"):
             labels[name] = description.strip().strip('"')
     return labels
+
+
+def as_entry(name: str) -> str:
+    """A label's name as parse_labels reads it."""
+    return f'"{name}"' if ": " in f"{name} " else name
 
 
 def spelt_as(labels: Mapping[str, str], used: Collection[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from .cells import LABEL_WORDS, cell_text
 from .column_finder import ColumnFinder, ShapeError, chat_columns, fold_name, list_columns
 from .label_names import fold_label
 from .options import ReadOptions
-from .review_columns import REVIEW_ID, added_columns
+from .review_columns import models_columns
 from .unused_columns import holds_mostly, is_prose
 
 ID_NAME = re.compile(r"(?i)(.*[\W_])?(id|uuid|index|hash|url|path|width|height|duration|timestamp)([\W_].*)?")
@@ -133,8 +133,8 @@ def find_named_labels(find: ColumnFinder, taken: list[str], names: Collection[st
 
 def match_labelled(find: ColumnFinder, options: ReadOptions, templated: list[str]) -> dict[str, object]:
     """The arguments of from_labelled_text. `templated` holds the columns that a prompt template names."""
-    if REVIEW_ID in find.columns:  # A model's suggestions are no labels.
-        find.columns = [column for column in find.columns if column not in added_columns(find.columns)]
+    ours = models_columns(find.columns)
+    find.columns = [column for column in find.columns if column not in ours]
     names = () if options.evaluation else options.labels
     optional: dict[str, object] = {"optional": True} if names else {}
     texts = templated or several_columns(find, options.prompt_column, "prompt_column")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 REVIEW_ID = "review_id"
 ADDED = ("suggested", "reason", REVIEW_ID)
+MODEL_LABEL, LABELLED_BY = "model_label", "labelled_by"  # Those of model_labels.csv.
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
@@ -18,3 +19,10 @@ def added_columns(columns: Sequence[str]) -> list[str]:
         max((each for each in columns if re.fullmatch(f"(model_)*{name}", each)), key=len, default="")
         for name in ADDED
     ]
+
+
+def models_columns(columns: Sequence[str]) -> list[str]:
+    """Those in which a run wrote its own answers. They are never a person's labels."""
+    if {MODEL_LABEL, LABELLED_BY} <= {*columns}:
+        return [MODEL_LABEL, LABELLED_BY]
+    return added_columns(columns) if REVIEW_ID in columns else []

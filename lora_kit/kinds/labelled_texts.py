@@ -5,7 +5,14 @@ from contextlib import suppress
 
 from ..io.answer_kinds import last_answer
 from ..io.column_finder import ColumnFinder
-from ..io.label_names import MIN_NEW_LABEL_ROWS, describe_misspelt, is_unlabelled, nearest_label
+from ..io.label_names import (
+    MAX_UNKNOWN_LABELS,
+    MIN_NEW_LABEL_ROWS,
+    as_entry,
+    describe_misspelt,
+    is_unlabelled,
+    nearest_label,
+)
 from ..io.notes import Note, list_numbers
 from ..io.options import ReadOptions
 from ..io.recognition import recognise_labelled
@@ -38,7 +45,7 @@ class LabelledTexts(Kind):
             dataset.note("labels_needed", message, "labels", "error")
         elif blank:
             message = "List the labels in classify.labels to have the rows without one used, and reviewed."
-            labels = "\n".join(sorted(set(map(last_answer, dataset.rows)))) + "\n"
+            labels = "\n".join(map(as_entry, sorted(set(map(last_answer, dataset.rows)))))
             with suppress(TargetError):
                 if self.find_answers(dataset.rows, "auto") == OneLabel.problem_type:
                     dataset.note(
@@ -66,8 +73,9 @@ def check_misspelt(dataset: Dataset) -> Iterator[Note]:
     """A rare label that is nearly one of the named ones. Any other is taken as a further label."""
     names, numbers = dataset.options.labels, dict[str, list[int]]()
     for number, row in dataset.numbered if names else ():
-        numbers.setdefault(last_answer(row), []).append(number)
-    for label, own in numbers.items():
+        if (label := last_answer(row)) not in names:
+            numbers.setdefault(label, []).append(number)
+    for label, own in numbers.items() if len(numbers) <= MAX_UNKNOWN_LABELS else ():
         if len(own) < MIN_NEW_LABEL_ROWS and (meant := nearest_label(label, names)):
             message = describe_misspelt(label, list_numbers(own, dataset.unit), meant)
             yield Note("misspelt_label", message, "labels", "error")

@@ -49,12 +49,10 @@ def label_rows(
     """
     given = [row for row in train_rows if "labelled_by" not in row]
     counts = Counter(map(last_answer, given))
-    labels, taken = (
-        spelt_as(labels, [*map(last_answer, eval_rows), *counts]),
-        set(map(stable_key, [*given, *eval_rows])),
-    )
+    labels = spelt_as(labels, [*map(last_answer, eval_rows), *counts])
     if len(labels) < 2:
         raise RuntimeError("A classifier needs two labels or more. Add them to LABELS.")
+    taken = set(map(stable_key, [*given, *eval_rows]))
     distinct = {stable_key(row): row for row in dataset.rows if is_unlabelled(row)}
     pool = shuffled([row for key, row in distinct.items() if key not in taken], seed)[:MAX_POOL]
     names = name_rows(labels, pairs=len(texts_to_classify(dataset.rows[0])) == 2)
@@ -86,13 +84,11 @@ def label_rows(
     suggested = dict(zip(map(stable_key, pool), by_names, strict=True))
     suggested |= {stable_key(row): last_answer(row) for row in drafted}
     chosen = choose_to_label(texts, probabilities, known, len(pool))
-    return Labelling(
-        shuffled(rows, seed),
-        [
-            ToReview(pool[at], suggested[stable_key(pool[at])], RANDOM if drawn else VARIED, drawn)
-            for at, drawn in chosen
-        ],
-    )
+    to_review = [
+        ToReview(pool[at], suggested[stable_key(pool[at])], RANDOM if drawn else VARIED, drawn)
+        for at, drawn in chosen
+    ]
+    return Labelling(shuffled(rows, seed), to_review)
 
 
 def first_of_each(rows: list[Row], wanted: Mapping[str, int]) -> list[Row]:

@@ -10,7 +10,14 @@ from dataclasses import replace
 from typing import Generic, TypeVar
 
 from ..io.answer_kinds import last_answer
-from ..io.label_names import MIN_NEW_LABEL_ROWS, describe_misspelt, fold_label, is_unlabelled, nearest_label
+from ..io.label_names import (
+    MAX_UNKNOWN_LABELS,
+    MIN_NEW_LABEL_ROWS,
+    describe_misspelt,
+    fold_label,
+    is_unlabelled,
+    nearest_label,
+)
 from ..io.notes import Level, count_of, some_names
 from ..io.spellings import respelled
 from ..io.table import Table
@@ -119,6 +126,9 @@ class Merger(Generic[Data]):
             for label in self.labels_in(edit.answer):
                 if fold_label(plain_cell(label)) not in known:
                     unknown.setdefault(label, []).append(edit)
+        if len(unknown) > MAX_UNKNOWN_LABELS:
+            self.new_labels += unknown
+            return edits
         misspelt: set[Edit] = set()
         for label, own in sorted(unknown.items(), key=lambda item: -len(item[1])):
             if len(own) < MIN_NEW_LABEL_ROWS and (meant := nearest_label(label, self.labels)):

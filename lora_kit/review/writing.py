@@ -5,6 +5,7 @@ from transformers import PreTrainedModel
 from ..evaluate.metric import Outcome
 from ..export.spreadsheets import write_csv
 from ..io.label_names import FROM_NAME
+from ..io.review_columns import LABELLED_BY, MODEL_LABEL
 from ..kinds.dataset import Dataset
 from ..kinds.holding_out import stable_key
 from ..runtime.process import is_main
@@ -50,6 +51,5 @@ def write_review(
         )
     if drafted := [row for row in task.train_rows if row.get("labelled_by", FROM_NAME) != FROM_NAME]:
         marks = [f"model-labelled: {row['labelled_by']}" for row in drafted]
-        # Under another name, so that the file cannot come back as a person's labels.
-        sheet.answer_column = "model_label"
-        write_csv(run.folder / "model_labels.csv", *sheet.table(drafted, {"labelled_by": marks}))
+        sheet.answer_column = MODEL_LABEL
+        write_csv(run.folder / "model_labels.csv", *sheet.table(drafted, {LABELLED_BY: marks}))

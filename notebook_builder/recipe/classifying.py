@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import field_validator
 
+from lora_kit.io.label_names import as_entry
+
 from .inputs import MEDIUM_MODEL
 from .option import PLACE, Section, option
 
@@ -66,10 +68,11 @@ class ClassifyOptions(Section):
         """A recipe may list the labels, or map each to its description."""
         if not isinstance(value, Mapping | list | tuple):
             return value
-        entries = [value] if isinstance(value, Mapping) else value
-        pairs = (
-            pair for each in entries for pair in (each.items() if isinstance(each, Mapping) else [(each, "")])
-        )
-        return "\n".join(
-            f"{name}: {' '.join(str(text).split())}" if text else str(name) for name, text in pairs
-        )
+        lines = []
+        for entry in [value] if isinstance(value, Mapping) else value:
+            if not isinstance(entry, Mapping):
+                lines.append(str(entry))
+                continue
+            for name, text in entry.items():
+                lines.append(f"{as_entry(str(name))}: {' '.join(str(text or '').split())}".removesuffix(": "))
+        return "\n".join(lines)

@@ -104,7 +104,8 @@ def held_out(made):
         ("a: one, two\r\n\n- b, c\nx:y", {"a": "one, two", "b, c": "", "x:y": ""}),
         ("a: one, or two, b: three", {"a": "one, or two", "b": "three"}),
         (["a", {"b": "two\nlines"}, 3], {"a": "", "b": "two lines", "3": ""}),
-        ({"a": None, "b": "two"}, {"a": "", "b": "two"}),
+        ({"a": None, "bug: UI": "two"}, {"a": "", "bug: UI": "two"}),
+        ("['a', \"b\"]", {"a": "", "b": ""}),
     ],
 )
 def test_labels_are_named_as_people_write_them(given, labels):
@@ -241,6 +242,13 @@ def test_an_untouched_sheet_changes_nothing(tmp_path):
     assert answers(back) == answers(made) and codes(back, "error", "warning") == ["nothing_changed"]
     alone = plan("review.csv", changes=NAMED)
     assert [*answers(alone).values()] == [*answers(made).values()][:9]
+
+
+def test_a_models_labels_never_come_back_as_a_persons():
+    rows = [
+        {"text": row["message"], "model_label": row["team"], "labelled_by": "a model"} for row in tickets()
+    ]
+    assert set(answers(plan(save("model_labels.csv", rows), changes=NAMED)).values()) == {""}
 
 
 def test_a_sheet_that_excel_sorted_filtered_and_saved_still_matches(tmp_path):

@@ -101,7 +101,7 @@ def test_drafts_resume_are_freed_and_give_way_to_better_names(classifier, run, k
     rows = [{"text": row["text"], "label": row["colour"]} for row in things(100)]
     changes = {"classify.draft_labels": True, "classify.drafter": tiny("qwen3")}
     changes["classify.labels"] = sorted({row["label"] for row in rows})
-    recipe = classifier([row | {"label": ""} for row in rows], changes)
+    recipe = classifier([row | {"label": ""} for row in rows], changes | {"data.read_in_notebook": True})
     run(recipe, until="labels")
     drafted = kernel.value("train_rows")
     assert sum(row["labelled_by"] == tiny("qwen3") for row in drafted) == 100
