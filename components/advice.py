@@ -21,7 +21,13 @@ PURPOSE_KEYS = ("documents.learn", "data.needs_answers", "data.media_column")  #
 # The rows, the model and the method do not go together.
 MISMATCHES = ("wrong_shape", "wrong_method", "wrong_model_for_data", "needs_answers")
 # The rows' columns are not those that the method needs.
-MISREADINGS = ("bad_targets", "answers_without_number", "reward_needs_answers", "no_usable_rows")
+MISREADINGS = (
+    "bad_targets",
+    "answers_without_number",
+    "reward_needs_answers",
+    "no_usable_rows",
+    "one_media_file",
+)
 
 
 def reading_fix(plan: Plan, state: FormState, reading: Reading) -> Fix:
@@ -61,6 +67,9 @@ def _choice(reading: Reading) -> dict[str, str]:
 def advise(plan: Plan, recipe: Recipe, state: FormState, readings: Sequence[Reading]) -> list[Problem]:
     """`recipe` is as the form has it, and `readings` are those of the training file."""
     problems = [with_reset_fix(problem, recipe) for problem in plan.problems]
+    if list(state.files) == ["data.source"]:  # With one file, its name only makes each message longer.
+        name = f"{plan.data.selection.train.name}: "
+        problems = [replace(each, message=each.message.removeprefix(name)) for each in problems]
     unfit = [problem for problem in problems if _is_about_fit(plan, problem)]
     if not (unfit and readings):
         return problems

@@ -84,11 +84,10 @@ def lay_out_form() -> dict[str, Component]:
     with gr.Column(elem_id="basics", elem_classes="card"):
         place("data.source")
         slot("reading")
+        place("classify.labels")  # Here, it is in view when a dropped sheet asks for it.
         goals = Markup().join(GOAL.format(name, goal.title, goal.summary) for name, goal in PRESETS.items())
         slot("goals", GOALS.format(goals))
-        place(
-            "data.config", "data.prompt_column", "classify.labels", "model.id", "hardware.gpu", *FILE_OPTIONS
-        )
+        place("data.config", "data.prompt_column", "model.id", "hardware.gpu", *FILE_OPTIONS)
     with gr.Column(elem_id="settings", elem_classes="card"):
         slot("views", VIEWS)
         place("method")

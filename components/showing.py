@@ -16,6 +16,7 @@ Views = dict[str, Literal["beginner", "expert"] | None]
 GPU_COUNTS = ("hardware.gpu", "hardware.num_gpus", "hardware.num_nodes")
 COLUMNS = tuple(key for key in OPTIONS if key.endswith("_column"))
 COMING_BACK = ("data.more_source", "data.earlier_run")  # A first run has no use for them.
+LABELS = "classify.labels"
 HUB_PARTS = ("data.config", "data.split")
 # The arguments of a source's mapping that stand for each column option.
 FOUND_AS = {
@@ -58,7 +59,7 @@ def form_views(form: Mapping[str, FormValue], is_reopened: bool = False) -> View
     for key in options_in_effect(form):
         if key in HUB_PARTS:
             views[key] = "beginner" if key in changed else None
-        elif key in COLUMNS or (key in COMING_BACK and not is_reopened):
+        elif key in (*COLUMNS, LABELS) or (key in COMING_BACK and not is_reopened):
             views[key] = "beginner" if key in changed else "expert"
         else:
             views[key] = "expert" if OPTIONS[key].expert else "beginner"
@@ -70,6 +71,8 @@ def source_views(source: Source) -> Views:
     on_hub, views = source.kind == "hub", Views()
     if not (on_hub and source.mapping):
         views.update(dict.fromkeys(COLUMNS, "beginner"))
+    if source.shape == "classes" and source.dropped:  # They may be rows that have no label yet.
+        views[LABELS] = "beginner"
     if on_hub:
         views["data.config"] = "beginner" if len(source.configs) > 1 else "expert"
         views["data.split"] = "beginner" if len(source.splits) > 1 else "expert"
@@ -84,5 +87,6 @@ def column_hints(selection: Selection) -> dict[str, str]:
         needed = bool(source and source.columns and not source.mapping)
         for name, parts in FOUND_AS.items():
             found = next((arguments[part] for part in parts if arguments.get(part)), None)
+            found = found if source and found in source.columns else None
             hints[prefix + name] = f"Found: {found}" if found else "Choose one" if needed else "Not needed"
     return hints

@@ -15,7 +15,7 @@ LINES = {
     "data.eval_source": "Rows to measure on. Left empty, some of yours are held out.",
     "data.more_source": "A review.csv that you have filled in, or further rows.",
     "data.earlier_run": "Its results.zip, to compare the new run with.",
-    "classify.labels": "If the rows have none: one on each line, as in refund: money back.",
+    "classify.labels": "For rows that have none. Write one name on each line.",
     "documents.more_passages": "To search among: documents, or a table of passages.",
     "data.prompt_column": "What the model reads.",
     "data.response_column": "What it should answer.",

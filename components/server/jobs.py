@@ -175,7 +175,7 @@ def preview(order: Order, row: int | None, shown_cells: Collection[str] | None) 
     panels = {
         "verdict": refusal_panel(len(errors)) if errors else verdict_panel(plan),
         "reading": reading_panel(plan, state, readings) if suits else "",
-        "memory": "" if unread or not suits else memory_panel(plan),
+        "memory": "" if errors else memory_panel(plan),
         "memory-parts": "" if unread else memory_parts_panel(plan),
         "problems": problems_panel(problems),
         "steps": steps_panel(plan, main),

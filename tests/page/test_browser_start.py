@@ -31,7 +31,7 @@ def test_one_drop_and_one_click_give_a_fitting_notebook(fresh, name, goal, lesso
     assert lesson in fresh.text("reading")
     expect(fresh.page.locator("#reading")).to_be_in_viewport(ratio=1)
     if name == "unlabelled.csv":
-        expect(fresh.box("classify.labels")).to_be_visible()
+        expect(fresh.box("classify.labels")).to_be_in_viewport(ratio=1)
         fresh.box("classify.labels").fill("\n".join(TOPICS))
     notebook = fresh.download()
     assert goal_in(notebook) == goal and recipe_in(notebook)["data"]["source"] == name

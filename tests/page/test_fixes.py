@@ -64,33 +64,41 @@ def wander(page, chance):
         step()
 
 
+def shown(page):
+    return repr((page.form, page.state.heading(), page.state.files))
+
+
 def follow_every_fix(page, way, done):
     """Each way ends where there is no error, or only errors without a fix. `done` holds what was seen to end."""
-    state = page.state
-    shown = repr((page.form, state.heading(), state.files))
+    state, here = page.state, shown(page)
     steps = [label for _, label in way]
-    assert shown not in dict(way), f"A circle, from {state.values} under {state.heading()}: {steps}"
+    assert here not in dict(way), f"A circle, from {state.values} under {state.heading()}: {steps}"
     assert len(way) <= LONGEST_WAY, steps
-    if shown in done:
+    if here in done:
         return
     for label, changes in page.fixes().items():
         page.state = state
-        follow_every_fix(page.send(kind="fix", values=changes), [*way, (shown, label)], done)
-    done.add(shown)
+        follow_every_fix(page.send(kind="fix", values=changes), [*way, (here, label)], done)
+    done.add(here)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_fixes_end_in_a_download_or_a_request_and_never_in_a_circle(seed, tmp_path):
-    page = Page(tmp_path)
-    wander(page, random.Random(seed))
+    page, chance = Page(tmp_path), random.Random(seed)
+    wander(page, chance)
     start = page.state
     follow_every_fix(page, [], set())
 
-    page.state = start
-    while fixes := page.fixes():
-        page.send(kind="fix", values=next(iter(fixes.values())))
-    if requests := page.preview()["codes"]:
-        assert all(requests) and len(set(requests)) == len(requests), requests
+    page.state, way = start, {}
+    page.set({})
+    while fixes := page.fixes() or page.fixes(level="(?:warning|notice)"):  # Now advice is taken too.
+        assert shown(page) not in way, (
+            f"A circle, from {start.values} under {start.heading()}: {way.values()}"
+        )
+        label = way[shown(page)] = chance.choice(list(fixes))
+        page.send(kind="fix", values=fixes[label])
+    if asked := page.preview()["errors"]:
+        assert set(asked) <= OPTIONS.keys()  # Each stands at the field that can meet it.
         with pytest.raises(RecipeError):
             page.download()
     else:
