@@ -13,14 +13,15 @@ from ..values import FormValue, form_value
 from ..wording import with_labels
 
 ROWS_IN_A_MESSAGE = 8
+NEVER_FOLDED = "rows_changed"  # Whoever brings corrections wants to see that they were taken.
 MAX_RANGES = 20_000
 FIX = Markup('<button class="fix" data-action="fix" data-changes="{}">{}</button>')
 FIELD = Markup('<button class="field" data-action="reveal" data-key="{0}" title="{0}">{1}</button> ')
 
 
 def problems_panel(problems: Sequence[Problem]) -> Markup:
-    notices = [problem for problem in problems if problem.level == "notice"]
-    shown = _list(problem for problem in problems if problem.level != "notice")
+    notices = [each for each in problems if each.level == "notice" and each.code != NEVER_FOLDED]
+    shown = _list(problem for problem in problems if problem not in notices)
     if notices:
         title = count_of(len(notices), "note")
         shown += Markup("<details><summary>{}</summary>{}</details>").format(title, _list(notices))

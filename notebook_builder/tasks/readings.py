@@ -12,7 +12,7 @@ from lora_kit.io.archives import Archive
 from lora_kit.io.cells import cell_text
 from lora_kit.io.column_finder import ColumnFinder, fold_name
 from lora_kit.io.folder_labels import find_labels
-from lora_kit.io.labelled_columns import holds_answers
+from lora_kit.io.labelled_columns import holds_answers, names_rows
 from lora_kit.io.notes import DataError
 from lora_kit.io.options import FileOptions, ReadOptions
 from lora_kit.io.table import Table
@@ -146,6 +146,10 @@ class _Sheet:
         cells = list(map(cell_text, self.find.values(column)))
         return 1 < len(set(cells)) <= len(cells) / 2
 
+    def is_about_rows(self, column: str) -> bool:
+        """Such as each sender's name or address."""
+        return names_rows(self.find, column) and not holds_mostly(self.find, column, _is_sentence)
+
     def names_passages(self) -> bool:
         names = list(map(fold_name, self.find.columns))
         return any(map(QUERY_NAME.fullmatch, names)) and any(map(PASSAGE_NAME.fullmatch, names))
@@ -180,6 +184,7 @@ class _Sheet:
         if dataset.mapping and dataset.shape != "text":
             return dataset, {}
         text, names = self.text_column, [name for name in self.lengths if not self.repeats(name)]
+        names = [name for name in names if name == text or not self.is_about_rows(name)]
         if len(self.find.columns) > 2:  # A name may stand beside a message, with or without its reply.
             names = [name for name in names if holds_mostly(self.find, name, _is_sentence)]
         if len(names) != 2:

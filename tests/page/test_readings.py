@@ -25,6 +25,7 @@ pytestmark = pytest.mark.usefixtures("offline")
 MORE = {
     "stars.csv": sheet({"review": MESSAGES, "stars": [1 + n % 5 for n in range(36)]}),
     "dated.csv": sheet({"Created": [f"2024-01-0{1 + n % 3}" for n in range(36)], "Message": MESSAGES}),
+    "senders.csv": sheet({"Message": MESSAGES, "Email": [f"user{n}@example.org" for n in range(36)]}),
     "topics.csv": sheet({"instruction": MESSAGES, "response": REPLIES, "category": LABELS}),
     "rated.jsonl": lines(
         {"prompt": m, "completion": "No.", "label": n % 2 == 0} for n, m in enumerate(MESSAGES)
@@ -70,8 +71,9 @@ def test_tables_in_a_zip_and_verdicts_are_known_too(page, other):
     assert other.bring("rated.jsonl", MORE["rated.jsonl"]).form["method"] == "kto" and other.download()
 
 
-def test_dates_that_repeat_are_no_labels(page):
-    assert page.bring("dated.csv", MORE["dated.csv"]).preview()["codes"] == ["labels_needed"]
+@pytest.mark.parametrize("name", ["dated.csv", "senders.csv"])
+def test_dates_and_addresses_are_neither_labels_nor_answers(name, page):
+    assert page.bring(name, MORE[name]).preview()["codes"] == ["labels_needed"]
 
 
 def test_rows_that_are_dropped_with_a_notebook_join_its_own_and_its_bundle_builds_again(

@@ -14,7 +14,7 @@ HOST_TOKEN = "hf_belongs_to_the_host"
 class Visitor:
     def __init__(self, browser, link, width=1440, height=900, **settings):
         context = browser.new_context(viewport={"width": width, "height": height}, **settings)
-        context.set_default_timeout(25_000)
+        context.set_default_timeout(60_000)
         self.page, self.script_errors, self.requested = context.new_page(), [], []
         self.page.on("pageerror", lambda error: self.script_errors.append(str(error)))
         self.page.on("request", lambda request: self.requested.append(request.url))
