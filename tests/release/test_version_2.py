@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from components.state.documents import read_recipe, second_file
+from components.state.documents import read_recipe
 from notebook_builder import Recipe
+from notebook_builder.data.built import second_file
 from notebook_builder.recipe.goals import method_of
 from notebook_builder.recipe.opening import open_recipe
 from tests.page.form import Page
