@@ -9,9 +9,9 @@ from itertools import compress, takewhile
 import pandas
 
 from ..infer.predictor import Predictor
-from ..infer.responders import cap_for, question_of, share_context, split_row, text_of
+from ..infer.responders import cap_for, share_context, split_row, text_of
 from ..infer.text import TextPredictor
-from ..io.answer_kinds import AnswerKind, last_answer, up_to_answer
+from ..io.answer_kinds import AnswerKind, last_answer, question_of, up_to_answer
 from ..io.types import Row
 from ..tokens.encoders import IGNORED, Encoder, Tokens
 from ..tokens.sequences import cut_sequence

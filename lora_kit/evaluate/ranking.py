@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from transformers import PreTrainedModel
 
-from ..infer.responders import question_of, split_row, text_of
+from ..infer.responders import split_row, text_of
 from ..infer.reward import RewardPredictor
 from ..infer.text import TextPredictor
-from ..io.answer_kinds import AnswerKind, find_answer_kind
+from ..io.answer_kinds import AnswerKind, find_answer_kind, question_of
 from ..io.types import Row
 from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example

@@ -14,12 +14,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..evaluate.answers import stops_of, until_stop
 from ..evaluate.metric import Answer
 from ..generation.loop import run_search
-from ..io.answer_kinds import last_answer, parse_json
+from ..io.answer_kinds import last_answer, parse_json, question_of
 from ..io.types import Row
 from ..tokens.encoders import Encoder
 from .constraints import GrammarSearch
 from .json_grammar import Grammar, GrammarLearner, grammar_for_input
-from .responders import Responder, question_of, split_row, text_of
+from .responders import Responder, split_row, text_of
 
 if TYPE_CHECKING:  # Only notebooks whose answers may be JSON install it.
     from llguidance import LLMatcher, LLTokenizer

@@ -12,16 +12,13 @@ from ..evaluate.metric import Answer
 from ..generation.loop import Inputs, run_search, text_inputs
 from ..generation.searches import LabelSearch
 from ..io.answer_kinds import after_thinking, up_to_answer
+from ..io.answer_kinds import question_of as question_of
 from ..io.types import Message, Row
 from ..tokens.batching import USUAL_LENGTH
 from ..tokens.encoders import IGNORED, Encoder
 from .config import PredictorConfig
 
 LOOP_TOKENS = 48  # An answer that repeats this many tokens exactly is taken to be in a loop.
-
-
-def question_of(row: Row) -> str:
-    return "\n\n".join(turn["content"] for turn in up_to_answer(row)["messages"] if turn["role"] == "user")
 
 
 def is_looping(ids: list[int]) -> bool:

@@ -3,7 +3,10 @@
 import datetime
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 from typing import Protocol
+
+LINE_BREAK = re.compile(r"(_x000D_|\r)\n?")
 
 
 class SheetCell(Protocol):
@@ -18,18 +21,23 @@ def show_cell(cell: SheetCell) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return re.sub(r"(_x000D_|\r)\n?", "\n", value)
+        return LINE_BREAK.sub("\n", value)
     if isinstance(value, bool):
         return str(value).upper()
-    # [$€-407] is a currency sign; other brackets hold colours and locales, and _ and * pad.
-    style = re.sub(r"\[\$([^\]-]*)[^\]]*\]", r'"\1"', cell.number_format or "General")
-    style = re.sub(r'("[^"]*"|\\.)|\[[^\]]*\]|[_*].', lambda match: match[1] or "", style)
+    style = plain_style(cell.number_format or "General")
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if "s" in style.lower() else "")
     if isinstance(value, datetime.date | datetime.time):
         return show_date(value, style.split(";")[0])
     return show_number(value, style.split(";"))
+
+
+@lru_cache
+def plain_style(style: str) -> str:
+    """[$€-407] is a currency sign; other brackets hold colours and locales, and _ and * pad."""
+    style = re.sub(r"\[\$([^\]-]*)[^\]]*\]", r'"\1"', style)
+    return re.sub(r'("[^"]*"|\\.)|\[[^\]]*\]|[_*].', lambda match: match[1] or "", style)
 
 
 def show_number(value: float, styles: list[str]) -> str:
