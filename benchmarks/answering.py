@@ -38,7 +38,7 @@ def continuously(model: PreTrainedModel, prompts: list[list[int]], cap: int) -> 
     decoding = GenerationConfig(
         max_new_tokens=cap, eos_token_id=model.generation_config.eos_token_id, **GREEDY
     )
-    # Small pages let it share a short prefix. Its other settings were the fastest of those tried.
+    # Small pages let it share a short prefix.
     batching = ContinuousBatchingConfig(page_size=16, num_blocks=2048, max_batch_tokens=512)
     outputs = model.generate_batch(prompts, decoding, batching, progress_bar=False)
     return [each.generated_tokens for each in outputs.values()]

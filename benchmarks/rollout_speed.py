@@ -5,7 +5,6 @@ python -m benchmarks.rollout_speed ROWS.jsonl [--answers 16] [--tokens 96] [--bf
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 from transformers import Trainer
@@ -14,6 +13,7 @@ from notebook_builder import Recipe, build
 from notebook_builder.recipe.goals import with_goal
 from tests.support.kernel import Kernel
 
+from . import stage_clock
 from .gpu.notebook_process import child_environment
 from .yardstick import BF16, CHAT
 
@@ -33,16 +33,15 @@ plain = GRPOTrainer(
 
 
 def time_step(trainer: Trainer) -> dict[str, float]:
-    from . import stage_clock
-
+    """Generating, the rewards and the gradients. Saving and the optimizer's update are left out."""
     stage_clock.count_as("generate", trainer, "_generate")
-    stage_clock.switch("learn")
+    stage_clock.count_as("learn", trainer, "training_step")
+    stage_clock.count_imports()
     stage_clock.SECONDS.clear()
-    start = time.process_time()
     trainer.train()
-    stage_clock.switch("between cells")
     [logged] = [each for each in trainer.state.log_history if "completions/mean_length" in each]
-    seconds = {"step": time.process_time() - start, "generating": stage_clock.SECONDS["generate"]}
+    generating, learning = stage_clock.SECONDS["generate"], stage_clock.SECONDS["learn"]
+    seconds = {"step": generating + learning, "generating": generating, "learning": learning}
     return seconds | {"tokens an answer": logged["completions/mean_length"]}
 
 
