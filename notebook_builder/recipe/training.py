@@ -94,7 +94,7 @@ class TrainingOptions(Section):
         "Each is used where it pays, and is checked against the plain path before training. float16_matmuls is "
         "for models that a T4 runs in float32, and has not run on their real weights.",
         expert=True,
-        methods=("sft", "dpo", "kto"),
+        methods=("sft", "dpo", "kto", "grpo", "rloo"),
     )
     mixed_precision: Literal["auto", "fp16", "bf16", "none"] = option(
         "auto",

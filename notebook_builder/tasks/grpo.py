@@ -58,4 +58,5 @@ TASK = Task(
         NO_FSDP,
         *CAUSAL_ADAPTERS,
     ),
+    speedups=("fused_norm", "lean_adapter"),
 )
