@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from notebook_builder.data.records import count_of
-from notebook_builder.plan.checks.fit import fit_is_known
 from notebook_builder.plan.plan import Plan
 from notebook_builder.plan.waiting import whole_minutes
 from notebook_builder.render.view import describe_minutes
@@ -21,7 +20,7 @@ def refusal_panel(errors: int) -> Markup:
 
 def verdict_panel(plan: Plan) -> Markup:
     memory, gpu = plan.memory, plan.gpu
-    if not fit_is_known(plan):
+    if not plan.fit_is_known:
         detail = "The model's size could not be read. The notebook checks the fit."
         return VERDICT.format("unsure", f"Unknown whether it fits the {gpu.name}", detail) + _alerts(plan)
     if gpu.is_cpu:
@@ -51,7 +50,7 @@ def _alerts(plan: Plan) -> Markup:
 
 
 def memory_panel(plan: Plan) -> Markup:
-    if not fit_is_known(plan):  # Each figure would be that of a model which was made up.
+    if not plan.fit_is_known:  # Each figure would be that of a model which was made up.
         return Markup()
     extra = plan.recipe.training.extra_minutes
     figures = {

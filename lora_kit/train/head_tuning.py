@@ -15,8 +15,8 @@ from .brief_runs import Weights, copy_weights, restore_weights
 from .heads import add_to_head, last_layer, rescale_head, set_head
 from .label_noise import MIN_LABEL_ROWS, find_wrong_labels
 from .linear_probe import Layer, LinearProbe, by_label
+from .schedule import MAX_HEAD_VALIDATION_ROWS, MIN_HEAD_VALIDATION_ROWS
 
-MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 10, 1000
 MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
 MAX_PROBE_WORK = 2 * 10**9  # Rows times the head's weights.
 START_SCALE = 0.6  # Of the probe's logits. At full size it leaves training too little to learn.
@@ -39,10 +39,10 @@ def choose_validation(texts: Sequence[tuple[str, ...]], wanted: torch.Tensor) ->
     present = torch.nn.functional.one_hot(wanted) if wanted.ndim == 1 else wanted
     rare, copies = present[:, present.sum(0) < MIN_LABEL_ROWS].any(1), Counter(texts)
     free = [at for at in by_label(wanted).tolist() if not rare[at] and copies[texts[at]] == 1]
-    every = max(10, len(free) // MAX_VALIDATION_ROWS)
+    every = max(10, len(free) // MAX_HEAD_VALIDATION_ROWS)
     chosen = torch.zeros(len(texts), dtype=torch.bool)
     chosen[free[every // 2 :: every]] = True
-    return chosen & (chosen.sum() >= MIN_VALIDATION_ROWS)
+    return chosen & (chosen.sum() >= MIN_HEAD_VALIDATION_ROWS)
 
 
 def is_strong(logits: torch.Tensor, wanted: torch.Tensor) -> bool:

@@ -22,6 +22,7 @@ STEPS_PER_LABEL = 6
 TRIAL_FACTORS = (0.3, 1, 3)  # Where learning rates are tried: the multiples of the planned one.
 TRIAL_STEPS = 30
 MIN_VALIDATION_ROWS, MAX_VALIDATION_ROWS = 16, 64
+MIN_HEAD_VALIDATION_ROWS, MAX_HEAD_VALIDATION_ROWS = 10, 1000  # A head answers quickly.
 LAST_PASS_SHARE = 1 / 3  # The most that it adds to the training.
 MAX_LAST_PASSES = 8
 CROSS_VALIDATION_FOLDS = 3  # Of the training rows. The held-out rows are one more.

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from ..catalog.model_facts import ModelFacts
+from ..catalog.model_facts import ModelFacts, size_from_name
 from ..recipe import Problem
 from ..recipe.documents import Origin
 from .arguments import Setting, library_arguments
@@ -105,6 +106,13 @@ class Plan(Draft):
     def writer_run(self) -> RunShape | None:
         return self.writing and self.writing.run
 
+    @property
+    def fit_is_known(self) -> bool:
+        """Without its config, a model's name can show that it is too large, but not that it is small enough."""
+        if self.model.known:
+            return True
+        return not (self.memory.fits or self.gpu.is_cpu) and bool(size_from_name(Path(self.model.id).name))
+
     def to_dict(self) -> dict[str, Any]:
         memory, selection = self.memory, self.data.selection
         return {
@@ -114,7 +122,7 @@ class Plan(Draft):
                 "allocated_gib": round(memory.allocated_gib, 3),
                 "peak_gib": round(memory.peak_gib, 3),
                 "capacity_gib": memory.capacity_gib,
-                "fits": memory.fits,
+                "fits": memory.fits if self.fit_is_known else None,
                 "modelled": memory.modelled,
                 "parts": {label: round(size, 3) for label, size in memory.parts.items()},
             },

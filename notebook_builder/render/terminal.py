@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..plan.checks.fit import fit_is_known
 from ..plan.plan import Plan
 from ..plan.waiting import whole_minutes
 from .literals import one_line
@@ -38,7 +37,7 @@ def _overview(plan: Plan) -> Iterator[str]:
 def _memory(plan: Plan) -> Iterator[str]:
     memory = plan.memory
     fit = "fits" if memory.fits else "does not fit"
-    fit = fit if fit_is_known(plan) else "a guess, so it is unknown whether the model fits"
+    fit = fit if plan.fit_is_known else "a guess, so it is unknown whether the model fits"
     verdict = f"of the {plan.gpu.name}'s {memory.capacity_gib:.1f}: {fit}"
     yield f"Memory    {memory.peak_gib:.1f} GiB {'' if plan.gpu.is_cpu else verdict}"
     for label, size in memory.parts.items():

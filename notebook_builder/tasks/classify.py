@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lora_kit.io.label_names import parse_labels
-from lora_kit.train.schedule import choose_rate, steps_for_head
+from lora_kit.train.schedule import MIN_HEAD_VALIDATION_ROWS, choose_rate, steps_for_head
 
 from ..catalog.model_facts import ModelFacts, with_outputs
 from ..data.encoding import Encoding, TaskEncoder
@@ -81,7 +81,7 @@ def rows_with_targets(data: DataFacts, recipe: Recipe, encoder: bool = False) ->
         needs=steps_for_head(workload.count, encoder, head.problem_type),
         learning_rate=_learning_rate,
         rate_scale=1 if encoder else 0.5,
-        validates=head.problem_type != "regression",
+        validates=head.problem_type != "regression" and workload.count >= 10 * MIN_HEAD_VALIDATION_ROWS,
         own_validation=head.problem_type != "regression",
         last_pass=True,
         chats=False,

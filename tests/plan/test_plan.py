@@ -259,3 +259,7 @@ def test_max_length_also_holds_the_evaluation_rows(tmp_path):
     assert plan.value("training.max_length") >= plan.data.lengths.evaluation.longest > 400
     [error] = check(recipe_of(given, {"training.max_length": 128})).errors
     assert error.code == "evaluation_rows_cut" and "1 of 1" in error.message
+
+
+def test_the_fit_of_a_model_of_unknown_size_is_not_claimed():
+    assert check(Recipe().override({"model.id": "nobody/unheard-of"})).to_dict()["memory"]["fits"] is None

@@ -3,23 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 from ...catalog.gpus import catalog_gpus, look_up_gpu
-from ...catalog.model_facts import ModelFacts, size_from_name
+from ...catalog.model_facts import ModelFacts
 from ...problems import notice, warning
 from ...recipe import OPTIONS, Fix, Problem
 from ..auto_values import choose_values
 from ..decision import Decision
 from ..plan import Plan
 from .outputs import ONE_T4
-
-
-def fit_is_known(plan: Plan) -> bool:
-    """Without its config, a model's name can show that it is too large, but not that it is small enough."""
-    if plan.model.known:
-        return True
-    return not (plan.memory.fits or plan.gpu.is_cpu) and bool(size_from_name(Path(plan.model.id).name))
 
 
 def check_memory(plan: Plan, other_models: Iterable[ModelFacts]) -> Iterator[Problem]:
