@@ -435,7 +435,8 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     kernel.use()
     assert kernel.value("[tokenizer.padding_side, tokenizer.pad_token]") == ["left", "<|im_end|>"]
     left = {path.name for path in (tmp_path / "deep/é x").iterdir()}
-    assert left == {"adapter", "predictions.csv", "report.json", "run.json", ".lock", "tensorboard"}
+    hidden = {".lock", ".measured-before.json"}
+    assert left == {"adapter", "predictions.csv", "report.json", "run.json", "tensorboard", *hidden}
 
 
 @pytest.mark.parametrize(
