@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from notebook_builder.recipe.inputs import ENCODER
+from notebook_builder.recipe.inputs import EMBEDDER, ENCODER
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 
+from .search_steps import look_up, search
 from .steps import (
     classify,
     hold_to_estimate,
@@ -29,6 +30,11 @@ FOUR_AT_ONCE = {
 }
 RECEIPTS = {"data.source": "sample-receipts.zip", "data.eval_source": ""}
 DICTATION = {"data.source": "sample-dictation.zip", "data.eval_source": "", "media.language": "en"}
+EMBED = {
+    "method": "embed",
+    "training.gradient_accumulation_steps": 1,
+}  # The trainer then has the planned batch.
+LOOKUP = {"data.source": "sample-manual.md", "data.eval_source": "", "documents.learn": "lookup"}
 LONG_OPENING = {"data.system_prompt": "the is of you and my I a " * 40}
 # What each speed-up needs in order to be used. The large model has no room to keep a long row's layers.
 SPEEDUPS: dict[str, tuple[str, Mapping[str, object]]] = {
@@ -53,6 +59,9 @@ CASES = {
     "classify-decoder": Case(
         "classify", "small", {"method": "classify", "quantization.mode": "4bit"}, classify, words=20
     ),
+    "embed-encoder": Case("search", EMBEDDER, EMBED, search, words=20),
+    "embed-decoder": Case("search", "small", {**EMBED, "quantization.mode": "4bit"}, search, words=20),
+    "lookup": Case("search", "small", LOOKUP, look_up),
     "images": Case("media", VISION_MODEL, RECEIPTS, on_media),
     "images-tower": Case("media", VISION_MODEL, {**RECEIPTS, "media.train": "tower"}, on_media),
     "speech": Case("media", SPEECH_MODEL, DICTATION, on_clips),

@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 from ..evaluate.answers import generate_answers, until_stop
 from ..export.spreadsheets import write_csv
 from ..io.answer_kinds import after_thinking
+from ..io.rows import sample_rows
 from ..io.types import Message, Row
 from ..tokens.encoders import ExchangeEncoder
 from ..tokens.shipped_tokenizer import load_tokenizer
@@ -50,14 +51,16 @@ def write_questions(
     count: int,
     folder: Path,
     seed: int,
+    max_sentences: int | None = None,
 ) -> Path:
-    """Have a model write questions about each sentence, and return questions.csv.
+    """Have a model write questions about each sentence, or a sample of `max_sentences`, and return questions.csv.
 
     One that is there for the same passages and settings is used as it stands.
     """
     sentences = [
         (passage, sentence) for passage in passages for sentence in split_statements(passage["text"])
     ]
+    sentences = sample_rows(sentences, max_sentences, seed)
     asked = json.dumps([writing_prompt(*each, count) for each in sentences])
     key = hashlib.sha256(f"{writer_id} {seed} {asked}".encode()).hexdigest()[:12]
     path, journal = switch_questions(folder, key), folder / f".questions-{key}.jsonl"

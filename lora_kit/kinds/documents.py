@@ -1,5 +1,6 @@
 """Documents to answer questions about: their passages, or the questions that were written about them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from ..io.notes import Level, Note, count_of, some_names
 from ..io.table import Progress, Table
 from ..io.types import Record, Row, RowMapping
 from .dataset import Dataset, DocumentFacts
-from .holding_out import NO_COMPARISON, Parts, choose_wordings, shuffled
+from .holding_out import MAX_HELD_OUT, NO_COMPARISON, Parts, choose_wordings, shuffled
 from .kind import Kind
 from .queries import QUERIES
 from .text import TEXT
@@ -43,11 +44,28 @@ class Documents(Kind):
         return TEXT.as_record(row) if "text" in row else row
 
 
+class LookedUp(Documents):
+    def hold_out(self, rows: list[Row], seed: int, answers: str) -> Parts:
+        """A quarter, by whole passages: the model is to read a fact, and not to remember it."""
+        rows, held_out = shuffled(rows, seed), set[str | None]()
+        sizes = Counter(row.get("source_text") for row in rows)
+        for passage in list(sizes)[1:]:
+            if sum(sizes[each] for each in held_out) < min(len(rows) // 4, MAX_HELD_OUT):
+                held_out.add(passage)
+        if not held_out:
+            print(f"All questions are about one passage, so none are held out. {NO_COMPARISON}")
+        training = [row for row in rows if row.get("source_text") not in held_out]
+        return training, [row for row in rows if row.get("source_text") in held_out]
+
+
 DOCUMENTS = Documents("documents", ("passages", "messages"), may_have_labels=False)
+LOOKUP = LookedUp("lookup", DOCUMENTS.shapes, may_have_labels=False)
 
 
 def expect_passages(dataset: Dataset) -> None:
-    dataset.shape = "passages" if dataset.options.kind in (DOCUMENTS.name, QUERIES.name) else "text"
+    dataset.shape = (
+        "passages" if dataset.options.kind in (DOCUMENTS.name, LOOKUP.name, QUERIES.name) else "text"
+    )
     dataset.mapping = "from_text", {"column": "text"}
     dataset.unit, dataset.passage_tokens = "passage", dataset.options.passage_tokens
 

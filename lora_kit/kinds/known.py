@@ -1,7 +1,7 @@
 """The kinds of data, by name and by the rows that they hold."""
 
 from .dataset import Dataset
-from .documents import DOCUMENTS
+from .documents import DOCUMENTS, LOOKUP
 from .kind import CHATS, CHATS_OR_TEXT, Kind
 from .labelled_texts import LABELLED_TEXTS
 from .media import AUDIO, IMAGES
@@ -22,6 +22,7 @@ KINDS: dict[str, Kind] = {
         IMAGES,
         AUDIO,
         DOCUMENTS,
+        LOOKUP,
         QUERIES,
         CORPUS,
     )

@@ -1,6 +1,7 @@
 """Passages with their vectors, searched by meaning and by BM25."""
 
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,8 @@ from .passages import Hit, Passage
 
 QUERIES_AT_ONCE = 64
 PIECES_AT_ONCE = 20_000  # Until a call ends, its vectors stay on the GPU.
+
+logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
 
 
 class Index:
@@ -74,16 +77,15 @@ class Index:
     def search(
         self, queries: Sequence[str], vectors: torch.Tensor, count: int, bm25_weight: float = 0
     ) -> Iterator[list[Hit]]:
-        """The best passages for each query. A hit's score is its cosine similarity, whatever BM25's weight."""
+        """The best passages for each query. Without BM25, a hit's score is its cosine similarity."""
         for at in range(0, len(queries), QUERIES_AT_ONCE):
-            scores = similarities = self.similarities(vectors[at : at + QUERIES_AT_ONCE])
+            scores = self.similarities(vectors[at : at + QUERIES_AT_ONCE])
             if bm25_weight:
                 by_words = self.word_scores(queries[at : at + QUERIES_AT_ONCE])
-                scores = torch.lerp(standardised(similarities), standardised(by_words), bm25_weight)
-            for own, best in zip(
-                similarities, scores.topk(min(count, len(self.passages))).indices, strict=True
-            ):
-                yield [self.passages[place].scored(own[place].item()) for place in best.tolist()]
+                scores = torch.lerp(standardised(scores), standardised(by_words), bm25_weight)
+            best = scores.topk(min(count, len(self.passages)))
+            for values, places in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+                yield [self.passages[at].scored(score) for score, at in zip(values, places, strict=True)]
 
     def save(self, path: Path) -> None:
         texts = bytearray(json.dumps({"made_by": self.made_by, "passages": self.passages}).encode())

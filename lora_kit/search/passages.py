@@ -1,5 +1,6 @@
 """The passages that are searched, and which of them answer which query."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -22,8 +23,10 @@ class Passage(NamedTuple):
         return ", ".join(filter(None, (self.document, self.section)))
 
     @property
-    def title(self) -> str:
-        return self.section or PurePath(self.document).stem
+    def with_title(self) -> str:
+        """As a model reads it: its headings on one line, or else its document's name, and then its text."""
+        body = re.sub(r"\A(#{1,6} .*\n+)+", "", self.text) if self.section else self.text
+        return f"{self.section or PurePath(self.document).stem}\n{body}".lstrip()
 
     @property
     def searched_text(self) -> str:

@@ -5,6 +5,10 @@ from pathlib import PurePath
 
 PIECE_TOKENS = 256  # One vector blurs a longer text, so that is searched in pieces.
 PASSAGE_TOKENS = 192  # Of a document's passage. With its headings, it is one piece.
+WRITTEN_SENTENCES = 3000  # For an embedding model, queries are written about at most so many.
+# Reading is a skill, so a sample of the documents' sentences is enough to write questions about.
+LOOKUP_SENTENCES, LOOKUP_QUESTIONS = 150, 2
+STEPS_FOR_READING = {"steps": 40, "most_epochs": 2}
 USUAL_RATE = 3.5e-4  # At a hidden size of 2,048 and an alpha of 32.
 # By a model's name, where only its card states them.
 CARD_PREFIXES = {

@@ -30,6 +30,7 @@ from ..search.embedders import embed_texts, room_for_text, split_text, wrap_mode
 from ..search.index import Index
 from ..search.negatives import mine_negatives
 from ..search.settings import PIECE_TOKENS, steps_for_search
+from ..tokens.replanning import read_context
 from ..train.callbacks import RecordProgress
 from ..train.files import atomic_write, write_json
 from ..train.models import evaluating
@@ -133,8 +134,7 @@ class SearchTask(Task[Pair]):
     @property
     def reading_limit(self) -> int:
         """Passages that are added later may be longer than any that was trained on."""
-        context = self.choose(self.training).budget["context"]
-        return min(context, max(self.max_length, PIECE_TOKENS))
+        return min(read_context(self.env.model_id, self.env.revision), max(self.max_length, PIECE_TOKENS))
 
     def embedder(self, model: PreTrainedModel) -> SentenceTransformer:
         """A SentenceTransformer around the model, with its own pooling and prefixes."""

@@ -12,11 +12,11 @@ class DocumentOptions(Section):
     group = "documents"
     methods = ("sft", "embed")
 
-    learn: Literal["text", "questions"] = option(
+    learn: Literal["text", "lookup", "questions"] = option(
         "text",
         "Learn from documents",
-        "Their text teaches their style and terms. With questions, a model first writes question and answer "
-        "pairs from them, and training on those teaches it to answer.",
+        "Their text teaches their style and terms. With lookup, the model finds passages and answers from them. "
+        "With questions, it learns the facts by heart, from pairs that a model writes, and needs no search.",
         by_method={"embed": "questions"},
     )
     writer: str = option(
@@ -25,7 +25,7 @@ class DocumentOptions(Section):
         "Left empty, the model that is trained. A larger one writes better pairs, and is freed before training.",
         pattern=(f"|{PLACE}", "a Hub id or a folder"),
         by_method={"embed": SMALL_MODEL},
-        applies=WITH_QUESTIONS,
+        applies=("documents.learn", ("lookup", "questions")),
     )
     questions: int = option(
         4,

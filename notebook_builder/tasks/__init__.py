@@ -28,6 +28,7 @@ from . import (
     grpo,
     images,
     kto,
+    lookup,
     questions,
     reward,
     rloo,
@@ -39,7 +40,7 @@ from ._reward_checks import try_rewards as try_rewards
 from ._shape_checks import check_shape
 
 GENERAL = {file.TASK.method: file.TASK for file in (sft, dpo, kto, grpo, rloo, reward, classify, embed)}
-SPECIAL = (seq2seq, classify_encoder, classify_images, images, speech, questions)
+SPECIAL = (seq2seq, classify_encoder, classify_images, images, speech, questions, lookup)
 TASKS = (*GENERAL.values(), *(file.TASK for file in SPECIAL))
 # What the catalog of data sets calls each shape.
 DATASET_USES = {"messages": "sft", "preference": "preference", "labels": "kto", "prompts": "grpo"}
@@ -92,7 +93,15 @@ def choose_task(recipe: Recipe, model: ModelFacts | None = None, progress: Progr
     """As `find_task`. It reads the data only for a model such as Gemma, which takes text alone or with images."""
     if model and model.image_encoder and recipe.method == "sft":  # The Images goal's method; see `as_chosen`.
         return classify_images.TASK
-    task = find_task(recipe.method, model, "passages" if recipe.documents.learn == "questions" else None)
+    task = find_task(recipe.method, model, None if recipe.documents.learn == "text" else "passages")
+    if task is questions.TASK and recipe.documents.learn == "lookup":
+        # Questions that are written already come without their documents, so they can only be learned.
+        source = load_source(recipe.data, data_needs(lookup.TASK, recipe), progress=progress)
+        return (
+            task
+            if source.shape == "messages" or (source.kind != "file" and not source.shape)
+            else lookup.TASK
+        )
     if task is not sft.TASK or not (model and model.vision):
         return task
     shape = load_source(recipe.data, data_needs(task, recipe, model), progress=progress).shape
@@ -129,7 +138,7 @@ def models_for(task: Task, recipe: Recipe) -> Iterator[ModelFacts]:
     """The catalog's models that the same task would train."""
     shape = data_needs(task, recipe).shapes[0]
     for model in (*catalog_models(), *catalog_encoders(), *catalog_media_models()):
-        if find_task(task.method, model, shape) is task:
+        if find_task(task.method, model, shape) is (questions.TASK if task is lookup.TASK else task):
             yield model
 
 

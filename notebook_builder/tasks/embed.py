@@ -6,7 +6,13 @@ from functools import lru_cache, partial
 
 from lora_kit.io.types import Row
 from lora_kit.search.passages import FEW_PASSAGES, MIN_PASSAGES, collect_passages, describe_few_passages
-from lora_kit.search.settings import PASSAGE_TOKENS, PIECE_TOKENS, USUAL_RATE, steps_for_search
+from lora_kit.search.settings import (
+    PASSAGE_TOKENS,
+    PIECE_TOKENS,
+    USUAL_RATE,
+    WRITTEN_SENTENCES,
+    steps_for_search,
+)
 
 from ..catalog.model_facts import ModelFacts
 from ..data.encoding import TaskEncoder
@@ -32,10 +38,8 @@ MAX_MERGED_PARAMETERS = 1_000_000_000  # It is merged in memory, in float32.
 
 
 def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
-    length = recipe.documents.passage_length
-    tokens = length if isinstance(length, int) else PASSAGE_TOKENS
-    return DataNeeds(
-        ("queries", "passages"), evaluation_rows=5000, passage_tokens=tokens, wants_passages=True
+    return questions.needs_passages(recipe, ("queries", "passages"), PASSAGE_TOKENS)._replace(
+        evaluation_rows=5000
     )
 
 
@@ -46,7 +50,7 @@ def _learning_rate(steps: int, scale: float) -> Choice:
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     workload = workload_of_rows(data)
     if data.selection.train.shape == "passages":
-        writing, count = questions.plan_writing(data.selection, recipe)
+        writing, count = questions.plan_writing(data.selection, recipe.documents.questions, WRITTEN_SENTENCES)
         workload = replace(workload, count=count, final=False, writing=writing)
     limit = recipe.training.max_length if isinstance(recipe.training.max_length, int) else PIECE_TOKENS
     return replace(
@@ -89,7 +93,12 @@ def _check_lengths(plan: Draft) -> Iterator[Problem]:
 
 def _check_options(plan: Draft) -> Iterator[Problem]:
     recipe = plan.recipe
-    if plan.writing and not recipe.documents.writer:
+    if plan.writing and recipe.documents.learn != "questions":
+        message = "An embedding model learns documents from the questions that are written about them."
+        yield error(
+            UNSUPPORTED, "documents.learn", message, Fix("Write questions", {"documents.learn": "questions"})
+        )
+    elif plan.writing and not recipe.documents.writer:
         message = "An embedding model cannot write queries about documents. Name a chat model."
         usual = Fix(
             "Use the usual writer", {questions.WRITER: OPTIONS[questions.WRITER].default_for("embed")}

@@ -39,10 +39,14 @@ SMALL_WRITER = 1_000_000_000
 PASSAGE_TOKENS = 256  # Short, since the writer reads the passage again for each of its sentences.
 
 
-def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+def needs_passages(recipe: Recipe, shapes: tuple[Shape, ...], usual_tokens: int) -> DataNeeds:
     length = recipe.documents.passage_length
-    tokens = length if isinstance(length, int) else PASSAGE_TOKENS
-    return DataNeeds(("passages", "messages"), passage_tokens=tokens, wants_passages=True)
+    tokens = length if isinstance(length, int) else usual_tokens
+    return DataNeeds(shapes, passage_tokens=tokens, wants_passages=True)
+
+
+def _needs(recipe: Recipe, model: ModelFacts | None) -> DataNeeds:
+    return needs_passages(recipe, ("passages", "messages"), PASSAGE_TOKENS)
 
 
 class _PassageEncoder(TextEncoder):
@@ -75,17 +79,19 @@ def _writing(selection: Selection, count: int) -> Writing:
     )
 
 
-def plan_writing(selection: Selection, recipe: Recipe) -> tuple[Writing, int]:
-    """With the pairs that are likely to be kept."""
-    writing = _writing(selection, recipe.documents.questions)
-    return writing, max(1, round(writing.sentences * recipe.documents.questions * KEPT_SHARE))
+def plan_writing(selection: Selection, count: int, max_sentences: int | None = None) -> tuple[Writing, int]:
+    """For `count` questions a sentence. With the pairs that are likely to be kept."""
+    writing = _writing(selection, count)
+    sentences = min(writing.sentences, max_sentences or writing.sentences)
+    writing = writing._replace(sentences=sentences, questions=count, limit=max_sentences)
+    return writing, max(1, round(writing.sentences * count * KEPT_SHARE))
 
 
 def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     if data.selection.train.shape != "passages":
         workload = workload_of_rows(data)
     else:
-        writing, count = plan_writing(data.selection, recipe)
+        writing, count = plan_writing(data.selection, recipe.documents.questions)
         workload = Workload(list(PAIR_LENGTHS), count, split=False, final=False, may_share=True)
         workload = replace(workload, writing=writing, extras=("private_file",))  # To read questions.csv.
     workload = with_answers(workload, AnswerFacts("facts", steps_for_facts(workload.count)))
@@ -97,6 +103,11 @@ def check_documents(plan: Draft) -> Iterator[Problem]:
     if selection.evaluation and selection.evaluation.shape == "passages":
         message = "Measuring needs questions with their answers, such as a CSV file, and these are documents."
         yield error("evaluation_needs_questions", "data.eval_source", message, reset("data.eval_source"))
+    if plan.recipe.documents.learn == "lookup" and plan.workload.answers and not writing:
+        message = (
+            "These are questions with their answers, so they are learned. Only documents can be looked up."
+        )
+        yield notice("nothing_to_look_up", "documents.learn", message)
     if writing and not writing.sentences:
         yield error("no_sentences", "data.source", "The documents hold no sentence to ask about.")
 

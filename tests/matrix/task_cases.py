@@ -1,20 +1,24 @@
-"""The matrix of the tasks with other models or other rows: classifying, pictures, speech and documents."""
+"""The matrix of the tasks with other models or other rows: classifying, pictures, speech, documents and search."""
 
 from tests.matrix import cases
 from tests.matrix.cases import Rule
 from tests.matrix.pairwise import cover
 from tests.support.documents import as_markdown, sections
 from tests.support.samples import pairs, recipe_of, write_rows
+from tests.support.search import catalogue
 from tests.support.tiny_media import colour_folders, tones, write_zip
 
 SEEING = ["smolvlm", "gemma3_vision", "gemma4", "qwen3_vl"]
 MEDIA, HEADS = [*SEEING, "whisper"], ["bert", "classify"]
+EMBEDDERS = ["embed_bert", "embed"]
 TASKS = {
     **{family: {"media.resolution": 64} for family in SEEING},
     "whisper": {},
     **{name: {"method": "classify"} for name in HEADS},
     "documents": {"documents.passage_length": 60},
     "questions": {"documents.learn": "questions"},
+    "lookup": {"documents.learn": "lookup"},
+    **{name: {"method": "embed"} for name in EMBEDDERS},
 }
 SHARED = ("quantization", "lora", "export", "optimizer", "scheduler", "precision", "checkpointing")
 DIMENSIONS = {
@@ -38,8 +42,10 @@ RULES = {
     "ollama and media": Rule("text models only", {"export": ["ollama"], "task": MEDIA}),
     "ollama and heads": Rule("cannot hold a classification head", {"export": ["ollama"], "task": HEADS}),
     "ollama and plain text": Rule("trains no chat format", {"export": ["ollama"], "task": ["documents"]}),
+    "ollama and embedders": Rule("chat models only", {"export": ["ollama"], "task": EMBEDDERS}),
+    "ollama and lookup": Rule("cannot look the documents up", {"export": ["ollama"], "task": ["lookup"]}),
     "no lm_head": Rule(
-        "has no lm_head|no module named", {"lora": ["saved head"], "task": [*HEADS, "whisper"]}
+        "has no lm_head|no module named", {"lora": ["saved head"], "task": [*HEADS, *EMBEDDERS, "whisper"]}
     ),
     "a head starts afresh": Rule("starts from the model itself", {"lora": ["continued"], "task": HEADS}),
     "a frozen tower has frozen biases": Rule(
@@ -60,6 +66,8 @@ def rules_against(case):
 def write_data(task, folder):
     if task in MEDIA:
         return write_zip(folder / "data.zip", tones(20) if task == "whisper" else colour_folders(21))
+    if task in EMBEDDERS:
+        return write_rows(folder / "rows.jsonl", catalogue()[::4])
     if task in HEADS:
         return write_rows(folder / "rows.jsonl", pairs(24))
     (folder / "manual.md").write_bytes(as_markdown(sections(6, paragraphs=1)))
@@ -70,7 +78,7 @@ def recipe_for(case, model, folder, earlier=None):
     """`earlier` makes an adapter for this task, for the case that continues one."""
     short_run = cases.SHORT_RUN | {"model.id": model, "data.source": write_data(case["task"], folder)}
     particular = {"hardware.gpu": "L4"} if case["precision"] == "bf16" else {}
-    if case["lora"] == "attention" and case["task"] == "bert":
+    if case["lora"] == "attention" and case["task"].endswith("bert"):
         particular["lora.target_modules"] = ["query", "value"]
     if case["lora"] == "continued":
         particular["model.adapter"] = earlier(case["task"])

@@ -54,6 +54,7 @@ SUITED = {
     "grpo": ["prompts", "columns"],
 }
 SUITED |= {"dpo": ["preference"], "reward": ["preference"], "rloo": SUITED["grpo"], "classify": ["columns"]}
+SUITED |= {"embed": ["columns", "messages"]}
 
 
 def random_value(generator, option):
@@ -105,7 +106,9 @@ def random_recipe(generator, models, folder):
     """Taking the form's own fixes, as a user would, lets unusual recipes through too."""
     method, share = generator.choice(OPTIONS["method"].words), generator.choice([0.05, 0.15, 0.3])
     changes = {option.key: random_value(generator, option) for option in DRAWN if generator.random() < share}
-    models = [*models, [model.id for model in catalog_encoders()]] if method == "classify" else models
+    models = (
+        [*models, [model.id for model in catalog_encoders()]] if method in ("classify", "embed") else models
+    )
     chosen = {"method": method, "model.id": generator.choice(generator.choice(models))}
     recipe = recipe_of(changes, chosen, random_rows(generator, method, folder))
     for _ in range(5):

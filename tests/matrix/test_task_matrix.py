@@ -14,6 +14,7 @@ from tests.matrix.cases import name_of
 from tests.matrix.pairwise import all_pairs, pairs_of
 from tests.matrix.task_cases import (
     DIMENSIONS,
+    EMBEDDERS,
     EXECUTED,
     PLAIN,
     REFUSED_PAIRS,
@@ -24,16 +25,19 @@ from tests.matrix.task_cases import (
 )
 from tests.matrix.test_matrix import MOVED, WATCH
 from tests.support.documents import SCRIPTED_WRITER
+from tests.support.search import stock_search_models
 from tests.support.tiny_encoders import make_tiny_encoder
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("offline")]
 
 
 @pytest.fixture(scope="module")
-def model_of(tiny, tiny_media, tmp_path_factory):
+def model_of(tiny, tiny_media, hub, tmp_path_factory):
+    stock_search_models(hub, tmp_path_factory.mktemp("search"))
+
     @cache
     def make(task):
-        if task == "bert":
+        if task.endswith("bert"):
             return str(make_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert"))
         return tiny_media(task) if task in (*SEEING, "whisper") else tiny("qwen3")
 
@@ -77,18 +81,24 @@ def test_it_runs_to_the_end_and_leaves_what_was_trained(case, kernels, hub, mode
     with kernels.kernel(tmp_path) as kernel:
         load(kernel, notebook, tmp_path)
         kernel.execute(WATCH)
+        if case["task"] == "lookup":  # A random model gains nothing, and its training would be undone.
+            kernel.cells["tokens"] += (
+                "\nkit.LookupTask.remember_start = lambda self, model, before: setattr(self, 'before', before)"
+            )
+        score = {"lookup": "fact_recall", **dict.fromkeys(EMBEDDERS, "ndcg_at_10")}.get(case["task"], "loss")
         for name in kernel.cells:
             shown = kernel.run(name)
             if name == "train":
                 assert sum(moved := kernel.value(MOVED)) > len(moved) / 3
             if name == "merge" and notebook.plan.value("quantization.mode") == "none":
-                losses = re.search(r"loss: ([\d.]+) merged, ([\d.]+) with the adapter", shown).groups()
+                losses = re.search(rf"{score}: ([\d.]+) merged, ([\d.]+) with the adapter", shown).groups()
                 assert float(losses[0]) == pytest.approx(float(losses[1]), rel=0.02, abs=0.01)
         report = json.loads((tmp_path / "out/report.json").read_text())
+        # Of the adapter that “Use it” has loaded from its files.
         saved = kernel.value(
-            "task.measure(model).loss"
-        )  # Of the adapter that “Use it” has loaded from its files.
-    assert saved == pytest.approx(report["after"]["loss"], rel=0.02, abs=0.01)
+            f"{{each.name: each for each in METRICS}}[{score!r}].compute(task.measure(model))"
+        )
+    assert saved == pytest.approx(report["after"][score], rel=0.02, abs=0.01)
     assert (report["steps"], report["finished"]) == (3, True)
     if case["export"] == "hub":
         assert "adapter_model.safetensors" in hub.files(f"ada/{notebook.plan.recipe.output.hub_model_id}")

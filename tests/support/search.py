@@ -3,6 +3,7 @@
 import json
 from itertools import product
 
+from notebook_builder.tasks.lookup import RERANKERS
 from tests.support.tiny_encoders import make_tiny_encoder
 
 
@@ -32,3 +33,27 @@ def make_tiny_embedder(folder):
     ]
     (folder / "modules.json").write_text(json.dumps(modules))
     return str(folder)
+
+
+def make_search_models(folder):
+    """The folders of a tiny embedder and a tiny reranker."""
+    from transformers import AutoModelForSequenceClassification, set_seed
+
+    embedder, reranker = (
+        make_tiny_embedder(folder / "embedder"),
+        make_tiny_encoder(folder / "reranker", "bert"),
+    )
+    set_seed(0)
+    scorer = AutoModelForSequenceClassification.from_pretrained(
+        reranker, num_labels=1, max_position_embeddings=512, ignore_mismatched_sizes=True
+    )
+    scorer.save_pretrained(reranker)
+    return embedder, str(reranker)
+
+
+def stock_search_models(hub, folder):
+    """Under the names of those that look passages up."""
+    models = make_search_models(folder)
+    for names in RERANKERS.items():
+        for name, model in zip(names, models, strict=True):
+            hub.add_model(name, model)

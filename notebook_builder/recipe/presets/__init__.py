@@ -73,7 +73,7 @@ PRESETS = {
         {
             "model.id": MEDIUM_MODEL,
             "data.source": "sample-manual.md",
-            "documents.learn": "questions",
+            "documents.learn": "lookup",
             **UNQUANTIZED_IF_IT_FITS,
         },
     ),

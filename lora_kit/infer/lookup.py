@@ -1,0 +1,90 @@
+"""The predictor that looks a question up in documents, and answers from what it finds."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import torch
+from peft import PeftModel
+from sentence_transformers import SentenceTransformer
+
+from ..documents.reading import DECLINING, NOT_IN_DOCUMENTS, likeliest_source, with_passages
+from ..evaluate.metric import Answer
+from ..io.types import Message, Row
+from ..media.store import MediaStore
+from ..search.index import Index
+from ..search.passages import Hit, Passage
+from ..search.reranking import BM25_WEIGHT, CANDIDATES, Retriever, near_best
+from .config import PredictorConfig
+from .indexed import PACKAGES, SETTINGS, IndexedPredictor
+from .responders import question_of
+from .text import TextPredictor
+
+
+class LookupPredictor(IndexedPredictor, TextPredictor):
+    """Answers from the documents and names the place. `search` gives the passages, and `add` takes more documents."""
+
+    packages = PACKAGES
+    bm25_weight = BM25_WEIGHT
+    retriever: Retriever
+    looks_up = True  # False where answering from memory did best.
+
+    @classmethod
+    def open(cls, model: PeftModel, config: PredictorConfig, adapter: Path, media: MediaStore | None) -> Self:
+        predictor, settings = (
+            super().open(model, config, adapter, media),
+            json.loads((adapter / SETTINGS).read_bytes()),
+        )
+        predictor.retriever = Retriever(settings["retriever"], str(model.device))
+        predictor.index, predictor.looks_up = (
+            Index(predictor.retriever.name),
+            settings["way"] != "from_memory",
+        )
+        return predictor
+
+    @property
+    def has_chat(self) -> bool:
+        return False
+
+    @contextmanager
+    def embedding(self) -> Iterator[SentenceTransformer]:
+        with torch.autocast(self.retriever.embedder.device.type, enabled=False):
+            yield self.retriever.embedder
+
+    def search(self, query: str, count: int = 5) -> list[Hit]:
+        """The best passages, the best first. None, if all are unrelated."""
+        return self.retriever.rerank(query, next(self.nearest([query], max(count, CANDIDATES))))[:count]
+
+    def find(self, questions: Sequence[str]) -> list[list[Passage]]:
+        """For each, the passages to answer from."""
+        both = zip(questions, self.nearest(questions, CANDIDATES), strict=True)
+        return [near_best(self.retriever.rerank(question, hits)) for question, hits in both]
+
+    def read(
+        self, rows: Sequence[Row], found: Sequence[list[Passage]], cap: int | None = None
+    ) -> list[Answer]:
+        """The model's own answers, without their sources."""
+        both = zip(rows, found, strict=True)
+        asked = [
+            with_passages(row, question_of(row), passages, "answer") for row, passages in both if passages
+        ]
+        written = iter(super().predict(asked, cap))
+        return [next(written) if passages else Answer(NOT_IN_DOCUMENTS) for passages in found]
+
+    def predict(self, rows: Sequence[Row], cap: int | None = None) -> list[Answer]:
+        if not self.looks_up:
+            return super().predict(rows, cap)
+        questions, answers = list(map(question_of, rows)), []
+        found = self.find(questions)
+        for question, passages, answer in zip(questions, found, self.read(rows, found, cap), strict=True):
+            if answer.text and not DECLINING.match(answer.text):
+                source = likeliest_source(passages, question, answer.text)
+                answer = answer._replace(text=f"{answer.text}\n\nSource: {source}")
+            answers.append(answer)
+        return answers
+
+    def reply(self, messages: list[Message]) -> str:
+        """Each question is looked up by itself."""
+        return self.ask([{"messages": messages[-1:]}])[0].text

@@ -1,0 +1,83 @@
+"""Finding the few passages to answer a question from: a wide search, then a cross-encoder's closer reading."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import torch
+from sentence_transformers import CrossEncoder, SentenceTransformer
+
+from ..runtime.hub import pin_revision
+from .embedders import embed_texts, own_prefixes, room_for_text, split_text
+from .index import Index
+from .passages import FEW_PASSAGES, Hit, Passage
+from .settings import PIECE_TOKENS
+
+CANDIDATES = 16
+BM25_WEIGHT = 0.25  # Names and codes are found by their letters.
+SEARCH_WEIGHT = (
+    2  # Of the search's standardised score, beside the reranker's logit. Each errs in its own way.
+)
+NEAR_BEST = 2  # A passage that scores less than the best by more than this would only distract.
+MAX_SHOWN = 3
+UNRELATED_SHARE = 0.9  # Of the unrelated passages, those that score under the floor.
+
+
+class RetrieverSettings(TypedDict):
+    embedder: tuple[str, str | None]  # Its name and its commit.
+    reranker: tuple[str, str | None]
+    floor: float | None  # The logit under which a passage has nothing to do with a question.
+
+
+def pinned(model_id: str, commit: str | None = None) -> tuple[str, str | None]:
+    return model_id, getattr(pin_revision(model_id, commit), "resolved", None)
+
+
+class Retriever:
+    """Its two small models are used as they come, in float32, so that every machine finds the same passages."""
+
+    def __init__(self, settings: RetrieverSettings, device: str) -> None:
+        self.settings = settings
+        (embedder, commit), (reranker, reranker_commit) = settings["embedder"], settings["reranker"]
+        exact = {"device": device, "model_kwargs": {"dtype": torch.float32}}
+        self.embedder = SentenceTransformer(embedder, revision=pin_revision(embedder, commit), **exact)
+        self.embedder.prompts = own_prefixes(self.embedder.prompts, embedder)
+        self.embedder.max_seq_length = min(self.embedder.max_seq_length, PIECE_TOKENS)
+        self.reranker = CrossEncoder(reranker, revision=pin_revision(reranker, reranker_commit), **exact)
+        self.name = f"{embedder} {commit}"
+
+    def logits(self, pairs: Sequence[tuple[str, Passage]]) -> torch.Tensor:
+        """How well each passage answers its question. A long one scores what its best piece does."""
+        room, texts, owners = room_for_text(self.embedder, "document"), [], []
+        for at, (question, passage) in enumerate(pairs):
+            pieces = split_text(self.reranker.tokenizer, passage.with_title, room)
+            texts += [(question, piece) for piece in pieces]
+            owners += [at] * len(pieces)
+        with torch.autocast(self.reranker.device.type, enabled=False):
+            scores = self.reranker.predict(texts, activation_fn=torch.nn.Identity(), convert_to_tensor=True)
+        lowest = torch.full([len(pairs)], -torch.inf)
+        return lowest.scatter_reduce(0, torch.tensor(owners), scores.cpu(), "amax")
+
+    def rerank(self, question: str, candidates: list[Hit]) -> list[Hit]:
+        """The best first. None, if even the best is as poor as an unrelated passage."""
+        logits, floor = self.logits([(question, hit.passage) for hit in candidates]), self.settings["floor"]
+        if floor is not None and logits.max() <= floor:
+            return []
+        both = zip(candidates, logits.tolist(), strict=True)
+        hits = [hit._replace(score=logit + SEARCH_WEIGHT * hit.score) for hit, logit in both]
+        return sorted(hits, key=lambda hit: -hit.score)
+
+    def fit_floor(self, index: Index, questions: Sequence[str]) -> None:
+        """From the passage that is furthest from each question.
+
+        The right passages would set it too high: written questions copy their words, and people's do not.
+        """
+        if len(index.passages) >= FEW_PASSAGES:
+            furthest = index.similarities(embed_texts(self.embedder, questions, "query")).argmin(1).tolist()
+            logits = self.logits(
+                [(each, index.passages[at]) for each, at in zip(questions, furthest, strict=True)]
+            )
+            self.settings["floor"] = logits.quantile(UNRELATED_SHARE).item()
+
+
+def near_best(hits: list[Hit]) -> list[Passage]:
+    return [hit.passage for hit in hits[:MAX_SHOWN] if hit.score >= hits[0].score - NEAR_BEST]

@@ -1,0 +1,78 @@
+"""Document Q&A that looks passages up, executed on tiny models."""
+
+import json
+
+import pytest
+
+from tests.support.documents import SCRIPTED_WRITER
+from tests.support.search import stock_search_models
+
+pytestmark = pytest.mark.model
+
+# Random models neither find nor read. In their place: a reranker that counts shared words, and a reader that copies.
+SCRIPTED_READER = """
+from lora_kit.documents.pairs import key_words
+from lora_kit.infer.responders import Responder
+from lora_kit.search.reranking import Retriever
+import torch
+
+TUNED_READS = False
+Retriever.logits = lambda self, pairs: torch.tensor([10.0 * len(key_words(q) & key_words(p.text)) for q, p in pairs])
+
+def copy_passages(self, model, rows, cap=None):
+    is_tuned = any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)
+    shown = [row["messages"][-2]["content"].partition("Text:")[2].partition("Question:")[0] for row in rows]
+    return [kit.Answer(text.strip() if is_tuned == TUNED_READS else "No idea.") for text in shown]
+Responder.answer = copy_passages
+"""
+ASKED = "Who is the doctor of the station?"
+
+
+@pytest.fixture
+def run(notebook, kernel, hub, tmp_path):
+    stock_search_models(hub, tmp_path / "search")
+
+    def run(script="", changes=()):
+        kernel.load(
+            notebook({"data.source": "sample-manual.md", "documents.learn": "lookup", **dict(changes)})
+        )
+        kernel.cells["data"] += SCRIPTED_WRITER + script
+        return kernel.run_all()
+
+    return run
+
+
+def test_it_trains_among_distractors_and_answers_alike_from_the_zip(run, kernel, report):
+    run(changes={"output.merge": True})
+    trained, held_out = (
+        kernel.value(f"{{row['source_text'] for row in {side}}}") for side in ("train_rows", "eval_rows")
+    )
+    assert held_out and not {*trained} & {*held_out}
+    rows = kernel.value("[tokenizer.decode(each['input_ids']) for each in task.train_data]")
+    assert {text.count("Skerrow Station handbook >") for text in rows} == {1, 2, 3}
+    assert 0 < sum(text.count("The documents do not say.") == 2 for text in rows) < len(rows) / 4
+    assert report()["passages"] == 8 and report()["baselines"]["from_memory"]["fact_recall"] is not None
+    asked = f"({ASKED!r}, details=True)"
+    assert kernel.value(f"kit.load('out/results.zip'){asked}") == kernel.value(f"answer{asked}")
+
+
+@pytest.mark.parametrize("way", ["tuned", "untuned"])
+def test_the_user_gets_the_better_reader_which_names_its_source(way, run, kernel, report, adapter, tmp_path):
+    run(SCRIPTED_READER + f"TUNED_READS = {way == 'tuned'}")
+    assert report()["way"] == way and report()["after"]["fact_recall"] > 0.9
+    assert (report()["tuned"]["fact_recall"] > 0.9) == (way == "tuned")
+    assert any(weight.any() for name, weight in adapter().items() if "lora_B" in name) == (way == "tuned")
+    assert kernel.value(f"answer({ASKED!r})").endswith(
+        "Source: sample-manual.md, Skerrow Station handbook > Emergencies"
+    )
+    assert "Oakhollow" not in json.dumps(
+        [file.read_text() for file in (tmp_path / "out/adapter").glob("*.json")]
+    )
+
+    for price in (7, 9):  # The second takes the place of the first.
+        (tmp_path / "shop.txt").write_text(f"A postcard costs {price} crowns.\n\nStamps are sold out.")
+        kernel.execute("answer.add('shop.txt')")
+    said = kernel.value("answer('How many crowns is a postcard?')")
+    assert "9 crowns" in said and "7 crowns" not in said and "Source: shop.txt, at “A postcard" in said
+    kernel.execute("answer.retriever.settings['floor'] = 0")
+    assert kernel.value("answer('Capital of Peru?')") == "The documents do not say."
