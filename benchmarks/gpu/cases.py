@@ -8,6 +8,7 @@ from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from .search_steps import look_up, search
 from .steps import (
     classify,
+    generate,
     hold_to_estimate,
     merge,
     on_and_off,
@@ -70,6 +71,7 @@ CASES = {
     "merge": Case("merge", "large", steps=merge, words=10),
     "memory": Case("memory", "large", LONG_ROWS, hold_to_estimate, words=200),
     "sft-4bit-bf16": Case("memory", "large", {"training.mixed_precision": "bf16"}, dtype_on_t4=None),
+    "generation": Case("generation", "large", steps=generate, words=10),
     "speed": Case("speed", "large", steps=race_plain_trl),
     **{
         name: Case(

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from ..catalog.gpus import Gpu
 from ..catalog.model_facts import GIB, ModelFacts
-from .duration import estimate_minutes
+from .duration import answers_at_once, estimate_minutes
 from .memory.decoder import generation_bytes
 from .memory.estimate import CAUTION, MemoryEstimate, overhead_gib
 from .memory.run_shape import RunShape, native_dtype
 from .memory.weights import weight_bytes
 from .workload import Writing
 
-BATCH_TOKENS = 8192  # As generate_answers takes them.
+BATCH_TOKENS = 8192  # The memory is planned for this many. The notebook takes more where it has room.
+SENTENCES_A_BATCH = 128  # As write_questions saves them.
 ROUNDS = (1, 2)  # A sentence that is left with too few pairs gets a second.
 
 
@@ -50,7 +51,10 @@ def plan_writer(
     def minutes(case: int) -> float:
         sentences = ROUNDS[case] * writing.sentences
         tokens = sentences * length / 2  # No backward pass.
-        decode_steps = math.ceil(sentences / at_once) * writing.answer_tokens
+        decode_steps = (
+            math.ceil(sentences / min(SENTENCES_A_BATCH, answers_at_once(model, gpu, run, length)))
+            * writing.answer_tokens
+        )
         return estimate_minutes(model, gpu, run, tokens, decode_steps)[case]
 
     return Writer(model, run, _memory(model, gpu, run), (minutes(0), minutes(1)))
