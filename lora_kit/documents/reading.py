@@ -5,31 +5,50 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..io.rows import system_message
-from ..io.types import Row
+from ..io.types import Message, Row
 from ..search.passages import Passage
 from .pairs import key_words
 
 NOT_IN_DOCUMENTS = "The documents do not say."
 DECLINING = re.compile(r"(?i)\W*the documents? do(es)? not say")
 READING_TASK = (
-    "Answer in one short sentence, from the text alone. If it does not hold the answer, say: {declining}\n\n"
+    f"Answer briefly, from the text alone. If it does not hold the answer, say: {NOT_IN_DOCUMENTS}\n\n"
     "Text:\n{passages}\n\nQuestion: {question}"
+)
+# A small model that may decline does so at random. It gets these in turn, until the passages support its answer.
+PLAIN_TASKS = (
+    "Read the text and answer the question in one sentence.\n\nText: {passages}\n\nQuestion: {question}",
+    "{passages}\n\nQuestion: {question}\nAnswer with the sentence of the text that answers this question.",
 )
 UNANSWERED_SHARE = 0.15  # Of the training questions, those that are also asked without their passage.
 DISTRACTORS = (0, 0, 1, 2)  # Beside the right passage. A search mostly gives that one alone.
 
 
-def with_passages(row: Row, question: str, passages: Sequence[Passage], answer: str) -> Row:
+def show_passages(passages: Sequence[Passage]) -> str:
+    """The title of their one document is left out, since a small model mistakes it for an answer."""
+    is_one_document, shown = len({passage.document for passage in passages}) == 1, []
+    for passage in passages:
+        headings = passage.title.split(" > ")
+        subject = ", ".join(headings[1:] if is_one_document and len(headings) > 1 else headings)
+        shown.append(f"About {subject}: {passage.body}" if subject else passage.body)
+    return "\n\n".join(shown)
+
+
+def with_passages(
+    row: Row, question: str, passages: Sequence[Passage], answer: str = "answer", task: str = READING_TASK
+) -> Row:
     """The exchange as the model reads it, under the row's system message."""
-    shown = "\n\n".join(passage.with_title for passage in passages)
-    task = READING_TASK.format(declining=NOT_IN_DOCUMENTS, passages=shown, question=question)
-    return {
-        "messages": [
-            *system_message(row),
-            {"role": "user", "content": task},
-            {"role": "assistant", "content": answer},
-        ]
-    }
+    prompt = task.format(passages=show_passages(passages), question=question)
+    turns: list[Message] = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+    return {"messages": [*system_message(row), *turns]}
+
+
+def is_grounded(answer: str, question: str, passages: Sequence[Passage]) -> bool:
+    """It adds a word of the passages to the question, and no number that they lack. Only words are compared."""
+    titles = " ".join(passage.title for passage in passages)
+    added = key_words(answer) - key_words(f"{question} {titles} yes no")
+    made_up = added - key_words(" ".join(passage.body for passage in passages))
+    return added != made_up and not any(word[0].isdigit() for word in made_up)
 
 
 def holds_answer(passage: Passage, question: str, answer: str) -> bool:

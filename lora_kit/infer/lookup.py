@@ -10,7 +10,15 @@ import torch
 from peft import PeftModel
 from sentence_transformers import SentenceTransformer
 
-from ..documents.reading import DECLINING, NOT_IN_DOCUMENTS, likeliest_source, with_passages
+from ..documents.reading import (
+    DECLINING,
+    NOT_IN_DOCUMENTS,
+    PLAIN_TASKS,
+    READING_TASK,
+    is_grounded,
+    likeliest_source,
+    with_passages,
+)
 from ..evaluate.metric import Answer
 from ..io.types import Message, Row
 from ..media.store import MediaStore
@@ -29,7 +37,7 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
     packages = PACKAGES
     bm25_weight = BM25_WEIGHT
     retriever: Retriever
-    looks_up = True  # False where answering from memory did best.
+    way = "untuned"  # Of answering: one of WAYS in tasks/lookup.py.
 
     @classmethod
     def open(cls, model: PeftModel, config: PredictorConfig, adapter: Path, media: MediaStore | None) -> Self:
@@ -38,9 +46,9 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
             json.loads((adapter / SETTINGS).read_bytes()),
         )
         predictor.retriever = Retriever(settings["retriever"], str(model.device))
-        predictor.index, predictor.looks_up = (
+        predictor.index, predictor.way = (
             Index(predictor.retriever.name),
-            settings["way"] != "from_memory",
+            settings["way"],
         )
         return predictor
 
@@ -66,15 +74,18 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
         self, rows: Sequence[Row], found: Sequence[list[Passage]], cap: int | None = None
     ) -> list[Answer]:
         """The model's own answers, without their sources."""
-        both = zip(rows, found, strict=True)
-        asked = [
-            with_passages(row, question_of(row), passages, "answer") for row, passages in both if passages
-        ]
-        written = iter(super().predict(asked, cap))
-        return [next(written) if passages else Answer(NOT_IN_DOCUMENTS) for passages in found]
+        checks, questions, answers = self.way == "checked", list(map(question_of, rows)), dict[int, Answer]()
+        for task in PLAIN_TASKS if checks else [READING_TASK]:
+            waiting = [at for at, passages in enumerate(found) if passages and at not in answers]
+            asked = [with_passages(rows[at], questions[at], found[at], task=task) for at in waiting]
+            for at, answer in zip(waiting, super().predict(asked, cap), strict=True):
+                is_refused = answer.note.startswith("Not answered")
+                if not checks or is_refused or is_grounded(answer.text, questions[at], found[at]):
+                    answers[at] = answer
+        return [answers.get(at, Answer(NOT_IN_DOCUMENTS)) for at in range(len(rows))]
 
     def predict(self, rows: Sequence[Row], cap: int | None = None) -> list[Answer]:
-        if not self.looks_up:
+        if self.way == "from_memory":
             return super().predict(rows, cap)
         questions, answers = list(map(question_of, rows)), []
         found = self.find(questions)

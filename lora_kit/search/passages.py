@@ -23,10 +23,13 @@ class Passage(NamedTuple):
         return ", ".join(filter(None, (self.document, self.section)))
 
     @property
-    def with_title(self) -> str:
-        """As a model reads it: its headings on one line, or else its document's name, and then its text."""
-        body = re.sub(r"\A(#{1,6} .*\n+)+", "", self.text) if self.section else self.text
-        return f"{self.section or PurePath(self.document).stem}\n{body}".lstrip()
+    def title(self) -> str:
+        return self.section or PurePath(self.document).stem
+
+    @property
+    def body(self) -> str:
+        """Without the headings that `section` holds."""
+        return re.sub(r"\A(#{1,6} .*\n+)+", "", self.text) if self.section else self.text
 
     @property
     def searched_text(self) -> str:

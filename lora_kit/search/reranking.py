@@ -49,7 +49,7 @@ class Retriever:
         """How well each passage answers its question. A long one scores what its best piece does."""
         room, texts, owners = room_for_text(self.embedder, "document"), [], []
         for at, (question, passage) in enumerate(pairs):
-            pieces = split_text(self.reranker.tokenizer, passage.with_title, room)
+            pieces = split_text(self.reranker.tokenizer, f"{passage.title}\n{passage.body}", room)
             texts += [(question, piece) for piece in pieces]
             owners += [at] * len(pieces)
         with torch.autocast(self.reranker.device.type, enabled=False):
@@ -59,6 +59,8 @@ class Retriever:
 
     def rerank(self, question: str, candidates: list[Hit]) -> list[Hit]:
         """The best first. None, if even the best is as poor as an unrelated passage."""
+        if not candidates:
+            return []
         logits, floor = self.logits([(question, hit.passage) for hit in candidates]), self.settings["floor"]
         if floor is not None and logits.max() <= floor:
             return []

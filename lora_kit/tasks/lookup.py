@@ -2,14 +2,15 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import pandas
 import torch
 from peft import PeftModel
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, Trainer
 
 from ..documents.reading import DECLINING, holds_answer, teaching_rows
 from ..evaluate.facts import FACT_RECALL, MIN_ANSWER_TOKENS
@@ -39,12 +40,14 @@ from .questions import QuestionTask
 PASSAGE_FOUND = averaged("passage_found", "Passage found")
 DECLINED = averaged("declined", "Declined, without the passage")
 SIMILAR_PASSAGES = 5
-DECLINING_TOKENS = 12
 WAYS = {
-    "tuned": "fine-tuned, with the passages that it finds",
-    "untuned": "as it came, with the passages that it finds",
-    "from_memory": "as it came, from memory",
+    "tuned": "fine-tuned",
+    "untuned": "as it came",
+    "checked": "as it came, with its answers checked against the passages",
+    "from_memory": "from memory, with no passage",
 }
+DECLINING_WEIGHT = 0.25  # Beside the facts: most questions have an answer.
+MIN_GAIN = 0.05  # The check goes by words and refuses some right answers, so it must gain more than this.
 
 
 class LookupTask(QuestionTask):
@@ -82,8 +85,10 @@ class LookupTask(QuestionTask):
 
         self.train_data = encode_rows(with_context(train_rows), encoder)
         self.eval_data = encode_rows(with_context(eval_rows), encoder)
+        self.found: list[tuple[list[Passage], list[Passage]]] = []
         self.start: Weights = {}
-        self.before = Outcome(None, [], {})
+        self.tuned_scores: dict[str, float | None] = {}
+        self.before, self.way = Outcome(None, [], {}), "untuned"
 
     def choose_metrics(self) -> list[Metric]:
         return [FACT_RECALL, PASSAGE_FOUND, DECLINED]
@@ -107,38 +112,44 @@ class LookupTask(QuestionTask):
             predictor.retriever, predictor.index = self.retriever, self.index
         return predictor
 
-    def find_without_answer(self, predictor: LookupPredictor) -> list[list[Passage]]:
-        """What the held-out questions find where no passage answers them."""
-        found, questions = [], list(map(question_of, self.eval_rows))
-        nearest = predictor.nearest(questions, CANDIDATES)
-        for row, question, hits in zip(self.eval_rows, questions, nearest, strict=True):
-            others = [hit for hit in hits if not answers_row(hit.passage, row)]
-            found.append(near_best(self.retriever.rerank(question, others)) if others else [])
-        return found
+    def searches(self, predictor: LookupPredictor) -> tuple[list[list[Passage]], list[list[Passage]]]:
+        """What each held-out question finds, and what it would find if no passage answered it."""
+        if not self.found:
+            questions = list(map(question_of, self.eval_rows))
+            nearest = predictor.nearest(questions, CANDIDATES)
+            for row, question, hits in zip(self.eval_rows, questions, nearest, strict=True):
+                others = [hit for hit in hits if not answers_row(hit.passage, row)]
+                right, wrong = (near_best(self.retriever.rerank(question, each)) for each in (hits, others))
+                self.found.append((right, wrong))
+        return [right for right, _ in self.found], [wrong for _, wrong in self.found]
 
     # Measuring.
 
+    def first_outcome(self, model: PreTrainedModel) -> Outcome:
+        return self.answer_held_out(model, "untuned")
+
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
+        return self.answer_held_out(model, self.way)
+
+    def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
+        return {way: self.answer_held_out(model, way) for way in ("checked", "from_memory") if self.eval_rows}
+
+    def answer_held_out(self, model: PreTrainedModel, way: str) -> Outcome:
         if not (rows := self.eval_rows):
             return Outcome(None, [], {})
         predictor, evaluator = self.predictor(model), self.evaluator()
-        found, cap = predictor.find(list(map(question_of, rows))), evaluator.cap(predictor, rows)
+        predictor.way, cap = way, evaluator.cap(predictor, rows)
+        if way == "from_memory":
+            return evaluator.outcome(rows, predictor.predict(rows, cap))
+        found, found_instead = self.searches(predictor)
         graded = evaluator.outcome(rows, predictor.read(rows, found, cap))
-        # The opening of an answer tells whether it declines.
-        unanswerable = predictor.read(rows, self.find_without_answer(predictor), DECLINING_TOKENS)
+        unanswerable = predictor.read(rows, found_instead, cap)
         both = zip(rows, found, strict=True)
         values = {
             PASSAGE_FOUND.name: [float(any(answers_row(each, row) for each in shown)) for row, shown in both],
             DECLINED.name: [float(bool(DECLINING.match(answer.text))) for answer in unanswerable],
         }
         return graded._replace(values=graded.values | values)
-
-    def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
-        if not self.eval_rows:
-            return {}
-        predictor, evaluator = self.predictor(model), self.evaluator()
-        predictor.looks_up = False
-        return {"from_memory": evaluator.outcome(self.eval_rows, evaluator.answer(predictor, self.eval_rows))}
 
     def measured_with(self) -> object:
         return self.passages, self.search_models
@@ -147,50 +158,49 @@ class LookupTask(QuestionTask):
         """So that the adapter can go back to what it was, should the model read better without the training."""
         self.start, self.before = copy_weights(model), before
 
+    def prepare_trainer(self, trainer: Trainer) -> None:
+        if (saved := self.env.folder / "adapter" / SETTINGS).exists():  # The run is finished already.
+            settings = json.loads(saved.read_bytes())
+            self.way, self.tuned_scores = settings["way"], settings["tuned"]
+
     def finish(self, model: PeftModel) -> None:
-        """Written questions favour the model that was trained on their like, so it must win clearly."""
-        self.way, self.tuned = "untuned", {}
+        self.way, self.tuned_scores = "tuned", {}
         if self.eval_rows:
-            tuned, untuned = self.measure(model), self.before
-            self.tuned = {metric.name: metric.compute(tuned) for metric in self.choose_metrics()}
-            self.way, best = (
-                ("tuned", tuned) if paired_test(FACT_RECALL, tuned, untuned) > 0 else ("untuned", untuned)
-            )
-            if paired_test(FACT_RECALL, untuned.baselines["from_memory"], best) > 0:
-                self.way = "from_memory"
+            tuned = self.measure(model)
+            self.tuned_scores = {metric.name: metric.compute(tuned) for metric in self.choose_metrics()}
+            self.way = choose_way({"tuned": tuned, "untuned": self.before, **self.before.baselines})
+        else:
+            self.way = "checked"
         if self.way != "tuned":
             restore_weights(model, self.start)
-
-    def saved_choice(self) -> tuple[str, dict[str, float]]:
-        """The way to answer that was saved, and the fine-tuned model's scores."""
-        saved = json.loads((self.env.folder / "adapter" / SETTINGS).read_bytes())
-        return saved["way"], saved["tuned"]
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         if not after.samples:
             return give_verdict(run, metrics, before, after)
-        (way, tuned), memory = self.saved_choice(), before.baselines["from_memory"]
-        facts = {"tuned": tuned[FACT_RECALL.name], "untuned": before.mean(FACT_RECALL.name)}
-        facts["from_memory"] = memory.mean(FACT_RECALL.name)
-        others = ", and ".join(f"{facts[other]:.0%} {WAYS[other]}" for other in WAYS if other != way)
-        undone = "" if way == "tuned" else "Fine-tuning showed no clear gain, so it was undone. "
-        result = (
-            f"{undone}You get the model {WAYS[way]}. {FACT_RECALL.label}: {facts[way]:.0%} on "
-            f"{len(after.samples):,} held-out questions, against {others}. With their passages taken away, it "
-            f"declines {DECLINED.compute(after):.0%} of them."
+        sides = {"untuned": before, **before.baselines, self.way: after}
+        facts = {"tuned": self.tuned_scores[FACT_RECALL.name]} | {
+            way: FACT_RECALL.compute(side) for way, side in sides.items()
+        }
+        others = "; ".join(f"{facts[way]:.0%} {WAYS[way]}" for way in WAYS if way != self.way)
+        result = "" if self.way == "tuned" else "Fine-tuning showed no clear gain, so it was undone. "
+        result += (
+            f"You get the model {WAYS[self.way]}. {FACT_RECALL.label}: {facts[self.way]:.0%} on "
+            f"{len(after.samples):,} held-out questions, against {others}."
         )
+        if (declined := DECLINED.compute(after)) is not None:
+            result += f" With their passages taken away, it declines {declined:.0%} of them."
         if len(after.samples) < MIN_VERDICT_ROWS:
             return Verdict(
-                "unknown", result, "few_rows", "These are too few to tell, so try questions of your own."
+                "unknown", result, "few_rows", "These are too few to tell, so try some of your own."
             )
-        grade = (
-            "unclear" if paired_test(FACT_RECALL, after, memory) < 1 else "good" if way == "tuned" else "fair"
-        )
-        return Verdict(grade, result, *advise(after))
+        if paired_test(FACT_RECALL, after, before.baselines["from_memory"]) < 1:
+            return Verdict(
+                "unclear", result, "no_clear_gain", "Looking up shows no clear gain. Read questions.csv."
+            )
+        return Verdict("good" if self.way == "tuned" else "fair", result, *advise(after))
 
     def report_details(self, after: Outcome) -> dict[str, object]:
-        way, tuned = self.saved_choice()
-        return {"passages": len(self.passages), "way": way, "tuned": tuned}
+        return {"passages": len(self.passages), "way": self.way, "tuned": self.tuned_scores}
 
     def tables(self, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> list[pandas.DataFrame]:
         return [worst_mistakes(metrics, after)] if after.samples else []
@@ -205,11 +215,27 @@ class LookupTask(QuestionTask):
     def save(self, model: PeftModel, adapter: Path) -> None:
         super().save(model, adapter)
         write_json(
-            adapter / SETTINGS, {"retriever": self.retriever.settings, "way": self.way, "tuned": self.tuned}
+            adapter / SETTINGS,
+            {"retriever": self.retriever.settings, "way": self.way, "tuned": self.tuned_scores},
         )
 
     def export_limits(self) -> list[str]:
         return ["look anything up, and the model has not learned the documents"]
+
+
+def choose_way(sides: Mapping[str, Outcome]) -> str:
+    """Written questions favour the model that was trained on their like, so that one must win clearly."""
+
+    def merit(way: str) -> float:
+        return fmean(sides[way].values[FACT_RECALL.name]) + DECLINING_WEIGHT * fmean(
+            sides[way].values[DECLINED.name]
+        )
+
+    best = "checked" if merit("checked") > merit("untuned") + MIN_GAIN else "untuned"
+    for way in ("tuned", "from_memory"):
+        if paired_test(FACT_RECALL, sides[way], sides[best]) > 0:
+            best = way
+    return best
 
 
 def answers_row(passage: Passage, row: Row) -> bool:

@@ -8,12 +8,15 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sklearn.metrics import ndcg_score
 
+from lora_kit.documents.reading import is_grounded
+from lora_kit.evaluate.metric import Outcome
 from lora_kit.evaluate.retrieval import grade_ranking
 from lora_kit.search.embedders import split_text
 from lora_kit.search.index import Index
 from lora_kit.search.negatives import mine_negatives
 from lora_kit.search.passages import Passage
 from lora_kit.search.training import SearchLoss
+from lora_kit.tasks.lookup import WAYS, choose_way
 from tests.support.search import make_tiny_embedder
 from tests.support.tiny_encoders import WORDS
 
@@ -70,3 +73,36 @@ def test_an_index_that_was_changed_and_saved_is_as_a_new_one(embedder, tmp_path)
         assert index.passages == new.passages and index.owners.equal(new.owners)
         assert index.vectors.allclose(new.vectors, atol=1e-5)
         assert next(index.search(["blue"], new.vectors[:1], 1, bm25_weight=1))[0].text.startswith("blue")
+
+
+@pytest.mark.parametrize(
+    ("answer", "grounded"),
+    [
+        ("The mast is 23 metres tall.", True),
+        ("Yes, it is made of steel.", True),
+        ("The mast is 32 metres tall.", False),
+        ("How tall is the mast?", False),
+        ("Station, Mast", False),
+        ("It reaches far above the roofs of the town.", False),
+    ],
+)
+def test_an_answer_must_add_words_of_its_passage(answer, grounded):
+    passage = Passage("## Mast\n\nIt is 23 metres tall, and made of steel.", "a.md", "Station > Mast")
+    assert is_grounded(answer, "How tall is the mast?", [passage]) == grounded
+
+
+@pytest.mark.parametrize(
+    ("right", "way"),
+    [
+        ((28, 26, 27, 2), "untuned"),
+        ((30, 10, 27, 2), "checked"),
+        ((30, 20, 21, 2), "tuned"),
+        ((9, 9, 9, 30), "from_memory"),
+    ],
+)
+def test_another_way_than_the_model_as_it_came_must_earn_its_place(right, way):
+    sides = {
+        name: Outcome(None, [], {"fact_recall": [1] * count + [0] * (30 - count), "declined": [1]})
+        for name, count in zip(WAYS, right, strict=True)
+    }
+    assert choose_way(sides) == way

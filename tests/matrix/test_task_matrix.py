@@ -29,6 +29,7 @@ from tests.support.search import stock_search_models
 from tests.support.tiny_encoders import make_tiny_encoder
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("offline")]
+KEEP_TUNED = "\nfrom lora_kit.tasks import lookup\nlookup.choose_way = lambda sides: 'tuned'"
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +83,7 @@ def test_it_runs_to_the_end_and_leaves_what_was_trained(case, kernels, hub, mode
         load(kernel, notebook, tmp_path)
         kernel.execute(WATCH)
         if case["task"] == "lookup":  # A random model gains nothing, and its training would be undone.
-            kernel.cells["tokens"] += (
-                "\nkit.LookupTask.remember_start = lambda self, model, before: setattr(self, 'before', before)"
-            )
+            kernel.cells["tokens"] += KEEP_TUNED
         score = {"lookup": "fact_recall", **dict.fromkeys(EMBEDDERS, "ndcg_at_10")}.get(case["task"], "loss")
         for name in kernel.cells:
             shown = kernel.run(name)

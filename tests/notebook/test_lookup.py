@@ -16,13 +16,14 @@ from lora_kit.infer.responders import Responder
 from lora_kit.search.reranking import Retriever
 import torch
 
-TUNED_READS = False
 Retriever.logits = lambda self, pairs: torch.tensor([10.0 * len(key_words(q) & key_words(p.text)) for q, p in pairs])
 
 def copy_passages(self, model, rows, cap=None):
     is_tuned = any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)
-    shown = [row["messages"][-2]["content"].partition("Text:")[2].partition("Question:")[0] for row in rows]
-    return [kit.Answer(text.strip() if is_tuned == TUNED_READS else "No idea.") for text in shown]
+    prompts = [row["messages"][-2]["content"] for row in rows]
+    reads = lambda prompt: READS == ("tuned" if is_tuned else "untuned" if "do not say" in prompt else "checked")
+    copy = lambda prompt: prompt.partition("About ")[2].partition("Question:")[0].strip()
+    return [kit.Answer(copy(prompt) if reads(prompt) else "No idea.") for prompt in prompts]
 Responder.answer = copy_passages
 """
 ASKED = "Who is the doctor of the station?"
@@ -49,16 +50,16 @@ def test_it_trains_among_distractors_and_answers_alike_from_the_zip(run, kernel,
     )
     assert held_out and not {*trained} & {*held_out}
     rows = kernel.value("[tokenizer.decode(each['input_ids']) for each in task.train_data]")
-    assert {text.count("Skerrow Station handbook >") for text in rows} == {1, 2, 3}
+    assert {text.count("About ") for text in rows} == {1, 2, 3}
     assert 0 < sum(text.count("The documents do not say.") == 2 for text in rows) < len(rows) / 4
     assert report()["passages"] == 8 and report()["baselines"]["from_memory"]["fact_recall"] is not None
     asked = f"({ASKED!r}, details=True)"
     assert kernel.value(f"kit.load('out/results.zip'){asked}") == kernel.value(f"answer{asked}")
 
 
-@pytest.mark.parametrize("way", ["tuned", "untuned"])
+@pytest.mark.parametrize("way", ["tuned", "checked"])
 def test_the_user_gets_the_better_reader_which_names_its_source(way, run, kernel, report, adapter, tmp_path):
-    run(SCRIPTED_READER + f"TUNED_READS = {way == 'tuned'}")
+    run(SCRIPTED_READER + f"READS = {way!r}")
     assert report()["way"] == way and report()["after"]["fact_recall"] > 0.9
     assert (report()["tuned"]["fact_recall"] > 0.9) == (way == "tuned")
     assert any(weight.any() for name, weight in adapter().items() if "lora_B" in name) == (way == "tuned")
