@@ -64,6 +64,6 @@ def _memory(writer: ModelFacts, gpu: Gpu, run: RunShape) -> MemoryEstimate:
     length = run.length + run.answer_length
     batch = generation_bytes(writer.architecture, run, run.rollouts, length, run.answer_length)
     weights, working = weight_bytes(writer, run) / GIB, batch * (1 if writer.modelled else CAUTION) / GIB
-    parts = {"Writer": weights, "Writing questions": working, "Overhead": overhead_gib(weights, working)}
+    parts = {"Writer": weights, "Writing": working, "Overhead": overhead_gib(weights, working)}
     peak = sum(parts.values())
     return MemoryEstimate(parts, weights + working, peak, gpu.capacity_gib, gpu.holds(peak), writer.modelled)
