@@ -34,9 +34,7 @@ class QuestionTask(SupervisedTask):
         if verdict.grade == "unknown":
             return verdict
         if looked_up and paired_test(FACT_RECALL, after, looked_up) < 0:
-            advice = (
-                "Looking the passage up would serve you better than fine-tuning, if your search finds it."
-            )
+            advice = "Looking the passage up would serve you better than fine-tuning: set documents.learn to lookup."
             return verdict.advised("look_it_up", advice)
         if FACT_RECALL.compute(after) == 1:
             return verdict.advised("none", "It missed no fact, so try it on questions of your own.")

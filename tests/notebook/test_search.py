@@ -103,7 +103,9 @@ def set_environment(environment):
 def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, adapter, report):
     changes = {"model.id": tiny("qwen3"), "quantization.mode": "4bit", "training.save_steps": 2}
     rows = [row | {"negative": ["and it", "is it"]} for row in catalogue()]
-    kernel.run_all(search(changes | {"output.output_dir": "whole"}, rows), until="train")
+    kernel.load(search(changes | {"output.output_dir": "whole"}, rows))
+    kernel.run_all(until="train")
+    kernel.execute("kit.fit_in_memory(trainer, task.worst_batch)")  # Only a GPU's notebook calls it.
     kernel.load(search(changes, rows))
     kernel.cells["data"] += STOP_AT_STEP_3
     with pytest.raises(CellError, match="lost"):
