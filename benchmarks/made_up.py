@@ -32,7 +32,7 @@ def made_up_rows(method: str, count: int, seed: int, typical_words: int) -> list
         return [{"role": role, "content": " ".join(chance.choices(WORDS, k=length))}]
 
     def row() -> dict[str, object]:
-        if method == "sft":
+        if method in ("sft", "embed"):
             return {"messages": turn("user") + turn("assistant")}
         if method == "classify":
             return {"prompt": turn("user")[0]["content"], "completion": chance.choice(WORDS[:3])}

@@ -36,6 +36,7 @@ from .infer.classifiers import ClassificationPredictor as ClassificationPredicto
 from .infer.image_classifiers import ImageClassificationPredictor as ImageClassificationPredictor
 from .infer.images import ImagePredictor as ImagePredictor
 from .infer.loading import load as load
+from .infer.lookup import LookupPredictor as LookupPredictor
 from .infer.predictor import Predictor as Predictor
 from .infer.reward import RewardPredictor as RewardPredictor
 from .infer.search import SearchPredictor as SearchPredictor
@@ -70,6 +71,7 @@ from .runtime.hosts import mount_drive as mount_drive
 from .runtime.hosts import mount_drive_if_allowed as mount_drive_if_allowed
 from .runtime.hub import connect_to_hub as connect_to_hub
 from .runtime.hub import count_bytes_to_download as count_bytes_to_download
+from .runtime.hub import pin_revision as pin_revision
 from .runtime.own_code import describe_code as describe_code
 from .runtime.preflight import preflight as preflight
 from .runtime.process import is_main as is_main
@@ -89,6 +91,7 @@ from .speed.shared_prefixes import shared_prefixes as shared_prefixes
 from .tasks.classification import ClassificationTask as ClassificationTask
 from .tasks.image_classification import ImageClassificationTask as ImageClassificationTask
 from .tasks.images import ImageTask as ImageTask
+from .tasks.lookup import LookupTask as LookupTask
 from .tasks.preferences import DPOTask as DPOTask
 from .tasks.preferences import KTOTask as KTOTask
 from .tasks.preferences import RewardModelTask as RewardModelTask

@@ -29,6 +29,7 @@ class Conditions:
     cap_gib: float | None = None
     cut_off_at_step: int | None = None  # The process ends there at once, as in a lost runtime.
     only_training: bool = False  # Stops after the report, and counts the padding.
+    more_settings: str = ""  # Code to follow the settings cell.
 
 
 class NotebookError(Exception):
@@ -150,7 +151,8 @@ def _run_cells(path: Path, notes: Path, conditions: Conditions) -> int:
             continue
         seen["last_cell"], began = cell["id"], time.monotonic()
         save()
-        done = shell.run_cell("".join(cell["source"]), store_history=True)
+        added = f"\n{conditions.more_settings}" if cell["id"] == "settings" else ""
+        done = shell.run_cell("".join(cell["source"]) + added, store_history=True)
         seen["cells"][cell["id"]] = {"seconds": round(time.monotonic() - began, 1)}
         if error := done.error_before_exec or done.error_in_exec:
             seen["why"] = f"{type(error).__name__}: {error}"

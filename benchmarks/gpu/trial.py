@@ -80,7 +80,13 @@ class Trial:
             {**settings, **self.case.changes, **(TINY if self.tiny else {}), **(changes or {})}
         )
 
-    def run(self, recipe: Recipe, cap_gib: float | None = None, cut_off_at_step: int | None = None) -> None:
+    def run(
+        self,
+        recipe: Recipe,
+        cap_gib: float | None = None,
+        cut_off_at_step: int | None = None,
+        more_settings: str = "",
+    ) -> None:
         notebook = build(recipe)
         plan = notebook.plan.to_dict()
         self.result["planned"] = {key: choice["value"] for key, choice in plan["choices"].items()}
@@ -90,7 +96,9 @@ class Trial:
             "minutes": plan["minutes"],
         }
         path = notebook.save(self.folder / "notebook.ipynb")[0]
-        run_notebook(path, Conditions(self.as_t4, cap_gib, cut_off_at_step), self.result)
+        run_notebook(
+            path, Conditions(self.as_t4, cap_gib, cut_off_at_step, more_settings=more_settings), self.result
+        )
 
     def train(self, changes: Mapping[str, object] | None = None, cap_gib: float | None = None) -> None:
         """Runs the notebook to its end, and judges the run."""
@@ -113,7 +121,7 @@ class Trial:
         report, used, kernels = self.result["report"], self.result["used"], self.result["hub_kernels"]
         whole = report["finished"] and report["steps"] == recipe.get("training.max_steps")
         self.expect(whole, f"Training stopped at step {report['steps']}.")
-        measures = [report["after"].get(name) for name in ("loss", "reward")]
+        measures = [report["after"].get(name) for name in ("loss", "reward", "ndcg_at_10", "fact_recall")]
         measured = any(value is not None and math.isfinite(value) for value in measures)
         self.expect(measured, "The held-out rows have no finite measure.")
         self.expect(not kernels, f"Hub kernels are in use: {', '.join(kernels)}.")

@@ -58,6 +58,8 @@ BASELINE_NAMES = {
     "text_probe": ("Small encoder", "a small text encoder with a linear head, which needs no GPU"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),
     "bm25": ("BM25", "BM25, a keyword search that needs no model"),
+    "checked": ("Before, checked", "the model before training with its answers checked"),
+    "from_memory": ("Before, from memory", "the model before training with no passage"),
     "prompted": ("Before, few-shot", "the model before training with the task in its prompt"),
     "with_passage": ("Before, with the passage", "the model before training with the passage in its prompt"),
 }

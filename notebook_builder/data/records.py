@@ -35,11 +35,14 @@ class DataNeeds(NamedTuple):
     passage_tokens: int = PASSAGE_TOKENS
     wants_passages: bool | None = None
     resolution: int = RESOLUTION
+    kind_name: str = ""  # Where several kinds have these shapes, and the first is not meant.
     labels: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
-        return next(kind for kind in KINDS.values() if kind.shapes == self.shapes)
+        return KINDS.get(self.kind_name) or next(
+            kind for kind in KINDS.values() if kind.shapes == self.shapes
+        )
 
 
 CHATS_OR_TEXT = DataNeeds()

@@ -16,6 +16,8 @@ class Writing(NamedTuple):
     sentences: int
     prompt_tokens: int
     answer_tokens: int
+    questions: int = 0  # For each sentence.
+    limit: int | None = None  # The most sentences, where a sample is taken.
 
 
 class Rollouts(NamedTuple):
@@ -73,5 +75,6 @@ class Workload:
     answers: AnswerFacts | None = None  # Where the task learns to write the rows' answers.
     head: HeadFacts | None = None  # Where it learns them with a classification head.
     labels: Mapping[str, int] = field(default_factory=dict)  # The rows of each, commonest first.
+    search_models: tuple[str, ...] = ()  # The embedder and the reranker that look passages up.
     answer_kind: str | None = None
     problem_type: str | None = None

@@ -39,7 +39,8 @@ FORMER_GOALS: Mapping[str, Mapping[str, object]] = {
     "classifier": {"method": "sft", "model.id": SMALL_MODEL, "optimizer.learning_rate": 5e-4},
     "images": {"model.id": VISION_MODEL},
     "text": {"optimizer.learning_rate": 1e-4, **FOUR_BITS},
-    **dict.fromkeys(("extraction", "tools", "questions", "preferences", "maths"), FOUR_BITS),
+    "questions": {"documents.learn": "questions", **FOUR_BITS},
+    **dict.fromkeys(("extraction", "tools", "preferences", "maths"), FOUR_BITS),
 }
 # A recipe that release 1 wrote spells out at least these, set or not.
 ALWAYS_WRITTEN = {
@@ -161,7 +162,7 @@ def former_values(release: int, goal: str = NO_GOAL, method: str = DEFAULT_METHO
         former["model.id"] = ENCODER
     if release == 2 and method == method_of(goal) and "quantization.mode" in FORMER_GOALS.get(goal, {}):
         former |= FOUR_BITS
-    if release == 2 and (goal, method) == ("images", "sft"):
+    if release == 2 and method == "sft" and goal in ("images", "questions"):
         former |= FORMER_GOALS[goal]
     return former
 

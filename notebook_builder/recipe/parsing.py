@@ -97,7 +97,7 @@ def _with_method_defaults(stored: dict[str, object], changes: dict[str, object])
 def _needs_auto_learning_rate(values: Mapping[str, object]) -> bool:
     """The option's fixed default learning rate suits none of these tasks."""
     name = str(values.get("model.id")).rpartition("/")[2]
-    return bool(re.search(MEDIA_MODEL_NAME, name)) or values.get("documents.learn") == "questions"
+    return bool(re.search(MEDIA_MODEL_NAME, name)) or values.get("documents.learn") in ("lookup", "questions")
 
 
 def _fold_into_mappings(values: dict[str, object], changes: dict[str, object]) -> list[Problem]:

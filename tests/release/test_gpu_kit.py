@@ -38,7 +38,7 @@ from scripts.newest import pins_in
 from tests.support.samples import ROOT
 
 NEED_A_GPU = ("step-down", "memory", "selective_recompute", "row_attention")  # The last two, long rows.
-NEED_SCIKIT_LEARN = ("classify-encoder", "classify-decoder")
+NEED_SCIKIT_LEARN = ("classify-encoder", "classify-decoder", "embed-encoder", "embed-decoder", "lookup")
 BINARIES = [f"bitsandbytes/libbitsandbytes_{kind}.so" for kind in ("cpu", "cuda128", "cuda130", "rocm72")]
 
 
