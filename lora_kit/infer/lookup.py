@@ -20,6 +20,7 @@ from ..documents.reading import (
     with_passages,
 )
 from ..evaluate.metric import Answer
+from ..io.answer_kinds import question_of
 from ..io.types import Message, Row
 from ..media.store import MediaStore
 from ..search.index import Index
@@ -27,7 +28,6 @@ from ..search.passages import Hit, Passage
 from ..search.reranking import BM25_WEIGHT, CANDIDATES, Retriever, near_best
 from .config import PredictorConfig
 from .indexed import PACKAGES, SETTINGS, IndexedPredictor
-from .responders import question_of
 from .text import TextPredictor
 
 

@@ -13,6 +13,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import PreTrainedModel
 
 from ..evaluate.metric import Answer
+from ..io.answer_kinds import question_of
 from ..io.types import Row
 from ..media.store import MediaStore
 from ..search.embedders import room_for_text, split_text, wrap_model
@@ -21,7 +22,6 @@ from ..search.passages import Hit
 from ..train.models import evaluating
 from .config import PredictorConfig
 from .indexed import PACKAGES, SETTINGS, IndexedPredictor
-from .responders import question_of
 from .sources import WEIGHTS
 
 PASSAGES_IN_A_FILE = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from ..io.rows import first_prompt
+from ..io.answer_kinds import question_of
 from ..io.types import Row
 
 MIN_PASSAGES = 2  # A query needs a wrong passage to tell its own from.
@@ -90,7 +90,7 @@ def judge_queries(rows: Sequence[Row], passing: float) -> dict[str, Judged]:
     spellings: dict[str, str] = {}
     queries: dict[str, Judged] = {}
     for row in rows:
-        query = first_prompt(row)
+        query = question_of(row)
         judged = queries.setdefault(spellings.setdefault("".join(query.casefold().split()), query), Judged())
         side = judged.right if row.get("score", passing) >= passing else judged.wrong
         side.append(passage_of(row).text)

@@ -21,8 +21,7 @@ from ..evaluate.verdict import Verdict, give_verdict
 from ..infer.config import PredictorConfig
 from ..infer.indexed import SETTINGS
 from ..infer.lookup import LookupPredictor
-from ..infer.responders import question_of
-from ..io.answer_kinds import last_answer
+from ..io.answer_kinds import last_answer, question_of
 from ..io.types import Row
 from ..kinds.holding_out import MIN_VERDICT_ROWS
 from ..runtime.preflight import Environment

@@ -20,7 +20,7 @@ def test_an_faq_sheet_becomes_a_notebook_which_opens_again(visit, tmp_path):
     visitor.choose_file("Upload a file", tmp_path / "faq.xlsx")
     assert "the passage is empty: row 42" in visitor.text("problems")
     assert visitor.page.locator(".tokens .trained").first.inner_text() == rows[0][1]
-    visitor.unfold("Documents")
+    visitor.unfold("documents")
     visitor.choose_file("Upload more passages", tmp_path / "returns.md")
     notebook = visitor.download()
     assert recipe_in(notebook)["method"] == "embed" and "SearchLoss(" in cell_in(notebook, "train")
