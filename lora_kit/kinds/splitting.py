@@ -14,7 +14,7 @@ from ..io.targets import TargetError
 from ..io.types import Row
 from ..media.store import media_of, with_names
 from .dataset import Dataset
-from .documents import DOCUMENTS
+from .documents import Documents
 from .holding_out import MIN_ROWS_TO_SPLIT, NO_COMPARISON, Parts, count_held_out, keep_sides, stable_key
 from .kind import Kind
 from .known import kind_of
@@ -93,7 +93,7 @@ def labelled_rows(dataset: Dataset) -> list[Row]:
 
 def has_passages(dataset: Dataset) -> bool:
     """Or questions about them. Those are held out in their own way."""
-    return kind_of(dataset) is DOCUMENTS or any("section" in row for row in dataset.rows[:1])
+    return isinstance(kind_of(dataset), Documents) or any("section" in row for row in dataset.rows[:1])
 
 
 def explain_hold_out(rows: int, trained: int, held_out: int) -> None:
