@@ -21,6 +21,7 @@ MIN_PROBE_ROWS, MAX_PROBE_ROWS = 2000, 20_000
 MAX_PROBE_WORK = 2 * 10**9  # Rows times the head's weights.
 START_SCALE = 0.6  # Of the probe's logits. At full size it leaves training too little to learn.
 BLEND = 0.6  # Of the way from the first weights to the trained ones (WiSE-FT; Wortsman et al., 2022).
+MIN_ROWS_FOR_WHOLE = 50  # Fewer validation rows cannot show that the trained weights beat that blend.
 
 
 Calibration = tuple[torch.Tensor, float]  # What is added to the logits, and what they are then divided by.
@@ -138,7 +139,10 @@ class HeadTuning:
             print("There are too few rows for validation, so the confidence is not calibrated.")
             return
         logits: dict[float, torch.Tensor] = {}
-        for share in (1, BLEND) if started else (1,):
+        shares: tuple[float, ...] = (1, BLEND) if started else (1,)
+        if started and classifier.reads_text and len(self.rows) < MIN_ROWS_FOR_WHOLE:
+            shares = (BLEND,)
+        for share in shares:
             self.blend(model, last_weights, share)
             logits[share] = classifier.logits(model, self.rows)
         restore_weights(model, last_weights)
