@@ -12,7 +12,6 @@ from ..evaluate.metric import Answer
 from ..generation.loop import Inputs, run_search, text_inputs
 from ..generation.searches import LabelSearch
 from ..io.answer_kinds import after_thinking, up_to_answer
-from ..io.answer_kinds import question_of as question_of
 from ..io.types import Message, Row
 from ..tokens.batching import USUAL_LENGTH
 from ..tokens.encoders import IGNORED, Encoder
