@@ -46,11 +46,12 @@ JOBS = {
     "weather": Job("extraction", "weather_train.csv", CHAT, slots),
     "scan": Job("extraction", "scan_train.csv", T5),
     "instructions": Job("extraction", "instructions_train.jsonl", CHAT),
-    # No default was chosen on these.
     "trec": Job("classifier", "trec_train.csv"),
-    "similarity": Job("classifier", "similarity_train.csv"),
     "reviews": Job("classifier", "reviews_train.csv"),
     "sentiment": Job("classifier", "sentiment_train.csv"),
+    # No default was chosen on these.
+    "opinions": Job("classifier", "opinions_train.csv"),
+    "similarity": Job("classifier", "similarity_train.csv"),
     "bookings": Job("extraction", "bookings_train.csv", CHAT, slots),
     "descriptions": Job("extraction", "descriptions_train.csv", T5),
     "inflections": Job("extraction", "inflections_train.csv", T5),

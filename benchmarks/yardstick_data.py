@@ -64,11 +64,13 @@ def write(path: Path, header: Sequence[str], rows: Rows, count: int) -> None:
 def main(folder: str, trec: str, stsb: str, snips: str, conll: str) -> None:
     data, restaurants, chat = Path(folder), descriptions(Path(folder)), ("prompt", "response")
     columns, reviews = ("text", "label"), labelled(trec, "custrev.all", ("negative", "positive"))
+    opinions = labelled(trec, "mpqa.all", ("negative", "positive"))
     questions = [labelled(trec, f"TREC.{part}.all", QUESTION_TYPES) for part in ("train", "test")]
     sentiment = [labelled(trec, f"stsa.fine.{part}", SENTIMENTS) for part in ("train", "test")]
     jobs = {
         "trec": (columns, questions[0], 600, questions[1], 500),
         "reviews": (columns, reviews[::2], 100, reviews[1::2], 500),
+        "opinions": (columns, opinions[::2], 300, opinions[1::2], 500),
         "sentiment": (columns, sentiment[0], 500, sentiment[1], 500),
         "similarity": (
             ("sentence1", "sentence2", "score"),

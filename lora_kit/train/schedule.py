@@ -7,7 +7,8 @@ from ..io.answer_kinds import AnswerKind, last_answer
 from ..io.targets import OneLabel
 from ..io.types import Row
 
-# At a hidden size of 2,048, an alpha of 32 and 200 steps.
+USUAL_STEPS = 200
+# At a hidden size of 2,048, an alpha of 32 and so many steps.
 USUAL_RATES = {
     "labels": 5e-4,
     "json": 8e-4,
@@ -39,7 +40,7 @@ def steps_needed(kind: AnswerKind, rows: Sequence[Row]) -> dict[str, int]:
 
 def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]:
     """The learning rate and its reason. `scale` stands for the model's width and the adapter's alpha."""
-    for_length = min(1.25, max(0.67, (200 / steps) ** 0.25))  # A short run needs longer strides.
+    for_length = min(1.25, max(0.67, (USUAL_STEPS / steps) ** 0.25))  # A short run needs longer strides.
     rate = float(f"{USUAL_RATES.get(kind, RATE_FOR_PROSE) * scale * for_length:.1e}")
     return rate, f"for {kind.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lora_kit.train.schedule import choose_rate
+from lora_kit.io.targets import OneLabel
+from lora_kit.train.schedule import USUAL_STEPS, choose_rate
 
 from ..data.languages import has_foreign_letters, sample_texts
 from ..data.report import DataFacts
@@ -17,12 +18,12 @@ from ..recipe.inputs import MULTILINGUAL_ENCODER
 from . import classify
 from ._refusals import refuse
 
-MIN_RATE_STEPS = 350  # A shorter run gets no higher rate: at twice this one, a small encoder can collapse.
 ENGLISH_VOCABULARY = 51_000  # Tokens, at most. Multilingual models have over 100,000.
 
 
 def _learning_rate(steps: int, scale: float) -> Choice:
-    rate, _ = choose_rate("labels", max(steps, MIN_RATE_STEPS), scale)
+    """For one label a row. A short run gets no higher rate: the yardstick's small sets did worse with it."""
+    rate, _ = choose_rate("labels", USUAL_STEPS, scale / 2)
     return Choice(rate, "for a new head, at this model's width and this alpha")
 
 
@@ -30,7 +31,9 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     workload = classify.rows_with_targets(data, recipe, encoder=True)
     # Model-labelled rows are made from the labels of every fold, so they would give those away.
     folds = workload.own_validation and not (workload.head and workload.head.names)
-    return replace(workload, learning_rate=_learning_rate, cross_validates=folds)
+    if workload.problem_type == OneLabel.problem_type:
+        workload = replace(workload, learning_rate=_learning_rate)
+    return replace(workload, cross_validates=folds)
 
 
 def check_checkpointing(plan: Draft) -> Iterator[Problem]:
