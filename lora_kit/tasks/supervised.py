@@ -138,13 +138,13 @@ class SupervisedTask(Task[Tokens]):
         return measure_loss(model, self.eval_data, self.log_probs)
 
     def first_outcome(self, model: PreTrainedModel) -> Outcome:
-        if not ((evaluator := self.evaluator()).stops_early_by and self.grades_answers(model)):
+        if not (self.grades_answers(model) and (evaluator := self.evaluator()).stops_early_by):
             return super().first_outcome(model)
         rows, sequences = self.eval_rows, self.eval_data
         return evaluator.measure(self.predictor(model), rows, sequences, self.log_probs, is_baseline=True)
 
     def measured_with(self) -> object:
-        return self.kind, type(self.evaluator())
+        return self.kind, self.kind != "plain_text" and type(self.evaluator())
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
         if not (self.eval_rows and self.grades_answers(model)):

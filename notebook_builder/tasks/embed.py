@@ -25,7 +25,7 @@ from ..plan.draft import Draft
 from ..plan.memory.embedder import EMBEDDER_COST
 from ..plan.task import Task
 from ..plan.workload import Step, Workload
-from ..problems import UNSUPPORTED, error, notice, reset, warning
+from ..problems import UNSUPPORTED, error, notice, reset, use_model, warning
 from ..recipe import OPTIONS, Fix, Problem, Recipe
 from ..recipe.inputs import MULTILINGUAL_EMBEDDER
 from . import classify_encoder, questions
@@ -91,6 +91,12 @@ def _check_lengths(plan: Draft) -> Iterator[Problem]:
         yield notice("passages_split", LENGTH, message, rows=long)
 
 
+def _check_model(plan: Draft) -> Iterator[Problem]:
+    if plan.model.multimodal:
+        message = f"{plan.model.id} also reads images or audio. Search needs a model for text alone."
+        yield error("embedder_is_multimodal", "model.id", message, *use_model(MULTILINGUAL_EMBEDDER))
+
+
 def _check_options(plan: Draft) -> Iterator[Problem]:
     recipe = plan.recipe
     if plan.writing and recipe.documents.learn != "questions":
@@ -126,6 +132,7 @@ TASK = Task(
         check_shape,
         questions.check_documents,
         questions.check_writer,
+        _check_model,
         _check_passages,
         _check_lengths,
         _check_options,

@@ -50,7 +50,7 @@ ARGUMENTS = "training.lr_scheduler_kwargs"
 # The tasks with other models or other rows have a matrix of their own, in task_cases.py.
 METHODS = offered("method", grpo=REWARDED, rloo=REWARDED | {"generation.beta": 0.05})
 DIMENSIONS = {
-    "method": {method: changes for method, changes in METHODS.items() if method != "classify"},
+    "method": {method: changes for method, changes in METHODS.items() if method not in ("classify", "embed")},
     "family": {family: {} for family in ALL_FAMILIES if family not in VISION_FAMILIES},
     "quantization": offered("quantization.mode")
     | {"fp4": {"quantization.bnb_4bit_quant_type": "fp4", "quantization.bnb_4bit_use_double_quant": False}},
