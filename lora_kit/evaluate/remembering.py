@@ -30,6 +30,7 @@ def remembered(
     except (OSError, ValueError, KeyError, TypeError):
         outcome = measure()
         if is_main():
+            folder.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 file.write_text(json.dumps({key: outcome}, default=float), encoding="ascii")
     else:

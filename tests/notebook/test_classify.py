@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import random
 import re
@@ -250,18 +251,19 @@ def test_pairs_and_a_label_that_only_the_evaluation_data_has(
 def test_few_rows_are_cross_validated_by_models_that_never_saw_them(
     classifier, run, kernel, report, tmp_path
 ):
-    """The labels are random, so only a model that had learned a row could beat chance on it."""
+    """The labels are random, so the verdict must find no gain."""
     chance = random.Random(0)
     rows = [{"text": row["text"], "kind": chance.choice("ab")} for row in things(60)]
-    changes = {"training.max_steps": -1, "training.num_train_epochs": 25, "training.eval_steps": 100}
+    changes = {"training.max_steps": -1, "training.num_train_epochs": 5, "training.eval_steps": 100}
     changes |= {"training.save_strategy": "no", "optimizer.learning_rate": 0.01}
     shown = run(classifier("kind", changes, rows))
     predictions = read_csv(tmp_path / "out/predictions.csv")
     assert sorted(row["prompt"] for row in predictions) == sorted(row["text"] for row in rows)
     assert report()["cross_validated"] and report()["verdict"]["grade"] == "unclear"
     assert "on 60 held-out rows" in shown and "cross-validation" in (tmp_path / "out/README.md").read_text()
-    learned = kernel.value(f"answer({[row['text'] for row in rows]})")
-    assert accuracy_score([row["kind"] for row in rows], learned) > 0.7 > 0.62 > report()["after"]["accuracy"]
+    assert report()["before"]["loss"] == pytest.approx(math.log(2))  # Each fold starts with an empty head.
+    for learned, measured in kernel.value("kit.train.cross_validation.split_folds(task)"):
+        assert len(learned) + len(measured) == 60 and not any(row in learned for row in measured)
     assert "clearly worse" not in shown  # The merged model is set beside the saved adapter.
 
 
@@ -314,9 +316,10 @@ def test_the_least_sure_rows_hold_the_mistakes_and_the_confidence_is_honest(
 
 
 def test_class_weights_find_more_of_a_rare_label(classifier, run, tmp_path):
-    """Half of the balls are the rare label's, so without weights it is hardly worth naming."""
+    """A quarter of the balls are the rare label's, so without weights it is hardly worth naming."""
+    rare = random.Random(0).sample(range(0, 400, 5), 20)
     rows = [
-        {"text": f"{'ball' if n % 5 == 0 else 'box'} {n}", "kind": "rare" if n % 20 == 0 else "common"}
+        {"text": f"{'ball' if n % 5 == 0 else 'box'} {n}", "kind": "rare" if n in rare else "common"}
         for n in range(400)
     ]
     named = []
@@ -335,6 +338,7 @@ def test_a_new_runtime_answers_and_refuses_an_adapter_of_other_labels(classifier
     kernel.use()
     assert kernel.value("list(answer('a red box', details=True))") == expected
     kernel.execute("targets.labels[0] = 'azure'")
+    kernel.run("model")
     with pytest.raises(CellError, match="other labels"):
         kernel.use()
 

@@ -37,7 +37,7 @@ def prompt_that_the_model_reads(kernel):
         "with model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.extend(ids)):\n"
         "    answer(prompt)"
     )
-    return kernel.value("tokenizer.decode(read[0][0])")
+    return kernel.value("''.join(tokenizer.decode(ids[0]) for ids in read)")
 
 
 def test_merged_model_and_ollama_folder(notebook, kernel, report, assert_same_at_home, tmp_path):

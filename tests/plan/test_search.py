@@ -101,3 +101,7 @@ def test_documents_are_looked_up_unless_the_recipe_or_the_data_says_otherwise(pl
     written = plan(FAQ, goal="questions")
     assert written.task.name == "questions" and "nothing_to_look_up" in codes(written)
     assert plan(goal="questions", **{"output.ollama": True}).errors[0].key == "output.ollama"
+
+
+def test_a_multimodal_model_is_refused(plan):
+    assert "embedder_is_multimodal" in codes(plan(FAQ, **{"model.id": "Qwen/Qwen3.5-0.8B"}))
