@@ -153,6 +153,9 @@ ELSEWHERE = {
     "model.pad_token model.enable_thinking quantization.bnb_4bit_compute_dtype data.system_prompt data.seed "
     "data.train_on output.output_dir output.model_card output.zip_adapter output.report_to",
     "test_quantization_modes_and_optimizers": "quantization.mode",
+    "test_from_no_labels_to_a_verdict_on_the_rows_that_were_drawn_at_random": "classify.labels",
+    "test_wrong_labels_come_first_and_the_corrected_run_is_compared": "data.more_source data.earlier_run",
+    "test_drafts_resume_are_freed_and_give_way_to_better_names": "classify.draft_labels classify.drafter",
     "test_chatml_can_replace_a_template": "model.chat_template",
     "test_hub_options_and_the_same_rows_as_the_app": "data.source data.config data.split data.max_rows "
     "data.eval_source data.eval_split data.prompt_template data.response_column",
@@ -436,7 +439,8 @@ def test_model_and_tokenizer_options(notebook, kernel, hub, tiny, tmp_path):
     assert kernel.value("[tokenizer.padding_side, tokenizer.pad_token]") == ["left", "<|im_end|>"]
     left = {path.name for path in (tmp_path / "deep/é x").iterdir()}
     hidden = {".lock", ".measured-before.json"}
-    assert left == {"adapter", "predictions.csv", "report.json", "run.json", "tensorboard", *hidden}
+    results = {"adapter", "predictions.csv", "review.csv", "report.json"}
+    assert left == {*results, "run.json", "tensorboard", *hidden}
 
 
 @pytest.mark.parametrize(
