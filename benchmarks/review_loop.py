@@ -4,7 +4,7 @@ python -m benchmarks.review_loop DATA RUNS [wrong] [names] [other] [drafts] [--s
 
 wrong    finds the wrong labels of noisy_train.csv, corrects 60 rows of review.csv, and compares the two runs
 names    starts from the same texts with no labels, then fills in 60 rows of review.csv, or 60 random rows
-other    does that on every fourth intent of BANKING77, which no default was chosen on
+other    does that on every fourth intent of BANKING77
 drafts   has a chat model, in bfloat16, draft the labels of 100 of those texts
 
 DATA holds the files, which docs/review.md describes. The true labels stand in for a person.
