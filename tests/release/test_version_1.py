@@ -53,7 +53,7 @@ def released_values(goal):
     return form_values({key: value for key, value in values.items() if key not in FORMER_DEFAULTS})
 
 
-@pytest.mark.parametrize("first", PRESETS)
+@pytest.mark.parametrize("first", [goal for goal in PRESETS if goal != "search"])  # No release had that.
 def test_a_link_of_the_first_release_opens_whole_with_its_goal_and_leaves_nothing_of_it(first, tmp_path):
     values = released_values(first) | {"lora.lora_alpha": "7"}
     for second in PRESETS:

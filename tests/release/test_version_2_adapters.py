@@ -57,4 +57,5 @@ def test_it_answers_as_its_notebook_did(name, tmp_path, monkeypatch):
         elif isinstance(wanted, str):
             assert answer.text == wanted
         else:
-            assert list(answer) == [*wanted[:2], pytest.approx(wanted[2], abs=1e-4)]
+            # Processors differ in the fourth decimal.
+            assert list(answer) == [*wanted[:2], pytest.approx(wanted[2], abs=1e-3)]
