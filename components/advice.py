@@ -11,7 +11,7 @@ from notebook_builder.recipe.presets import PRESETS
 from notebook_builder.recipe.state import State
 from notebook_builder.tasks._lessons import LAYOUTS
 from notebook_builder.tasks._readings import Reading
-from notebook_builder.tasks.suited_models import MEDIA_SHAPES, shape_wanted, suits_goal
+from notebook_builder.tasks._suited_models import MEDIA_SHAPES, shape_wanted, suits_goal
 
 from .state.form_state import FormState
 from .values import DEFAULTS, form_values

@@ -65,7 +65,8 @@ def answered(recipe, tmp_path):
         assert not plan.errors
         rows = json.loads(json.dumps(plan.data.selection.new_rows))
         config = replace(PredictorConfig("TextPredictor", "base"), **settings)
-        predictor = SimpleNamespace(ask=ask, config=config, adapter=tmp_path, identity=tuple, more_columns=())
+        predictor = SimpleNamespace(ask=ask, config=config, adapter=tmp_path, identity=tuple)
+        predictor.more_columns = lambda prompts: {}
         path = answer_file(predictor, rows, tmp_path / "out")
         with path.open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))
