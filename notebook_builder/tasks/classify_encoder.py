@@ -22,7 +22,7 @@ ENGLISH_VOCABULARY = 51_000  # Tokens, at most. Multilingual models have over 10
 
 
 def _learning_rate(steps: int, scale: float) -> Choice:
-    """For one label a row. A short run gets no higher rate: the yardstick's small sets did worse with it."""
+    """Half the usual one, however short the run. A sentence-embedding model's features are good already."""
     rate, _ = choose_rate("labels", USUAL_STEPS, scale / 2)
     return Choice(rate, "for a new head, at this model's width and this alpha")
 
@@ -31,7 +31,8 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     workload = classify.rows_with_targets(data, recipe, encoder=True)
     # Model-labelled rows are made from the labels of every fold, so they would give those away.
     folds = workload.own_validation and not (workload.head and workload.head.names)
-    if workload.problem_type == OneLabel.problem_type:
+    embeds = recipe.model.id == "auto" or recipe.model.id.startswith("sentence-transformers/")
+    if embeds and workload.problem_type == OneLabel.problem_type:
         workload = replace(workload, learning_rate=_learning_rate)
     return replace(workload, cross_validates=folds)
 

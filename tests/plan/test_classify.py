@@ -212,3 +212,14 @@ def test_an_encoders_activations_are_estimated_as_torch_keeps_them(tmp_path, kin
     measured = sum(size for address, size in kept.items() if address not in weights)
     estimated = made.task.cost.peaks(made.model.architecture, made.decision.run).kept
     assert output.logits.requires_grad and 0.95 * measured < estimated < 1.35 * measured
+
+
+def test_only_a_sentence_embedding_model_gets_the_halved_rate():
+    def rate(model):
+        recipe = Recipe().override(
+            {"method": "classify", "model.id": model, "optimizer.learning_rate": "auto"}
+        )
+        return check(recipe).value("optimizer.learning_rate")
+
+    assert rate("auto") == rate("sentence-transformers/all-MiniLM-L6-v2") == 7.1e-4
+    assert rate("distilbert/distilbert-base-uncased") > 1e-3
