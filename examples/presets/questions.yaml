@@ -10,6 +10,6 @@ model:
 data:
   source: notebook_builder/recipe/presets/sample-manual.md
 documents:
-  learn: questions
+  learn: lookup
 quantization:
   mode: auto
