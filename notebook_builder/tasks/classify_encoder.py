@@ -18,11 +18,12 @@ from ..recipe.inputs import MULTILINGUAL_ENCODER
 from . import classify
 from ._refusals import refuse
 
+FEW_ROWS = 2000
 ENGLISH_VOCABULARY = 51_000  # Tokens, at most. Multilingual models have over 100,000.
 
 
 def _learning_rate(steps: int, scale: float) -> Choice:
-    """Half the usual one, however short the run. A sentence-embedding model's features are good already."""
+    """Half the usual one: few rows soon spoil the good features of a sentence-embedding model."""
     rate, _ = choose_rate("labels", USUAL_STEPS, scale / 2)
     return Choice(rate, "for a new head, at this model's width and this alpha")
 
@@ -32,7 +33,7 @@ def _workload(data: DataFacts, recipe: Recipe) -> Workload:
     # Model-labelled rows are made from the labels of every fold, so they would give those away.
     folds = workload.own_validation and not (workload.head and workload.head.names)
     embeds = recipe.model.id == "auto" or recipe.model.id.startswith("sentence-transformers/")
-    if embeds and workload.problem_type == OneLabel.problem_type:
+    if embeds and workload.problem_type == OneLabel.problem_type and workload.count < FEW_ROWS:
         workload = replace(workload, learning_rate=_learning_rate)
     return replace(workload, cross_validates=folds)
 
