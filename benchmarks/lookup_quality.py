@@ -17,7 +17,8 @@ from statistics import fmean
 from lora_kit.documents.reading import DECLINING
 from notebook_builder import Recipe, build
 from notebook_builder.recipe.goals import with_goal
-from tests.support.kernel import Kernel
+
+from .t4_kernel import t4_kernel
 
 HANDBOOK = Path(__file__).with_name("handbook")
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -39,7 +40,7 @@ def main() -> None:
     recipe = Recipe().override(with_goal("questions", given)).override(options.overrides)
     with (HANDBOOK / "questions.csv").open(encoding="utf-8", newline="") as file:
         questions, facts = zip(*list(csv.reader(file))[1:], strict=True)
-    with Kernel(options.run, cell_seconds=None) as kernel:
+    with t4_kernel(options.run) as kernel:
         shown = kernel.run_all(build(recipe).save(kernel.folder / "run.ipynb")[0], options.until)
         (options.run / f"shown-{options.until or 'all'}.txt").write_text(shown, encoding="utf-8")
         seconds = kernel.value("__import__('time').process_time()")

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from notebook_builder import Recipe, build
 from notebook_builder.recipe.goals import with_goal
-from tests.support.kernel import Kernel
+
+from .t4_kernel import t4_kernel
 
 ON_TEST_ROWS = """
 from lora_kit.evaluate.retrieval import NDCG, RANKS, grade_searches
@@ -42,7 +43,7 @@ def main() -> None:
     options = parser.parse_args()
     given = {"data.source": str(options.train), "output.merge": False}
     recipe = Recipe().override(with_goal("search", given)).override(options.overrides)
-    with Kernel(options.run, cell_seconds=None) as kernel:
+    with t4_kernel(options.run) as kernel:
         kernel.load(build(recipe).save(kernel.folder / "run.ipynb")[0])
         if options.mined is not None:
             kernel.cells["settings"] += f"\nMINED_NEGATIVES = {options.mined}"

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from notebook_builder import Recipe, build
 from notebook_builder.recipe.goals import with_goal
-from tests.support.kernel import Kernel
 
+from .t4_kernel import t4_kernel
 from .yardstick_scores import Samples, blanks, out_of_scope, slots
 
 CHAT, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
@@ -100,7 +100,7 @@ def is_contradicted(grade: str, leads: dict[str, int]) -> bool:
 def run_job(job: Job, data: Path, folder: Path, sweep: list[str], bf16: bool) -> dict[str, object]:
     given = {"data.source": str(data / job.train)} | ({"model.id": job.model} if job.model else {})
     recipe = Recipe().override(with_goal(job.goal, given | job.columns)).override(BF16 if bf16 else {})
-    with Kernel(folder / "default", cell_seconds=None) as kernel:
+    with t4_kernel(folder / "default") as kernel:
         shown = kernel.run_all(build(recipe).save(kernel.folder / "run.ipynb")[0], "evaluate")
         (folder / "shown.txt").write_text(shown, encoding="utf-8")
         report, adapter, metric = kernel.value("[report, run.adapter.resolve(), METRICS[0].name]")
@@ -112,8 +112,7 @@ def run_job(job: Job, data: Path, folder: Path, sweep: list[str], bf16: bool) ->
     far_behind = metric != "loss" and max(untrained) < report["after"][metric] / 2
     test = data / (job.test or job.train.replace("train", "test"))
     fixed = {"data.eval_source": str(test), "training.eval_strategy": "no", "training.extra_minutes": 0}
-    fixed |= BF16 if sweep else {}
-    with Kernel(folder / "sweep", cell_seconds=None) as kernel:
+    with t4_kernel(folder / "sweep") as kernel:
         kernel.run_all(build(recipe.override(fixed)).save(kernel.folder / "run.ipynb")[0], until="measure")
         kernel.execute(ON_TEST_ROWS.format(adapter=adapter, far_behind=far_behind))
         scores, samples = kernel.value("[{m.name: m.compute(default) for m in METRICS}, samples]")
@@ -140,7 +139,7 @@ def main() -> None:
     parser.add_argument("runs", type=Path)
     parser.add_argument("jobs", nargs="*", help=", ".join(JOBS))
     parser.add_argument("--sweep", nargs="*", default=SWEEP)
-    parser.add_argument("--bf16", action="store_true", help="train the default in bfloat16, as the sweep is")
+    parser.add_argument("--bf16", action="store_true", help="train in bfloat16, on a CPU that has it")
     options = parser.parse_args()
     for name in options.jobs or JOBS:
         result = run_job(JOBS[name], options.data.resolve(), options.runs / name, options.sweep, options.bf16)

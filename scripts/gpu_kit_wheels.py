@@ -38,7 +38,7 @@ NEVER_USED = (
     *("av/*", "av.libs/*"),
     *("pi_heif/*", "pi_heif.libs/*", "_pi_heif*", "chardet/*", "*__mypyc.*.so"),
     *("rapidfuzz/*.so", "wcwidth/*.so"),  # They have the same functions in Python.
-    *("nltk/test/*", "nltk/app/*", "numpy/f2py/*", "numpy/_core/_simd.*.so", "pyarrow/*_cpp_tests.*.so"),
+    *("nltk/test/*", "nltk/app/*", "numpy/_core/_simd.*.so", "pyarrow/*_cpp_tests.*.so"),
     # Families that find objects or segment images, which no notebook loads.
     *(
         f"transformers/models/{name}/[mi]*_*.py"
@@ -94,7 +94,8 @@ def requirements() -> list[str]:
 
     wanted = read("requirements.txt") | read("notebook_builder/catalog/stack.txt")
     pinned = read("requirements-run.txt") | read("requirements-dev.txt")
-    wanted |= {name: pinned.get(name, name) for name in ALREADY_ON_COLAB + FOR_THE_CASES}
+    wanted |= {name: name for name in ALREADY_ON_COLAB + FOR_THE_CASES}
+    wanted |= {name: pinned[name] for name in wanted if name in pinned}  # A notebook refuses other versions.
     return [line for name, line in wanted.items() if name not in ONLY_FOR_THE_PAGE + NOT_IN_A_CASE]
 
 

@@ -89,6 +89,10 @@ class AfterImport:
         return spec
 
 
+def limit_card_on_import(as_t4: bool, cap_gib: float | None = None) -> None:
+    sys.meta_path.insert(0, AfterImport("torch", lambda _: limit_card(as_t4, cap_gib)))  # type: ignore[arg-type]
+
+
 def _cut_off(step: int, callbacks: ModuleType) -> None:
     plain = callbacks.CallbackHandler.on_step_end
 
@@ -133,11 +137,10 @@ def _run_cells(path: Path, notes: Path, conditions: Conditions) -> int:
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
 
-    hooks = {"torch": lambda _: limit_card(conditions.as_t4, conditions.cap_gib)}
+    limit_card_on_import(conditions.as_t4, conditions.cap_gib)
     if step := conditions.cut_off_at_step:
-        hooks["transformers.trainer_callback"] = lambda module: _cut_off(step, module)
-    for name, act in hooks.items():
-        sys.meta_path.insert(0, AfterImport(name, act))  # type: ignore[arg-type]
+        hook = AfterImport("transformers.trainer_callback", lambda module: _cut_off(step, module))
+        sys.meta_path.insert(0, hook)  # type: ignore[arg-type]
     settings = Config(HistoryManager={"enabled": False}, InteractiveShell={"xmode": "Minimal"})
     shell = InteractiveShell.instance(config=settings, ipython_dir=str(path.parent))
     seen: Seen = {"cells": {}}

@@ -1,28 +1,22 @@
 """The cases that search: an embedding model, and a chat model that looks passages up."""
 
 import json
-from importlib.util import find_spec
 
 from tests.support.documents import SCRIPTED_WRITER
 from tests.support.search import make_search_models
 
-from .trial import SkippedError, Trial
-
-
-def require_library() -> None:
-    if not find_spec("sentence_transformers"):
-        raise SkippedError("Searching needs sentence-transformers, which is not installed.")
+from .trial import Trial, require_packages
 
 
 def search(trial: Trial) -> None:
-    require_library()
+    require_packages("search")
     trial.train()
     trial.expect((trial.output / "index.safetensors").exists(), "No index was saved.")
 
 
 def look_up(trial: Trial) -> None:
     """The adapter need not move, since training that does not help is undone."""
-    require_library()
+    require_packages("search", "documents")
     stand_ins = ""
     if trial.result["weights"] != "real":
         stand_ins = f"EMBEDDER, RERANKER = {make_search_models(trial.folder)!r}\n{SCRIPTED_WRITER}"

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from notebook_builder import check
 
 from ..training_speed import compare
 from .notebook_process import Conditions, run_notebook
-from .trial import SkippedError, Trial
+from .trial import SkippedError, Trial, require_packages
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -115,8 +114,7 @@ def judge_merge(trial: Trial) -> None:
 
 
 def classify(trial: Trial) -> None:
-    if not find_spec("sklearn"):
-        raise SkippedError("A classifier's baselines need scikit-learn, which is not installed.")
+    require_packages("labels")
     # The head starts at zero and must move before the adapter can, so a tiny run's two steps are too few.
     trial.train({"training.max_steps": 10})
     confidence = trial.result["report"]["after"]["confidence"]

@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import metadata
 from pathlib import Path
 
 from notebook_builder import Recipe, build
+from notebook_builder.catalog.stack import pinned_packages
 from tests.support.samples import write_rows
 
 from ..made_up import made_up_rows
@@ -29,6 +32,16 @@ class Case:
 
 class SkippedError(Exception):
     pass
+
+
+def require_packages(*extras: str) -> None:
+    """The kit has no room for these, and no network. Another version would stop the notebook."""
+    if not os.environ.get("PIP_NO_INDEX"):
+        return
+    for pin in pinned_packages(extras):
+        name, _, version = pin.partition("==")
+        if next((found.version for found in metadata.distributions(name=name)), None) != version:
+            raise SkippedError(f"This needs {pin}. Put it on PYTHONPATH.")
 
 
 @dataclass

@@ -56,6 +56,14 @@ def test_the_kit_has_the_projects_pins_and_not_the_page():
     wanted = {line.replace("_", "-") for line in requirements()}
     assert {f"{name}=={version}" for name, version in stack.items()} < wanted
     assert not [line for line in wanted if line.startswith(("gradio", "torch", "pytest"))]
+    extras = pins_in(ROOT, "requirements-run.txt")
+    assert f"chardet=={extras['chardet']}" in wanted and is_needed("numpy/f2py/__init__.py", CUDA)  # For scipy.
+
+
+def test_the_check_starts_without_the_packages_that_the_kit_lacks():
+    lacking = "gradio pytest docx fpdf jupyter_client sklearn sentence_transformers semantic_text_splitter"
+    start = f"import sys; sys.modules.update(dict.fromkeys({lacking!r}.split())); import benchmarks.gpu_check"
+    subprocess.run([sys.executable, "-c", start], cwd=ROOT, check=True)
 
 
 def test_bitsandbytes_keeps_two_binaries(wheel):

@@ -5,8 +5,6 @@ import io
 import random
 import textwrap
 
-import docx
-
 THINGS = ("pump", "valve", "mast", "boiler", "winch", "filter", "relay", "gauge")
 DEEDS = ("is oiled", "gets a well-known test", "is checked, e.g. for rust,", "is cleaned by Zoë’s team")
 
@@ -61,6 +59,8 @@ def as_html(parts):
 
 
 def as_word(parts):
+    import docx  # The GPU kit imports this file, and has no python-docx.
+
     document = docx.Document()
     for title, own in parts:
         document.add_heading(title, 2)
