@@ -9,9 +9,9 @@ from notebook_builder.recipe.file_options import READING_KEYS
 from notebook_builder.recipe.goals import serves_goal
 from notebook_builder.recipe.presets import PRESETS
 from notebook_builder.recipe.state import State
-from notebook_builder.tasks._lessons import LAYOUTS
-from notebook_builder.tasks._readings import Reading
-from notebook_builder.tasks._suited_models import MEDIA_SHAPES, shape_wanted, suits_goal
+from notebook_builder.suggest.lessons import LAYOUTS
+from notebook_builder.suggest.models import MEDIA_SHAPES, shape_wanted, suits_goal
+from notebook_builder.suggest.readings import Reading
 
 from .state.form_state import FormState
 from .values import DEFAULTS, form_values

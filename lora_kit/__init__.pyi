@@ -126,11 +126,11 @@ from .train.adapters import fingerprint_adapter as fingerprint_adapter
 from .train.adapters import only_top_layers as only_top_layers
 from .train.adapters import remember_start as remember_start
 from .train.base_names import require_same_base as require_same_base
+from .train.best_step import KeepBest as KeepBest
+from .train.best_step import StopEarly as StopEarly
 from .train.callbacks import Bookkeeping as Bookkeeping
-from .train.callbacks import KeepBest as KeepBest
 from .train.callbacks import SaveEvery as SaveEvery
 from .train.callbacks import SkipLastEvaluation as SkipLastEvaluation
-from .train.callbacks import StopEarly as StopEarly
 from .train.callbacks import TimeLimit as TimeLimit
 from .train.cross_validation import cross_validate as cross_validate
 from .train.encoded_trainers import EncodedDPOTrainer as EncodedDPOTrainer

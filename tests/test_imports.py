@@ -20,7 +20,7 @@ LAYERS = [
     ["local"],
     ["__init__", "page_loader"],
     ["api"],
-    ["render"],
+    ["render", "suggest"],
     ["tasks"],
     ["plan"],
     ["data"],
@@ -30,7 +30,7 @@ LAYERS = [
     ["lora_kit"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-MAY_NAME_A_TASK = ("tasks", "recipe")
+MAY_NAME_A_TASK = ("tasks", "recipe", "suggest")
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

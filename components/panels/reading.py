@@ -7,8 +7,8 @@ from markupsafe import Markup
 from notebook_builder.plan.plan import Plan
 from notebook_builder.recipe.goals import serves_goal
 from notebook_builder.recipe.presets import PRESETS, SAMPLES
-from notebook_builder.tasks._lessons import LAYOUTS, lesson_of
-from notebook_builder.tasks._readings import Reading
+from notebook_builder.suggest.lessons import LAYOUTS, lesson_of
+from notebook_builder.suggest.readings import Reading
 
 from ..advice import is_in_use, reading_fix
 from ..state.form_state import FormState

@@ -24,7 +24,7 @@ from notebook_builder.recipe.problems import raise_errors
 from notebook_builder.render.bundle import Bundle, render_bundle
 from notebook_builder.render.notebook import Notebook, render_notebook
 from notebook_builder.render.script import Script, render_script
-from notebook_builder.tasks._readings import Reading, readings_of
+from notebook_builder.suggest.readings import Reading, readings_of
 
 from ..advice import advise
 from ..panels import data

@@ -16,7 +16,7 @@ from notebook_builder import Recipe, build
 from notebook_builder.data.source import load_source
 from notebook_builder.data.viewer import tls_context
 from notebook_builder.recipe.presets import SAMPLES
-from notebook_builder.tasks._readings import readings_of
+from notebook_builder.suggest.readings import readings_of
 
 from ..panels import rewards  # noqa: F401
 from ..state import events

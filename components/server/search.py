@@ -10,8 +10,8 @@ from notebook_builder.data.records import Shape
 from notebook_builder.data.selection import Selection
 from notebook_builder.recipe import OPTIONS, Recipe
 from notebook_builder.recipe.state import State
+from notebook_builder.suggest.models import shape_wanted, suits_goal
 from notebook_builder.tasks import datasets_for
-from notebook_builder.tasks._suited_models import shape_wanted, suits_goal
 
 TIMEOUT_SECONDS = 3
 Suggestions = list[tuple[str, str]]  # A value, and a remark on it.

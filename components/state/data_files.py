@@ -10,7 +10,7 @@ from notebook_builder.data.more_rows import EARLIER, MORE
 from notebook_builder.data.packed import holds_packed_rows, read_parts, read_unzipped
 from notebook_builder.recipe import OPTIONS
 from notebook_builder.recipe.file_options import FILE_OPTIONS, READING_KEYS
-from notebook_builder.tasks._readings import readings_of
+from notebook_builder.suggest.readings import readings_of
 
 from ..server.uploads import safe_name
 from .carried import reading_of

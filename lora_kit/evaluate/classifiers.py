@@ -24,7 +24,8 @@ from .metric import Answer, Outcome
 
 Learned = TypeVar("Learned", OneLabel, Quantity)
 LABEL_SMOOTHING = 0.1
-LOST_TO_OTHER = 0.01  # The share of right answers that is given up to catch texts that resemble no label.
+# The share of right answers that is given up to catch texts that resemble no label. New texts lose a few times more.
+LOST_TO_OTHER = 0.005
 COMMON_OTHER = 0.2  # With this share of the rows, training alone teaches that label.
 THRESHOLDS = (
     0.5,

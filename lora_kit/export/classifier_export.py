@@ -39,13 +39,18 @@ def is_encoder(model_id: str, revision: str | None) -> bool:
     return type(AutoConfig.from_pretrained(model_id, revision=revision)) in MODEL_FOR_MASKED_LM_MAPPING
 
 
-def merge_classifier(base: PreTrainedModel, adapter: Path, merged: Path) -> Path:
-    """For a small model. It is saved in float32 with the very weights that it trained on, so no answer changes."""
+def merge_in_memory(base: PreTrainedModel, adapter: Path, merged: Path) -> PreTrainedModel:
+    """A small model, to be saved as `merged`: in float32 with the very weights that it trained on."""
     if any(merged.glob("*")) and not (merged / "config.json").exists():
         raise ValueError(f"{merged} holds other files, which merging would replace. Choose a new folder.")
     if getattr(base, "is_quantized", False):
         base = base.dequantize(torch.float32)
-    model = PeftModel.from_pretrained(base.float(), adapter).merge_and_unload()
+    return PeftModel.from_pretrained(base.float(), adapter).merge_and_unload()
+
+
+def merge_classifier(base: PreTrainedModel, adapter: Path, merged: Path) -> Path:
+    """For a small model. It is saved in float32 with the very weights that it trained on, so no answer changes."""
+    model = merge_in_memory(base, adapter, merged)
     if vars(model.config).pop("pooling") == "mean" and model.config.model_type != "modernbert":
         add_pooling_layer(model)
     processor = AutoImageProcessor if model.main_input_name == "pixel_values" else AutoTokenizer

@@ -70,7 +70,7 @@ def copy_exports_to_drive(folder: Path, exports: Sequence[str], my_drive: Path |
     paths = [folder / name for name in exports if (folder / name).exists()]
     needed = sum(file.stat().st_size for path in paths for file in list_files_under(path))
     if not my_drive:
-        remedy = "Run the first cell and allow Drive"
+        remedy = "Run the Google Drive cell and allow Drive"
     elif shutil.disk_usage(mount_drive()).free < needed:
         remedy = f"Make room for {needed / 1e9:.1f} GB on Drive"
     else:

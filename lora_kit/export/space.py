@@ -28,6 +28,10 @@ app_file: app.py
 def write_space(adapter: Path, config: PredictorConfig, app: Path, folder: Path) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise RuntimeError(f"{folder} exists already. Name a new folder.")
+    if predictor_class(config).has_index:
+        raise RuntimeError(
+            "This model answers from your passages, which a Space would publish. Leave out --space."
+        )
     published = [file for file in adapter.iterdir() if re.fullmatch(PUBLISHED_FILES, file.name)]
     files = {"app.py": app, **library_files(), **{f"adapter/{file.name}": file for file in published}}
     with atomic_write(folder.absolute()) as place:

@@ -21,6 +21,7 @@ def describe_use(kind: type[Predictor], config: PredictorConfig, repository: str
     if config.resolution and config.image_prompt is None:
         asked += ', prompt="A question"'
     fetch = f", or fetch it with `hf download {repository} --local-dir model`" if repository else ""
+    add = '# Only results.zip holds the passages. Otherwise, first call model.add("documents.zip").\n'
     return f"""Unpack the zip file that holds this page{fetch}. In that folder, with Python 3.11 or newer:
 
 ```sh
@@ -31,7 +32,7 @@ pip install {" ".join(requirements_of(kind, config))}
 import lora_kit  # The folder of that name, beside this page.
 
 model = lora_kit.load(".")  # It downloads the base model, and uses a GPU if there is one.
-print(model({asked}, details=True))
+{add * kind.has_index}print(model({asked}, details=True))
 ```
 
 A list of inputs gives a list of answers, and without `details` each is a plain string."""

@@ -28,6 +28,7 @@ PACKAGES: tuple[str, ...] = ("sentence-transformers", "bm25s", *READERS.split())
 class IndexedPredictor(Predictor, ABC):
     """The index lies beside the adapter and not in it, so publishing the adapter publishes no passage."""
 
+    has_index = True
     index: Index
     bm25_weight: float = 0
 

@@ -77,7 +77,12 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
         checks, questions, answers = self.way == "checked", list(map(question_of, rows)), dict[int, Answer]()
         for task in PLAIN_TASKS if checks else [READING_TASK]:
             waiting = [at for at, passages in enumerate(found) if passages and at not in answers]
-            asked = [with_passages(rows[at], questions[at], found[at], task=task) for at in waiting]
+            shown = {at: found[at] for at in waiting}
+            if (
+                task == PLAIN_TASKS[0]
+            ):  # A small model often answers from the wrong sentence of the right passage.
+                shown = {at: self.retriever.best_sentences(questions[at], found[at]) for at in waiting}
+            asked = [with_passages(rows[at], questions[at], shown[at], task=task) for at in waiting]
             for at, answer in zip(waiting, super().predict(asked, cap), strict=True):
                 is_refused = answer.note.startswith("Not answered")
                 if not checks or is_refused or is_grounded(answer.text, questions[at], found[at]):

@@ -29,6 +29,7 @@ class Predictor(ABC):
     takes = "text"  # Or "image" or "audio".
     one_input: tuple[type, ...] = (str, tuple)  # Anything else holds several.
     packages: tuple[str, ...] = ()  # Those that it needs, beyond what all do.
+    has_index = False  # Whether it answers from passages, which the adapter does not hold.
     media: MediaStore | None = None
     adapter: Path  # Where load() found it.
 

@@ -1,11 +1,13 @@
 """Finding the few passages to answer a question from: a wide search, then a cross-encoder's closer reading."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TypedDict
 
 import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
+from ..documents.pairs import split_statements
 from ..runtime.hub import pin_revision
 from .embedders import embed_texts, own_prefixes, room_for_text, split_text
 from .index import Index
@@ -17,7 +19,7 @@ BM25_WEIGHT = 0.25  # Names and codes are found by their letters.
 SEARCH_WEIGHT = (
     2  # Of the search's standardised score, beside the reranker's logit. Each errs in its own way.
 )
-NEAR_BEST = 2  # A passage that scores less than the best by more than this would only distract.
+NEAR_BEST = 2  # A passage or a sentence that scores less than the best by more than this would only distract.
 MAX_SHOWN = 3
 UNRELATED_SHARE = 0.9  # Of the unrelated passages, those that score under the floor.
 
@@ -67,6 +69,15 @@ class Retriever:
         both = zip(candidates, logits.tolist(), strict=True)
         hits = [hit._replace(score=logit + SEARCH_WEIGHT * hit.score) for hit, logit in both]
         return sorted(hits, key=lambda hit: -hit.score)
+
+    def best_sentences(self, question: str, passages: Sequence[Passage]) -> list[Passage]:
+        """The passages, cut down to the sentences that answer the question nearly as well as the best."""
+        sentences = [(each, text) for each in passages for text in split_statements(each.text) or [each.body]]
+        logits = self.logits([(question, each._replace(text=text)) for each, text in sentences])
+        kept: dict[Passage, list[str]] = {}
+        for passage, text in compress(sentences, logits >= logits.max() - NEAR_BEST):
+            kept.setdefault(passage, []).append(text)
+        return [passage._replace(text=" ".join(texts)) for passage, texts in kept.items()]
 
     def fit_floor(self, index: Index, questions: Sequence[str]) -> None:
         """From the passage that is furthest from each question.

@@ -31,7 +31,7 @@ from ..search.reranking import CANDIDATES, Retriever, near_best, pinned
 from ..search.settings import STEPS_FOR_READING
 from ..tokens.encoders import Encoder
 from ..tokens.sequences import encode_rows
-from ..train.brief_runs import Weights, copy_weights, restore_weights
+from ..train.brief_runs import restore_weights
 from ..train.files import write_json
 from ..train.runs import Run
 from .questions import QuestionTask
@@ -85,9 +85,8 @@ class LookupTask(QuestionTask):
         self.train_data = encode_rows(with_context(train_rows), encoder)
         self.eval_data = encode_rows(with_context(eval_rows), encoder)
         self.found: list[tuple[list[Passage], list[Passage]]] = []
-        self.start: Weights = {}
         self.tuned_scores: dict[str, float | None] = {}
-        self.before, self.way = Outcome(None, [], {}), "untuned"
+        self.way = "untuned"
 
     def choose_metrics(self) -> list[Metric]:
         return [FACT_RECALL, PASSAGE_FOUND, DECLINED]
@@ -153,10 +152,6 @@ class LookupTask(QuestionTask):
     def measured_with(self) -> object:
         return self.passages, self.search_models
 
-    def remember_start(self, model: PeftModel, before: Outcome) -> None:
-        """So that the adapter can go back to what it was, should the model read better without the training."""
-        self.start, self.before = copy_weights(model), before
-
     def prepare_trainer(self, trainer: Trainer) -> None:
         if (saved := self.env.folder / "adapter" / SETTINGS).exists():  # The run is finished already.
             settings = json.loads(saved.read_bytes())
@@ -184,7 +179,7 @@ class LookupTask(QuestionTask):
         result = "" if self.way == "tuned" else "Fine-tuning showed no clear gain, so it was undone. "
         result += (
             f"You get the model {WAYS[self.way]}. {FACT_RECALL.label}: {facts[self.way]:.0%} on "
-            f"{len(after.samples):,} held-out questions, against {others}."
+            f"the {len(after.samples):,} held-out questions that chose it, against {others}."
         )
         if (declined := DECLINED.compute(after)) is not None:
             result += f" With their passages taken away, it declines {declined:.0%} of them."

@@ -12,7 +12,7 @@ import torch
 from datasets import Dataset
 from peft import PeftModel
 from sentence_transformers import SentenceTransformer
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer
+from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase, Trainer
 
 from ..documents.pairs import describe_writers, key_words
 from ..evaluate.metric import Metric, Outcome
@@ -20,6 +20,7 @@ from ..evaluate.predictions import worst_mistakes
 from ..evaluate.retrieval import NDCG, RANKS, RECALL_AT_1, RECALL_AT_5, grade_searches
 from ..evaluate.significance import paired_test
 from ..evaluate.verdict import Verdict
+from ..export.classifier_export import merge_in_memory
 from ..infer.config import PredictorConfig
 from ..infer.indexed import SETTINGS
 from ..infer.search import SearchPredictor
@@ -31,6 +32,7 @@ from ..search.index import Index
 from ..search.negatives import mine_negatives
 from ..search.settings import PIECE_TOKENS, steps_for_search
 from ..tokens.replanning import read_context
+from ..train.brief_runs import restore_weights
 from ..train.callbacks import RecordProgress
 from ..train.files import atomic_write, write_json
 from ..train.models import evaluating
@@ -91,7 +93,7 @@ class SearchTask(Task[Pair]):
             MAX_NEGATIVES, max(mined, *(len(each.wrong) for each in self.trained.values()))
         )
         self.negatives: dict[str, list[int]] = {}  # By query, once the model has chosen them.
-        self.bm25_weight = 0.0
+        self.bm25_weight, self.undone = 0.0, False
 
     # Tokens.
 
@@ -174,9 +176,10 @@ class SearchTask(Task[Pair]):
         [progress] = callbacks_of(trainer, RecordProgress)
         embedder.register_forward_pre_hook(lambda _, batch: progress.count_tokens(model, None, batch[0]))
         if progress.run.resume_point == progress.run.adapter:
-            self.bm25_weight = json.loads((progress.run.adapter / SETTINGS).read_bytes())["bm25_weight"]
+            settings = json.loads((progress.run.adapter / SETTINGS).read_bytes())
+            self.bm25_weight, self.undone = settings["bm25_weight"], settings["undone"]
             return
-        self.bm25_weight = 0
+        self.bm25_weight, self.undone = 0, False
         if self.negative_count:
             with evaluating(model, self.env.dtype):
                 self.choose_negatives(embedder)
@@ -206,8 +209,12 @@ class SearchTask(Task[Pair]):
         )
 
     def finish(self, model: PeftModel) -> None:
-        """BM25 is mixed in only if the held-out queries clearly gain by it."""
+        """Training is undone if the held-out queries clearly lose by it, and BM25 is mixed in if they clearly gain."""
         plain, *mixed = self.searches(model, (0, *BM25_WEIGHTS))
+        self.undone = bool(self.held_out) and paired_test(NDCG, plain, self.before) < 0
+        if self.undone:
+            restore_weights(model, self.start)
+            plain, *mixed = self.searches(model, (0, *BM25_WEIGHTS))
         gains = {
             weight: outcome.mean(NDCG.name) or 0
             for weight, outcome in zip(BM25_WEIGHTS, mixed, strict=True)
@@ -216,7 +223,11 @@ class SearchTask(Task[Pair]):
         self.bm25_weight = max(gains, key=gains.__getitem__, default=0)
 
     def finish_again(self, model: PeftModel) -> None:
-        """The weight of BM25 stays."""
+        if self.undone:
+            restore_weights(model, self.start)
+
+    def keeps_training(self) -> bool:
+        return not self.undone
 
     # Measuring.
 
@@ -236,7 +247,7 @@ class SearchTask(Task[Pair]):
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
         return self.searches(model, [self.bm25_weight])[0]
 
-    def measure_before(self, model: PreTrainedModel) -> Outcome:
+    def first_outcome(self, model: PreTrainedModel) -> Outcome:
         untuned, by_words = self.searches(model, (0, 1))
         return untuned._replace(baselines={"bm25": by_words} if self.held_out else {})
 
@@ -245,11 +256,12 @@ class SearchTask(Task[Pair]):
         if self.bm25_weight:
             mixed = f" BM25 is mixed in at a weight of {self.bm25_weight}, which these rows chose."
             verdict = verdict._replace(result=verdict.result + mixed)
+        if self.undone:
+            advice = "Training harmed the search, so it was undone. Lower learning_rate, and check the rows."
+            return verdict.advised("undone", advice)
         if verdict.grade == "unknown" or paired_test(NDCG, after, before) > 0:
             return verdict
-        advice = (
-            "The model searches these passages as well untrained. To do better, add queries that it misses."
-        )
+        advice = "Training shows no clear gain on these passages. To do better, add queries that it misses."
         return verdict.advised("no_clear_gain", advice)
 
     def report_details(self, after: Outcome) -> dict[str, object]:
@@ -272,17 +284,21 @@ class SearchTask(Task[Pair]):
         with tempfile.TemporaryDirectory() as place:
             embedder.save_pretrained(place, create_model_card=False)
             shutil.copytree(place, adapter, ignore=shutil.ignore_patterns("adapter_*"), dirs_exist_ok=True)
-        write_json(adapter / SETTINGS, {"prefixes": embedder.prompts, "bm25_weight": self.bm25_weight})
+        settings = {"prefixes": embedder.prompts, "bm25_weight": self.bm25_weight, "undone": self.undone}
+        write_json(adapter / SETTINGS, settings)
 
     def merge(self, base: PreTrainedModel, adapter: Path, merged: Path) -> Path:
         """Save a whole SentenceTransformer, in float32 with the very weights that it trained on."""
-        if getattr(base, "is_quantized", False):
-            base = base.dequantize(torch.float32)
-        model = PeftModel.from_pretrained(base.float(), adapter).merge_and_unload()
+        model = merge_in_memory(base, adapter, merged)
         embedder = wrap_model(model, self.env.model_id, self.env.revision, self.reading_limit)
         with atomic_write(merged) as place:
             embedder.save_pretrained(str(place), create_model_card=False)
         return merged
+
+    def prepare_merged(self, model: PreTrainedModel) -> None:
+        """Where a model states no pooling, its class's name decides, and saving has changed that name."""
+        base = AutoConfig.from_pretrained(self.env.model_id, revision=self.env.revision)
+        model.config.architectures = base.architectures
 
     def example(self) -> object:
         return next(iter(self.held_out or self.trained))

@@ -31,6 +31,7 @@ from ..tokens.batching import Batching, PaddedBatching, share_of_batch
 from ..tokens.replanning import follow_model
 from ..tokens.sharing import SharedBatching, measure_sharing
 from ..train.base_settings import quantization_of
+from ..train.brief_runs import copy_weights
 from ..train.models import evaluating, prepare_quantized_layers
 from ..train.quantizing import four_bits_if_needed
 from ..train.runs import Run
@@ -146,6 +147,10 @@ class Task(ABC, Generic[Item]):
         """The tokens of a training row, to check the speed-ups on."""
         return self.sequences_of(self.train_data[0])[0]
 
+    def remember_start(self, model: PeftModel, before: Outcome) -> None:
+        """For a task that undoes training which does not help."""
+        self.start, self.before = copy_weights(model), before
+
     def prepare_trainer(self, trainer: Trainer) -> None:
         """A last change to the trainer, once its run is open."""
 
@@ -182,7 +187,8 @@ class Task(ABC, Generic[Item]):
 
         def measure() -> Outcome:
             with evaluating(model, self.env.dtype):
-                return self.first_outcome(model)._replace(baselines=self.baselines(model))
+                first = self.first_outcome(model)
+                return first._replace(baselines={**first.baselines, **self.baselines(model)})
 
         rows = [self.train_rows, self.eval_rows, self.eval_data, self.max_length, self.template_kwargs]
         basis = [

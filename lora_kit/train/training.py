@@ -11,6 +11,7 @@ from ..tasks.task import Task
 from . import callbacks
 from .adapters import AdapterStart
 from .base_settings import BASE_SETTINGS, save_base_settings
+from .best_step import KeepBest, KeepsWeights, StopEarly
 from .brief_runs import drop_optimizer
 from .files import atomic_write
 from .identity import identify_run
@@ -55,7 +56,7 @@ def add_callbacks(trainer: Trainer, run: Run, task: Task, checkpoint_repository:
     args, claim = trainer.args, task.env.claim
     allow_stopping_early(trainer)
     every = trainer.callback_handler.callbacks
-    run.chose_step = any(isinstance(each, callbacks.KeepBest | callbacks.StopEarly) for each in every)
+    run.chose_step = any(isinstance(each, KeepBest | StopEarly) for each in every)
     # These follow the trainer's own flow. The user's callbacks then find each step recorded.
     every[1:1] = (
         callbacks.RecordProgress(run, task.curve),
@@ -85,7 +86,7 @@ def save_adapter(trainer: Trainer, run: Run, task: Task, start: AdapterStart | N
     """Write the adapter with its tokenizer, prompt format and decoding, so that it answers elsewhere as here."""
     model, last_pass = trainer.model, callbacks_of(trainer, LastPass)
     if run.resume_point != run.adapter:
-        for callback in callbacks_of(trainer, callbacks.KeepsWeights):
+        for callback in callbacks_of(trainer, KeepsWeights):
             callback.restore(model)
         if last_pass:
             validation = [

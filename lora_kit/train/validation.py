@@ -16,7 +16,7 @@ from transformers import TrainingArguments as Args
 from ..evaluate.significance import SIGNIFICANCE, chance_of_gain
 from ..tasks.supervised import SupervisedTask
 from ..tokens.encoders import IGNORED, Tokens
-from .callbacks import KeepsWeights
+from .best_step import KeepsWeights
 from .label_noise import MIN_LABEL_ROWS
 from .models import evaluating
 from .progress_bar import set_total

@@ -15,6 +15,7 @@ from ..plan.draft import Draft
 from ..plan.workload import Workload, Writing
 from ..problems import error, notice, reset, warning
 from ..recipe import Fix, Problem, Recipe
+from ._refusals import use_one_gpu
 from ._workloads import with_review
 
 LABELS, DRAFTS, DRAFTER = "classify.labels", "classify.draft_labels", "classify.drafter"
@@ -92,5 +93,5 @@ def _check_drafter(plan: Draft) -> Iterator[Problem]:
             "gated", DRAFTER, f"{drafter.id} is gated: accept its terms, and add HF_TOKEN to the secrets."
         )
     if plan.recipe.processes > 1:
-        fix = Fix("Use one GPU", {"hardware.num_gpus": 1, "hardware.num_nodes": 1})
+        fix = use_one_gpu(plan.recipe)
         yield error("drafter_needs_one_gpu", "hardware.num_gpus", "Labels are drafted on one GPU.", fix)

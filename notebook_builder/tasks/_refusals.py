@@ -9,7 +9,7 @@ from ..plan.checks.scale import USE_DDP
 from ..plan.draft import Draft
 from ..plan.task import Check
 from ..problems import UNSUPPORTED, error, reset
-from ..recipe import OPTIONS, Fix, Problem
+from ..recipe import OPTIONS, Fix, Problem, Recipe
 from ..recipe.problems import quote
 
 ADAPTER = "model.adapter"
@@ -35,6 +35,11 @@ def refuse(key: str, message: str, value: object = None) -> Check:
             yield error(UNSUPPORTED, key, message, FIXES.get(key) or reset(key))
 
     return check
+
+
+def use_one_gpu(recipe: Recipe) -> Fix:
+    one = {"hardware.num_gpus": 1, "hardware.num_nodes": 1}
+    return Fix("Use one T4", {"hardware.gpu": "T4", **one}) if recipe.on_kaggle else Fix("Use one GPU", one)
 
 
 def no_flash_attention(cause: str) -> Check:

@@ -29,7 +29,7 @@ from ..problems import UNSUPPORTED, error, notice, reset, use_model, warning
 from ..recipe import OPTIONS, Fix, Problem, Recipe
 from ..recipe.inputs import MULTILINGUAL_EMBEDDER
 from . import classify_encoder, questions
-from ._refusals import continues_adapters, lacks_modules, no_flash_attention, refuse
+from ._refusals import continues_adapters, lacks_modules, no_flash_attention, refuse, use_one_gpu
 from ._shape_checks import check_shape
 from ._workloads import workload_of_rows
 
@@ -111,8 +111,7 @@ def _check_options(plan: Draft) -> Iterator[Problem]:
         )
         yield error("writer_not_a_chat_model", questions.WRITER, message, usual)
     if recipe.processes > 1:
-        fix = Fix("Use one GPU", {"hardware.num_gpus": 1, "hardware.num_nodes": 1})
-        fix = Fix("Use one T4", {"hardware.gpu": "T4", **fix.changes}) if recipe.on_kaggle else fix
+        fix = use_one_gpu(recipe)
         yield error("needs_one_gpu", "hardware.num_gpus", "An embedding model is trained on one GPU.", fix)
     if plan.keeps_merged and plan.model.total_parameters > MAX_MERGED_PARAMETERS:
         message = "This model is too large to merge. SentenceTransformer opens the adapter as it is."

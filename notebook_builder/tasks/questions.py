@@ -25,7 +25,7 @@ from ..recipe import Fix, Problem, Recipe
 from . import sft
 from ._answer_checks import LEARNING_RATE_CHECKS
 from ._length_checks import check_cuts
-from ._refusals import CAUSAL_ADAPTERS, refuse
+from ._refusals import CAUSAL_ADAPTERS, refuse, use_one_gpu
 from ._shape_checks import check_shape
 from ._workloads import with_answers, workload_of_rows
 from .sft import CHAT_ENCODER
@@ -131,7 +131,7 @@ def check_writer(plan: Draft) -> Iterator[Problem]:
         message = f"{writer.id} is small for a writer. Read its pairs, or name a larger one."
         yield notice("writer_small", WRITER, message)
     if plan.recipe.processes > 1:
-        fix = Fix("Use one GPU", {"hardware.num_gpus": 1, "hardware.num_nodes": 1})
+        fix = use_one_gpu(plan.recipe)
         message = (
             "Questions are written on one GPU. To train on several, bring questions.csv back as the data."
         )

@@ -92,11 +92,11 @@ def test_other_is_known_by_its_name(labels, other):
     assert classifier_for(labels.split() * 5).targets.other == other
 
 
-def test_other_costs_a_hundredth_of_the_right_answers_unless_it_is_common():
+def test_other_costs_one_in_200_right_answers_unless_it_is_common():
     wanted = torch.arange(1000) % 2
     logits = 8 * torch.eye(3)[wanted] + torch.randn(1000, 3)
     offsets, _ = classifier_for(["a", "b"] * 50 + ["other"] * 3).calibrate(logits, wanted)
-    assert ((logits + offsets).argmax(1) == 2).sum() in (9, 10)
+    assert ((logits + offsets).argmax(1) == 2).sum() in (4, 5)
     assert (torch.tensor([2.0, 2, 0]) + offsets).argmax() == 2
     assert not classifier_for(["a", "b", "other"] * 50).calibrate(logits, wanted)[0].any()
 

@@ -10,6 +10,7 @@ from multiprocessing import get_context
 import pytest
 
 from notebook_builder import build
+from notebook_builder.cli import main
 from tests.support.documents import SCRIPTED_WRITER
 from tests.support.home import follow_readme
 from tests.support.kernel import CellError
@@ -25,6 +26,12 @@ with answer.embedding() as ours:
     wanted = ours.encode_query({QUERIES}, normalize_embeddings=True)
 plain = [SentenceTransformer(f"out/{{name}}") for name in ("adapter", "merged")]
 gaps = [float(abs(each.encode_query({QUERIES}, normalize_embeddings=True) - wanted).max()) for each in plain]
+"""
+POOLING_OF_MERGED = """
+merged = task.merge(load_base_model(), run.adapter, folder / "merged")
+task.prepare_merged(merged_model := AutoModel.from_pretrained(merged))
+both = task.embedder(merged_model), __import__("sentence_transformers").SentenceTransformer(str(merged))
+poolings = [each[1].pooling_mode for each in both]
 """
 STOP_AT_STEP_3 = """
 from lora_kit.train import callbacks as ours
@@ -48,7 +55,9 @@ def search(short_run, embedder, tmp_path):
     return make
 
 
-def test_it_learns_to_search_and_does_so_elsewhere(search, kernel, report, hub, hub_environment, tmp_path):
+def test_it_learns_to_search_and_does_so_elsewhere(
+    search, kernel, report, hub, hub_environment, tmp_path, capsys
+):
     long = {"passage": "it is the a " * 40 + "zq"}
     changes = {
         "training.max_steps": -1,
@@ -94,10 +103,32 @@ def test_it_learns_to_search_and_does_so_elsewhere(search, kernel, report, hub, 
     assert kernel.value("len(kit.load('out/results.zip').index.passages)") == 38
     with pytest.raises(CellError, match="no passages to search"):
         kernel.execute("kit.load('out/adapter.zip')('red')")
+    assert main(["demo", str(tmp_path / "out"), "--space", str(tmp_path / "space")]) == 1
+    assert "would publish" in capsys.readouterr().err and not (tmp_path / "space").exists()
 
 
 def set_environment(environment):
     os.environ.update(environment)
+
+
+def test_training_that_harms_the_search_is_undone(search, kernel, report, adapter):
+    """The held-out queries are their passages' own words, and the training rows teach other passages for them."""
+    texts = list(dict.fromkeys(row["query"] for row in catalogue()))[::4]
+    rows = [
+        {"query": f"{opening} {text}", "passage": texts[at - 17]}
+        for at, text in enumerate(texts)
+        for opening in "abcd"
+    ]
+    held_out = write_rows(kernel.folder / "eval.jsonl", [{"query": text, "passage": text} for text in texts])
+    changes = {"data.eval_source": held_out, "training.max_steps": 30, "optimizer.learning_rate": 0.01}
+    kernel.load(search(changes, rows))
+    for _ in range(2):  # The second time, the run is finished already.
+        shown = kernel.run_all(until="evaluate")
+        found = report()
+        assert found["verdict"]["cause"] == "undone"
+        assert found["after"]["ndcg_at_10"] >= found["before"]["ndcg_at_10"]  # BM25 may be mixed in.
+    assert not any(weight.any() for name, weight in adapter().items() if "lora_B" in name)
+    assert "the scores from before training are kept" in shown
 
 
 def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, adapter, report):
@@ -116,6 +147,8 @@ def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, a
     assert all((weight - adapter("whole")[name]).abs().max() < 1e-5 for name, weight in adapter().items())
     named = kernel.value("[task.passages[at].text for at in task.negatives[task.train_data[0].query]]")
     assert sorted(named) == ["and it", "is it"]
+    kernel.execute(POOLING_OF_MERGED)
+    assert kernel.value("poolings") == ["lasttoken"] * 2
 
 
 def test_queries_are_written_for_documents(search, kernel, tiny, report, tmp_path):
@@ -127,4 +160,5 @@ def test_queries_are_written_for_documents(search, kernel, tiny, report, tmp_pat
     assert json.loads((tmp_path / "out/adapter/search_config.json").read_text()).keys() == {
         "prefixes",
         "bm25_weight",
+        "undone",
     }

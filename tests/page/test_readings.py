@@ -14,8 +14,8 @@ from notebook_builder.recipe.inputs import SMALL_MODEL
 from notebook_builder.recipe.media import SPEECH_MODEL
 from notebook_builder.recipe.presets import PRESETS, SAMPLES
 from notebook_builder.render.terminal import describe_plan
-from notebook_builder.tasks._lessons import LAYOUTS
-from notebook_builder.tasks._readings import readings_of
+from notebook_builder.suggest.lessons import LAYOUTS
+from notebook_builder.suggest.readings import readings_of
 from tests.page.files import FILES, LABELS, MESSAGES, REPLIES, lines, sheet, zipped
 from tests.page.form import table
 from tests.page.visitor import rows_in

@@ -105,3 +105,10 @@ def test_documents_are_looked_up_unless_the_recipe_or_the_data_says_otherwise(pl
 
 def test_a_multimodal_model_is_refused(plan):
     assert "embedder_is_multimodal" in codes(plan(FAQ, **{"model.id": "Qwen/Qwen3.5-0.8B"}))
+
+
+@pytest.mark.parametrize("goal", ["questions", "search"])
+def test_the_fix_for_two_gpus_also_leaves_kaggle(goal):
+    recipe = Recipe().override(with_goal(goal, {"hardware.gpu": "2xT4"}))
+    fix = next(error for error in check(recipe).errors if error.key == "hardware.num_gpus").fixes[0]
+    assert not check(recipe.override(fix.changes)).errors

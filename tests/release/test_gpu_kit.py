@@ -57,7 +57,9 @@ def test_the_kit_has_the_projects_pins_and_not_the_page():
     assert {f"{name}=={version}" for name, version in stack.items()} < wanted
     assert not [line for line in wanted if line.startswith(("gradio", "torch", "pytest"))]
     extras = pins_in(ROOT, "requirements-run.txt")
-    assert f"chardet=={extras['chardet']}" in wanted and is_needed("numpy/f2py/__init__.py", CUDA)  # For scipy.
+    assert f"chardet=={extras['chardet']}" in wanted and is_needed(
+        "numpy/f2py/__init__.py", CUDA
+    )  # For scipy.
 
 
 def test_the_check_starts_without_the_packages_that_the_kit_lacks():

@@ -7,7 +7,7 @@ from ..recipe import Recipe
 from ..recipe.goals import serves_goal
 from ..recipe.presets import PRESETS
 from ..recipe.state import State
-from . import TASKS, choose_task, find_task
+from ..tasks import TASKS, choose_task, find_task
 
 MEDIA_SHAPES: dict[str, Shape] = {"images": "image", "speech": "audio"}  # By goal.
 
