@@ -78,9 +78,8 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
         for task in PLAIN_TASKS if checks else [READING_TASK]:
             waiting = [at for at, passages in enumerate(found) if passages and at not in answers]
             shown = {at: found[at] for at in waiting}
-            if (
-                task == PLAIN_TASKS[0]
-            ):  # A small model often answers from the wrong sentence of the right passage.
+            # A small model often answers from the wrong sentence of the right passage.
+            if task == PLAIN_TASKS[0] or self.way == "tuned":
                 shown = {at: self.retriever.best_sentences(questions[at], found[at]) for at in waiting}
             asked = [with_passages(rows[at], questions[at], shown[at], task=task) for at in waiting]
             for at, answer in zip(waiting, super().predict(asked, cap), strict=True):

@@ -68,7 +68,7 @@ def test_the_user_gets_the_better_reader_which_names_its_source(way, run, kernel
     )
     said = kernel.value(f"answer({ASKED!r})").partition("\n\nSource")[0]  # It copies all that it is shown.
     [[found, *_]] = kernel.value(f"[[each.body for each in shown] for shown in answer.find([{ASKED!r}])]")
-    assert "doctor" in said and (len(said) < len(found)) == (way == "checked")
+    assert "doctor" in said and len(said) < len(found)
     assert "Oakhollow" not in json.dumps(
         [file.read_text() for file in (tmp_path / "out/adapter").glob("*.json")]
     )
