@@ -98,8 +98,15 @@ def _with_bias_outside(layer: torch.nn.Linear) -> Callable[[torch.Tensor], torch
 
 def generate_with_autocast(model: PeftModel, dtype: torch.dtype) -> None:
     """TRL generates without autocast, which float32 weights in a 16-bit model need."""
+    plain, device = model.generate, model.device.type
+
+    def generate(*given: object, **named: object) -> object:
+        # A new one for each call: these calls nest, and one that is entered twice stays on for good.
+        with torch.autocast(device, dtype, cache_enabled=False):
+            return plain(*given, **named)
+
     if dtype != torch.float32:
-        model.generate = torch.autocast(model.device.type, dtype, cache_enabled=False)(model.generate)
+        model.generate = generate
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import math
 import random
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from transformers import (
     AutoModelForSpeechSeq2Seq,
     AutoTokenizer,
     BitsAndBytesConfig,
+    GenerationConfig,
 )
 
 from lora_kit.evaluate.answers import generate_answers
@@ -29,7 +31,7 @@ from lora_kit.media.audio import check_audio
 from lora_kit.media.store import MediaStore
 from lora_kit.tokens.media_ids import MediaIds
 from lora_kit.tokens.transcripts import TranscriptEncoder
-from lora_kit.train.models import evaluating, prepare_quantized_layers
+from lora_kit.train.models import evaluating, generate_with_autocast, prepare_quantized_layers
 from lora_kit.train.saved_adapter import without_adapter
 from lora_kit.train.speech import Listener, transcribe_as_trained
 from tests.kit.test_speedups import DECODERS, OPENING, ROWS, tokens
@@ -207,6 +209,17 @@ def test_a_trainer_gets_the_rollouts_of_its_own_way_and_reads_each_prompt_once(
     (plain, plain_shapes), (written, shapes) = rollouts(False), rollouts(True)
     assert written == plain
     assert (plain_shapes[0][0], shapes[1][0]) == (8, 2)
+
+
+def test_rollouts_in_16_bits_leave_autocast_off(load):
+    model, ids = load(), torch.tensor([ROWS[0]])
+    config = GenerationConfig(max_new_tokens=2, eos_token_id=STOPS, pad_token_id=0)
+    usual = SimpleNamespace(use_vllm=False, generation_kwargs=None, cache_implementation=None)
+    generate_rollouts(SimpleNamespace(model=model, args=usual, generation_config=config))
+    generate_with_autocast(model, torch.bfloat16)
+    with torch.no_grad():
+        model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), generation_config=config)
+    assert not torch.is_autocast_enabled("cpu")
 
 
 def test_whisper_hears_a_clip_once_for_its_loss_and_its_transcript(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.made_up import made_up_rows
 from notebook_builder import build
 from notebook_builder.catalog.stack import pinned_packages
-from notebook_builder.recipe.inputs import ENCODER
+from notebook_builder.recipe.inputs import EMBEDDER, ENCODER
 from notebook_builder.recipe.media import SPEECH_MODEL, VISION_MODEL
 from scripts.environments import KEPT, copy_checkout, installed_versions
 from scripts.newest import pins_in
@@ -22,6 +22,7 @@ from tests.support.hosted import StandInPlatform
 from tests.support.hub import StandInHub
 from tests.support.kernel import CellError, Kernel
 from tests.support.samples import ROOT, dolly_rows, recipe_of, write_rows
+from tests.support.search import make_tiny_embedder
 from tests.support.tiny_encoders import make_tiny_encoder
 from tests.support.tiny_media import (
     colour_folders,
@@ -58,6 +59,7 @@ def hub(tmp_path_factory):
             hub.add_model(recipe_of({"method": method}).model.id, decoder)
         hub.add_model(T5, make_tiny_model(tmp_path_factory.mktemp("t5"), "t5"))
         hub.add_model(ENCODER, make_tiny_encoder(tmp_path_factory.mktemp("encoder"), "bert", "mean"))
+        hub.add_model(EMBEDDER, make_tiny_embedder(tmp_path_factory.mktemp("embedder")))
         hub.add_model(SPEECH_MODEL, make_tiny_whisper(tmp_path_factory.mktemp("whisper")))
         for name, family in ((VISION_MODEL, "qwen3_vl"), (SMOLVLM2, "smolvlm2")):
             hub.add_model(name, make_tiny_vision_model(tmp_path_factory.mktemp(family), family))
@@ -204,21 +206,23 @@ def test_a_classifier(colab, notebook):
     assert_trained_in_float16(seen, triton=False)
 
 
+def test_search(colab, notebook):
+    seen = run_as_on_a_t4(colab, notebook(short_run_on("sample-faq.csv", {"method": "embed"})))
+    assert_trained_in_float16(seen, triton=False)
+    now = installed_versions(Path(colab.python))
+    assert [name for name in LEFT_ALONE if now[name] != colab.before[name]] == []
+
+
 @pytest.mark.parametrize(("model", "part"), [(VISION_MODEL, "projector"), (SMOLVLM2, "tower")])
 def test_pictures(colab, notebook, tmp_path, model, part):
-    """Colab has torchvision, so here the card's code can load each family's whole processor."""
     files = colour_folders() | {"red/phone.heic": (ROOT / "tests/data/turned.heic").read_bytes()}
     changes = {"model.id": model, "media.train": part, "media.resolution": 128, "output.merge": True}
     path = notebook(short_run_on(write_zip(tmp_path / "data.zip", files), changes))
     assert_trained_in_float16(run_as_on_a_t4(colab, path))
-    (path.parent / "picture.jpg").write_bytes(picture(size=(300, 200), format="JPEG"))
-    if model == VISION_MODEL:  # SmolVLM2's processor needs num2words, which Colab lacks.
-        colab.execute(
-            re.search(r"```python\n(.*?)```", (path.parent / "my-finetune/README.md").read_text(), re.S)[1]
-        )
-        assert colab.value(
-            "int((inputs.input_ids == encoder.image_id).sum()) == layout.count_tokens(300, 200)"
-        )
+    (path.parent / "my-finetune/image.jpg").write_bytes(picture(size=(300, 200), format="JPEG"))
+    card = (path.parent / "my-finetune/README.md").read_text()
+    colab.execute("os.chdir('my-finetune')\n" + re.search(r"```python\n(.*?)```", card, re.S)[1])
+    assert colab.value("model('image.jpg')") in {name.partition("/")[0] for name in files}
 
 
 def test_speech(colab, notebook, tmp_path):
