@@ -27,6 +27,7 @@ MIN_GAIN = 0.05  # Of the loss or of the wrong answers. Less is no improvement.
 PROSE = ("long_text", "plain_text")
 MAX_GROWTH = 10  # Times the planned steps.
 MIN_INTERVAL = 10
+MAX_PATIENCE = 4
 DECAY_SHARE = 0.25  # The decay lasts at least this share of the added steps.
 CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likelier than this.
 
@@ -172,6 +173,8 @@ def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int =
     """Whether one of the last `patience` checks set a new low: of the loss, or of the wrong `exact` answers."""
     curves = [[-sum(check) for check in checks]]
     if exact:
+        # At the held rate whole answers come and go, so two bad checks do not end a long descent.
+        patience = max(patience, min(len(checks) // 2, MAX_PATIENCE))
         curves.append([sum(each <= CERTAIN for each in check) for check in checks])
         if curves[1][-1] <= len(checks[-1]) // 50:  # Nothing is left to learn.
             return False

@@ -32,6 +32,8 @@ def task_of(answers, kind="labels"):
         ([check(20, 1), check(15, 2), check(10, 4)], False, False),
         ([check(20), check(10), check(14)], True, True),  # One bad check is borne.
         ([check(20), check(10), check(14), check(11)], True, False),
+        ([check(wrong) for wrong in (36, 36, 35, 34, 29, 28, 31, 29)], True, True),  # So are more, later on.
+        ([check(wrong) for wrong in (36, 34, 29, 28, 31, 29, 30, 29)], True, False),
         ([check(20), check(10), check(0)], True, False),
         ([check(40, 2.6), check(40, 2.55), check(40, 2.52)], False, False),
     ],
