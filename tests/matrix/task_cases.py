@@ -9,7 +9,7 @@ from tests.support.search import catalogue
 from tests.support.tiny_media import colour_folders, tones, write_zip
 
 SEEING = ["smolvlm", "gemma3_vision", "gemma4", "qwen3_vl"]
-MEDIA, HEADS = [*SEEING, "whisper"], ["bert", "classify"]
+MEDIA, HEADS = [*SEEING, "whisper"], ["bert", "classify", "dinov2"]
 EMBEDDERS = ["embed_bert", "embed"]
 TASKS = {
     **{family: {"media.resolution": 64} for family in SEEING},
@@ -64,7 +64,7 @@ def rules_against(case):
 
 
 def write_data(task, folder):
-    if task in MEDIA:
+    if task in (*MEDIA, "dinov2"):
         return write_zip(folder / "data.zip", tones(20) if task == "whisper" else colour_folders(21))
     if task in EMBEDDERS:
         return write_rows(folder / "rows.jsonl", catalogue()[::4])

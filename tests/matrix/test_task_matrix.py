@@ -27,6 +27,7 @@ from tests.matrix.test_matrix import MOVED, WATCH
 from tests.support.documents import SCRIPTED_WRITER
 from tests.support.search import stock_search_models
 from tests.support.tiny_encoders import make_tiny_encoder
+from tests.support.tiny_media import make_tiny_image_encoder
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("offline")]
 KEEP_TUNED = "\nfrom lora_kit.tasks import lookup\nlookup.choose_way = lambda sides: 'tuned'"
@@ -40,6 +41,8 @@ def model_of(tiny, tiny_media, hub, tmp_path_factory):
     def make(task):
         if task.endswith("bert"):
             return str(make_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert"))
+        if task == "dinov2":
+            return str(make_tiny_image_encoder(tmp_path_factory.mktemp(task), task))
         return tiny_media(task) if task in (*SEEING, "whisper") else tiny("qwen3")
 
     return make
