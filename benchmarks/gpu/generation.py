@@ -22,7 +22,6 @@ CHECKED_ROWS = 16
 
 def compare(adapter: str, rows: int, cap: int, figures: str) -> None:
     """Writes the file `figures`. No answer stops early, so that both ways write the same number of tokens."""
-    lora_kit.find_device(None)
     predictor = lora_kit.load(adapter)
     model, draw, seconds = predictor.model, random.Random(0), []
     model.generation_config.eos_token_id = None

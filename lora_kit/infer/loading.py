@@ -10,7 +10,7 @@ from transformers import AutoConfig, BitsAndBytesConfig, GenerationConfig, Mxfp4
 
 from .. import MODULES
 from ..media.store import MediaStore
-from ..runtime.hardware import choose_precision
+from ..runtime.hardware import adapt_attention, choose_precision
 from ..runtime.hub import pin_revision
 from ..train.models import prepare_quantized_layers
 from .config import PredictorConfig
@@ -58,6 +58,7 @@ def load_base(kind: type[Predictor], adapter: Path, config: PredictorConfig, dev
     dtype = torch.float32 if device == "cpu" else choose_precision("auto", config.overflows_in_float16)
     if device == "auto" and not torch.cuda.is_available():
         device = "cpu"
+    adapt_attention()
     with reading(adapter):
         arguments = kind.base_arguments(adapter)
     try:

@@ -68,6 +68,7 @@ def label_rows(
     env.wait_for_download()
     embed = load_embedder(embedder, env.device, env.revision if own else None)
     texts, anchors = centred(*(embed(list(map(question_of, part))) for part in ([*pool, *guides], names)))
+    del embed  # A drafter needs the room.
     probabilities = spread_labels(texts, anchors, known)
     sureness, likeliest = probabilities[: len(pool)].max(1)
     by_names = [list(labels)[at] for at in likeliest]

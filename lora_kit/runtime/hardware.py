@@ -6,13 +6,18 @@ from transformers.integrations import sdpa_attention
 OUT_OF_MEMORY = "OutOfMemory|out of memory|ALLOC_FAILED"  # As torch, Triton and cuBLAS put it.
 
 
+def adapt_attention() -> None:
+    """On a GPU as old as the T4, grouped queries would take quadratic memory."""
+    if torch.cuda.is_available() and torch.cuda.get_device_capability()[0] < 8:
+        sdpa_attention.use_gqa_in_sdpa = lambda *_, **__: False
+
+
 def find_device(platform: str | None) -> str:
     """Returns "cuda" or "cpu". On a hosted `platform`, having no GPU is an error."""
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
         print(f"{gpu.name}, {gpu.total_memory / 2**30:.1f} GiB")
-        if torch.cuda.get_device_capability()[0] < 8:  # There, grouped queries take quadratic memory.
-            sdpa_attention.use_gqa_in_sdpa = lambda *_, **__: False
+        adapt_attention()
         return "cuda"
     if platform:
         menu = "Runtime > Change runtime type" if platform == "colab" else "Settings > Accelerator"

@@ -9,6 +9,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Transformer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..evaluate.passes import overflowed
 from .settings import card_prefixes
 
 SPARE_TOKENS = 4  # A piece that starts inside a word may get more tokens than it had in the whole.
@@ -24,6 +25,7 @@ def wrap_model(
 ) -> SentenceTransformer:
     """With the tokenizer, the pooling and the prefixes of `model_id`. It shares the model's weights."""
     base = model.get_base_model() if isinstance(model, PeftModel) else model
+    base.config.use_cache = False  # A decoder would keep the keys and values of every batch.
     with patch.object(Transformer, "_load_model", lambda *_, **__: base):
         embedder = SentenceTransformer(
             model_id, revision=revision, device=str(model.device), similarity_fn_name="cosine"
@@ -65,4 +67,6 @@ def embed_texts(embedder: SentenceTransformer, texts: Sequence[str], side: str) 
     vectors = embedder.encode(
         list(texts), prompt_name=side, convert_to_tensor=True, show_progress_bar=len(texts) > 5000
     )
+    if not vectors.isfinite().all():  # Such a passage would come first for every query.
+        raise overflowed("An embedding is not finite")
     return torch.nn.functional.normalize(vectors.float()).cpu()

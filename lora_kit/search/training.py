@@ -22,6 +22,13 @@ class SearchLoss(CachedMultipleNegativesRankingLoss):
         super().__init__(embedder, mini_batch_size=mini_batch_size)
         self.answers = set(answers)
 
+    def embed_minibatch(self, *given: object, **named: object) -> tuple[torch.Tensor, object]:
+        """The trainer's autocast misses the layers after the pooling, and the backward pass's own embedding."""
+        model = self.model[0].model
+        dtype = model.config.dtype or torch.float32
+        with torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            return super().embed_minibatch(*given, **named)
+
     def calculate_loss(
         self, reps: list[list[torch.Tensor]], labels: torch.Tensor, *, with_backward: bool = False
     ) -> torch.Tensor:

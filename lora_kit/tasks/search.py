@@ -222,12 +222,13 @@ class SearchTask(Task[Pair]):
         }
         self.bm25_weight = max(gains, key=gains.__getitem__, default=0)
 
-    def finish_again(self, model: PeftModel) -> None:
-        if self.undone:
-            restore_weights(model, self.start)
+    def last_pass_data(
+        self, model: PeftModel, held_out: list[Pair], validation: list[Pair]
+    ) -> tuple[list[Pair], list[Pair]]:
+        return [] if self.undone else held_out, self.train_data
 
-    def keeps_training(self) -> bool:
-        return not self.undone
+    def finish_again(self, model: PeftModel) -> None:
+        """The weight of BM25 stays."""
 
     # Measuring.
 

@@ -6,6 +6,7 @@ import os
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from types import SimpleNamespace
 
 import pytest
 
@@ -120,7 +121,11 @@ def test_training_that_harms_the_search_is_undone(search, kernel, report, adapte
         for opening in "abcd"
     ]
     held_out = write_rows(kernel.folder / "eval.jsonl", [{"query": text, "passage": text} for text in texts])
-    changes = {"data.eval_source": held_out, "training.max_steps": 30, "optimizer.learning_rate": 0.01}
+    changes = {
+        "data.eval_source": held_out,
+        "training.max_steps": 30,
+        "optimizer.learning_rate": 0.01,
+    }
     kernel.load(search(changes, rows))
     for _ in range(2):  # The second time, the run is finished already.
         shown = kernel.run_all(until="evaluate")
@@ -129,6 +134,21 @@ def test_training_that_harms_the_search_is_undone(search, kernel, report, adapte
         assert found["after"]["ndcg_at_10"] >= found["before"]["ndcg_at_10"]  # BM25 may be mixed in.
     assert not any(weight.any() for name, weight in adapter().items() if "lora_B" in name)
     assert "the scores from before training are kept" in shown
+    assert kernel.value("task.last_pass_data(model, task.eval_data, [])[0]") == []
+
+
+def test_a_dense_layer_and_trained_biases_work_in_16_bits(search, kernel, embedder, report, tmp_path):
+    dense = f"""
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Dense
+SentenceTransformer(modules=[*SentenceTransformer({embedder!r}), Dense(64, 16)]).save({str(tmp_path / "dense")!r})
+"""
+    kernel.execute(dense)
+    half = {"hardware.gpu": "L4", "training.mixed_precision": "bf16", "lora.bias": "all"}
+    kernel.load(search({"model.id": str(tmp_path / "dense"), **half}))
+    kernel.edit("train", 'if device == "cuda" and', "if")  # The trial of the worst batch.
+    kernel.run_all(until="evaluate")
+    assert report()["finished"] and kernel.value("embedder[-1].out_features") == 16
 
 
 def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, adapter, report):
@@ -149,6 +169,16 @@ def test_a_decoder_in_4_bits_resumes_to_the_same_weights(search, kernel, tiny, a
     assert sorted(named) == ["and it", "is it"]
     kernel.execute(POOLING_OF_MERGED)
     assert kernel.value("poolings") == ["lasttoken"] * 2
+
+
+def test_an_embedding_that_overflows_stops_the_search():
+    import torch
+
+    from lora_kit.search.embedders import embed_texts
+
+    embedder = SimpleNamespace(encode=lambda *_, **__: torch.tensor([[1.0, torch.inf]]))
+    with pytest.raises(RuntimeError, match="not finite"):
+        embed_texts(embedder, ["red"], "document")
 
 
 def test_queries_are_written_for_documents(search, kernel, tiny, report, tmp_path):
