@@ -20,6 +20,11 @@ PLAIN_TASKS = (
     "Read the text and answer the question in one sentence.\n\nText: {passages}\n\nQuestion: {question}",
     "{passages}\n\nQuestion: {question}\nAnswer with the sentence of the text that answers this question.",
 )
+NUMBER_WORDS = (
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred"
+)
+NUMERALS = dict(zip(NUMBER_WORDS.split(), map(str, [*range(1, 20), *range(20, 101, 10)]), strict=True))
 UNANSWERED_SHARE = 0.15  # Of the training questions, those that are also asked without their passage.
 DISTRACTORS = (0, 0, 1, 2)  # Beside the right passage. A search mostly gives that one alone.
 
@@ -47,7 +52,9 @@ def is_grounded(answer: str, question: str, passages: Sequence[Passage]) -> bool
     """It adds a word of the passages to the question, and no number that they lack. Only words are compared."""
     titles = " ".join(passage.title for passage in passages)
     added = key_words(answer) - key_words(f"{question} {titles} yes no")
-    made_up = added - key_words(" ".join(passage.body for passage in passages))
+    text = " ".join(passage.body for passage in passages)
+    spelled = {NUMERALS[word] for word in re.findall(r"\w+", text.lower()) if word in NUMERALS}
+    made_up = added - key_words(text) - spelled
     return added != made_up and not any(word[0].isdigit() for word in made_up)
 
 

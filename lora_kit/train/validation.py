@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 
 from accelerate.utils import gather_object
 from peft import PeftModel
@@ -27,7 +28,7 @@ MIN_GAIN = 0.05  # Of the loss or of the wrong answers. Less is no improvement.
 PROSE = ("long_text", "plain_text")
 MAX_GROWTH = 10  # Times the planned steps.
 MIN_INTERVAL = 10
-MAX_PATIENCE = 4
+ENOUGH_RIGHT = 0.9
 DECAY_SHARE = 0.25  # The decay lasts at least this share of the added steps.
 CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likelier than this.
 
@@ -123,7 +124,7 @@ class HoldWhileImproving(KeepsWeights):
         progress = self.run.progress
         most = min((MAX_GROWTH - 1) * self.planned, 60 * self.minutes / step_seconds / (1 + DECAY_SHARE))
         more = min(max(self.interval, MIN_INTERVAL, step // 6), int(most) - progress["held_steps"])
-        if not is_improving([check["log_probs"] for check in progress["checks"]], self.exact, self.patience):
+        if not self.gains_by_more():
             progress["ended_by"] = "plateau"
             print(f"Step {step}: the {self.name} no longer improve, so the schedule runs to its end.")
         elif more < 1:
@@ -133,6 +134,11 @@ class HoldWhileImproving(KeepsWeights):
             if not progress["held_steps"]:
                 print(f"Step {step}: the {self.name} still improve, so training goes on for longer.")
             progress["held_steps"] += more
+
+    def gains_by_more(self) -> bool:
+        return is_improving(
+            [each["log_probs"] for each in self.run.progress["checks"]], self.exact, self.patience
+        )
 
     def scores(self, check: Check) -> list[float]:
         return [float(each > CERTAIN) if self.exact else each for each in check["log_probs"]]
@@ -168,13 +174,23 @@ class TrainWhileImproving(HoldWhileImproving):
         with evaluating(model, self.task.env.dtype):
             return self.task.log_probs(model, self.rows)
 
+    def gains_by_more(self) -> bool:
+        return super().gains_by_more() or (self.exact and self.underfits())
+
+    def underfits(self) -> bool:
+        """Many answers are wrong, and the training rows fare little better. At the held rate, noise hides that descent."""
+        *_, earlier, last = self.run.progress["checks"]
+        recent = [loss for step, loss in self.run.curve("loss").items() if step > earlier["step"]]
+        if not (self.validation and recent) or fmean(self.scores(last)) >= ENOUGH_RIGHT:
+            return False
+        tokens = sum(label != IGNORED for row in self.validation for label in row["labels"])
+        return fmean(recent) > -sum(last["log_probs"]) / tokens / 2
+
 
 def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int = 2) -> bool:
     """Whether one of the last `patience` checks set a new low: of the loss, or of the wrong `exact` answers."""
     curves = [[-sum(check) for check in checks]]
     if exact:
-        # At the held rate whole answers come and go, so two bad checks do not end a long descent.
-        patience = max(patience, min(len(checks) // 2, MAX_PATIENCE))
         curves.append([sum(each <= CERTAIN for each in check) for check in checks])
         if curves[1][-1] <= len(checks[-1]) // 50:  # Nothing is left to learn.
             return False

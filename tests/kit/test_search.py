@@ -80,6 +80,7 @@ def test_an_index_that_was_changed_and_saved_is_as_a_new_one(embedder, tmp_path)
     [
         ("The mast is 23 metres tall.", True),
         ("Yes, it is made of steel.", True),
+        ("It has 11 rungs.", True),
         ("The mast is 32 metres tall.", False),
         ("How tall is the mast?", False),
         ("Station, Mast", False),
@@ -87,7 +88,9 @@ def test_an_index_that_was_changed_and_saved_is_as_a_new_one(embedder, tmp_path)
     ],
 )
 def test_an_answer_must_add_words_of_its_passage(answer, grounded):
-    passage = Passage("## Mast\n\nIt is 23 metres tall, and made of steel.", "a.md", "Station > Mast")
+    passage = Passage(
+        "## Mast\n\nIt is 23 metres tall, made of steel, with eleven rungs.", "a.md", "Station > Mast"
+    )
     assert is_grounded(answer, "How tall is the mast?", [passage]) == grounded
 
 

@@ -32,8 +32,6 @@ def task_of(answers, kind="labels"):
         ([check(20, 1), check(15, 2), check(10, 4)], False, False),
         ([check(20), check(10), check(14)], True, True),  # One bad check is borne.
         ([check(20), check(10), check(14), check(11)], True, False),
-        ([check(wrong) for wrong in (36, 36, 35, 34, 29, 28, 31, 29)], True, True),  # So are more, later on.
-        ([check(wrong) for wrong in (36, 34, 29, 28, 31, 29, 30, 29)], True, False),
         ([check(20), check(10), check(0)], True, False),
         ([check(40, 2.6), check(40, 2.55), check(40, 2.52)], False, False),
     ],
@@ -70,6 +68,17 @@ def started(tmp_path, minutes=10, kind="labels"):
 
 def note(callback, *checks):
     callback.run.progress["checks"] = [{"step": at, "log_probs": each} for at, each in enumerate(checks)]
+
+
+@pytest.mark.parametrize(
+    ("training_loss", "wrong", "goes_on"), [(1.2, 30, True), (0.1, 30, False), (1.2, 3, False)]
+)
+def test_a_plateau_ends_no_run_that_has_not_learned_its_own_rows(tmp_path, training_loss, wrong, goes_on):
+    callback, _, _ = started(tmp_path)
+    note(callback, check(wrong), check(wrong + 1), check(wrong))
+    callback.run.progress["history"] = [{"step": 1, "loss": 9.0}, {"step": 2, "loss": training_loss}]
+    callback.decide(60, 1)
+    assert bool(callback.run.progress["held_steps"]) == goes_on
 
 
 def test_the_rate_is_held_halfway_and_then_decays_to_zero(tmp_path):
