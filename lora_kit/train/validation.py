@@ -178,7 +178,7 @@ class TrainWhileImproving(HoldWhileImproving):
         return super().gains_by_more() or (self.exact and self.underfits())
 
     def underfits(self) -> bool:
-        """Many answers are wrong, and the training rows fare little better. At the held rate, noise hides that descent."""
+        """Many answers are wrong, and the training rows fare little better. The held rate's noise hides a descent."""
         *_, earlier, last = self.run.progress["checks"]
         recent = [loss for step, loss in self.run.curve("loss").items() if step > earlier["step"]]
         if not (self.validation and recent) or fmean(self.scores(last)) >= ENOUGH_RIGHT:
