@@ -13,7 +13,6 @@ from ..recipe import OPTIONS, Fix, Problem, Recipe
 from ..recipe.problems import quote
 
 ADAPTER = "model.adapter"
-EMBEDDINGS = ("embed_tokens", "wte", "embed_in", "word_embeddings")
 ADAPTER_TYPES = {
     "CAUSAL_LM": "writing text",
     "SEQ_2_SEQ_LM": "an encoder-decoder model",
@@ -120,13 +119,7 @@ def check_reference(plan: Draft) -> Iterator[Problem]:
     if plan.lora.bias != "none":
         message = (
             f"{plan.recipe.method} compares the model with how it started, and trained biases would change "
-            "both. PEFT refuses it too."
+            "both."
         )
         key, fixes = (ADAPTER, ()) if plan.adapter else ("lora.bias", (reset("lora.bias"),))
         yield error("biases_move_reference", key, message, *fixes)
-    if plan.adapter and any(name in plan.lora.target_modules for name in EMBEDDINGS):
-        message = (
-            "TRL leaves an adapter on the embeddings out of the reference model. Merge this adapter, and "
-            "train the merged model instead."
-        )
-        yield error("adapter_on_embeddings", ADAPTER, message, NEW_ADAPTER)

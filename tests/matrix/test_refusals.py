@@ -184,9 +184,7 @@ def test_a_reward_model_has_no_output_layer_and_writes_nothing(tiny):
 
 @evidence("biases move the reference")
 @pytest.mark.parametrize("bias", ["all", "lora_only"])
-def test_trained_biases_move_the_reference_too(trainer, tiny, tmp_path, bias):
-    with pytest.raises(ValueError, match="only 1 adapter with bias"):
-        trainer("DPO", SHAPES["preference"], "qwen2_5", lora=LoraConfig(bias=bias))
+def test_trained_biases_move_the_reference_too(tiny, tmp_path, bias):
     model = save_adapter(tiny("qwen2_5"), tmp_path, bias=bias)
     with model.disable_adapter():
         assert not torch.allclose(logits(model), logits(load(tiny("qwen2_5"))), atol=1e-3)
@@ -271,9 +269,9 @@ def test_ollama_would_wrap_text_in_a_format_that_it_was_not_trained_in(tiny):
 
 
 def test_what_trl_does_with_an_earlier_adapter_outside_the_layers(trainer, tiny, tmp_path):
-    """The evidence for two refusals of plan/checks/adapter.py."""
+    """One on lm_head is refused. One on the embeddings is not, since the reference model gets it too."""
     with pytest.raises(ValueError, match="lm_head"):
         trainer("SFT", SHAPES["text"], lora=LoraConfig(target_modules=["lm_head"]))
     model = save_adapter(tiny("qwen3"), tmp_path, target_modules=["embed_tokens"])
     layer = trainer("DPO", SHAPES["preference"], model=model).model.get_input_embeddings()
-    assert not torch.equal(layer.lora_embedding_A["ref"], layer.lora_embedding_A["default"])
+    assert torch.equal(layer.lora_embedding_A["ref"], layer.lora_embedding_A["default"])

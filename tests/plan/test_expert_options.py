@@ -183,7 +183,6 @@ def test_an_earlier_adapter_decides_the_size(recipe, adapter):
         ({"base_model_name_or_path": "Qwen/Qwen3-1.7B"}, "sft", "adapter_other_base"),
         ({"task_type": "SEQ_CLS"}, "grpo", "adapter_for_other_task"),
         ({"target_modules": ["lm_head"]}, "sft", "adapter_on_head"),
-        ({"target_modules": ["embed_tokens"]}, "dpo", "adapter_on_embeddings"),
     ],
 )
 def test_an_adapter_that_does_not_suit_the_run(recipe, adapter, config, method, code):
