@@ -1,6 +1,7 @@
 """Other notebooks, other people's files and a full disk leave what was saved whole."""
 
 import json
+import re
 import zipfile
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -153,8 +154,10 @@ def test_a_run_that_the_first_release_left_half_done_is_kept_whole(notebook, ker
     kernel.load(ROOT / "tests/release/version_1/built.ipynb")
     kernel.edit("settings", '"HuggingFaceTB/SmolLM2-135M-Instruct"', repr(tiny("qwen3")))
     kernel.edit("settings", "ticket-router", "out")
-    # Its own pin would replace the library under the other tests.
-    kernel.edit("install", "bitsandbytes==0.50.2", f"bitsandbytes=={version('bitsandbytes')}")
+    # Its own pins would replace the libraries under the other tests.
+    kernel.cells["install"] = re.sub(
+        r"(\w+)==[\d.]+", lambda pin: f"{pin[1]}=={version(pin[1])}", kernel.cells["install"]
+    )
     kernel.edit("train", "save_every_minutes=SAVE_EVERY_MINUTES", "time_limit_minutes=1e-6")
     kernel.run_all(until="train")
     half_done = contents(tmp_path / "out")
