@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ..io.rows import system_message
 from ..io.types import Message, Row
@@ -16,9 +16,11 @@ READING_TASK = (
     "Text:\n{passages}\n\nQuestion: {question}"
 )
 # A small model that may decline does so at random. It gets these in turn, until the passages support its answer.
-PLAIN_TASKS = (
-    "Read the text and answer the question in one sentence.\n\nText: {passages}\n\nQuestion: {question}",
-    "{passages}\n\nQuestion: {question}\nAnswer with the sentence of the text that answers this question.",
+PLAIN_TASK = (
+    "Read the text and answer the question in one sentence.\n\nText: {passages}\n\nQuestion: {question}"
+)
+QUOTING_TASK = (
+    "{passages}\n\nQuestion: {question}\nAnswer with the sentence of the text that answers this question."
 )
 NUMBER_WORDS = (
     "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -29,7 +31,7 @@ UNANSWERED_SHARE = 0.15  # Of the training questions, those that are also asked 
 DISTRACTORS = (0, 0, 1, 2)  # Beside the right passage. A search mostly gives that one alone.
 
 
-def show_passages(passages: Sequence[Passage]) -> str:
+def show_passages(passages: Collection[Passage]) -> str:
     """The title of their one document is left out, since a small model mistakes it for an answer."""
     is_one_document, shown = len({passage.document for passage in passages}) == 1, []
     for passage in passages:
@@ -40,7 +42,7 @@ def show_passages(passages: Sequence[Passage]) -> str:
 
 
 def with_passages(
-    row: Row, question: str, passages: Sequence[Passage], answer: str = "answer", task: str = READING_TASK
+    row: Row, question: str, passages: Collection[Passage], answer: str = "answer", task: str = READING_TASK
 ) -> Row:
     """The exchange as the model reads it, under the row's system message."""
     prompt = task.format(passages=show_passages(passages), question=question)
@@ -48,7 +50,7 @@ def with_passages(
     return {"messages": [*system_message(row), *turns]}
 
 
-def is_grounded(answer: str, question: str, passages: Sequence[Passage]) -> bool:
+def is_grounded(answer: str, question: str, passages: Collection[Passage]) -> bool:
     """It adds a word of the passages to the question, and no number that they lack. Only words are compared."""
     titles = " ".join(passage.title for passage in passages)
     added = key_words(answer) - key_words(f"{question} {titles} yes no")
@@ -74,7 +76,7 @@ def teaching_rows(
         yield with_passages(row, question, wrong[: 1 + chance.choice(DISTRACTORS)], NOT_IN_DOCUMENTS)
 
 
-def likeliest_source(passages: Sequence[Passage], question: str, answer: str) -> str:
+def likeliest_source(passages: Collection[Passage], question: str, answer: str) -> str:
     """The document and the place of the passage that has most of the answer's words."""
     added = key_words(answer) - key_words(question)
     passage = max(passages, key=lambda each: len(added & key_words(each.text)))

@@ -13,7 +13,8 @@ from sentence_transformers import SentenceTransformer
 from ..documents.reading import (
     DECLINING,
     NOT_IN_DOCUMENTS,
-    PLAIN_TASKS,
+    PLAIN_TASK,
+    QUOTING_TASK,
     READING_TASK,
     is_grounded,
     likeliest_source,
@@ -24,11 +25,19 @@ from ..io.answer_kinds import question_of
 from ..io.types import Message, Row
 from ..media.store import MediaStore
 from ..search.index import Index
-from ..search.passages import Hit, Passage
-from ..search.reranking import BM25_WEIGHT, CANDIDATES, Retriever, near_best
+from ..search.passages import Hit
+from ..search.reranking import BM25_WEIGHT, CANDIDATES, Found, Retriever, near_best
 from .config import PredictorConfig
 from .indexed import PACKAGES, SETTINGS, IndexedPredictor
 from .text import TextPredictor
+
+# Each way's prompts in turn, and whether the passages are cut down to their best sentences.
+# A small model often answers from the wrong sentence of the right passage.
+TRIES = {
+    "untuned": [(READING_TASK, False)],
+    "tuned": [(READING_TASK, True)],
+    "checked": [(PLAIN_TASK, True), (QUOTING_TASK, False)],
+}
 
 
 class LookupPredictor(IndexedPredictor, TextPredictor):
@@ -65,23 +74,19 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
         """The best passages, the best first. None, if all are unrelated."""
         return self.retriever.rerank(query, next(self.nearest([query], max(count, CANDIDATES))))[:count]
 
-    def find(self, questions: Sequence[str]) -> list[list[Passage]]:
+    def find(self, questions: Sequence[str]) -> list[Found]:
         """For each, the passages to answer from."""
         both = zip(questions, self.nearest(questions, CANDIDATES), strict=True)
         return [near_best(self.retriever.rerank(question, hits)) for question, hits in both]
 
-    def read(
-        self, rows: Sequence[Row], found: Sequence[list[Passage]], cap: int | None = None
-    ) -> list[Answer]:
+    def read(self, rows: Sequence[Row], found: Sequence[Found], cap: int | None = None) -> list[Answer]:
         """The model's own answers, without their sources."""
         checks, questions, answers = self.way == "checked", list(map(question_of, rows)), dict[int, Answer]()
-        for task in PLAIN_TASKS if checks else [READING_TASK]:
-            waiting = [at for at, passages in enumerate(found) if passages and at not in answers]
-            shown = {at: found[at] for at in waiting}
-            # A small model often answers from the wrong sentence of the right passage.
-            if task == PLAIN_TASKS[0] or self.way == "tuned":
-                shown = {at: self.retriever.best_sentences(questions[at], found[at]) for at in waiting}
-            asked = [with_passages(rows[at], questions[at], shown[at], task=task) for at in waiting]
+        for task, cuts in TRIES[self.way]:
+            waiting, asked = [at for at, passages in enumerate(found) if passages and at not in answers], []
+            for at in waiting:
+                shown = self.retriever.best_sentences(questions[at], found[at]) if cuts else found[at]
+                asked.append(with_passages(rows[at], questions[at], shown, task=task))
             for at, answer in zip(waiting, super().predict(asked, cap), strict=True):
                 is_refused = answer.note.startswith("Not answered")
                 if not checks or is_refused or is_grounded(answer.text, questions[at], found[at]):

@@ -19,6 +19,7 @@ from .passages import Hit, Passage
 
 QUERIES_AT_ONCE = 64
 PIECES_AT_ONCE = 20_000  # Until a call ends, its vectors stay on the GPU.
+WORDS_SCALE = 12  # It brings BM25's shares to the size of the standardised similarities.
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
 
@@ -71,8 +72,16 @@ class Index:
         return lowest.scatter_reduce(1, self.owners.expand_as(by_piece), by_piece, "amax")
 
     def word_scores(self, queries: Sequence[str]) -> torch.Tensor:
-        ids = (self.bm25.get_tokens_ids(word_stems(query)) for query in queries)
-        return torch.stack([torch.from_numpy(self.bm25.get_scores_from_ids(each)) for each in ids])
+        """BM25, as a share of what the query's words could score. One word in common by chance so counts little."""
+        starts, shares = self.bm25.scores["indptr"], []
+        for words in map(word_stems, queries):
+            known = self.bm25.get_tokens_ids(words)
+            counts = torch.tensor(
+                [starts[at + 1] - starts[at] for at in known] + [0] * (len(words) - len(known))
+            )
+            most = ((len(self.passages) + 1) / (counts + 0.5)).log().sum()
+            shares.append(torch.from_numpy(self.bm25.get_scores_from_ids(known)) / (most or 1))
+        return torch.stack(shares)
 
     def search(
         self, queries: Sequence[str], vectors: torch.Tensor, count: int, bm25_weight: float = 0
@@ -82,7 +91,7 @@ class Index:
             scores = self.similarities(vectors[at : at + QUERIES_AT_ONCE])
             if bm25_weight:
                 by_words = self.word_scores(queries[at : at + QUERIES_AT_ONCE])
-                scores = torch.lerp(standardised(scores), standardised(by_words), bm25_weight)
+                scores = torch.lerp(standardised(scores), WORDS_SCALE * by_words, bm25_weight)
             best = scores.topk(min(count, len(self.passages)))
             for values, places in zip(best.values.tolist(), best.indices.tolist(), strict=True):
                 yield [self.passages[at].scored(score) for score, at in zip(values, places, strict=True)]
@@ -104,6 +113,6 @@ class Index:
 
 
 def standardised(scores: torch.Tensor) -> torch.Tensor:
-    """Each query's scores as distances from their mean, so that two kinds of score can be added."""
+    """Each query's scores as distances from their mean."""
     spread, mean = torch.std_mean(scores, dim=1, correction=0, keepdim=True)
     return (scores - mean) / (spread + 1e-6)

@@ -33,8 +33,12 @@ class Passage(NamedTuple):
 
     @property
     def searched_text(self) -> str:
-        """With its headings, since a passage often does not name its own subject."""
-        return f"{self.section}\n{self.text}".lstrip()
+        """With its headings, since a passage often does not name its own subject.
+
+        The top one comes last: many passages share it, and an embedder gives most weight to a text's opening.
+        """
+        top, _, lower = self.section.partition(" > ")
+        return "\n".join(filter(None, (lower, self.body, top) if lower else (top, self.body)))
 
     def scored(self, score: float) -> "Hit":
         return Hit(self.text, self.document, self.section, score)

@@ -1,27 +1,27 @@
-"""Finding the few passages to answer a question from: a wide search, then a cross-encoder's closer reading."""
+"""Finding the few passages to answer a question from: a wide search, then a reranker's closer reading."""
 
 from collections.abc import Sequence
 from itertools import compress
 from typing import TypedDict
 
 import torch
-from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers import SentenceTransformer
 
-from ..documents.pairs import split_statements
 from ..runtime.hub import pin_revision
-from .embedders import embed_texts, own_prefixes, room_for_text, split_text
+from .embedders import embed_texts, own_prefixes
 from .index import Index
 from .passages import FEW_PASSAGES, Hit, Passage
+from .rerankers import load_reranker, sentences_of
 from .settings import PIECE_TOKENS
 
 CANDIDATES = 16
 BM25_WEIGHT = 0.25  # Names and codes are found by their letters.
-SEARCH_WEIGHT = (
-    2  # Of the search's standardised score, beside the reranker's logit. Each errs in its own way.
-)
+SEARCH_WEIGHT = 2  # Of the search's standardised score, beside the reranker's logit.
 NEAR_BEST = 2  # A passage or a sentence that scores less than the best by more than this would only distract.
 MAX_SHOWN = 3
 UNRELATED_SHARE = 0.9  # Of the unrelated passages, those that score under the floor.
+
+Found = dict[Passage, float]  # The passages to answer from with their scores, the best first.
 
 
 class RetrieverSettings(TypedDict):
@@ -44,40 +44,28 @@ class Retriever:
         self.embedder = SentenceTransformer(embedder, revision=pin_revision(embedder, commit), **exact)
         self.embedder.prompts = own_prefixes(self.embedder.prompts, embedder)
         self.embedder.max_seq_length = min(self.embedder.max_seq_length, PIECE_TOKENS)
-        self.reranker = CrossEncoder(reranker, revision=pin_revision(reranker, reranker_commit), **exact)
+        self.reranker = load_reranker(reranker, pin_revision(reranker, reranker_commit), device)
         self.name = f"{embedder} {commit}"
-
-    def logits(self, pairs: Sequence[tuple[str, Passage]]) -> torch.Tensor:
-        """How well each passage answers its question. A long one scores what its best piece does."""
-        room, texts, owners = room_for_text(self.embedder, "document"), [], []
-        for at, (question, passage) in enumerate(pairs):
-            pieces = split_text(self.reranker.tokenizer, f"{passage.title}\n{passage.body}", room)
-            texts += [(question, piece) for piece in pieces]
-            owners += [at] * len(pieces)
-        with torch.autocast(self.reranker.device.type, enabled=False):
-            scores = self.reranker.predict(texts, activation_fn=torch.nn.Identity(), convert_to_tensor=True)
-        lowest = torch.full([len(pairs)], -torch.inf)
-        return lowest.scatter_reduce(0, torch.tensor(owners), scores.cpu(), "amax")
 
     def rerank(self, question: str, candidates: list[Hit]) -> list[Hit]:
         """The best first. None, if even the best is as poor as an unrelated passage."""
         if not candidates:
             return []
-        logits, floor = self.logits([(question, hit.passage) for hit in candidates]), self.settings["floor"]
-        if floor is not None and logits.max() <= floor:
+        logits = self.reranker.passage_logits([(question, hit.passage) for hit in candidates])
+        if (floor := self.settings["floor"]) is not None and logits.max() <= floor:
             return []
         both = zip(candidates, logits.tolist(), strict=True)
         hits = [hit._replace(score=logit + SEARCH_WEIGHT * hit.score) for hit, logit in both]
         return sorted(hits, key=lambda hit: -hit.score)
 
-    def best_sentences(self, question: str, passages: Sequence[Passage]) -> list[Passage]:
+    def best_sentences(self, question: str, found: Found) -> list[Passage]:
         """The passages, cut down to the sentences that answer the question nearly as well as the best."""
-        sentences = [(each, text) for each in passages for text in split_statements(each.text) or [each.body]]
-        logits = self.logits([(question, each._replace(text=text)) for each, text in sentences])
-        kept: dict[Passage, list[str]] = {}
-        for passage, text in compress(sentences, logits >= logits.max() - NEAR_BEST):
-            kept.setdefault(passage, []).append(text)
-        return [passage._replace(text=" ".join(texts)) for passage, texts in kept.items()]
+        least, kept = max(found.values()) - NEAR_BEST, []
+        logits = self.reranker.sentence_logits([(question, passage) for passage in found])
+        for (passage, score), own in zip(found.items(), logits, strict=True):
+            texts = compress(sentences_of(passage), score + own - own.max() >= least)
+            kept.append(passage._replace(text=" ".join(texts)))
+        return kept
 
     def fit_floor(self, index: Index, questions: Sequence[str]) -> None:
         """From the passage that is furthest from each question.
@@ -86,11 +74,11 @@ class Retriever:
         """
         if len(index.passages) >= FEW_PASSAGES:
             furthest = index.similarities(embed_texts(self.embedder, questions, "query")).argmin(1).tolist()
-            logits = self.logits(
+            logits = self.reranker.passage_logits(
                 [(each, index.passages[at]) for each, at in zip(questions, furthest, strict=True)]
             )
             self.settings["floor"] = logits.quantile(UNRELATED_SHARE).item()
 
 
-def near_best(hits: list[Hit]) -> list[Passage]:
-    return [hit.passage for hit in hits[:MAX_SHOWN] if hit.score >= hits[0].score - NEAR_BEST]
+def near_best(hits: list[Hit]) -> Found:
+    return {hit.passage: hit.score for hit in hits[:MAX_SHOWN] if hit.score >= hits[0].score - NEAR_BEST}

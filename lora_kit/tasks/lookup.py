@@ -27,7 +27,7 @@ from ..kinds.holding_out import MIN_VERDICT_ROWS
 from ..runtime.preflight import Environment
 from ..search.index import Index
 from ..search.passages import Passage, collect_passages, passage_of
-from ..search.reranking import CANDIDATES, Retriever, near_best, pinned
+from ..search.reranking import CANDIDATES, Found, Retriever, near_best, pinned
 from ..search.settings import STEPS_FOR_READING
 from ..tokens.encoders import Encoder
 from ..tokens.sequences import encode_rows
@@ -84,7 +84,7 @@ class LookupTask(QuestionTask):
 
         self.train_data = encode_rows(with_context(train_rows), encoder)
         self.eval_data = encode_rows(with_context(eval_rows), encoder)
-        self.found: list[tuple[list[Passage], list[Passage]]] = []
+        self.found: list[tuple[Found, Found]] = []
         self.tuned_scores: dict[str, float | None] = {}
         self.way = "untuned"
 
@@ -110,7 +110,7 @@ class LookupTask(QuestionTask):
             predictor.retriever, predictor.index = self.retriever, self.index
         return predictor
 
-    def searches(self, predictor: LookupPredictor) -> tuple[list[list[Passage]], list[list[Passage]]]:
+    def searches(self, predictor: LookupPredictor) -> tuple[list[Found], list[Found]]:
         """What each held-out question finds, and what it would find if no passage answered it."""
         if not self.found:
             questions = list(map(question_of, self.eval_rows))

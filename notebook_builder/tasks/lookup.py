@@ -24,7 +24,7 @@ from . import questions
 from ._workloads import with_answers
 
 RERANKERS = {
-    EMBEDDER: "cross-encoder/ms-marco-MiniLM-L6-v2",
+    EMBEDDER: "deepset/tinyroberta-squad2",
     MULTILINGUAL_EMBEDDER: "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
 }
 PROMPT_TOKENS = 110  # The task, the question, the answer and the chat template.

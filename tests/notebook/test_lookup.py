@@ -13,10 +13,12 @@ pytestmark = pytest.mark.model
 SCRIPTED_READER = """
 from lora_kit.documents.pairs import key_words
 from lora_kit.infer.responders import Responder
-from lora_kit.search.reranking import Retriever
+from lora_kit.search.rerankers import SpanFinder, sentences_of
 import torch
 
-Retriever.logits = lambda self, pairs: torch.tensor([10.0 * len(key_words(q) & key_words(p.text)) for q, p in pairs])
+SpanFinder.sentence_logits = lambda self, pairs: [
+    torch.tensor([10.0 * len(key_words(q) & key_words(text)) for text in sentences_of(p)]) for q, p in pairs
+]
 
 def copy_passages(self, model, rows, cap=None):
     is_tuned = any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)

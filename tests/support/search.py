@@ -35,25 +35,25 @@ def make_tiny_embedder(folder):
     return str(folder)
 
 
-def make_search_models(folder):
-    """The folders of a tiny embedder and a tiny reranker."""
-    from transformers import AutoModelForSequenceClassification, set_seed
+def make_tiny_reranker(folder, head):
+    import transformers
 
-    embedder, reranker = (
-        make_tiny_embedder(folder / "embedder"),
-        make_tiny_encoder(folder / "reranker", "bert"),
-    )
-    set_seed(0)
-    scorer = AutoModelForSequenceClassification.from_pretrained(
-        reranker, num_labels=1, max_position_embeddings=512, ignore_mismatched_sizes=True
-    )
-    scorer.save_pretrained(reranker)
-    return embedder, str(reranker)
+    make_tiny_encoder(folder, "bert")
+    transformers.set_seed(0)
+    outputs = 2 if head == "QuestionAnswering" else 1
+    getattr(transformers, f"AutoModelFor{head}").from_pretrained(
+        folder, num_labels=outputs, max_position_embeddings=512, ignore_mismatched_sizes=True
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+def make_search_models(folder, head="QuestionAnswering"):
+    """The folders of a tiny embedder and a tiny reranker."""
+    return make_tiny_embedder(folder / "embedder"), make_tiny_reranker(folder / "reranker", head)
 
 
 def stock_search_models(hub, folder):
-    """Under the names of those that look passages up."""
-    models = make_search_models(folder)
-    for names in RERANKERS.items():
-        for name, model in zip(names, models, strict=True):
+    """Under the names of those that look passages up, and of their kinds."""
+    for names, head in zip(RERANKERS.items(), ("QuestionAnswering", "SequenceClassification"), strict=True):
+        for name, model in zip(names, make_search_models(folder / head, head), strict=True):
             hub.add_model(name, model)
