@@ -173,6 +173,7 @@ from .train.sharding import leave_unwrapped as leave_unwrapped
 from .train.sharding import load_split as load_split
 from .train.speech import Listener as Listener
 from .train.speech import detect_language as detect_language
+from .train.swapping import SwapValues as SwapValues
 from .train.training import save_adapter as save_adapter
 from .train.training import start_run as start_run
 from .train.validation import TrainWhileImproving as TrainWhileImproving

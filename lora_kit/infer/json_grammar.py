@@ -6,16 +6,15 @@ llguidance also reads JSON Schema, but then fixes the order of keys, which rows 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
-from ..io.answer_kinds import parse_json
+from ..io.answer_kinds import JSON_STRING, json_leaves, parse_json
 
 MIN_SHAPE = 10  # A place with fewer values than this has not shown its keys or its types.
 MIN_ALWAYS = 30  # What held in this many rows, with no exception, is taken to hold always.
 MAX_UNIQUE_KEYS = 64  # llguidance has this many bits to note the keys that were written.
 WORD = r"(?s)[A-Za-z]+|[0-9]+|."  # Other scripts go by character, as many have no spaces.
-STRING = r'"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 # The model has learned how its answers split into tokens, so llguidance must not force a split of its own.
 COMMON_RULES = rf"""
 %llguidance {{"no_forcing": true}}
@@ -28,7 +27,7 @@ OPEN_LIST: "[" SPACE?
 CLOSE_LIST: SPACE? "]"
 COMMA: SPACE? "," SPACE?
 COLON: SPACE? ":" SPACE?
-STRING: /{STRING}/
+STRING: /{JSON_STRING}/
 NUMBER: /-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?/
 BOOLEAN: "true" | "false"
 EMPTY: "\"\""
@@ -48,14 +47,6 @@ def spellings(chunks: Sequence[str]) -> list[list[str]]:
         [json.dumps(each, ensure_ascii=mode)[1:-1] for each in chunks] for mode in (False, True)
     )
     return [plain] if plain == escaped else [plain, escaped]
-
-
-def leaves(value: object) -> Iterator[object]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def strings_in(seen: Seen) -> list[tuple[str, str]]:
@@ -113,7 +104,7 @@ class GrammarLearner:
 
     def __init__(self, answers: Sequence[str], inputs: Sequence[str]) -> None:
         seen = list(zip(map(parse_json, answers), inputs, strict=True))
-        values = [(leaf, text) for value, text in seen for leaf in leaves(value)]
+        values = [(leaf, text) for value, text in seen for leaf in json_leaves(value)]
         # Where every string of every answer is copied, that is evidence for the rare fields too.
         self.usual_string = copy_rule(strings_in(values))
         self.scalars = {scalar_rule(value) or self.usual_string for value, _ in values}
@@ -122,7 +113,7 @@ class GrammarLearner:
         root = self.value_rule(seen)
         fenced = sorted({answer.startswith("```") for answer in answers})
         forms = [f'/```(json)?/ SPACE? {root} SPACE? "```"' if fence else root for fence in fenced]
-        gaps = (gap for answer in answers for gap in re.findall(r"\s+", re.sub(STRING, "0", answer)))
+        gaps = (gap for answer in answers for gap in re.findall(r"\s+", re.sub(JSON_STRING, "0", answer)))
         self.rules += [
             f"start: SPACE? ({' | '.join(forms)}) SPACE?",
             # Unbounded, a model that is refused a token may write spaces until it is cut off.

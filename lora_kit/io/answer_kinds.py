@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from .types import Row
@@ -15,6 +15,7 @@ AnswerKind = Literal[
 SHORT_CHARACTERS = 200
 LABEL_CHARACTERS = 100
 NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}\b)?"
+JSON_STRING = r'"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 SQL = r"(?is)\s*(select\b.+\bfrom|insert\s+into|update\s+\S+\s+set|delete\s+from|create\s+table)\b"
 CODE = r"\w\(|\w_\w|[={}<>|\\^`]|\$[A-Za-z({]|(^| )--?[A-Za-z]"
 MAX_FORMAL_WORDS = 50  # A language of commands has no more than this, where prose keeps bringing new ones.
@@ -47,6 +48,14 @@ def parse_json(text: str) -> object:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict | list) else None
+
+
+def json_leaves(value: object) -> Iterator[object]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from json_leaves(item)
+    else:
+        yield value
 
 
 def find_answer_kind(rows: Sequence[Row]) -> AnswerKind:

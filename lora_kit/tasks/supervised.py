@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import pandas
 import torch
@@ -93,7 +94,8 @@ class SupervisedTask(Task[Tokens]):
 
     def choose(self, training: Settings) -> Batching:
         chosen = super().choose(training)
-        chosen.settle("learning_rate", *choose_rate(self.kind, chosen.steps, self.rate_scale))  # type: ignore[arg-type]
+        rate = choose_rate(self.kind, chosen.steps, self.rate_scale, self.budget)
+        chosen.settle("learning_rate", *rate)  # type: ignore[arg-type]
         return chosen
 
     def cut(self, items: list[Tokens], name: str) -> list[Tokens]:
@@ -108,8 +110,11 @@ class SupervisedTask(Task[Tokens]):
         super().prepare_model(model)
         stop_where_trained(model, self.encoder)
 
+    def as_trained(self, item: Tokens) -> dict[str, list[int]]:
+        return cast(dict[str, list[int]], item)
+
     def dataset(self, items: list[Tokens]) -> Dataset:
-        return Dataset.from_list(items)
+        return Dataset.from_list(list(map(self.as_trained, items)))
 
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
         if "sides" not in self.budget:
@@ -213,8 +218,8 @@ class Seq2SeqTask(SupervisedTask):
     has_pipeline = False
     trainer_takes_max_length = False
 
-    def dataset(self, items: list[Tokens]) -> Dataset:
-        return Dataset.from_list(list(map(split_at_answer, items)))
+    def as_trained(self, item: Tokens) -> dict[str, list[int]]:
+        return super().as_trained(split_at_answer(item))
 
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
         row = {name: max(trainer.train_dataset[name], key=len) for name in ("input_ids", "labels")}

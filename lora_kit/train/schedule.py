@@ -1,17 +1,19 @@
 """How long and how fast to train on a kind of answer. docs/plan.md says what the figures rest on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..io.answer_kinds import AnswerKind, last_answer
 from ..io.targets import OneLabel
 from ..io.types import Row
+from ..tokens.copied_values import suits_swapping
 
 USUAL_STEPS = 200
 # At a hidden size of 2,048, an alpha of 32 and so many steps.
 USUAL_RATES = {
     "labels": 5e-4,
     "json": 8e-4,
+    "copied_values": 4e-4,
     "numbers": 4e-4,
     "tool_calls": 3e-4,
     "short_text": 3e-4,
@@ -33,16 +35,21 @@ def steps_needed(kind: AnswerKind, rows: Sequence[Row]) -> dict[str, int]:
     """The steps that the rows need, and the most epochs that they bear. Prose needs few, and soon overfits."""
     if kind == "labels":
         return {"steps": max(200, STEPS_PER_LABEL * len(set(map(last_answer, rows)))), "most_epochs": 5}
+    if kind == "json" and suits_swapping(rows):  # SwapValues makes the rows new in each epoch.
+        return {"steps": 200, "most_epochs": max(4, min(16, 800 // len(rows))), "swaps": 1}
     if kind in ("json", "numbers", "tool_calls"):
         return {"steps": 200, "most_epochs": 4}
     return {"steps": 120, "most_epochs": 3} if kind in ("short_text", "transcripts") else {}
 
 
-def choose_rate(kind: AnswerKind, steps: int, scale: float) -> tuple[float, str]:
+def choose_rate(
+    kind: AnswerKind, steps: int, scale: float, needs: Mapping[str, int] | None = None
+) -> tuple[float, str]:
     """The learning rate and its reason. `scale` stands for the model's width and the adapter's alpha."""
     for_length = min(1.25, max(0.67, (USUAL_STEPS / steps) ** 0.25))  # A short run needs longer strides.
-    rate = float(f"{USUAL_RATES.get(kind, RATE_FOR_PROSE) * scale * for_length:.1e}")
-    return rate, f"for {kind.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
+    name = "copied_values" if needs and "swaps" in needs else kind
+    rate = float(f"{USUAL_RATES.get(name, RATE_FOR_PROSE) * scale * for_length:.1e}")
+    return rate, f"for {name.replace('_', ' ')} in {steps:,} steps, at this model's width and this alpha"
 
 
 def steps_for_head(rows: int, encoder: bool, problem_type: str | None = None) -> dict[str, int]:

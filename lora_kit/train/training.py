@@ -20,6 +20,7 @@ from .models import add_biases_outside, widen_norms
 from .processes import identify_shared_run, open_together, resume_together
 from .progress_bar import allow_stopping_early
 from .runs import Run, delete_from_drive
+from .swapping import SwapValues
 from .validation import HoldWhileImproving, TrainWhileImproving
 
 Callback = TypeVar("Callback", bound=TrainerCallback)
@@ -44,7 +45,7 @@ def start_run(
     open_together(run, identify(trainer, *others, *task.identity(), overflows=task.env.overflows_in_float16))
     resume_together(trainer, run, start)
     task.prepare_trainer(trainer)
-    for callback in callbacks_of(trainer, HoldWhileImproving):
+    for callback in (*callbacks_of(trainer, HoldWhileImproving), *callbacks_of(trainer, SwapValues)):
         callback.attach(trainer)
 
 

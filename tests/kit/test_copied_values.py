@@ -1,0 +1,74 @@
+"""Rows trade the values that their JSON answers copy."""
+
+import json
+import random
+
+import pytest
+
+from lora_kit.io.answer_kinds import json_leaves
+from lora_kit.tokens.copied_values import CopiedValues, exchange, is_copied, suits_swapping
+from lora_kit.train.schedule import choose_rate, steps_needed
+
+NAMES = ["Ada", "Adam", "Zoë", 'Jo "Red" Li', "a\\b", "Ada Town", "2", "李", "{x}: y"]
+
+
+def row(text, answer, **options):
+    turns = {"user": text, "assistant": json.dumps(answer, **options)}
+    return {"messages": [{"role": role, "content": content} for role, content in turns.items()]}
+
+
+def trips(count=40, **more):
+    return [
+        row(f"Send person{at}x to town{at}x", {"who": f"person{at}x", "to": f"town{at}x", **more})
+        for at in range(count)
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"ensure_ascii": False, "indent": 2}, {"separators": (",", ":")}])
+def test_a_swapped_row_is_one_that_could_have_been_given(options):
+    chance = random.Random(0)
+
+    def booking(who, first, second):
+        answer = {"who": who, "trip": {"stops": [first, second], "note": None, "seat": ""}}
+        return row(f"<{who}> goes to <{first}> and <{second}>.", answer, **options)
+
+    towns = [f"{name}ville" for name in NAMES] + ["Ada Town", "20"]
+    rows = [booking(chance.choice(NAMES), *chance.choices(towns, k=2)) for _ in range(300)]
+    values, changed = CopiedValues(rows), 0
+    for given in rows:
+        swapped = values.swap(given, chance)
+        who, first, second, _, _ = json_leaves(json.loads(exchange(swapped)[1]))
+        assert swapped == booking(who, first, second)
+        assert who in NAMES and {first, second} <= {*towns}
+        changed += swapped != given
+    assert changed > len(rows) / 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "suits"),
+    [
+        (trips(), True),
+        (trips(note=None, seat=""), True),
+        ([*trips(), row("Send Al", {"who": "Albert"})], True),
+        (trips(10), False),
+        (trips(3201), False),
+        (trips(fare=3), False),
+        (trips(far=True), False),
+        (trips(mood="glad"), False),
+        ([row(f"Is it q{at}x or r{at}x?", {"answer": f"q{at}x"}) for at in range(40)], False),
+        ([row(f"red or blue, big or small? {at}", {"a": "red", "b": "big"}) for at in range(40)], False),
+    ],
+)
+def test_only_values_that_nothing_else_can_depend_on_are_swapped(rows, suits):
+    assert suits_swapping(rows) == suits == ("swaps" in steps_needed("json", rows))
+
+
+def test_a_conversation_is_left_alone():
+    [first, second] = trips(2)
+    assert is_copied(first) and not is_copied({"messages": first["messages"] + second["messages"]})
+
+
+def test_swapped_rows_get_their_steps_at_half_the_rate():
+    needs = steps_needed("json", trips(63))
+    assert needs["most_epochs"] == 12 and steps_needed("json", trips(500))["most_epochs"] == 4
+    assert choose_rate("json", 200, 1, needs)[0] == choose_rate("json", 200, 1)[0] / 2
