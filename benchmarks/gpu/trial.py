@@ -5,9 +5,9 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
+from lora_kit.runtime.runtime import find_unmet_pin
 from notebook_builder import Recipe, build
 from notebook_builder.catalog.stack import pinned_packages
 from tests.support.samples import write_rows
@@ -36,12 +36,8 @@ class SkippedError(Exception):
 
 def require_packages(*extras: str) -> None:
     """The kit has no room for these, and no network. Another version would stop the notebook."""
-    if not os.environ.get("PIP_NO_INDEX"):
-        return
-    for pin in pinned_packages(extras):
-        name, _, version = pin.partition("==")
-        if next((found.version for found in metadata.distributions(name=name)), None) != version:
-            raise SkippedError(f"This needs {pin}. Put it on PYTHONPATH.")
+    if os.environ.get("PIP_NO_INDEX") and (unmet := find_unmet_pin(pinned_packages(extras))):
+        raise SkippedError(f"{unmet}. Put it on PYTHONPATH.")
 
 
 @dataclass

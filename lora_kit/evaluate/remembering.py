@@ -1,4 +1,4 @@
-"""Keeping what was measured before training, so that a run that goes on need not measure it again."""
+"""Keeping what was measured, so that a run that goes on need not measure it again."""
 
 import hashlib
 import json
@@ -14,17 +14,17 @@ from ..train.identity import plain_value
 from ..train.models import is_sharded
 from .metric import Answer, Outcome
 
-FILE = ".measured-before.json"
+FILE, FOLDS_FILE = ".measured-before.json", ".measured-folds.json"
 SAMPLED_VALUES = 1024  # Of each tensor.
 
 
 def remembered(
-    folder: Path, model: PreTrainedModel, basis: object, measure: Callable[[], Outcome]
+    folder: Path, model: PreTrainedModel, basis: object, measure: Callable[[], Outcome], file_name: str = FILE
 ) -> Outcome:
     """What `measure` gave for this model and `basis`, which holds all else that decides the outcome."""
     if is_sharded(model):  # Each process has only a part of the weights.
         return measure()
-    path, key = folder / FILE, fingerprint(model, basis)
+    path, key = folder / file_name, fingerprint(model, basis)
     try:
         outcome = read_outcome(json.loads(path.read_bytes())[key])
     except (OSError, ValueError, KeyError, TypeError):
@@ -34,7 +34,7 @@ def remembered(
             with atomic_write(path) as file:
                 file.write_text(json.dumps({key: outcome}, default=float), encoding="ascii")
     else:
-        print("The model and the rows are as they were, so the scores from before training are kept.")
+        print("The model and the rows are as they were, so their scores are kept.")
     return outcome
 
 

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from .library import LIBRARY, library_edit
@@ -18,11 +19,9 @@ def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = Fa
     os.environ[SCRIPT_VARIABLE] = "1" if script else ""
     if library_edit():
         print(f"Using your edits to {LIBRARY}. Delete its folder to undo them.")
-    for name, wanted in (pin.split("==") for pin in packages.split()):
-        found = next((package.version for package in importlib.metadata.distributions(name=name)), "missing")
-        if found != wanted:
-            advice = f"Run: pip install {packages}" if script else "See above. On Kaggle, turn on Internet."
-            raise RuntimeError(f"The install failed: {name} should be {wanted}, and is {found}. {advice}")
+    if unmet := find_unmet_pin(packages.split()):
+        advice = f"Run: pip install {packages}" if script else "See above. On Kaggle, turn on Internet."
+        raise RuntimeError(f"The install failed: {unmet}. {advice}")
     # Colab has loaded an old pyarrow. Two versions can clash, so a copy of this process tries first.
     if _stale_modules() == ["pyarrow"] and "datasets" not in sys.modules and sys.platform == "linux":
         trial = multiprocessing.get_context("fork").Process(target=_swap_pyarrow)
@@ -41,6 +40,15 @@ def prepare_runtime(packages: str, several_gpus: bool = False, script: bool = Fa
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     if not several_gpus and "LOCAL_RANK" not in os.environ:  # TRL refuses several GPUs in one process.
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+
+
+def find_unmet_pin(pins: Iterable[str]) -> str:
+    """Describes the first package that is not installed at its version. Empty if all are."""
+    for name, wanted in (pin.split("==") for pin in pins):
+        found = next((package.version for package in importlib.metadata.distributions(name=name)), "missing")
+        if found != wanted:
+            return f"{name} should be {wanted}, and is {found}"
+    return ""
 
 
 def keep_bitsandbytes_off_the_hub() -> None:

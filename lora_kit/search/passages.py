@@ -29,7 +29,10 @@ class Passage(NamedTuple):
     @property
     def body(self) -> str:
         """Without the headings that `section` holds."""
-        return re.sub(r"\A(#{1,6} .*\n+)+", "", self.text) if self.section else self.text
+        text = self.text
+        while (heading := re.match(r"#{1,6} (.*)\n+", text)) and heading[1] in self.section:
+            text = text[heading.end() :]
+        return text
 
     @property
     def searched_text(self) -> str:

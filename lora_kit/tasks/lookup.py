@@ -162,11 +162,15 @@ class LookupTask(QuestionTask):
         if self.eval_rows:
             tuned = self.measure(model)
             self.tuned_scores = {metric.name: metric.compute(tuned) for metric in self.choose_metrics()}
-            self.way = choose_way({"tuned": tuned, "untuned": self.before, **self.before.baselines})
-        else:
-            self.way = "checked"
-        if self.way != "tuned":
-            restore_weights(model, self.start)
+        if self.untrained:
+            weights, before = self.untrained
+            self.way = (
+                choose_way({"tuned": tuned, "untuned": before, **before.baselines})
+                if self.eval_rows
+                else "checked"
+            )
+            if self.way != "tuned":
+                restore_weights(model, weights)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         if not after.samples:

@@ -211,9 +211,9 @@ class SearchTask(Task[Pair]):
     def finish(self, model: PeftModel) -> None:
         """Training is undone if the held-out queries clearly lose by it, and BM25 is mixed in if they clearly gain."""
         plain, *mixed = self.searches(model, (0, *BM25_WEIGHTS))
-        self.undone = bool(self.held_out) and paired_test(NDCG, plain, self.before) < 0
-        if self.undone:
-            restore_weights(model, self.start)
+        if self.untrained and self.held_out and paired_test(NDCG, plain, self.untrained.outcome) < 0:
+            self.undone = True
+            restore_weights(model, self.untrained.weights)
             plain, *mixed = self.searches(model, (0, *BM25_WEIGHTS))
         gains = {
             weight: outcome.mean(NDCG.name) or 0

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import pandas
 import torch
@@ -31,13 +31,18 @@ from ..tokens.batching import Batching, PaddedBatching, share_of_batch
 from ..tokens.replanning import follow_model
 from ..tokens.sharing import SharedBatching, measure_sharing
 from ..train.base_settings import quantization_of
-from ..train.brief_runs import copy_weights
+from ..train.brief_runs import Weights, copy_weights
 from ..train.models import evaluating, prepare_quantized_layers
 from ..train.quantizing import four_bits_if_needed
 from ..train.runs import Run
 
 Item = TypeVar("Item")
 Settings = Mapping[str, object]
+
+
+class Untrained(NamedTuple):
+    weights: Weights
+    outcome: Outcome
 
 
 class Task(ABC, Generic[Item]):
@@ -56,6 +61,7 @@ class Task(ABC, Generic[Item]):
     model_kwargs: Mapping[str, object] = {}  # The changes to the base model's config.
     template_kwargs: Mapping[str, object] | None = None  # None where the model reads no chat template.
     messages_in_parts = False
+    untrained: Untrained | None = None
 
     def __init__(
         self,
@@ -147,9 +153,9 @@ class Task(ABC, Generic[Item]):
         """The tokens of a training row, to check the speed-ups on."""
         return self.sequences_of(self.train_data[0])[0]
 
-    def remember_start(self, model: PeftModel, before: Outcome) -> None:
-        """For a task that undoes training which does not help."""
-        self.start, self.before = copy_weights(model), before
+    def allow_undoing(self, model: PeftModel, before: Outcome) -> None:
+        """Lets `finish` go back to these weights, in a task that undoes training which does not help."""
+        self.untrained = Untrained(copy_weights(model), before)
 
     def prepare_trainer(self, trainer: Trainer) -> None:
         """A last change to the trainer, once its run is open."""

@@ -6,6 +6,7 @@ from io import StringIO
 from transformers import Trainer
 
 from ..evaluate.metric import Outcome
+from ..evaluate.remembering import FOLDS_FILE, remembered
 from ..io.types import Row
 from ..tasks.classification import ClassificationTask
 from .brief_runs import briefly, copy_weights, restore_weights
@@ -17,20 +18,28 @@ def cross_validate(trainer: Trainer, run: Run, task: ClassificationTask) -> None
     """Measure on the training rows too, each part with a model that was trained afresh on all the other rows.
 
     The report then covers every row. It does nothing from 200 rows on, for a large model, or for a number.
-    The saved adapter stays as it is.
+    The saved adapter stays as it is. A run that is finished already keeps its scores.
     """
     model, rows = trainer.model, len(task.train_rows) + len(task.eval_rows)
     if not (task.tuning and suits_cross_validation(rows, model.num_parameters())):
         return
     if any(row.get("labelled_by") for row in task.train_rows):  # Those labels were made from the others.
         return
-    print(f"Few rows are held out, so {CROSS_VALIDATION_FOLDS} more trainings measure on all the others.")
-    saved = copy_weights(model)
-    try:
+    saved, folds = copy_weights(model), split_folds(task)
+
+    def measure() -> Outcome:
+        print(f"Few rows are held out, so {CROSS_VALIDATION_FOLDS} more trainings measure on all the others.")
         with redirect_stdout(StringIO()):
-            run.folds = [measure_fold(trainer, run, task, *fold) for fold in split_folds(task)]
+            sides = [side for fold in folds for side in measure_fold(trainer, run, task, *fold)]
+        return Outcome(None, [], {}, baselines={str(at): side for at, side in enumerate(sides)})
+
+    try:
+        sides = [
+            *remembered(run.folder, model, [run.identity, folds], measure, FOLDS_FILE).baselines.values()
+        ]
     finally:
         restore_weights(model.eval(), saved)
+    run.folds = list(zip(sides[::2], sides[1::2], strict=True))
 
 
 def split_folds(task: ClassificationTask) -> list[tuple[list[Row], list[Row]]]:

@@ -17,6 +17,7 @@ from ..tokens.copied_values import CopiedValues, is_copied
 
 Example = dict[str, list[int]]  # A row of the trainer's data set: a sequence, or a pack of them.
 COLUMNS = ("input_ids", "labels")
+MAX_ROWS = 3200  # More rows train for one epoch, and are not learned by heart.
 
 
 def unpack(example: Example) -> Iterator[Example]:
@@ -34,11 +35,13 @@ class SwapValues(TrainerCallback):
     """
 
     def __init__(self, task: SupervisedTask) -> None:
-        self.task, self.epoch = task, 0
+        self.task, self.epoch = task, torch.tensor(0)
 
     def attach(self, trainer: Trainer) -> None:
-        if not self.task.budget.get("swaps"):
+        if not self.task.budget.get("swaps") or len(self.task.train_rows) > MAX_ROWS:
             return
+        if trainer.args.dataloader_persistent_workers:
+            self.epoch.share_memory_()
         examples = list(trainer.train_dataset)
         trained = {tuple(each["input_ids"]) for example in examples for each in unpack(example)}
         trained -= {tuple(self.task.as_trained(item)["input_ids"]) for item in self.task.eval_data}
@@ -56,10 +59,10 @@ class SwapValues(TrainerCallback):
         return []
 
     def on_epoch_begin(self, args: Args, state: State, control: Control, **_: object) -> None:
-        self.epoch = int(state.epoch)
+        self.epoch.fill_(int(state.epoch))
 
     def on_train_end(self, args: Args, state: State, control: Control, **_: object) -> None:
-        self.epoch = -1  # For the last pass, which calls no callback.
+        self.epoch.fill_(-1)  # For the last pass, which calls no callback.
 
     def collate(self, examples: list[Example]) -> dict[str, torch.Tensor]:
         return self.plain_collator(list(map(self.swap, examples)) if self.epoch else examples)
@@ -68,7 +71,7 @@ class SwapValues(TrainerCallback):
         parts = list(unpack(example))
         for at, part in enumerate(parts):
             if row := self.rows.get(ids := tuple(part["input_ids"])):
-                chance = random.Random(f"{self.seed} {self.epoch} {ids}")  # A resumed run swaps alike.
+                chance = random.Random(f"{self.seed} {int(self.epoch)} {ids}")  # A resumed run swaps alike.
                 for new in self.encode(self.values.swap(row, chance)):
                     tried = [*parts[:at], new, *parts[at + 1 :]]
                     if all(sum(len(each[name]) for each in tried) <= self.longest[name] for name in COLUMNS):

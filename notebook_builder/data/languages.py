@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lora_kit.io.types import Row
 from lora_kit.tokens.classifying import texts_to_classify
 
-from ..recipe.inputs import ENCODER, MULTILINGUAL_ENCODER
+from ..recipe.inputs import ENCODER, MULTILINGUAL_ENCODER, PAIR_ENCODER
 from .records import Source
 
 # Common in English, and hardly words of another language.
@@ -28,9 +28,17 @@ def has_foreign_letters(texts: Sequence[str]) -> bool:
     return foreign > MAX_FOREIGN * len(texts)
 
 
-def choose_encoder(
-    source: Source, english: str = ENCODER, multilingual: str = MULTILINGUAL_ENCODER
-) -> tuple[str, str]:
+def choose_classifier(source: Source) -> tuple[str, str]:
+    """An embedding model has never read two texts side by side, and few rows cannot teach it to."""
+    name, reason = choose_encoder(source, ENCODER, MULTILINGUAL_ENCODER)
+    if name == ENCODER and any(
+        "messages" in row and len(texts_to_classify(row)) == 2 for row in source.rows[:1]
+    ):
+        return PAIR_ENCODER, "a small encoder that was trained on pairs of English texts"
+    return name, reason
+
+
+def choose_encoder(source: Source, english: str, multilingual: str) -> tuple[str, str]:
     """A model and the reason. In doubt it is the multilingual one, which reads English too."""
     texts = sample_texts(source.rows)
     if not texts and source.kind != "file":

@@ -9,7 +9,7 @@ from lora_kit.tokens.labelled_images import IMAGE_CLASSIFIER
 from ..catalog.datasets import CatalogDataset, catalog_datasets
 from ..catalog.model_facts import ModelFacts
 from ..catalog.models import catalog_encoders, catalog_media_models, catalog_models, look_up_model
-from ..data.languages import choose_encoder
+from ..data.languages import choose_classifier, choose_encoder
 from ..data.records import Progress, Shape
 from ..data.source import load_source
 from ..plan.draft import Draft
@@ -120,7 +120,7 @@ def choose_model(recipe: Recipe, progress: Progress | None = None) -> tuple[Mode
         name, reason = FOR_LABELLED_IMAGES if classify_images.suits(recipe, source) else FOR_OTHER_IMAGES
     elif name == "auto" and recipe.method == "classify":
         source = load_source(recipe.data, data_needs(classify.TASK, recipe), progress=progress)
-        name, reason = FOR_LABELLED_IMAGES if source.shape == "image" else choose_encoder(source)
+        name, reason = FOR_LABELLED_IMAGES if source.shape == "image" else choose_classifier(source)
     elif name == "auto" and recipe.method == "embed":
         source = load_source(recipe.data, data_needs(embed.TASK, recipe), progress=progress)
         name, reason = choose_encoder(source, EMBEDDER, MULTILINGUAL_EMBEDDER)

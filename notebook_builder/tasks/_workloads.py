@@ -67,7 +67,9 @@ def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
     kind = answers.kind
 
     def learning_rate(steps: int, scale: float) -> Choice:
-        return Choice(*choose_rate(kind or "long_text", steps, scale, answers.needs), provisional=kind is None)
+        return Choice(
+            *choose_rate(kind or "long_text", steps, scale, answers.needs), provisional=kind is None
+        )
 
     extras = {
         "json": kind in ("json", None),

@@ -51,10 +51,12 @@ def test_a_swapped_row_is_one_that_could_have_been_given(options):
         (trips(note=None, seat=""), True),
         ([*trips(), row("Send Al", {"who": "Albert"})], True),
         (trips(10), False),
-        (trips(3201), False),
+        (trips(5000), True),
         (trips(fare=3), False),
         (trips(far=True), False),
         (trips(mood="glad"), False),
+        (trips(kind="Send"), False),
+        ([row(f"Call q{at}x now", {"who": f"q{at}x", "proof": f"Call q{at}x"}) for at in range(40)], False),
         ([row(f"Is it q{at}x or r{at}x?", {"answer": f"q{at}x"}) for at in range(40)], False),
         ([row(f"red or blue, big or small? {at}", {"a": "red", "b": "big"}) for at in range(40)], False),
     ],
@@ -63,9 +65,23 @@ def test_only_values_that_nothing_else_can_depend_on_are_swapped(rows, suits):
     assert suits_swapping(rows) == suits == ("swaps" in steps_needed("json", rows))
 
 
-def test_a_conversation_is_left_alone():
+def test_a_conversation_and_reasoning_are_left_alone():
     [first, second] = trips(2)
     assert is_copied(first) and not is_copied({"messages": first["messages"] + second["messages"]})
+    first["messages"][-1]["reasoning_content"] = "It is about person0x."
+    assert not is_copied(first)
+
+
+def test_a_value_stays_under_its_own_keys_and_a_part_of_a_word_in_its_place():
+    def order(who, town, size):
+        answer = {"person": {"name": who}, "town": {"name": town}, "size": size[0]}
+        return row(f"{size} tea for {who} in {town}", answer)
+
+    rows, chance = [order("ann", "rome", "Small"), order("bo", "oslo", "Large")], random.Random(0)
+    swapped = {exchange(CopiedValues(rows).swap(rows[0], chance)) for _ in range(100)}
+    assert swapped == {
+        exchange(order(who, town, "Small")) for who in ("ann", "bo") for town in ("rome", "oslo")
+    }
 
 
 def test_swapped_rows_get_their_steps_at_half_the_rate():

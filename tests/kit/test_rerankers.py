@@ -73,4 +73,5 @@ def test_the_heading_that_passages_share_is_searched_last():
     passage = Passage("### Oiling\nUse SAE 30.", "manual.md", "Pump manual > Care > Oiling")
     assert passage.searched_text == "Care > Oiling\nUse SAE 30.\nPump manual"
     assert passage._replace(section="Oiling").searched_text == "Oiling\nUse SAE 30."
+    assert "E42" in Passage("## E42\n## E43\n\nRestart it.", "manual.md", "Pump > E43").searched_text
     assert Passage("# Not a heading\nText").searched_text == "# Not a heading\nText"

@@ -266,6 +266,16 @@ def test_few_rows_are_cross_validated_by_models_that_never_saw_them(
         assert len(learned) + len(measured) == 60 and not any(row in learned for row in measured)
     assert "clearly worse" not in shown  # The merged model is set beside the saved adapter.
 
+    first = report()
+    with_no_more_training = "kit.train.cross_validation.measure_fold = None"
+    kernel.execute(f"measure_fold = kit.train.cross_validation.measure_fold; {with_no_more_training}")
+    try:
+        kernel.run("train")
+    finally:
+        kernel.execute("kit.train.cross_validation.measure_fold = measure_fold")
+    kernel.run("evaluate")
+    assert report()["cross_validated"] and report()["after"] == pytest.approx(first["after"])
+
 
 def test_a_head_trains_on_while_its_validation_rows_improve(classifier, run, kernel, encoder, report):
     changes = {"model.id": encoder("bert", None), "training.max_steps": -1, "training.eval_steps": 100}

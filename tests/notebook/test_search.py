@@ -133,7 +133,7 @@ def test_training_that_harms_the_search_is_undone(search, kernel, report, adapte
         assert found["verdict"]["cause"] == "undone"
         assert found["after"]["ndcg_at_10"] >= found["before"]["ndcg_at_10"]  # BM25 may be mixed in.
     assert not any(weight.any() for name, weight in adapter().items() if "lora_B" in name)
-    assert "the scores from before training are kept" in shown
+    assert "their scores are kept" in shown
     assert kernel.value("task.last_pass_data(model, task.eval_data, [])[0]") == []
 
 

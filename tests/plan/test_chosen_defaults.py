@@ -11,7 +11,7 @@ from PIL import Image
 from lora_kit.io.overlap import find_overlap, without_overlap
 from lora_kit.io.rows import balance_labels
 from notebook_builder import Recipe, build, check
-from notebook_builder.recipe.inputs import ENCODER
+from notebook_builder.recipe.inputs import ENCODER, PAIR_ENCODER
 from notebook_builder.recipe.media import VISION_MODEL
 from notebook_builder.recipe.presets import PRESETS
 from tests.support.samples import chat, pairs, recipe_of, sorted_things, write_rows
@@ -112,6 +112,15 @@ def test_the_encoder_suits_the_language_unless_one_is_named(plan_of, text, model
     plan = plan_of(rows, {"goal": "classifier"})
     assert plan.model.id == model and plan.choices["model.id"].reason
     assert plan_of(rows, {"goal": "classifier", "model.id": ENCODER}).model.id == ENCODER
+
+
+@pytest.mark.parametrize(
+    ("text", "model"), [("Where is my parcel {}?", PAIR_ENCODER), ("Waar is mijn pakket {}?", MULTILINGUAL)]
+)
+def test_english_pairs_get_an_encoder_that_has_read_pairs(plan_of, text, model):
+    rows = [{"sentence1": text.format(n), "sentence2": text.format(2 * n), "score": n / 7} for n in range(30)]
+    plan = plan_of(rows, {"goal": "classifier"})
+    assert plan.model.id == model and plan.model.known and not plan.errors
 
 
 def test_thinking_follows_the_answers_unless_it_is_set(plan_of, tmp_path):
