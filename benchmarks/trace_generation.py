@@ -35,7 +35,7 @@ from .trace_speed import ATTENTION_FLOPS, ELEMENTWISE_BYTES_A_SECOND, PRODUCT_FL
 
 ROWS, TEMPLATE_TOKENS = 1000, 8
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODELS = {MEDIUM_MODEL: "none", Recipe().model.id: "4bit"}
+MODELS = ((MEDIUM_MODEL, "none"), (MEDIUM_MODEL, "4bit"), (Recipe().model.id, "4bit"))
 
 
 class Row(NamedTuple):
@@ -156,7 +156,7 @@ def main() -> None:
     torch.set_num_threads(1)
     rows = draw_rows(options.rows, options.instructions)
     tokens = sum(len(row.prompt) - 3 - options.instructions + row.answer_length - 1 for row in rows)
-    for name, mode in MODELS.items():
+    for name, mode in MODELS:
         with patch.dict("os.environ", HF_HUB_OFFLINE="1"):
             plan = check(Recipe().override({"model.id": name, "quantization.mode": mode}))
         print(f"{name}, quantization {mode}")
