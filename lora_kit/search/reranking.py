@@ -63,7 +63,7 @@ class Retriever:
         least, kept = max(found.values()) - NEAR_BEST, []
         logits = self.reranker.sentence_logits([(question, passage) for passage in found])
         for (passage, score), own in zip(found.items(), logits, strict=True):
-            texts = compress(sentences_of(passage), score + own - own.max() >= least)
+            texts = compress(sentences_of(passage), own - own.max() >= least - score)
             kept.append(passage._replace(text=" ".join(texts)))
         return kept
 

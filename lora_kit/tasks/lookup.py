@@ -162,15 +162,15 @@ class LookupTask(QuestionTask):
         if self.eval_rows:
             tuned = self.measure(model)
             self.tuned_scores = {metric.name: metric.compute(tuned) for metric in self.choose_metrics()}
-        if self.untrained:
-            weights, before = self.untrained
-            self.way = (
-                choose_way({"tuned": tuned, "untuned": before, **before.baselines})
-                if self.eval_rows
-                else "checked"
-            )
-            if self.way != "tuned":
-                restore_weights(model, weights)
+        if not self.untrained:
+            return
+        weights, before = self.untrained
+        if self.eval_rows:
+            self.way = choose_way({"tuned": tuned, "untuned": before, **before.baselines})
+        else:
+            self.way = "checked"
+        if self.way != "tuned":
+            restore_weights(model, weights)
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         if not after.samples:

@@ -31,14 +31,14 @@ def cross_validate(trainer: Trainer, run: Run, task: ClassificationTask) -> None
         print(f"Few rows are held out, so {CROSS_VALIDATION_FOLDS} more trainings measure on all the others.")
         with redirect_stdout(StringIO()):
             sides = [side for fold in folds for side in measure_fold(trainer, run, task, *fold)]
+        # The file holds one outcome, so they travel as its baselines.
         return Outcome(None, [], {}, baselines={str(at): side for at, side in enumerate(sides)})
 
     try:
-        sides = [
-            *remembered(run.folder, model, [run.identity, folds], measure, FOLDS_FILE).baselines.values()
-        ]
+        kept = remembered(run.folder, model, [run.identity, folds], measure, FOLDS_FILE)
     finally:
         restore_weights(model.eval(), saved)
+    sides = list(kept.baselines.values())
     run.folds = list(zip(sides[::2], sides[1::2], strict=True))
 
 

@@ -45,8 +45,9 @@ def start_run(
     open_together(run, identify(trainer, *others, *task.identity(), overflows=task.env.overflows_in_float16))
     resume_together(trainer, run, start)
     task.prepare_trainer(trainer)
-    for callback in (*callbacks_of(trainer, HoldWhileImproving), *callbacks_of(trainer, SwapValues)):
-        callback.attach(trainer)
+    for callback in trainer.callback_handler.callbacks:
+        if isinstance(callback, HoldWhileImproving | SwapValues):
+            callback.attach(trainer)
 
 
 def callbacks_of(trainer: Trainer, kind: type[Callback]) -> list[Callback]:
