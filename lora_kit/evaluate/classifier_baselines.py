@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch import Tensor
 from torch.nn.functional import cosine_similarity, linear
 from transformers import PreTrainedModel
 
@@ -13,6 +14,7 @@ from ..tokens.classifying import texts_to_classify
 from ..train.head_tuning import HeadTuning
 from .classifiers import LabelClassifier, Regressor
 from .metric import Answer, Outcome
+from .text_probe import load_text_encoder
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, tfidf_features
 
 RIDGE_ROWS = 4000  # The probe for a number learns from at most this many.
@@ -34,10 +36,12 @@ def measure_baselines(
 ) -> dict[str, Outcome]:
     """A fixed guess, TF-IDF, and a linear model on what the untouched `model` makes of each row.
 
-    Where it `embeds` texts, pairs also get a linear model of their two embeddings' cosine.
+    Pairs also get a linear model of their embeddings' cosine: from `model` if it `embeds`, else from a small encoder.
     """
     if not rows:
         return {}
+    has_pairs = classifier.reads_text and len(texts_to_classify(rows[0])) == 2
+    other_encoder = load_text_encoder(model) if has_pairs and not embeds else None
 
     def texts(some: Sequence[Row]) -> object:
         return ["\n\n".join(texts_to_classify(row))[:TFIDF_CHARACTERS] for row in some]
@@ -45,15 +49,19 @@ def measure_baselines(
     def features(some: Sequence[Row]) -> object:
         return classifier.features(model, some).numpy()
 
+    def embed(some: Sequence[Row], at: int) -> Tensor:
+        if other_encoder:
+            return other_encoder([texts_to_classify(row)[at] for row in some])
+        return classifier.features(model, [one_side(row, at) for row in some])
+
     def cosines(some: Sequence[Row]) -> object:
-        sides = ([one_side(row, at) for row in some] for at in (0, -1))
-        return cosine_similarity(*(classifier.features(model, side) for side in sides))[:, None].numpy()
+        return cosine_similarity(embed(some, 0), embed(some, -1))[:, None].numpy()
 
     answers = {name: [guess] * len(rows) for name, guess in classifier.guess(train_rows).items()}
     learners = []
     if classifier.reads_text:
         learners += [("tfidf", make_pipeline(tfidf_features(), classifier.linear_model()), texts, TFIDF_ROWS)]
-    if embeds and classifier.reads_text and len(texts_to_classify(rows[0])) == 2:
+    if has_pairs and (embeds or other_encoder):
         learners += [
             ("cosine", make_pipeline(StandardScaler(), classifier.linear_model()), cosines, RIDGE_ROWS)
         ]

@@ -53,7 +53,7 @@ BASELINE_NAMES = {
     "median": ("Median", "always giving the median"),
     "nearest": ("Nearest training row", "copying the answer of the most similar training row"),
     "probe": ("Linear probe", "a linear model on the untouched model's features"),
-    "cosine": ("Cosine", "the similarity of the two texts' embeddings from the untouched model"),
+    "cosine": ("Cosine", "the similarity of the two texts' embeddings from an untouched encoder"),
     "image_probe": ("Frozen image encoder", "a linear head on a small, frozen image encoder"),
     "text_probe": ("Small encoder", "a small text encoder with a linear head, which needs no GPU"),
     "tfidf": ("TF-IDF", "TF-IDF with a linear model, which needs no GPU"),

@@ -1,4 +1,4 @@
-"""A baseline for a chat model that learns labels: a linear head on a small frozen text encoder."""
+"""The small frozen text encoder of the baselines, and a linear head on it for a chat model that learns labels."""
 
 from collections.abc import Callable, Sequence
 
@@ -37,13 +37,17 @@ def load_embedder(
     return embed
 
 
+def load_text_encoder(beside: PreTrainedModel) -> Callable[[Sequence[str]], torch.Tensor] | None:
+    """It runs on the device of the model `beside`. None where it cannot be downloaded."""
+    try:
+        return load_embedder(TEXT_ENCODER, beside.device)
+    except OSError:
+        print(f"The baseline {TEXT_ENCODER} is left out, since it could not be downloaded.")
+        return None
+
+
 def label_with_encoder(
     beside: PreTrainedModel, known: Sequence[str], labels: Sequence[str], asked: Sequence[str]
 ) -> list[str]:
-    """It runs on the device of the model `beside`. Empty where it cannot be downloaded."""
-    try:
-        embed = load_embedder(TEXT_ENCODER, beside.device)
-    except OSError:
-        print(f"The baseline {TEXT_ENCODER} is left out, since it could not be downloaded.")
-        return []
-    return probe_labels(known, labels, asked, embed)
+    embed = load_text_encoder(beside)
+    return probe_labels(known, labels, asked, embed) if embed else []

@@ -248,6 +248,21 @@ def test_pairs_and_a_label_that_only_the_evaluation_data_has(
     assert_same_labels(predictions, ask_pipeline(tmp_path, pairs, kernel))
 
 
+def test_pairs_on_a_model_that_does_not_embed_meet_another_encoders_cosine(classifier, run, kernel, encoder):
+    rows = [
+        {"sentence1": row["text"], "sentence2": row["text"] if n % 2 else f"it is {n}", "same": "ny"[n % 2]}
+        for n, row in enumerate(things(60))
+    ]
+    run(classifier("same", {"model.id": encoder("bert", None)}, rows), until="measure")
+    kernel.execute(f"""
+from unittest.mock import patch
+
+with patch("lora_kit.evaluate.text_probe.TEXT_ENCODER", {str(encoder("bert", None))!r}):
+    before = task.measure_before(model)
+""")
+    assert kernel.value("before.baselines['cosine'].mean('accuracy')") > 0.8
+
+
 def test_few_rows_are_cross_validated_by_models_that_never_saw_them(
     classifier, run, kernel, report, tmp_path
 ):
