@@ -17,7 +17,6 @@ from ..tokens.copied_values import CopiedValues, is_copied
 
 Example = dict[str, list[int]]  # A row of the trainer's data set: a sequence, or a pack of them.
 COLUMNS = ("input_ids", "labels")
-MAX_ROWS = 3200  # More rows train for one epoch, and are not learned by heart.
 
 
 def unpack(example: Example) -> Iterator[Example]:
@@ -38,7 +37,7 @@ class SwapValues(TrainerCallback):
         self.task, self.epoch = task, torch.tensor(0)
 
     def attach(self, trainer: Trainer) -> None:
-        if not self.task.budget.get("swaps") or len(self.task.train_rows) > MAX_ROWS:
+        if not self.task.budget.get("swaps"):
             return
         if trainer.args.dataloader_persistent_workers:
             self.epoch.share_memory_()

@@ -28,18 +28,18 @@ def trips(count=40, **more):
 def test_a_swapped_row_is_one_that_could_have_been_given(options):
     chance = random.Random(0)
 
-    def booking(who, first, second):
-        answer = {"who": who, "trip": {"stops": [first, second], "note": None, "seat": ""}}
-        return row(f"<{who}> goes to <{first}> and <{second}>.", answer, **options)
+    def booking(who, *stops):
+        answer = {"who": who, "trip": {"stops": stops, "note": None, "seat": ""}}
+        return row(f"<{who}> goes to <{'> and <'.join(stops)}>.", answer, **options)
 
-    towns = [f"{name}ville" for name in NAMES] + ["Ada Town", "20"]
-    rows = [booking(chance.choice(NAMES), *chance.choices(towns, k=2)) for _ in range(300)]
+    towns = [f"{name}ville" for name in NAMES] + ["Ada Town East", "20 East"]
+    rows = [booking(chance.choice(NAMES), *chance.choices(towns, k=1 + (at < 15))) for at in range(300)]
     values, changed = CopiedValues(rows), 0
     for given in rows:
         swapped = values.swap(given, chance)
-        who, first, second, _, _ = json_leaves(json.loads(exchange(swapped)[1]))
-        assert swapped == booking(who, first, second)
-        assert who in NAMES and {first, second} <= {*towns}
+        who, *stops, _, _ = json_leaves(json.loads(exchange(swapped)[1]))
+        assert swapped == booking(who, *stops)
+        assert who in NAMES and {*stops} <= {*towns}
         changed += swapped != given
     assert changed > len(rows) / 2
 
@@ -51,7 +51,8 @@ def test_a_swapped_row_is_one_that_could_have_been_given(options):
         (trips(note=None, seat=""), True),
         ([*trips(), row("Send Al", {"who": "Albert"})], True),
         (trips(10), False),
-        (trips(5000), True),
+        (trips(3200), True),
+        (trips(3201), False),
         (trips(fare=3), False),
         (trips(far=True), False),
         (trips(mood="glad"), False),
@@ -63,6 +64,34 @@ def test_a_swapped_row_is_one_that_could_have_been_given(options):
 )
 def test_only_values_that_nothing_else_can_depend_on_are_swapped(rows, suits):
     assert suits_swapping(rows) == suits == ("swaps" in steps_needed("json", rows))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda chance: f"20{chance.randrange(10, 99)}-{chance.randrange(10, 13)}-{chance.randrange(10, 29)}",
+        lambda chance: f"${chance.randrange(100, 999)}.{chance.randrange(10, 99)}",
+        lambda chance: chance.choice(["Oslo", "Rome", "Lima", "Kyiv", "Bern", "Riga", "Doha", "Suva"]),
+    ],
+)
+@pytest.mark.parametrize("keys", [["last"], ["first", "last"], ["sorted"]])
+@pytest.mark.parametrize("share_with_several", [0.1, 1])
+def test_an_answer_that_the_values_decide_stays_right(make, keys, share_with_several):
+    chance = random.Random(0)
+
+    def log(who, seen):
+        fields = {"first": min(seen), "last": max(seen), "sorted": sorted(seen)}
+        return row(f"{who}: {', '.join(seen)}", {"who": who} | {key: fields[key] for key in keys})
+
+    counts = [3 if chance.random() < share_with_several else 1 for _ in range(200)]
+    rows = [log(f"person{at}x", [make(chance) for _ in range(count)]) for at, count in enumerate(counts)]
+    values, changed = CopiedValues(rows), 0
+    for given in rows:
+        swapped = values.swap(given, chance)
+        who, seen = exchange(swapped)[0].split(": ")
+        assert swapped == log(who, seen.split(", "))
+        changed += swapped != given
+    assert changed > len(rows) / 2
 
 
 def test_a_conversation_and_reasoning_are_left_alone():
