@@ -1,8 +1,9 @@
 """Times each goal's notebook by stage, and building it through each interface. Times are CPU seconds.
 
-python -m benchmarks.stages [GOAL ...] [--bf16] [key=value ...]
+python -m benchmarks.stages DATA [JOB ...] [--bf16] [key=value ...]
 
-A goal runs on its own sample, with the smallest real model of its kind. Installing and downloading are left out.
+A job runs a goal with the smallest real model of its kind. DATA is the folder of the public files that some jobs
+name. Installing and downloading are left out.
 """
 
 import argparse
@@ -12,20 +13,41 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from notebook_builder import Recipe, build
 from notebook_builder.recipe.goals import with_goal
-from notebook_builder.recipe.presets import PRESETS
 from tests.support.kernel import Kernel
 
 from .gpu.notebook_process import child_environment
-from .yardstick import BF16, CHAT
+from .lookup_quality import HANDBOOK
+from .yardstick import BF16, CHAT, INTENTS
 
-MODELS = {
-    "classifier": "",
-    "search": "",
-    "images": "HuggingFaceTB/SmolVLM-256M-Instruct",
-    "speech": "openai/whisper-tiny",
+
+class Job(NamedTuple):
+    goal: str
+    model: str = CHAT  # Empty for the goal's own encoder, which runs in float32.
+    source: str | Path = ""  # Empty for the goal's sample.
+    changes: dict[str, str] = {}  # noqa: RUF012
+
+
+SAMPLE_SIZE = {"data.max_rows": "80"}  # For the two goals whose own data is on the Hub.
+JOBS = {
+    "chat": Job("chat", CHAT, "instructions_252.jsonl", SAMPLE_SIZE),
+    "classifier": Job("classifier", ""),
+    "extraction": Job("extraction"),
+    "tools": Job("tools", changes={"model.chat_template": "chatml"}),
+    "text": Job("text"),
+    "questions": Job("questions"),
+    "search": Job("search", ""),
+    "images": Job("images", "HuggingFaceTB/SmolVLM-256M-Instruct"),
+    "speech": Job("speech", "openai/whisper-tiny"),
+    "preferences": Job("preferences"),
+    "maths": Job("maths", CHAT, "gsm8k_400.jsonl", SAMPLE_SIZE | {"generation.max_completion_length": "48"}),
+    "large-classifier": Job("classifier", "", "bank77_few_train.csv", INTENTS),
+    "large-extraction": Job("extraction", CHAT, "restaurants_train.jsonl"),
+    "large-questions": Job("questions", CHAT, HANDBOOK / "handbook.md"),
+    "large-search": Job("search", "", "commands_train.jsonl"),
 }
 STAGES = ("import", "data", "load", "write", "train", "measure", "save", "use")
 STAGE_OF_CELL = {
@@ -36,6 +58,15 @@ STAGE_OF_CELL = {
     **dict.fromkeys(("save", "merge", "ollama", "download"), "save"),
     **dict.fromkeys(("load", "ask", "predict"), "use"),
 }
+
+
+def settings_of(job: Job, data: Path, bf16: bool) -> dict[str, str]:
+    given = {"quantization.mode": "none"} | job.changes
+    if job.source:
+        given["data.source"] = str(data.resolve() / job.source)
+    if job.model:
+        given |= {"model.id": job.model} | (BF16 if bf16 else {})
+    return given
 
 
 def time_stages(notebook: Path) -> dict[str, float]:
@@ -62,17 +93,14 @@ def time_command(*arguments: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "words", nargs="*", help=f"goals ({', '.join(PRESETS)}), and key=value for the recipe"
-    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("words", nargs="*", help=f"jobs ({', '.join(JOBS)}), and key=value for the recipe")
     parser.add_argument("--bf16", action="store_true", help="for a CPU that is faster in bfloat16")
     options = parser.parse_intermixed_args()
     changes = dict(word.split("=", 1) for word in options.words if "=" in word)
-    print(f"| Goal | Build: command | Build: Python | Run | {' | '.join(STAGES)} |")
-    for goal in [word for word in options.words if "=" not in word] or PRESETS:
-        model = MODELS.get(goal, CHAT)
-        given = {"quantization.mode": "none"} | ({"model.id": model} if model else {})
-        given |= (BF16 if options.bf16 else {}) | changes
+    print(f"| Job | Build: command | Build: Python | Run | {' | '.join(STAGES)} |")
+    for name in [word for word in options.words if "=" not in word] or JOBS:
+        goal, given = JOBS[name].goal, settings_of(JOBS[name], options.data, options.bf16) | changes
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "run.ipynb")
             command = time_command("build", f"goal={goal}", *map("=".join, given.items()), "-o", str(path))
@@ -83,7 +111,7 @@ def main() -> None:
             call, seconds = time.process_time() - start, time_stages(path)
         total = sum(seconds.get(name, 0) for name in STAGES)
         shares = " | ".join(f"{seconds.get(name, 0) / total:.0%}" for name in STAGES)
-        print(f"| {goal} | {command:.1f} | {call:.2f} | {total:.0f} | {shares} |", flush=True)
+        print(f"| {name} | {command:.1f} | {call:.2f} | {total:.0f} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def plain(model: PreTrainedModel, rows: list[Row], cap: int) -> None:
 
     for start in range(0, len(rows), 128):
         part = rows[start : start + 128]
-        in_batches([len(row.prompt) + cap for row in part], 8192, partial(compute, part))
+        in_batches([len(row.prompt) + cap for row in part], 8192, partial(compute, part), max_padding=1)
 
 
 def price(

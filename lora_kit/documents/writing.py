@@ -9,8 +9,10 @@ import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
-from ..evaluate.answers import generate_answers, until_stop
+from ..evaluate.answers import stops_of
 from ..export.spreadsheets import write_csv
+from ..generation.loop import run_search
+from ..generation.searches import Draft, Search
 from ..io.answer_kinds import after_thinking
 from ..io.rows import sample_rows
 from ..io.types import Message, Row
@@ -116,22 +118,33 @@ def draft_pairs(writer: Writer, sentences: list[tuple[Row, str]], count: int) ->
     for sampling in ({}, {"do_sample": True, "temperature": 0.8, "top_p": 0.95}):
         waiting = [at for at, each in enumerate(sentences) if count_own(*each, drafts[at]) < min(3, count)]
         prompts = [writing_prompt(*sentences[at], count) for at in waiting]
-        for at, text in zip(
-            waiting, write_replies(writer, prompts, count * PAIR_TOKENS, sampling), strict=True
-        ):
+        for at, text in zip(waiting, write_replies(writer, prompts, count, sampling), strict=True):
             drafts[at] += map(list, parse_pairs(text)[:count])
     return drafts
 
 
 def write_replies(
-    writer: Writer, chats: list[list[Message]], cap: int, sampling: dict[str, float]
+    writer: Writer, chats: list[list[Message]], count: int, sampling: dict[str, float]
 ) -> list[str]:
     model, encoder = writer
     prompts = [encoder.label(encoder.render(chat, prompt=True), [])["input_ids"] for chat in chats]
-    replies = []
-    for output in generate_answers(model, prompts, cap, **sampling):
-        text = after_thinking(encoder.tokenizer.decode(whole := until_stop(output, model)))
-        replies.append(
-            text.rpartition("\n")[0] if whole == output else text
-        )  # Without a line that was cut off.
-    return replies
+    search = PairSearch(writer, count, samples=bool(sampling))
+    return [search.text_of(draft) for draft in run_search(model, prompts, search, **sampling)]
+
+
+class PairSearch(Search):
+    """Ends a reply at its last wanted pair. A small writer would go on to more, which are not used."""
+
+    def __init__(self, writer: Writer, count: int, samples: bool) -> None:
+        super().__init__(stops_of(writer[0]), count * PAIR_TOKENS, samples)
+        self.tokenizer, self.count = writer[1].tokenizer, count
+
+    def text_of(self, draft: Draft) -> str:
+        """Without a line that is unfinished."""
+        if draft.tokens[-1] in self.stops:
+            return after_thinking(self.tokenizer.decode(draft.tokens[:-1]))
+        return after_thinking(self.tokenizer.decode(draft.tokens).rpartition("\n")[0])
+
+    def has_ended(self, draft: Draft) -> bool:
+        ends_line = "\n" in self.tokenizer.decode(draft.tokens[-1:])
+        return super().has_ended(draft) or (ends_line and len(parse_pairs(self.text_of(draft))) >= self.count)

@@ -18,16 +18,25 @@ from .metric import Outcome
 
 Result = TypeVar("Result")
 LogProbs = Callable[[PreTrainedModel, list[Tokens]], list[float]]
+CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likelier than this.
 
 
 def in_batches(
-    sizes: list[int], budget: int, compute: Callable[[list[int]], list[Result]], max_items: int = 32
+    sizes: list[int],
+    budget: int,
+    compute: Callable[[list[int]], list[Result]],
+    max_items: int = 32,
+    max_padding: float = 0.4,
 ) -> list[Result]:
-    """`compute` gets the positions of items of like size: about `budget` in all, or fewer if memory runs out."""
+    """`compute` gets the positions of items of like size: about `budget` in all, or fewer if memory runs out.
+
+    No item is smaller than its batch's largest by more than the share `max_padding`.
+    """
     waiting = sorted(range(len(sizes)), key=lambda at: -sizes[at])
     results: dict[int, Result] = {}
     while waiting:
         batch = waiting[: max(1, min(max_items, budget // sizes[waiting[0]]))]
+        batch = [at for at in batch if sizes[at] >= (1 - max_padding) * sizes[batch[0]]]
         try:
             results.update(zip(batch, compute(batch), strict=True))
             waiting = waiting[len(batch) :]

@@ -62,14 +62,14 @@ def run_search(
     gathering = model.get_output_embeddings().register_forward_pre_hook(
         lambda _, given: given[0].contiguous()
     )
-    with gathering, adapters_in_place(model):
+    with gathering, adapters_in_place(model):  # Padding costs less here than the steps of another batch.
         if inputs is not text_inputs or not suits_slots(model, max(lengths)):
             sizes = [search.beams * length for length in lengths]
-            return in_batches(sizes, ONE_PASS_TOKENS, partial(compute, None), ONE_PASS_ROWS)
+            return in_batches(sizes, ONE_PASS_TOKENS, partial(compute, None), ONE_PASS_ROWS, max_padding=1)
         prefix = Prefix(model, prompts)
         scores = SCORE_BYTES * model.config.get_text_config().vocab_size
         sizes = [search.beams * (length * prefix.token_bytes + scores) for length in lengths]
-        return in_batches(sizes, free_bytes(model), partial(compute, prefix), MAX_ROWS)
+        return in_batches(sizes, free_bytes(model), partial(compute, prefix), MAX_ROWS, max_padding=1)
 
 
 def decode(

@@ -72,12 +72,13 @@ class LookupPredictor(IndexedPredictor, TextPredictor):
 
     def search(self, query: str, count: int = 5) -> list[Hit]:
         """The best passages, the best first. None, if all are unrelated."""
-        return self.retriever.rerank(query, next(self.nearest([query], max(count, CANDIDATES))))[:count]
+        return self.retriever.rerank([query], list(self.nearest([query], max(count, CANDIDATES))))[0][:count]
 
     def find(self, questions: Sequence[str]) -> list[Found]:
         """For each, the passages to answer from."""
-        both = zip(questions, self.nearest(questions, CANDIDATES), strict=True)
-        return [near_best(self.retriever.rerank(question, hits)) for question, hits in both]
+        return list(
+            map(near_best, self.retriever.rerank(questions, list(self.nearest(questions, CANDIDATES))))
+        )
 
     def read(self, rows: Sequence[Row], found: Sequence[Found], cap: int | None = None) -> list[Answer]:
         """The model's own answers, without their sources."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 import torch
 
 from ..evaluate.metric import Metric, Outcome
+from ..evaluate.passes import CERTAIN
 from ..io.answer_kinds import up_to_answer
 from ..io.targets import Targets
 from ..io.types import Row
@@ -37,7 +38,7 @@ def doubt_labels(rows: Sequence[Row], logits: torch.Tensor, targets: Targets) ->
 def least_likely(
     rows: Sequence[Row], encoder: Encoder, limit: int, log_probs: Callable[[list[Tokens]], list[float]]
 ) -> list[Row]:
-    """Of a sample of the training rows, those whose answer the model has learned least."""
+    """Of a sample of the training rows, those whose answer the model has learned least, and may not write."""
     sample, sequences = [], []
     for row in rows[:MAX_SCORED]:  # They are shuffled.
         with suppress(ValueError):  # It was left out of training too.
@@ -45,7 +46,8 @@ def least_likely(
                 sample.append(row)
                 sequences.append(sequence)
     scores = log_probs(sequences)
-    return [sample[at] for at in sorted(range(len(sample)), key=scores.__getitem__)[:MAX_ASKED]]
+    unsure = [at for at, score in enumerate(scores) if score <= CERTAIN]
+    return [sample[at] for at in sorted(unsure, key=scores.__getitem__)[:MAX_ASKED]]
 
 
 def doubt_answers(rows: Sequence[Row], outcome: Outcome, metrics: Sequence[Metric]) -> list[ToReview]:

@@ -1,5 +1,6 @@
 """The small models that read a passage beside a question, and say how well it and each of its sentences answer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -16,6 +17,7 @@ from .settings import PIECE_TOKENS
 Pairs = Sequence[tuple[str, Passage]]
 QUESTION_TOKENS, WINDOW_TOKENS, OVERLAP_TOKENS = 96, 384, 64
 PASS_TOKENS = 4096
+MAX_KEPT = 20_000  # Pairs whose logits are kept.
 SPAN_SCALE = 0.25  # Of a span's logits. At full size they would drown the search's own scores.
 UNREAD = -100.0  # The logit of a sentence that has no token.
 
@@ -24,15 +26,40 @@ def sentences_of(passage: Passage) -> list[str]:
     return split_statements(passage.text) or [passage.body]
 
 
-class PairScorer:
+class Reranker(ABC):
+    """Reads a pair only once, though ranking passages and cutting them down both ask for it."""
+
+    def __init__(self) -> None:
+        self.kept: dict[tuple[str, Passage], torch.Tensor] = {}
+
+    def logits(self, pairs: Pairs) -> list[torch.Tensor]:
+        kept = self.kept if len(self.kept) < MAX_KEPT else {}
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in kept]:
+            kept.update(zip(new, self.read(new), strict=True))
+        self.kept = kept
+        return [kept[pair] for pair in pairs]
+
+    def passage_logits(self, pairs: Pairs) -> torch.Tensor:
+        return torch.tensor([own.max() for own in self.logits(pairs)])
+
+    def sentence_logits(self, pairs: Pairs) -> Sequence[torch.Tensor]:
+        return self.logits(pairs)
+
+    @abstractmethod
+    def read(self, pairs: Pairs) -> Sequence[torch.Tensor]:
+        """For each pair, a logit for each part of its passage."""
+
+
+class PairScorer(Reranker):
     """A cross-encoder, which gives one logit for a question and a text."""
 
     def __init__(self, name: str, revision: str | None, device: str) -> None:
+        super().__init__()
         exact = {"dtype": torch.float32}
         self.model = CrossEncoder(name, revision=revision, device=device, model_kwargs=exact)
 
-    def passage_logits(self, pairs: Pairs) -> torch.Tensor:
-        """A long passage scores what its best piece does."""
+    def read(self, pairs: Pairs) -> Sequence[torch.Tensor]:
+        """A long passage is read in pieces."""
         texts, counts = [], []
         for question, passage in pairs:
             pieces = split_text(self.model.tokenizer, f"{passage.title}\n{passage.body}", PIECE_TOKENS)
@@ -40,26 +67,24 @@ class PairScorer:
             counts.append(len(pieces))
         with torch.autocast(self.model.device.type, enabled=False):
             scores = self.model.predict(texts, activation_fn=torch.nn.Identity(), convert_to_tensor=True)
-        return torch.stack([own.max() for own in scores.cpu().split(counts)])
+        return scores.cpu().split(counts)
 
     def sentence_logits(self, pairs: Pairs) -> Sequence[torch.Tensor]:
         alone = [[(asked, each._replace(text=text)) for text in sentences_of(each)] for asked, each in pairs]
         return self.passage_logits([pair for own in alone for pair in own]).split(list(map(len, alone)))
 
 
-class SpanFinder:
+class SpanFinder(Reranker):
     """An extractive model, which marks where an answer starts and ends. It reads each sentence in its passage."""
 
     def __init__(self, name: str, revision: str | None, device: str) -> None:
+        super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         model = AutoModelForQuestionAnswering.from_pretrained(name, revision=revision, dtype=torch.float32)
         self.model = model.to(device)
 
-    def passage_logits(self, pairs: Pairs) -> torch.Tensor:
-        return torch.stack([own.max() for own in self.sentence_logits(pairs)])
-
     @torch.no_grad()
-    def sentence_logits(self, pairs: Pairs) -> Sequence[torch.Tensor]:
+    def read(self, pairs: Pairs) -> Sequence[torch.Tensor]:
         """The best start in each sentence, plus the best end. A long passage is read in overlapping windows."""
         parts = [[f"{each.title}:", *(f" {text}" for text in sentences_of(each))] for _, each in pairs]
         windows = self.tokenizer(
@@ -89,7 +114,7 @@ class SpanFinder:
         return [SPAN_SCALE * own[1:].sum(1) for own in best]
 
 
-def load_reranker(name: str, revision: str | None, device: str) -> PairScorer | SpanFinder:
+def load_reranker(name: str, revision: str | None, device: str) -> Reranker:
     architectures = AutoConfig.from_pretrained(name, revision=revision).architectures or ()
     finds_spans = any(each.endswith("ForQuestionAnswering") for each in architectures)
     return (SpanFinder if finds_spans else PairScorer)(name, revision, device)

@@ -47,12 +47,15 @@ class Retriever:
         self.reranker = load_reranker(reranker, pin_revision(reranker, reranker_commit), device)
         self.name = f"{embedder} {commit}"
 
-    def rerank(self, question: str, candidates: list[Hit]) -> list[Hit]:
+    def rerank(self, questions: Sequence[str], candidates: Sequence[list[Hit]]) -> list[list[Hit]]:
+        """Each question's candidates, which are all read in the same batches."""
+        both = zip(questions, candidates, strict=True)
+        logits = self.reranker.passage_logits([(asked, hit.passage) for asked, hits in both for hit in hits])
+        return list(map(self.rank, candidates, logits.split(list(map(len, candidates)))))
+
+    def rank(self, candidates: list[Hit], logits: torch.Tensor) -> list[Hit]:
         """The best first. None, if even the best is as poor as an unrelated passage."""
-        if not candidates:
-            return []
-        logits = self.reranker.passage_logits([(question, hit.passage) for hit in candidates])
-        if (floor := self.settings["floor"]) is not None and logits.max() <= floor:
+        if (floor := self.settings["floor"]) is not None and (logits <= floor).all():
             return []
         both = zip(candidates, logits.tolist(), strict=True)
         hits = [hit._replace(score=logit + SEARCH_WEIGHT * hit.score) for hit, logit in both]

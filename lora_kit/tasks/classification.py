@@ -152,7 +152,13 @@ class ClassificationTask(Task[Item]):
     def prepare_trainer(self, trainer: Trainer) -> None:
         """Rows are left out only now: another GPU may doubt other labels, and must still continue the run."""
         trainer.train_dataset = self.without_left_out(trainer.train_dataset)
+        trainer._get_eval_sampler = self.longest_first
         self.classifier.follow(self.env.folder / "adapter")  # A finished run is not calibrated again.
+
+    def longest_first(self, rows: Dataset) -> list[int]:
+        """The order in which held-out rows need the least padding. The trainer's own hardly sorts so few."""
+        lengths = list(map(self.length_of, rows))
+        return sorted(range(len(rows)), key=lambda at: -lengths[at])
 
     def identity(self) -> tuple[object, ...]:
         return (self.classifier.class_weights, bool(self.tuning.first_weights)) if self.tuning else ()

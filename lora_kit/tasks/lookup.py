@@ -31,10 +31,11 @@ from ..search.reranking import CANDIDATES, Found, Retriever, near_best, pinned
 from ..search.settings import STEPS_FOR_READING
 from ..tokens.encoders import Encoder
 from ..tokens.sequences import encode_rows
-from ..train.brief_runs import restore_weights
+from ..train.brief_runs import copy_weights, has_weights, restore_weights
 from ..train.files import write_json
 from ..train.runs import Run
 from .questions import QuestionTask
+from .task import Measured
 
 PASSAGE_FOUND = averaged("passage_found", "Passage found")
 DECLINED = averaged("declined", "Declined, without the passage")
@@ -84,7 +85,8 @@ class LookupTask(QuestionTask):
 
         self.train_data = encode_rows(with_context(train_rows), encoder)
         self.eval_data = encode_rows(with_context(eval_rows), encoder)
-        self.found: list[tuple[Found, Found]] = []
+        self.found: list[Found] = []
+        self.finished: Measured | None = None  # The weights and the way that finishing chose.
         self.tuned_scores: dict[str, float | None] = {}
         self.way = "untuned"
 
@@ -110,16 +112,15 @@ class LookupTask(QuestionTask):
             predictor.retriever, predictor.index = self.retriever, self.index
         return predictor
 
-    def searches(self, predictor: LookupPredictor) -> tuple[list[Found], list[Found]]:
-        """What each held-out question finds, and what it would find if no passage answered it."""
+    def searches(self, predictor: LookupPredictor) -> list[Found]:
+        """What each held-out question finds, and then what each would find if no passage answered it."""
         if not self.found:
             questions = list(map(question_of, self.eval_rows))
-            nearest = predictor.nearest(questions, CANDIDATES)
-            for row, question, hits in zip(self.eval_rows, questions, nearest, strict=True):
-                others = [hit for hit in hits if not answers_row(hit.passage, row)]
-                right, wrong = (near_best(self.retriever.rerank(question, each)) for each in (hits, others))
-                self.found.append((right, wrong))
-        return [right for right, _ in self.found], [wrong for _, wrong in self.found]
+            nearest = list(predictor.nearest(questions, CANDIDATES))
+            both = zip(self.eval_rows, nearest, strict=True)
+            others = [[hit for hit in hits if not answers_row(hit.passage, row)] for row, hits in both]
+            self.found = list(map(near_best, self.retriever.rerank(2 * questions, nearest + others)))
+        return self.found
 
     # Measuring.
 
@@ -127,6 +128,8 @@ class LookupTask(QuestionTask):
         return self.answer_held_out(model, "untuned")
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
+        if self.finished and has_weights(model, self.finished.weights):
+            return self.finished.outcome
         return self.answer_held_out(model, self.way)
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
@@ -139,10 +142,9 @@ class LookupTask(QuestionTask):
         predictor.way, cap = way, evaluator.cap(predictor, rows)
         if way == "from_memory":
             return evaluator.outcome(rows, predictor.predict(rows, cap))
-        found, found_instead = self.searches(predictor)
-        graded = evaluator.outcome(rows, predictor.read(rows, found, cap))
-        unanswerable = predictor.read(rows, found_instead, cap)
-        both = zip(rows, found, strict=True)
+        answers = predictor.read(2 * rows, found := self.searches(predictor), cap)
+        graded, unanswerable = evaluator.outcome(rows, answers[: len(rows)]), answers[len(rows) :]
+        both = zip(rows, found[: len(rows)], strict=True)
         values = {
             PASSAGE_FOUND.name: [float(any(answers_row(each, row) for each in shown)) for row, shown in both],
             DECLINED.name: [float(bool(DECLINING.match(answer.text))) for answer in unanswerable],
@@ -153,24 +155,23 @@ class LookupTask(QuestionTask):
         return self.passages, self.search_models
 
     def prepare_trainer(self, trainer: Trainer) -> None:
+        self.finished = None
         if (saved := self.env.folder / "adapter" / SETTINGS).exists():  # The run is finished already.
             settings = json.loads(saved.read_bytes())
             self.way, self.tuned_scores = settings["way"], settings["tuned"]
 
     def finish(self, model: PeftModel) -> None:
-        self.way, self.tuned_scores = "tuned", {}
+        self.way, self.tuned_scores, self.finished = "tuned", {}, None
+        sides = {"tuned": (tuned := self.measure(model))}
         if self.eval_rows:
-            tuned = self.measure(model)
             self.tuned_scores = {metric.name: metric.compute(tuned) for metric in self.choose_metrics()}
-        if not self.untrained:
-            return
-        weights, before = self.untrained
-        if self.eval_rows:
-            self.way = choose_way({"tuned": tuned, "untuned": before, **before.baselines})
-        else:
-            self.way = "checked"
-        if self.way != "tuned":
-            restore_weights(model, weights)
+        if self.untrained:
+            weights, before = self.untrained
+            sides |= {"untuned": before._replace(baselines={}), **before.baselines}
+            self.way = choose_way(sides) if self.eval_rows else "checked"
+            if self.way != "tuned":
+                restore_weights(model, weights)
+        self.finished = Measured(copy_weights(model), sides.get(self.way, tuned))
 
     def verdict(self, run: Run, metrics: Sequence[Metric], before: Outcome, after: Outcome) -> Verdict:
         if not after.samples:

@@ -18,6 +18,7 @@ from ..evaluate.verdict import Verdict
 from ..export.decoding import rollout_decoding, save_decoding
 from ..generation.rollouts import generate_rollouts
 from ..infer.config import PredictorConfig
+from ..speed.equal_rewards import skip_equal_rewards
 from ..tokens.batching import GroupBatching
 from ..tokens.examples import Example
 from ..train.callbacks import WarnOfEqualRewards
@@ -50,6 +51,7 @@ class RolloutTask(PromptedTask):
     def prepare_trainer(self, trainer: Trainer) -> None:
         trainer.add_callback(WarnOfEqualRewards())
         generate_rollouts(trainer)
+        skip_equal_rewards(trainer)
         generate_with_autocast(trainer.model, self.env.dtype)
         if trainer.args.log_completions:
             (self.env.folder / "completions").mkdir(exist_ok=True)  # An earlier run took its own along.

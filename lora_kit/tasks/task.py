@@ -40,7 +40,7 @@ Item = TypeVar("Item")
 Settings = Mapping[str, object]
 
 
-class Untrained(NamedTuple):
+class Measured(NamedTuple):
     weights: Weights
     outcome: Outcome
 
@@ -61,7 +61,7 @@ class Task(ABC, Generic[Item]):
     model_kwargs: Mapping[str, object] = {}  # The changes to the base model's config.
     template_kwargs: Mapping[str, object] | None = None  # None where the model reads no chat template.
     messages_in_parts = False
-    untrained: Untrained | None = None
+    untrained: Measured | None = None
 
     def __init__(
         self,
@@ -155,7 +155,7 @@ class Task(ABC, Generic[Item]):
 
     def allow_undoing(self, model: PeftModel, before: Outcome) -> None:
         """Lets `finish` go back to these weights, in a task that undoes training which does not help."""
-        self.untrained = Untrained(copy_weights(model), before)
+        self.untrained = Measured(copy_weights(model), before)
 
     def prepare_trainer(self, trainer: Trainer) -> None:
         """A last change to the trainer, once its run is open."""

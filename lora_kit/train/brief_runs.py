@@ -12,10 +12,19 @@ QUIET = {"save_strategy": "no", "eval_strategy": "no", "logging_strategy": "no",
 Weights = dict[str, torch.Tensor]
 
 
+def trained_weights(model: torch.nn.Module) -> Weights:
+    return {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad}
+
+
 def copy_weights(model: torch.nn.Module) -> Weights:
     """Those that are trained."""
-    trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    return {name: weight.detach().to("cpu", copy=True).contiguous() for name, weight in trained.items()}
+    return {name: weight.to("cpu", copy=True).contiguous() for name, weight in trained_weights(model).items()}
+
+
+def has_weights(model: torch.nn.Module, weights: Weights) -> bool:
+    """Whether those that it trains are these."""
+    own = trained_weights(model)
+    return own.keys() == weights.keys() and all(own[name].cpu().equal(weights[name]) for name in own)
 
 
 def restore_weights(model: torch.nn.Module, weights: Weights) -> None:
@@ -24,6 +33,8 @@ def restore_weights(model: torch.nn.Module, weights: Weights) -> None:
 
 
 def drop_optimizer(trainer: Trainer) -> None:
+    if trainer.optimizer is None:  # Freeing collects all garbage, which takes a while.
+        return
     trainer.optimizer = trainer.lr_scheduler = None
     trainer.callback_handler.optimizer = trainer.callback_handler.lr_scheduler = None
     trainer.accelerator.free_memory()

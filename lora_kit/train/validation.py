@@ -14,6 +14,7 @@ from transformers import TrainerControl as Control
 from transformers import TrainerState as State
 from transformers import TrainingArguments as Args
 
+from ..evaluate.passes import CERTAIN
 from ..evaluate.significance import SIGNIFICANCE, chance_of_gain
 from ..tasks.supervised import SupervisedTask
 from ..tokens.encoders import IGNORED, Tokens
@@ -30,7 +31,6 @@ MAX_GROWTH = 10  # Times the planned steps.
 MIN_INTERVAL = 10
 ENOUGH_RIGHT = 0.9
 DECAY_SHARE = 0.25  # The decay lasts at least this share of the added steps.
-CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likelier than this.
 
 
 def has_one_answer(task: SupervisedTask) -> bool:
@@ -61,7 +61,7 @@ class HoldWhileImproving(KeepsWeights):
 
     exact = False  # Whether the wrong answers count beside the loss.
     patience = 2
-    name = "validation rows"
+    is_trained = False  # Whether the rows are trained on. No earlier step can then be the better one.
 
     def __init__(self, run: Run, minutes: float, has_rows: bool) -> None:
         super().__init__(run)
@@ -109,30 +109,31 @@ class HoldWhileImproving(KeepsWeights):
     def on_step_end(self, args: Args, state: State, control: Control, model: PeftModel, **_: object) -> None:
         step, progress = state.global_step, self.run.progress
         decides = step == self.halfway + progress["held_steps"]
-        if not self.interval or not (decides or step in (self.interval, 2 * self.interval, state.max_steps)):
+        compares = not self.is_trained and step in (self.interval, 2 * self.interval, state.max_steps)
+        if not (self.interval and (decides or compares)):
             return
         # Several processes go by the first one's numbers and clock.
         log_probs, seconds = gather_object([(self.log_probs(model), progress["seconds"])])[0]
         progress["checks"] = [*progress["checks"], {"step": step, "log_probs": log_probs}]
-        if self.best()["step"] == step:
+        if not self.is_trained and self.best()["step"] == step:
             self.remember(model)
         if decides:
             self.decide(step, seconds / step)
             self.move_end(state)
 
     def decide(self, step: int, step_seconds: float) -> None:
-        progress = self.run.progress
+        progress, name = self.run.progress, "training rows" if self.is_trained else "validation rows"
         most = min((MAX_GROWTH - 1) * self.planned, 60 * self.minutes / step_seconds / (1 + DECAY_SHARE))
         more = min(max(self.interval, MIN_INTERVAL, step // 6), int(most) - progress["held_steps"])
         if not self.gains_by_more():
             progress["ended_by"] = "plateau"
-            print(f"Step {step}: the {self.name} no longer improve, so the schedule runs to its end.")
+            print(f"Step {step}: the {name} no longer improve, so the schedule runs to its end.")
         elif more < 1:
             progress["ended_by"] = "budget"
-            print(f"Step {step}: the {self.name} still improve, but the extra time is used up.")
+            print(f"Step {step}: the {name} still improve, but the extra time is used up.")
         else:
             if not progress["held_steps"]:
-                print(f"Step {step}: the {self.name} still improve, so training goes on for longer.")
+                print(f"Step {step}: the {name} still improve, so training goes on for longer.")
             progress["held_steps"] += more
 
     def gains_by_more(self) -> bool:
@@ -149,7 +150,7 @@ class HoldWhileImproving(KeepsWeights):
 
     def step_to_keep(self) -> int | None:
         """On so few rows, chance alone often favours an earlier step."""
-        if not (self.run.progress["finished"] and (checks := self.run.progress["checks"])):
+        if self.is_trained or not (self.run.progress["finished"] and (checks := self.run.progress["checks"])):
             return None
         gaps = [a - b for a, b in zip(self.scores(self.best()), self.scores(checks[-1]), strict=True)]
         return self.best()["step"] if chance_of_gain(gaps) <= SIGNIFICANCE else None
@@ -167,7 +168,7 @@ class TrainWhileImproving(HoldWhileImproving):
         sample = task.train_data[:: len(task.train_data) // MAX_VALIDATION_ROWS + 1]
         self.rows = validation or (sample if self.exact else [])
         self.patience = 1 if task.kind in PROSE else 2  # Over many tokens the loss is smooth.
-        self.name = "validation rows" if validation else "training rows"
+        self.is_trained = not validation
         super().__init__(run, minutes, has_rows=bool(self.rows))
 
     def log_probs(self, model: PeftModel) -> list[float]:
@@ -175,13 +176,13 @@ class TrainWhileImproving(HoldWhileImproving):
             return self.task.log_probs(model, self.rows)
 
     def gains_by_more(self) -> bool:
-        return super().gains_by_more() or (self.exact and self.underfits())
+        return super().gains_by_more() or (self.exact and not self.is_trained and self.underfits())
 
     def underfits(self) -> bool:
         """Many answers are wrong, and the training rows fare little better. The held rate's noise hides a descent."""
         *_, earlier, last = self.run.progress["checks"]
         recent = [loss for step, loss in self.run.curve("loss").items() if step > earlier["step"]]
-        if not (self.validation and recent) or fmean(self.scores(last)) >= ENOUGH_RIGHT:
+        if not recent or fmean(self.scores(last)) >= ENOUGH_RIGHT:
             return False
         tokens = sum(label != IGNORED for row in self.validation for label in row["labels"])
         return fmean(recent) > -sum(last["log_probs"]) / tokens / 2
@@ -194,4 +195,6 @@ def is_improving(checks: Sequence[Sequence[float]], exact: bool, patience: int =
         curves.append([sum(each <= CERTAIN for each in check) for check in checks])
         if curves[1][-1] <= len(checks[-1]) // 50:  # Nothing is left to learn.
             return False
+    if len(checks) <= patience:
+        return True
     return any(min(curve[-patience:]) < (1 - MIN_GAIN) * min(curve[:-patience]) for curve in curves)

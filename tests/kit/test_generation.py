@@ -29,8 +29,10 @@ from lora_kit.generation.searches import LabelSearch
 from lora_kit.infer.constraints import GrammarSearch
 from lora_kit.media.audio import check_audio
 from lora_kit.media.store import MediaStore
+from lora_kit.speed.equal_rewards import skip_equal_rewards
 from lora_kit.tokens.media_ids import MediaIds
 from lora_kit.tokens.transcripts import TranscriptEncoder
+from lora_kit.train.brief_runs import copy_weights, has_weights
 from lora_kit.train.models import evaluating, generate_with_autocast, prepare_quantized_layers
 from lora_kit.train.saved_adapter import without_adapter
 from lora_kit.train.speech import Listener, transcribe_as_trained
@@ -209,6 +211,50 @@ def test_a_trainer_gets_the_rollouts_of_its_own_way_and_reads_each_prompt_once(
     (plain, plain_shapes), (written, shapes) = rollouts(False), rollouts(True)
     assert written == plain
     assert (plain_shapes[0][0], shapes[1][0]) == (8, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "skips"),
+    [
+        ({}, True),
+        ({"num_iterations": 2}, True),
+        ({"beta": 0.1}, False),
+        ({"loss_type": "grpo"}, False),
+        ({"entropy_coef": 0.1}, False),
+        ({"top_entropy_quantile": 0.5}, False),
+    ],
+)
+def test_answers_with_equal_rewards_are_not_read_again_and_the_weights_stay_the_same(
+    settings, skips, load, folder_of, tmp_path
+):
+    def reward(prompts, completion_ids, **_):
+        return [
+            ids[0] / 100 if "France" in asked else 1
+            for asked, ids in zip(prompts, completion_ids, strict=True)
+        ]
+
+    def train(ours):
+        model, rows = load(), []
+        sizes = {"num_generations": 2, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 3}
+        plain = {"use_cpu": True, "bf16": False, "optim": "sgd", "learning_rate": 1, "save_strategy": "no"}
+        trainer = trl.GRPOTrainer(
+            model,
+            reward,
+            trl.GRPOConfig(tmp_path, max_steps=2, max_completion_length=6, **sizes, **plain, **settings),
+            Dataset.from_dict({"prompt": ["What is the capital of France?", "How do I pay?", "Why not?"]}),
+            processing_class=AutoTokenizer.from_pretrained(folder_of("qwen3")),
+        )
+        if ours:
+            skip_equal_rewards(trainer)
+        model.get_input_embeddings().register_forward_pre_hook(
+            lambda _, given: rows.append(len(given[0]) * torch.is_grad_enabled())
+        )
+        trainer.train()
+        return copy_weights(model), sum(rows)
+
+    (wanted, all_rows), (weights, rows) = train(False), train(True)
+    torch.testing.assert_close(weights, wanted)
+    assert (rows < all_rows) == skips and not has_weights(load(), weights)
 
 
 def test_rollouts_in_16_bits_leave_autocast_off(load):

@@ -119,6 +119,13 @@ def test_measuring_steps_down_too():
     assert in_batches([10, 30, 20] * 3, 1000, double) == [*range(0, 18, 2)]
 
 
+def test_one_long_row_does_not_pad_a_batch_of_short_ones():
+    def batch_sizes(**options):
+        return in_batches([10, 60, 12, 50, 9], 1000, lambda batch: [len(batch)] * len(batch), **options)
+
+    assert (batch_sizes(), batch_sizes(max_padding=1)) == ([3, 2, 3, 2, 3], [5] * 5)
+
+
 @pytest.mark.parametrize(("kind", "message"), OTHERS_OUT_OF_MEMORY)
 def test_the_trial_steps_down_whichever_library_runs_out(kind, message, trainer):
     limit_memory(trainer, 160, kind(message))

@@ -13,8 +13,10 @@ from lora_kit.documents.pairs import (
     split_statements,
     without_repeats,
 )
+from lora_kit.documents.writing import PairSearch
 from lora_kit.evaluate.facts import FACT_RECALL, recall_of_facts
 from lora_kit.evaluate.metric import Outcome
+from lora_kit.generation.searches import Draft
 from lora_kit.tasks.questions import QuestionTask
 from lora_kit.train.runs import Run
 from tests.data.rows import as_split
@@ -38,6 +40,24 @@ def test_a_passage_is_asked_about_sentence_by_sentence():
         "- The valve is checked on Mondays at noon",
         "- The relay is changed once in every year",
     ]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "unwritten"),
+    [
+        ("Q: One?\nA: 1.\nSee:\nQ: Two?\n\nA: 2.\n", "Q: Three?\nA: 3.$"),
+        ("Q: One?\nA: 1.\nQ: Two?\nA: 2.$", ""),
+        ("Q: One?\nA: 1.$", ""),
+        ("Q: One?\nA: 1.\nQ: Two?\nA: ".ljust(90, "2"), "222\n"),
+    ],
+)
+def test_the_writer_stops_at_its_last_wanted_pair_and_leaves_no_half_line(wanted, unwritten):
+    model = Mock(**{"generation_config.eos_token_id": ord("$")})
+    encoder = Mock(**{"tokenizer.decode": lambda ids: "".join(map(chr, ids))})
+    search, ids = PairSearch((model, encoder), 2, samples=False), tuple(map(ord, wanted + unwritten))
+    ended = next(filter(search.has_ended, (Draft(0, ids[: at + 1]) for at in range(len(ids)))))
+    assert len(ended.tokens) == len(wanted)
+    assert parse_pairs(search.text_of(ended)) == [("One?", "1."), ("Two?", "2.")][: 1 + ("2." in wanted)]
 
 
 def test_pairs_are_read_as_models_write_them():

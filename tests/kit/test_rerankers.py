@@ -1,10 +1,13 @@
 """Choosing the passages and the sentences that a question is answered from."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
+from lora_kit.search import rerankers
 from lora_kit.search.index import Index
-from lora_kit.search.passages import Passage
+from lora_kit.search.passages import Hit, Passage
 from lora_kit.search.rerankers import SPAN_SCALE, PairScorer, SpanFinder, load_reranker, sentences_of
 from lora_kit.search.reranking import Retriever
 from tests.support.search import make_search_models, make_tiny_reranker
@@ -43,6 +46,28 @@ def test_every_sentence_of_a_long_passage_is_read_beside_any_question(head, tmp_
     logits = reranker.sentence_logits(pairs)
     assert list(map(len, logits)) == [121, 2, 1] and torch.cat(logits).abs().max() < 5
     assert reranker.passage_logits(pairs).shape == (3,)
+
+
+@pytest.mark.parametrize("head", ["QuestionAnswering", "SequenceClassification"])
+def test_a_pair_is_read_once_and_scores_as_it_does_alone(head, tmp_path, monkeypatch):
+    reranker = load_reranker(make_tiny_reranker(tmp_path, head), None, "cpu")
+    pairs = [(asked, passage) for asked in ("Is it red?", "Why?") for passage in (SHORT, LONG)]
+    alone = torch.stack([reranker.read([pair])[0].max() for pair in pairs])
+    monkeypatch.setattr(reranker, "read", read := Mock(wraps=reranker.read))
+    torch.testing.assert_close(reranker.passage_logits(pairs[:3] * 2), alone[:3].repeat(2))
+    torch.testing.assert_close(reranker.passage_logits(pairs), alone)
+    assert [call.args[0] for call in read.mock_calls] == [pairs[:3], pairs[3:]]
+    monkeypatch.setattr(rerankers, "MAX_KEPT", 4)
+    torch.testing.assert_close(reranker.passage_logits(pairs[:1]), alone[:1])
+    assert list(reranker.kept) == pairs[:1]
+
+
+def test_questions_are_ranked_together_as_they_are_alone(retriever):
+    questions, hits = ["Is it red?", "Why?", "Who?"], [Hit(*SHORT, 0.1), Hit(*LONG, 0.2)]
+    candidates = [hits, [], hits[::-1]]
+    alone = [retriever.rerank([asked], [own])[0] for asked, own in zip(questions, candidates, strict=True)]
+    assert retriever.rerank(questions, candidates) == alone and list(map(len, alone)) == [2, 0, 2]
+    assert retriever.rerank([], []) == []
 
 
 def test_a_sentence_is_kept_by_its_passages_score_and_its_own(retriever, monkeypatch):

@@ -3,6 +3,7 @@
 import math
 import random
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -57,9 +58,9 @@ def test_validation_rows_are_spread_over_the_labels_and_spare_rare_labels_and_co
     assert split_validation(task_of(range(159), "json"))[1] == []
 
 
-def started(tmp_path, minutes=10, kind="labels"):
+def started(tmp_path, minutes=10, kind="labels", validation=40):
     task = task_of(range(200), kind)
-    callback = TrainWhileImproving(Run(tmp_path), task, task.train_data[:40], minutes)
+    callback = TrainWhileImproving(Run(tmp_path), task, task.train_data[:validation], minutes)
     callback.others, callback.epoch_steps = [], 10
     state, schedule = SimpleNamespace(max_steps=120), SimpleNamespace(lr_lambdas=[lambda at: 1 - at / 120])
     callback.on_train_begin(SimpleNamespace(max_steps=-1), state, None, schedule)
@@ -79,6 +80,29 @@ def test_a_plateau_ends_no_run_that_has_not_learned_its_own_rows(tmp_path, train
     callback.run.progress["history"] = [{"step": 1, "loss": 9.0}, {"step": 2, "loss": training_loss}]
     callback.decide(60, 1)
     assert bool(callback.run.progress["held_steps"]) == goes_on
+
+
+@pytest.mark.parametrize(
+    ("validation", "wrong", "checked", "kept"),
+    [
+        (40, [20, 0, 0, 30], [20, 40, 60, 120], 40),
+        (0, [0], [60], None),
+        (0, [9, 0], [60, 80], None),
+        (0, [9, 9, 9], [60, 80, 100], None),
+    ],
+)
+def test_training_rows_are_checked_only_where_that_decides_something(
+    tmp_path, validation, wrong, checked, kept
+):
+    callback, state, _ = started(tmp_path, validation=validation)
+    callback.log_probs, callback.remember = Mock(side_effect=map(check, wrong)), Mock()
+    callback.run.progress["seconds"], state.global_step = 1, 0
+    while state.global_step < state.max_steps:
+        state.global_step += 1
+        callback.on_step_end(None, state, None, model=None)
+    callback.run.progress["finished"] = True
+    assert [each["step"] for each in callback.run.progress["checks"]] == checked
+    assert (callback.run.progress["ended_by"], callback.step_to_keep()) == ("plateau", kept)
 
 
 def test_the_rate_is_held_halfway_and_then_decays_to_zero(tmp_path):

@@ -16,7 +16,7 @@ from lora_kit.infer.responders import Responder
 from lora_kit.search.rerankers import SpanFinder, sentences_of
 import torch
 
-SpanFinder.sentence_logits = lambda self, pairs: [
+SpanFinder.read = lambda self, pairs: [
     torch.tensor([10.0 * len(key_words(q) & key_words(text)) for text in sentences_of(p)]) for q, p in pairs
 ]
 
@@ -62,9 +62,11 @@ def test_it_trains_among_distractors_and_answers_alike_from_the_zip(run, kernel,
 @pytest.mark.parametrize("way", ["tuned", "checked"])
 def test_the_user_gets_the_better_reader_which_names_its_source(way, run, kernel, report, adapter, tmp_path):
     run(SCRIPTED_READER + f"READS = {way!r}")
+    kernel.execute("again = task.measure(model)")  # The loaded adapter, which is really measured.
     assert report()["way"] == way and report()["after"]["fact_recall"] > 0.9
     assert (report()["tuned"]["fact_recall"] > 0.9) == (way == "tuned")
     assert any(weight.any() for name, weight in adapter().items() if "lora_B" in name) == (way == "tuned")
+    assert kernel.value("after is task.finished.outcome is not again and after == again")
     assert kernel.value(f"answer({ASKED!r})").endswith(
         "Source: sample-manual.md, Skerrow Station handbook > Emergencies"
     )

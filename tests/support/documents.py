@@ -13,8 +13,8 @@ SCRIPTED_WRITER = r"""
 import re
 from lora_kit.documents import writing
 
-def write_replies(writer, chats, cap, sampling, plain=writing.write_replies):
-    plain(writer, chats[:2], 2, sampling)
+def write_replies(writer, chats, count, sampling, plain=writing.write_replies):
+    plain(writer, chats[:2], 1, sampling)
     sentences = [re.search("Sentence: (.*)", chat[-1]["content"])[1].rstrip(".").split() for chat in chats]
     forms = ("Q: {} what?\nA: {}", "Q: Please tell me now: {}?\nA: {}.", "Q: Do you know this, {}?\nA: {}")
     made_up = "\nQ: What about the pump and the station?\nA: Seventeen unicorns"
