@@ -17,6 +17,7 @@ from ..generation.loop import run_search
 from ..io.answer_kinds import last_answer, parse_json, question_of
 from ..io.types import Row
 from ..tokens.encoders import Encoder
+from ..tokens.media_ids import Key, key_of
 from .constraints import GrammarSearch
 from .json_grammar import Grammar, GrammarLearner, grammar_for_input
 from .responders import Responder, split_row, text_of
@@ -26,7 +27,6 @@ if TYPE_CHECKING:  # Only notebooks whose answers may be JSON install it.
 
 CHECKED_ROWS = 50
 BEAMS = 4  # The mistake often lies before the token that is refused, where greedy decoding cannot go back.
-Key = tuple[int | str, ...]
 
 
 @lru_cache(maxsize=1)
@@ -66,11 +66,6 @@ def learn_grammar(encoder: Encoder, train_rows: Sequence[Row]) -> Grammar | None
         return grammar if all(accepts(encoder, grammar, row) for row in checked) else None
     except ValueError:  # llguidance cannot read this tokenizer.
         return None
-
-
-def key_of(prompt: list[int]) -> Key:
-    """Prompts about two images may have the same tokens."""
-    return (*prompt, *(each["key"] for each in getattr(prompt, "media", ())))
 
 
 class Written(NamedTuple):

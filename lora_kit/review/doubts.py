@@ -1,6 +1,6 @@
 """Finding the rows whose given answer is most likely wrong."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 
 import torch
@@ -11,6 +11,7 @@ from ..io.answer_kinds import up_to_answer
 from ..io.targets import Targets
 from ..io.types import Row
 from ..tokens.encoders import Encoder, Tokens
+from ..tokens.media_ids import Key, key_of
 from .sheet import ToReview
 
 MAX_DOUBTED = 200
@@ -36,13 +37,18 @@ def doubt_labels(rows: Sequence[Row], logits: torch.Tensor, targets: Targets) ->
 
 
 def least_likely(
-    rows: Sequence[Row], encoder: Encoder, limit: int, log_probs: Callable[[list[Tokens]], list[float]]
+    rows: Sequence[Row],
+    encoder: Encoder,
+    limit: int,
+    log_probs: Callable[[list[Tokens]], list[float]],
+    learned: Container[Key],
 ) -> list[Row]:
     """Of a sample of the training rows, those whose answer the model has learned least, and may not write."""
     sample, sequences = [], []
     for row in rows[:MAX_SCORED]:  # They are shuffled.
         with suppress(ValueError):  # It was left out of training too.
-            if len((sequence := encoder(up_to_answer(row), train_on="last")[-1])["labels"]) <= limit:
+            sequence = encoder(up_to_answer(row), train_on="last")[-1]
+            if len(sequence["labels"]) <= limit and key_of(sequence["input_ids"]) not in learned:
                 sample.append(row)
                 sequences.append(sequence)
     scores = log_probs(sequences)

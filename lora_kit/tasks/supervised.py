@@ -1,6 +1,6 @@
 """Learning to write the rows' answers, or their plain text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -32,6 +32,7 @@ from ..review.sheet import ToReview
 from ..runtime.preflight import Environment
 from ..tokens.batching import Batching, TextBatching
 from ..tokens.encoders import Encoder, Tokens
+from ..tokens.media_ids import Key
 from ..tokens.sequences import (
     colour_sequence,
     encode_rows,
@@ -55,6 +56,9 @@ class SupervisedTask(Task[Tokens]):
     """
 
     trainer_takes_max_length = True
+    learned: Container[
+        Key
+    ] = ()  # Training sequences that a check found right, so the review passes over them.
 
     def __init__(
         self,
@@ -178,7 +182,9 @@ class SupervisedTask(Task[Tokens]):
         """The held-out rows, and the training rows that it has learned least."""
         if self.kind not in REVIEWED or not self.grades_answers(model):
             return None
-        hard = least_likely(self.train_rows, self.encoder, self.limit, partial(self.log_probs, model))
+        hard = least_likely(
+            self.train_rows, self.encoder, self.limit, partial(self.log_probs, model), self.learned
+        )
         rows = [*self.eval_rows, *hard]
         answers = [*after.answers, *self.evaluator().answer(self.predictor(model), hard)]
         return doubt_answers(rows, self.grade(rows, answers), self.metrics)

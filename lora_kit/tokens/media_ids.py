@@ -5,6 +5,8 @@ from typing import SupportsIndex, cast
 
 from ..io.types import Media
 
+Key = tuple[int | str, ...]
+
 
 class MediaIds(list[int]):
     """A slice keeps them too, so a row's prompt can be handed to the model as any other."""
@@ -23,3 +25,8 @@ class MediaIds(list[int]):
 
 def media_in(ids: list[int]) -> list[Media]:
     return cast(MediaIds, ids).media
+
+
+def key_of(ids: list[int]) -> Key:
+    """Rows about two images may have the same tokens."""
+    return (*ids, *(each["key"] for each in getattr(ids, "media", ())))

@@ -18,6 +18,7 @@ from ..evaluate.passes import CERTAIN
 from ..evaluate.significance import SIGNIFICANCE, chance_of_gain
 from ..tasks.supervised import SupervisedTask
 from ..tokens.encoders import IGNORED, Tokens
+from ..tokens.media_ids import key_of
 from .best_step import KeepsWeights
 from .label_noise import MIN_LABEL_ROWS
 from .models import evaluating
@@ -173,7 +174,12 @@ class TrainWhileImproving(HoldWhileImproving):
 
     def log_probs(self, model: PeftModel) -> list[float]:
         with evaluating(model, self.task.env.dtype):
-            return self.task.log_probs(model, self.rows)
+            found = self.task.log_probs(model, self.rows)
+        both = zip(self.rows, found, strict=True)
+        self.task.learned = {
+            key_of(row["input_ids"]) for row, each in both if self.is_trained and each > CERTAIN
+        }
+        return found
 
     def gains_by_more(self) -> bool:
         return super().gains_by_more() or (self.exact and not self.is_trained and self.underfits())

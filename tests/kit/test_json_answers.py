@@ -10,11 +10,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from lora_kit.evaluate.answers import until_stop
 from lora_kit.evaluate.evaluators import JsonEvaluator
 from lora_kit.infer.config import PredictorConfig
-from lora_kit.infer.json_responder import accepts, key_of, learn_grammar
+from lora_kit.infer.json_responder import accepts, learn_grammar
 from lora_kit.infer.responders import cap_for, split_row
 from lora_kit.infer.text import TextPredictor
 from lora_kit.tokens.encoders import ChatEncoder
-from lora_kit.tokens.media_ids import MediaIds
+from lora_kit.tokens.media_ids import MediaIds, key_of
 from lora_kit.train.models import stop_where_trained
 from tests.support.samples import chat
 from tests.support.tiny_models import make_tiny_model, make_tiny_tokenizer

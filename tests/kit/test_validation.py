@@ -6,12 +6,17 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+import torch
 
 from lora_kit.evaluate.drift import share_unlike
+from lora_kit.io.answer_kinds import last_answer
 from lora_kit.kinds.holding_out import count_held_out
+from lora_kit.review.doubts import least_likely
+from lora_kit.tokens.media_ids import MediaIds
 from lora_kit.train.runs import Run
 from lora_kit.train.schedule import LAST_PASS_SHARE, plan_last_pass
 from lora_kit.train.validation import TrainWhileImproving, is_improving, split_validation
+from tests.support.samples import chat
 
 pytestmark = pytest.mark.model
 
@@ -103,6 +108,29 @@ def test_training_rows_are_checked_only_where_that_decides_something(
     callback.run.progress["finished"] = True
     assert [each["step"] for each in callback.run.progress["checks"]] == checked
     assert (callback.run.progress["ended_by"], callback.step_to_keep()) == ("plateau", kept)
+
+
+@pytest.mark.parametrize("validation", [0, 1])
+def test_the_review_asks_again_only_what_the_model_may_not_write(tmp_path, validation):
+    """The rows have the same tokens, and differ by their image."""
+
+    def encode(row, train_on=None):
+        return [{"input_ids": MediaIds([1, 2], [{"key": last_answer(row)}]), "labels": [-100, 2]}]
+
+    def log_probs(sequences):
+        scored.extend(keys := [each["input_ids"].media[0]["key"] for each in sequences])
+        return [math.log(chances[key]) for key in keys]
+
+    chances, scored = {"early": 0.9, "late": 0.2, "hard": 0.3, "wrong": 0.01}, []
+    rows = [chat("Read it.", key) for key in chances]
+    task = Mock(train_data=[encode(row)[0] for row in rows], kind="json", env=Mock(dtype=torch.float32))
+    task.log_probs = lambda model, sequences: log_probs(sequences)
+    callback = TrainWhileImproving(Run(tmp_path), task, task.train_data[:validation], 1)
+    callback.log_probs(Mock(device=torch.device("cpu")))
+    chances["late"] = 0.6
+    scored.clear()
+    assert least_likely(rows, encode, 9, log_probs, task.learned) == [rows[3], rows[2]]
+    assert ("early" in scored) == bool(validation)
 
 
 def test_the_rate_is_held_halfway_and_then_decays_to_zero(tmp_path):
