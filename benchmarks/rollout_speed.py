@@ -42,7 +42,8 @@ def time_step(trainer: Trainer) -> dict[str, float]:
     [logged] = [each for each in trainer.state.log_history if "completions/mean_length" in each]
     generating, learning = stage_clock.SECONDS["generate"], stage_clock.SECONDS["learn"]
     seconds = {"step": generating + learning, "generating": generating, "learning": learning}
-    return seconds | {"tokens an answer": logged["completions/mean_length"]}
+    equal = 100 * logged["frac_reward_zero_std"]
+    return seconds | {"tokens an answer": logged["completions/mean_length"], "% with equal rewards": equal}
 
 
 def main() -> None:

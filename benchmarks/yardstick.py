@@ -63,7 +63,7 @@ from unittest.mock import patch
 from peft import PeftModel
 from lora_kit.evaluate.evaluators import TextEvaluator
 from lora_kit.evaluate.metric import Outcome
-from lora_kit.evaluate.passes import measure_loss
+from lora_kit.evaluate.losses import measure_loss
 from lora_kit.evaluate.significance import paired_test
 
 if METRICS[0].name == "loss":  # Long answers take long to write, and are not graded.

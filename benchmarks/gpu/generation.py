@@ -9,7 +9,7 @@ import torch
 
 import lora_kit
 from lora_kit.evaluate.answers import generate_answers
-from lora_kit.evaluate.passes import log_probs_of
+from lora_kit.evaluate.losses import log_probs_of
 from lora_kit.generation.loop import run_search
 from lora_kit.infer.constraints import GrammarSearch
 from lora_kit.tokens.encoders import IGNORED, Tokens

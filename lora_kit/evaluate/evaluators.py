@@ -28,8 +28,8 @@ from .grading import (
     grade_number,
     grade_text,
 )
+from .losses import LogProbs, log_probs_of, measure_loss
 from .metric import Answer, Metric, Outcome
-from .passes import LogProbs, log_probs_of, measure_loss
 from .predictions import label_table, most_confused
 from .tfidf import TFIDF_CHARACTERS, TFIDF_ROWS, nearest_texts, tfidf_features
 

@@ -6,8 +6,8 @@ from ..documents.pairs import key_words
 from ..infer.predictor import Predictor
 from ..io.types import Row
 from .evaluators import TextEvaluator, question_of, with_hint
+from .losses import LogProbs
 from .metric import Answer, Outcome, averaged
-from .passes import LogProbs
 
 FACT_RECALL = averaged("fact_recall", "Facts in the answer")
 MIN_ANSWER_TOKENS = 64  # A model that is not trained answers at length, and must get to the point.

@@ -1,24 +1,17 @@
 """Passing held-out rows through a model, in batches that fit."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import TypeVar
 
 import torch
-from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from ..runtime.hardware import OUT_OF_MEMORY
-from ..runtime.process import run_again
-from ..tokens.encoders import IGNORED, Tokens
-from ..tokens.sequences import split_at_answer
-from .metric import Outcome
+from ..tokens.encoders import IGNORED
 
 Result = TypeVar("Result")
-LogProbs = Callable[[PreTrainedModel, list[Tokens]], list[float]]
-CERTAIN = math.log(0.5)  # Greedy decoding always writes an answer that is likelier than this.
 
 
 def in_batches(
@@ -54,58 +47,3 @@ def padded(
     """The rows as one tensor, and its attention mask."""
     ids = pad_sequence([torch.tensor(row, device=model.device) for row in rows], True, IGNORED, side)
     return ids.clamp(min=0), (ids != IGNORED).long()
-
-
-def log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
-    """Of each sequence's trained tokens, added up."""
-    from trl.trainer.utils import add_fused_lm_head  # Not sooner: importing trl starts the trackers.
-
-    base = model.get_base_model() if isinstance(model, PeftModel) else model
-    if "forward" not in vars(base):
-        add_fused_lm_head(base)  # TRL's loss head, which never holds a whole batch's logits.
-
-    def compute(batch: list[int]) -> list[float]:
-        ids, mask = padded(model, [sequences[at]["input_ids"] for at in batch])
-        labels = ids.where(padded(model, [sequences[at]["labels"] for at in batch])[1] == 1, IGNORED)
-        return base(ids, attention_mask=mask, labels=labels, fused_lm_head=True).log_probs.sum(1).tolist()
-
-    return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
-
-
-def decoder_log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
-    """The same for an encoder-decoder model."""
-
-    def compute(batch: list[int]) -> list[float]:
-        parts = [split_at_answer(sequences[at]) for at in batch]
-        ids, mask = padded(model, [part["input_ids"] for part in parts])
-        written, real = padded(model, [part["labels"] for part in parts])
-        labels = written.where(real == 1, IGNORED)
-        logits = model(input_ids=ids, attention_mask=mask, labels=labels).logits.float().transpose(1, 2)
-        return (-torch.nn.functional.cross_entropy(logits, labels, reduction="none").sum(dim=1)).tolist()
-
-    return in_batches([len(sequence["labels"]) for sequence in sequences], 2048, compute)
-
-
-def overflowed(symptom: str) -> RuntimeError:
-    advice = f'In float16, set PRECISION = "float32". Else lower the learning rate. Then {run_again()}.'
-    return RuntimeError(f"{symptom}: the numbers overflowed. {advice}")
-
-
-def mean_loss(log_probs: list[float], sequences: list[Tokens]) -> float | None:
-    if not math.isfinite(loss := -sum(log_probs)):
-        raise overflowed(f"The held-out loss is {abs(loss)}")
-    trained = sum(label != IGNORED for sequence in sequences for label in sequence["labels"][1:])
-    return loss / trained if trained else None
-
-
-def measure_loss(
-    model: PreTrainedModel, sequences: list[Tokens], log_probs: LogProbs = log_probs_of
-) -> Outcome:
-    """With a value for each sequence. Their mean is the loss, and their spread gives its uncertainty."""
-    sums = log_probs(model, sequences)
-    if (loss := mean_loss(sums, sequences)) is None:
-        return Outcome(None, [], {})
-    sizes = [sum(label != IGNORED for label in sequence["labels"][1:]) for sequence in sequences]
-    usual = sum(sizes) / len(sizes)
-    values = [loss - (total + loss * size) / usual for total, size in zip(sums, sizes, strict=True)]
-    return Outcome(loss, [], {"loss": values})

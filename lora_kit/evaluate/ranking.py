@@ -14,8 +14,8 @@ from ..tokens.encoders import ANSWERS, IGNORED, Tokens
 from ..tokens.examples import ANSWER_IDS, Example
 from .answers import until_stop
 from .evaluators import LONG_ANSWER_CAP
+from .losses import log_probs_of, mean_loss
 from .metric import Outcome
-from .passes import log_probs_of, mean_loss
 from .preferences import logistic_loss, wins
 
 SHORT_ANSWER = 64  # Up to this many tokens, answers are compared word for word.

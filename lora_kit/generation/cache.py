@@ -56,6 +56,13 @@ def suits_slots(model: PreTrainedModel, length: int) -> bool:
     return kinds <= {DynamicLayer, DynamicSlidingWindowLayer, DummyLayer}
 
 
+def read_states(model: PreTrainedModel, ids: list[int]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Each layer's keys and values."""
+    cache = DynamicCache()
+    model(input_ids=torch.tensor([ids], device=model.device), cache=cache, use_cache=True, logits_to_keep=1)
+    return [(layer.keys[0], layer.values[0]) for layer in cache.layers]
+
+
 class Prefix:
     """The keys and values of one prompt. Every other takes those of the tokens that it opens with too."""
 
@@ -63,14 +70,7 @@ class Prefix:
         # In sorted order, the middle one has any opening that most of them have.
         middle = sorted(prompts)[len(prompts) // 2]
         self.ids = middle[: max([1, *(count_shared(middle, each) for each in prompts if each != middle)])]
-        cache = DynamicCache()
-        model(
-            input_ids=torch.tensor([self.ids], device=model.device),
-            cache=cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        self.states = [(layer.keys[0], layer.values[0]) for layer in cache.layers]
+        self.states = read_states(model, self.ids)
         self.token_bytes = sum(each.nbytes for pair in self.states for each in pair) // len(self.ids)
 
     def prefill(

@@ -11,8 +11,9 @@ from peft import PeftModel
 from torch.nn.functional import one_hot
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..evaluate.losses import overflowed
 from ..evaluate.metric import Answer
-from ..evaluate.passes import in_batches, overflowed
+from ..evaluate.passes import in_batches
 from ..io.targets import OneLabel, Quantity, join_labels
 from ..io.types import Row
 from ..media.store import MediaStore

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import torch
 
+from ..evaluate.losses import CERTAIN
 from ..evaluate.metric import Metric, Outcome
-from ..evaluate.passes import CERTAIN
 from ..io.answer_kinds import up_to_answer
 from ..io.targets import Targets
 from ..io.types import Row

@@ -9,7 +9,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Transformer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..evaluate.passes import overflowed
+from ..evaluate.losses import overflowed
 from .settings import card_prefixes
 
 SPARE_TOKENS = 4  # A piece that starts inside a word may get more tokens than it had in the whole.

@@ -13,8 +13,8 @@ from transformers import PreTrainedModel, Trainer
 
 from ..evaluate.evaluators import EVALUATORS, ExactTextEvaluator, TextEvaluator
 from ..evaluate.grading import ACCURACY, METRICS_BY_KIND
+from ..evaluate.losses import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.metric import EXACT_MATCH, LOSS, STOP_RATE, Answer, Metric, Outcome
-from ..evaluate.passes import decoder_log_probs_of, log_probs_of, measure_loss
 from ..evaluate.predictions import worst_mistakes
 from ..evaluate.verdict import Verdict, give_verdict
 from ..export.decoding import decoding_for, room_to_answer, save_decoding

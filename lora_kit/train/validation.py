@@ -14,7 +14,7 @@ from transformers import TrainerControl as Control
 from transformers import TrainerState as State
 from transformers import TrainingArguments as Args
 
-from ..evaluate.passes import CERTAIN
+from ..evaluate.losses import CERTAIN
 from ..evaluate.significance import SIGNIFICANCE, chance_of_gain
 from ..tasks.supervised import SupervisedTask
 from ..tokens.encoders import IGNORED, Tokens

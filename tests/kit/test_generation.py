@@ -22,6 +22,7 @@ from transformers import (
 )
 
 from lora_kit.evaluate.answers import generate_answers
+from lora_kit.evaluate.losses import log_probs_of
 from lora_kit.generation import cache as slots
 from lora_kit.generation.loop import GREEDY, run_search, text_inputs
 from lora_kit.generation.rollouts import generate_rollouts
@@ -102,6 +103,24 @@ def test_answers_are_those_of_plain_generate(family, load, monkeypatch):
     answers = generate_answers(model, PROMPTS, 12, logits_processor=[restless])
     assert answers == [plain_answer(model, prompt, logits_processor=[restless]) for prompt in PROMPTS]
     assert len(set(map(len, answers))) > 1
+
+
+@pytest.mark.parametrize("family", DECODERS)
+def test_the_loss_after_a_shared_opening_is_that_of_each_row_alone(family, load):
+    model, rows = load(family), [*ROWS, PROMPTS[-1], tokens(50, "other"), [*OPENING, 5, 6]]
+    starts = [43] * (len(rows) - 1) + [20]  # The last is trained within the opening.
+    both = list(zip(rows, starts, strict=True))
+    sequences = [{"input_ids": ids, "labels": [-100] * start + ids[start:]} for ids, start in both]
+    with torch.no_grad():
+        alone = [model(torch.tensor([ids])).logits[0].float().log_softmax(1) for ids in rows]
+        shapes = shapes_read(model)
+        found = log_probs_of(model, sequences)
+    wanted = [
+        sum(float(own[at - 1, ids[at]]) for at in range(start, len(ids)))
+        for own, (ids, start) in zip(alone, both, strict=True)
+    ]
+    assert found == pytest.approx(wanted, rel=1e-4)
+    assert (shapes[0] == (1, len(OPENING) - 1)) == slots.suits_slots(model, len(PROMPTS[-1]))
 
 
 @pytest.mark.parametrize(

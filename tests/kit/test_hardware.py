@@ -7,7 +7,8 @@ import pytest
 import torch
 from transformers.integrations import sdpa_attention
 
-from lora_kit.evaluate.passes import in_batches, log_probs_of, mean_loss
+from lora_kit.evaluate.losses import log_probs_of, mean_loss
+from lora_kit.evaluate.passes import in_batches
 from lora_kit.export.merged_check import quantization_to_fit
 from lora_kit.runtime import hardware
 from lora_kit.train.fitting import fit_in_memory, longest_rows

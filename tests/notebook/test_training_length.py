@@ -17,7 +17,7 @@ class Break(Bookkeeping):
 
 callbacks = [Break(), """
 SAVED_LOSS = """
-from lora_kit.evaluate.passes import measure_loss
+from lora_kit.evaluate.losses import measure_loss
 
 saved_loss = measure_loss(model.eval(), task.eval_data).loss
 """
