@@ -33,6 +33,8 @@ def log_probs_of(model: PreTrainedModel, sequences: list[Tokens]) -> list[float]
 
     def score(places: list[int], opening: list[int]) -> dict[int, float]:
         states, start = read_states(base, opening) if opening else [], len(opening)
+        if opening and not states:  # RWKV keeps its own state, and leaves the cache empty.
+            return {}
 
         def compute(some: list[int]) -> list[float]:
             batch = [sequences[places[at]] for at in some]

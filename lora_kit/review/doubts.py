@@ -59,7 +59,7 @@ def least_likely(
 def doubt_answers(rows: Sequence[Row], outcome: Outcome, metrics: Sequence[Metric]) -> list[ToReview]:
     """Those on which the model and the given answer disagree most, by the first metric that grades each row."""
     metric = next((each for each in metrics if len(outcome.values.get(each.name, ())) == len(rows)), None)
-    if not metric or len(outcome.samples) != len(rows):
+    if not (rows and metric) or len(outcome.samples) != len(rows):
         return []
     errors = [1 - grade if metric.higher_is_better else grade for grade in outcome.values[metric.name]]
     worst = sorted((at for at, error in enumerate(errors) if error > 1e-3), key=lambda at: -errors[at])

@@ -56,9 +56,7 @@ class SupervisedTask(Task[Tokens]):
     """
 
     trainer_takes_max_length = True
-    learned: Container[
-        Key
-    ] = ()  # Training sequences that a check found right, so the review passes over them.
+    learned: Callable[[], Container[Key]] = set  # The review passes over these training sequences.
 
     def __init__(
         self,
@@ -127,6 +125,9 @@ class SupervisedTask(Task[Tokens]):
             return filled_batch_loss(trainer, size, self.max_length)
         return shared_batch_loss(trainer, size, max(map(self.length_of, self.train_data)), self.budget)
 
+    def prepare_trainer(self, trainer: Trainer) -> None:
+        self.learned = set
+
     def log_probs(self, model: PreTrainedModel, sequences: list[Tokens]) -> list[float]:
         return log_probs_of(model, sequences)
 
@@ -183,7 +184,7 @@ class SupervisedTask(Task[Tokens]):
         if self.kind not in REVIEWED or not self.grades_answers(model):
             return None
         hard = least_likely(
-            self.train_rows, self.encoder, self.limit, partial(self.log_probs, model), self.learned
+            self.train_rows, self.encoder, self.limit, partial(self.log_probs, model), self.learned()
         )
         rows = [*self.eval_rows, *hard]
         answers = [*after.answers, *self.evaluator().answer(self.predictor(model), hard)]

@@ -18,7 +18,7 @@ from ..evaluate.losses import CERTAIN
 from ..evaluate.significance import SIGNIFICANCE, chance_of_gain
 from ..tasks.supervised import SupervisedTask
 from ..tokens.encoders import IGNORED, Tokens
-from ..tokens.media_ids import key_of
+from ..tokens.media_ids import Key, key_of
 from .best_step import KeepsWeights
 from .label_noise import MIN_LABEL_ROWS
 from .models import evaluating
@@ -110,7 +110,9 @@ class HoldWhileImproving(KeepsWeights):
     def on_step_end(self, args: Args, state: State, control: Control, model: PeftModel, **_: object) -> None:
         step, progress = state.global_step, self.run.progress
         decides = step == self.halfway + progress["held_steps"]
-        compares = not self.is_trained and step in (self.interval, 2 * self.interval, state.max_steps)
+        compares = step in (self.interval, 2 * self.interval) or (
+            step == state.max_steps and not self.is_trained
+        )
         if not (self.interval and (decides or compares)):
             return
         # Several processes go by the first one's numbers and clock.
@@ -174,12 +176,18 @@ class TrainWhileImproving(HoldWhileImproving):
 
     def log_probs(self, model: PeftModel) -> list[float]:
         with evaluating(model, self.task.env.dtype):
-            found = self.task.log_probs(model, self.rows)
-        both = zip(self.rows, found, strict=True)
-        self.task.learned = {
-            key_of(row["input_ids"]) for row, each in both if self.is_trained and each > CERTAIN
-        }
-        return found
+            return self.task.log_probs(model, self.rows)
+
+    def attach(self, trainer: Trainer) -> None:
+        super().attach(trainer)
+        self.task.learned = self.learned
+
+    def learned(self) -> set[Key]:
+        """The training sequences that the last check found right."""
+        if not (self.is_trained and (checks := self.run.progress["checks"])):
+            return set()
+        both = zip(self.rows, checks[-1]["log_probs"], strict=True)
+        return {key_of(row["input_ids"]) for row, each in both if each > CERTAIN}
 
     def gains_by_more(self) -> bool:
         return super().gains_by_more() or (self.exact and not self.is_trained and self.underfits())

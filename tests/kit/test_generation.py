@@ -12,6 +12,7 @@ import trl
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from transformers import (
+    AutoConfig,
     AutoFeatureExtractor,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
@@ -121,6 +122,15 @@ def test_the_loss_after_a_shared_opening_is_that_of_each_row_alone(family, load)
     ]
     assert found == pytest.approx(wanted, rel=1e-4)
     assert (shapes[0] == (1, len(OPENING) - 1)) == slots.suits_slots(model, len(PROMPTS[-1]))
+
+
+def test_a_model_that_leaves_the_cache_empty_reads_each_opening_itself():
+    config = AutoConfig.for_model("rwkv", vocab_size=2000, hidden_size=16, num_hidden_layers=2)
+    model = AutoModelForCausalLM.from_config(config).eval()
+    sequences = [{"input_ids": ids, "labels": [-100] * 43 + ids[43:]} for ids in ROWS]
+    with torch.no_grad():
+        alone = [log_probs_of(model, [each])[0] for each in sequences]
+        assert log_probs_of(model, sequences) == pytest.approx(alone, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,11 @@ import pytest
 import torch
 
 from lora_kit.evaluate.drift import share_unlike
+from lora_kit.evaluate.grading import FIELD_ACCURACY
+from lora_kit.evaluate.metric import Outcome
 from lora_kit.io.answer_kinds import last_answer
 from lora_kit.kinds.holding_out import count_held_out
-from lora_kit.review.doubts import least_likely
+from lora_kit.review.doubts import doubt_answers, least_likely
 from lora_kit.tokens.media_ids import MediaIds
 from lora_kit.train.runs import Run
 from lora_kit.train.schedule import LAST_PASS_SHARE, plan_last_pass
@@ -91,9 +93,9 @@ def test_a_plateau_ends_no_run_that_has_not_learned_its_own_rows(tmp_path, train
     ("validation", "wrong", "checked", "kept"),
     [
         (40, [20, 0, 0, 30], [20, 40, 60, 120], 40),
-        (0, [0], [60], None),
-        (0, [9, 0], [60, 80], None),
-        (0, [9, 9, 9], [60, 80, 100], None),
+        (0, [20, 9, 0], [20, 40, 60], None),
+        (0, [20, 15, 9, 0], [20, 40, 60, 80], None),
+        (0, [9, 9, 9], [20, 40, 60], None),
     ],
 )
 def test_training_rows_are_checked_only_where_that_decides_something(
@@ -126,11 +128,18 @@ def test_the_review_asks_again_only_what_the_model_may_not_write(tmp_path, valid
     task = Mock(train_data=[encode(row)[0] for row in rows], kind="json", env=Mock(dtype=torch.float32))
     task.log_probs = lambda model, sequences: log_probs(sequences)
     callback = TrainWhileImproving(Run(tmp_path), task, task.train_data[:validation], 1)
-    callback.log_probs(Mock(device=torch.device("cpu")))
+    callback.attach(Mock())
+    assert not task.learned()
+    found = callback.log_probs(Mock(device=torch.device("cpu")))
+    callback.run.progress["checks"] = [{"step": 1, "log_probs": found}]  # As a resumed run has them too.
     chances["late"] = 0.6
     scored.clear()
-    assert least_likely(rows, encode, 9, log_probs, task.learned) == [rows[3], rows[2]]
+    assert least_likely(rows, encode, 9, log_probs, task.learned()) == [rows[3], rows[2]]
     assert ("early" in scored) == bool(validation)
+
+
+def test_the_review_doubts_nothing_where_every_row_is_learned_and_none_is_held_out():
+    assert doubt_answers([], Outcome(None, [], {}), [FIELD_ACCURACY]) == []
 
 
 def test_the_rate_is_held_halfway_and_then_decays_to_zero(tmp_path):
