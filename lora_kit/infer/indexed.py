@@ -52,7 +52,7 @@ class IndexedPredictor(Predictor, ABC):
             self.index.remove(replaced)
         with self.embedding() as embedder:
             added = self.index.add(embedder, (passage for passage in new if passage.text.strip()))
-        print(f"Added {added:,} passages. The index holds {len(self.index.passages):,}.")
+        print(f"The index holds {len(self.index.passages):,} passages, of which {added:,} are new.")
 
     def save_index(self, folder: str | Path) -> None:
         """Into the folder that holds `adapter`, where lora_kit.load finds it."""

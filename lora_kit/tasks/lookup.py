@@ -33,6 +33,7 @@ from ..tokens.encoders import Encoder
 from ..tokens.sequences import encode_rows
 from ..train.brief_runs import copy_weights, has_weights, restore_weights
 from ..train.files import write_json
+from ..train.output_folder import INDEX
 from ..train.runs import Run
 from .questions import QuestionTask
 from .task import Measured
@@ -102,6 +103,7 @@ class LookupTask(QuestionTask):
     def retriever(self) -> Retriever:
         embedder, reranker = map(pinned, self.search_models)
         retriever = Retriever({"embedder": embedder, "reranker": reranker, "floor": None}, self.env.device)
+        self.index = Index(retriever.name)
         self.index.add(retriever.embedder, self.passages)
         retriever.fit_floor(self.index, list(map(question_of, self.train_rows)))
         return retriever
@@ -217,6 +219,8 @@ class LookupTask(QuestionTask):
             adapter / SETTINGS,
             {"retriever": self.retriever.settings, "way": self.way, "tuned": self.tuned_scores},
         )
+        if not (path := self.env.folder / INDEX).exists():  # One that is there may hold added documents.
+            self.index.save(path)  # Loading then need not embed the passages again.
 
     def export_limits(self) -> list[str]:
         return ["look anything up, and the model has not learned the documents"]

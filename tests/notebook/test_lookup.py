@@ -46,7 +46,8 @@ def run(notebook, kernel, hub, tmp_path):
 
 
 def test_it_trains_among_distractors_and_answers_alike_from_the_zip(run, kernel, report):
-    run(changes={"output.merge": True})
+    shown = run(changes={"output.merge": True})
+    assert "holds 8 passages, of which 0 are new" in shown  # None is embedded twice.
     trained, held_out = (
         kernel.value(f"{{row['source_text'] for row in {side}}}") for side in ("train_rows", "eval_rows")
     )
