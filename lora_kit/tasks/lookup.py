@@ -31,7 +31,7 @@ from ..search.reranking import CANDIDATES, Found, Retriever, near_best, pinned
 from ..search.settings import STEPS_FOR_READING
 from ..tokens.encoders import Encoder
 from ..tokens.sequences import encode_rows
-from ..train.brief_runs import copy_weights, has_weights, restore_weights
+from ..train.brief_runs import copy_weights, restore_weights
 from ..train.files import write_json
 from ..train.output_folder import INDEX
 from ..train.runs import Run
@@ -87,7 +87,6 @@ class LookupTask(QuestionTask):
         self.train_data = encode_rows(with_context(train_rows), encoder)
         self.eval_data = encode_rows(with_context(eval_rows), encoder)
         self.found: list[Found] = []
-        self.finished: Measured | None = None  # The weights and the way that finishing chose.
         self.tuned_scores: dict[str, float | None] = {}
         self.way = "untuned"
 
@@ -130,8 +129,6 @@ class LookupTask(QuestionTask):
         return self.answer_held_out(model, "untuned")
 
     def outcome(self, model: PreTrainedModel, before: Outcome | None) -> Outcome:
-        if self.finished and has_weights(model, self.finished.weights):
-            return self.finished.outcome
         return self.answer_held_out(model, self.way)
 
     def baselines(self, model: PreTrainedModel) -> dict[str, Outcome]:
@@ -157,7 +154,6 @@ class LookupTask(QuestionTask):
         return self.passages, self.search_models
 
     def prepare_trainer(self, trainer: Trainer) -> None:
-        self.finished = None
         if (saved := self.env.folder / "adapter" / SETTINGS).exists():  # The run is finished already.
             settings = json.loads(saved.read_bytes())
             self.way, self.tuned_scores = settings["way"], settings["tuned"]

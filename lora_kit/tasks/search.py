@@ -32,13 +32,13 @@ from ..search.index import Index
 from ..search.negatives import mine_negatives
 from ..search.settings import PIECE_TOKENS, steps_for_search
 from ..tokens.replanning import read_context
-from ..train.brief_runs import restore_weights
+from ..train.brief_runs import copy_weights, restore_weights
 from ..train.callbacks import RecordProgress
 from ..train.files import atomic_write, write_json
 from ..train.models import evaluating
 from ..train.runs import Run
 from ..train.training import callbacks_of
-from .task import Settings, Task
+from .task import Measured, Settings, Task
 
 MAX_NEGATIVES = 4  # For each query. Of more, the hardest are taken.
 BM25_WEIGHTS = (0.25, 0.5, 0.75)
@@ -221,6 +221,8 @@ class SearchTask(Task[Pair]):
             if self.held_out and paired_test(NDCG, outcome, plain) > 0
         }
         self.bm25_weight = max(gains, key=gains.__getitem__, default=0)
+        chosen = mixed[BM25_WEIGHTS.index(self.bm25_weight)] if gains else plain
+        self.finished = Measured(copy_weights(model), chosen)
 
     def last_pass_data(
         self, model: PeftModel, held_out: list[Pair], validation: list[Pair]

@@ -31,7 +31,7 @@ from ..tokens.batching import Batching, PaddedBatching, share_of_batch
 from ..tokens.replanning import follow_model
 from ..tokens.sharing import SharedBatching, measure_sharing
 from ..train.base_settings import quantization_of
-from ..train.brief_runs import Weights, copy_weights
+from ..train.brief_runs import Weights, copy_weights, has_weights
 from ..train.models import evaluating, prepare_quantized_layers
 from ..train.quantizing import four_bits_if_needed
 from ..train.runs import Run
@@ -62,6 +62,7 @@ class Task(ABC, Generic[Item]):
     template_kwargs: Mapping[str, object] | None = None  # None where the model reads no chat template.
     messages_in_parts = False
     untrained: Measured | None = None
+    finished: Measured | None = None  # What `finish` chose, where it measured that.
 
     def __init__(
         self,
@@ -185,6 +186,8 @@ class Task(ABC, Generic[Item]):
 
     def measure(self, model: PreTrainedModel, before: Outcome | None = None) -> Outcome:
         """How the model does on the held-out rows. DPO and KTO measure against `before`."""
+        if self.finished and has_weights(model, self.finished.weights):
+            return self.finished.outcome
         with evaluating(model, self.env.dtype):
             return self.outcome(model, before)
 

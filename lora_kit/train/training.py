@@ -44,6 +44,7 @@ def start_run(
     identify = identify_shared_run if is_script() else identify_run
     open_together(run, identify(trainer, *others, *task.identity(), overflows=task.env.overflows_in_float16))
     resume_together(trainer, run, start)
+    task.finished = None
     task.prepare_trainer(trainer)
     for callback in trainer.callback_handler.callbacks:
         if isinstance(callback, HoldWhileImproving | SwapValues):

@@ -127,13 +127,15 @@ def test_training_that_harms_the_search_is_undone(search, kernel, report, adapte
         "optimizer.learning_rate": 0.01,
     }
     kernel.load(search(changes, rows))
+    scores = []
     for _ in range(2):  # The second time, the run is finished already.
         shown = kernel.run_all(until="evaluate")
-        found = report()
+        scores.append((found := report())["after"])
+        assert kernel.value("bool(task.finished) and after is task.finished.outcome") == (len(scores) == 1)
         assert found["verdict"]["cause"] == "undone"
         assert found["after"]["ndcg_at_10"] >= found["before"]["ndcg_at_10"]  # BM25 may be mixed in.
     assert not any(weight.any() for name, weight in adapter().items() if "lora_B" in name)
-    assert "their scores are kept" in shown
+    assert "their scores are kept" in shown and scores[1] == pytest.approx(scores[0])
     assert kernel.value("task.last_pass_data(model, task.eval_data, [])[0]") == []
 
 
