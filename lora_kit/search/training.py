@@ -9,6 +9,8 @@ from sentence_transformers.sentence_transformer.losses import CachedMultipleNega
 from sentence_transformers.util import cos_sim
 from transformers import Trainer
 
+Features = Mapping[str, torch.Tensor]
+
 
 class SearchLoss(CachedMultipleNegativesRankingLoss):
     """In-batch negatives with cached gradients. A passage that also answers the query is never its negative.
@@ -21,6 +23,10 @@ class SearchLoss(CachedMultipleNegativesRankingLoss):
     ) -> None:
         super().__init__(embedder, mini_batch_size=mini_batch_size)
         self.answers = set(answers)
+
+    def forward(self, columns: Iterable[Features], labels: torch.Tensor) -> torch.Tensor:
+        shorter, self.places = zip(*map(distinct_by_length, columns, labels.T), strict=True)
+        return super().forward(shorter, labels)
 
     def embed_minibatch(self, *given: object, **named: object) -> tuple[torch.Tensor, object]:
         """The trainer's autocast misses the layers after the pooling, and the backward pass's own embedding."""
@@ -37,9 +43,20 @@ class SearchLoss(CachedMultipleNegativesRankingLoss):
         # The loss compares one mini-batch of queries at a time.
         masks = iter(hidden.fill_diagonal_(False).to(labels.device).split(self.mini_batch_size))
         self.similarity_fct = lambda ours, theirs: cos_sim(ours, theirs).masked_fill(next(masks), -torch.inf)
-        reps = [[vectors.float() for vectors in column] for column in reps]
+        reps = [[torch.cat(column).float()[own]] for column, own in zip(reps, self.places, strict=True)]
         with torch.autocast(labels.device.type, enabled=False):  # 16 bits would blur close similarities.
-            return super().calculate_loss(reps, labels, with_backward=with_backward)
+            loss = super().calculate_loss(reps, labels)
+            if with_backward:
+                loss.backward()
+        return loss
+
+
+def distinct_by_length(column: Features, numbers: torch.Tensor) -> tuple[Features, torch.Tensor]:
+    """Each text once, sorted so that a mini-batch has little padding, and where each row's text now stands."""
+    keys = torch.column_stack([column["attention_mask"].sum(1), numbers, column["input_ids"]])
+    distinct, places = keys.unique(dim=0, return_inverse=True)
+    kept = list(map(places.tolist().index, range(len(distinct))))
+    return {name: each[kept] if torch.is_tensor(each) else each for name, each in column.items()}, places
 
 
 class AdapterTrainer(SentenceTransformerTrainer):

@@ -204,9 +204,9 @@ class SearchTask(Task[Pair]):
 
     def worst_batch(self, trainer: Trainer, size: int) -> torch.Tensor:
         longest = self.dataset([self.train_data[self.lengths.index(max(self.lengths))]])[0]
-        return trainer.compute_loss(
-            trainer.model, trainer._prepare_inputs(trainer.data_collator([longest] * size))
-        )
+        # Copies with the same numbers would be embedded only once.
+        rows = [longest | {"label": [at] * len(longest["label"])} for at in range(size)]
+        return trainer.compute_loss(trainer.model, trainer._prepare_inputs(trainer.data_collator(rows)))
 
     def finish(self, model: PeftModel) -> None:
         """Training is undone if the held-out queries clearly lose by it, and BM25 is mixed in if they clearly gain."""

@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.losses import CachedMultipleNegativesRankingLoss
 from sklearn.metrics import ndcg_score
 
 from lora_kit.documents.reading import is_grounded
@@ -47,8 +48,32 @@ def test_a_passage_that_also_answers_is_no_negative(embedder):
     """All vectors are alike, so a query's loss is the logarithm of the passages that it is set against."""
     labels = torch.tensor([[0, 0, 3], [1, 1, 0], [2, 0, 4]])  # A query, its passage and a negative.
     loss = SearchLoss(embedder, [(0, 0), (0, 1), (1, 1), (2, 0)], mini_batch_size=2)
-    found = loss.calculate_loss([[torch.ones(3, 4)]] * 3, labels)
+    found = loss.eval()([embedder.preprocess(["red"] * 3)] * 3, labels)
     assert found.item() == pytest.approx((math.log(3) + math.log(6) + math.log(4)) / 3, abs=1e-5)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_step_embeds_fewer_tokens_for_the_gradients_of_the_plain_loss(embedder, side, monkeypatch):
+    monkeypatch.setattr(embedder.tokenizer, "padding_side", side)
+    chance = random.Random(0)
+    texts = [" ".join(chance.choices(WORDS.split(), k=chance.randint(1, 30))) for _ in range(12)]
+    labels = torch.tensor([[at, *chance.sample(range(6), 2)] for at in range(11)])
+    columns = [[texts[at] for at in column] for column in labels.T]
+    columns[1][0] = texts[11]  # Another piece of the same passage.
+
+    def step(loss):
+        embedder.eval().zero_grad()
+        sizes = []
+        with embedder.register_forward_pre_hook(lambda _, given: sizes.append(given[0]["input_ids"].numel())):
+            (found := loss(list(map(embedder.preprocess, columns)), labels)).backward()
+        return [found, *(each.grad.clone() for each in embedder.parameters() if each.grad is not None)], sum(
+            sizes
+        )
+
+    wanted, all_tokens = step(CachedMultipleNegativesRankingLoss(embedder, mini_batch_size=3))
+    found, tokens = step(SearchLoss(embedder, [], mini_batch_size=3))
+    torch.testing.assert_close(found, wanted, rtol=1e-3, atol=1e-4)
+    assert len(found) > 1 and tokens < 0.75 * all_tokens
 
 
 def test_mining_takes_named_passages_and_then_the_nearest_that_cannot_answer():
