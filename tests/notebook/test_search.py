@@ -113,15 +113,18 @@ def set_environment(environment):
 
 
 def test_training_that_harms_the_search_is_undone(search, kernel, report, adapter):
-    """The held-out queries are their passages' own words, and the training rows teach other passages for them."""
+    """The held-out queries hold their passages' words, and the training rows teach other passages for them."""
     texts = list(dict.fromkeys(row["query"] for row in catalogue()))[::4]
     rows = [
         {"query": f"{opening} {text}", "passage": texts[at - 17]}
         for at, text in enumerate(texts)
         for opening in "abcd"
     ]
-    held_out = write_rows(kernel.folder / "eval.jsonl", [{"query": text, "passage": text} for text in texts])
+    held_out = write_rows(
+        kernel.folder / "eval.jsonl", [{"query": f"e {text}", "passage": text} for text in texts]
+    )
     changes = {
+        "model.id": make_tiny_embedder(kernel.folder / "plain"),  # No prefix hides those words from it.
         "data.eval_source": held_out,
         "training.max_steps": 30,
         "optimizer.learning_rate": 0.01,
