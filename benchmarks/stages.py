@@ -44,6 +44,7 @@ JOBS = {
     "speech": Job("speech", "openai/whisper-tiny"),
     "preferences": Job("preferences"),
     "maths": Job("maths", CHAT, "gsm8k_400.jsonl", SAMPLE_SIZE | {"generation.max_completion_length": "48"}),
+    "large-chat": Job("chat", CHAT, "instructions_252.jsonl"),
     "large-classifier": Job("classifier", "", "bank77_few_train.csv", INTENTS),
     "large-extraction": Job("extraction", CHAT, "restaurants_train.jsonl"),
     "large-questions": Job("questions", CHAT, HANDBOOK / "handbook.md"),

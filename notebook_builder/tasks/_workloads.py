@@ -67,9 +67,9 @@ def with_answers(workload: Workload, answers: AnswerFacts) -> Workload:
     kind = answers.kind
 
     def learning_rate(steps: int, scale: float) -> Choice:
-        return Choice(
-            *choose_rate(kind or "long_text", steps, scale, answers.needs), provisional=kind is None
-        )
+        # Whether JSON swaps its values, at a lower rate, depends on all the rows.
+        is_open = kind is None or (kind == "json" and not workload.final)
+        return Choice(*choose_rate(kind or "long_text", steps, scale, answers.needs), provisional=is_open)
 
     extras = {
         "json": kind in ("json", None),

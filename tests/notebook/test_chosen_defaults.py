@@ -4,6 +4,7 @@ import pytest
 
 from components.server import jobs
 from components.server.places import Places
+from tests.kit.test_copied_values import trips
 from tests.plan.test_chosen_defaults import table, zip_of_documents, zip_of_pictures
 from tests.support.kernel import CellError
 from tests.support.samples import chat, labelled, sorted_things, write_rows
@@ -42,6 +43,14 @@ def test_a_private_files_answers_are_found(notebook, kernel, tmp_path):
     source = table(tmp_path / "slots.csv", ["text", "slots"])
     run_data(kernel, notebook(PRIVATE | {"data.needs_answers": True, "data.source": source}))
     assert kernel.value("answer_kind") == "json"
+
+
+def test_private_json_of_copied_values_gets_the_rate_of_rows_that_the_app_saw(notebook, kernel):
+    changes, rates = {"data.answer_kind": "json", "optimizer.learning_rate": "auto"}, []
+    for place in ({}, PRIVATE):
+        shown = kernel.run_all(notebook(changes | place, rows=trips(63)), until="tokens")
+        rates.append(kernel.value("task.choose(TRAINING).values['learning_rate']"))
+    assert "for copied values" in shown and rates[1] == rates[0]
 
 
 @pytest.mark.parametrize(
