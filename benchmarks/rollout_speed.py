@@ -1,6 +1,6 @@
 """Times the Maths goal's first GRPO step beside TRL's defaults, on the same prompts. Times are CPU seconds.
 
-python -m benchmarks.rollout_speed ROWS.jsonl [--answers 16] [--tokens 96] [--bf16]
+python -m benchmarks.rollout_speed ROWS.jsonl [--answers 16] [--tokens 96] [--unequal] [--bf16]
 """
 
 import argparse
@@ -30,6 +30,7 @@ plain = GRPOTrainer(
     peft_config=LoraConfig(task_type="CAUSAL_LM", **LORA),
 )
 """
+UNEQUAL = "task.rewards[lambda completion_ids, **_: [sum(ids) % 997 / 997 for ids in completion_ids]] = 1"
 
 
 def time_step(trainer: Trainer) -> dict[str, float]:
@@ -51,6 +52,7 @@ def main() -> None:
     parser.add_argument("rows", type=Path)
     parser.add_argument("--answers", type=int, default=16, help="of a step, in batches of 8")
     parser.add_argument("--tokens", type=int, default=96, help="of an answer, at most")
+    parser.add_argument("--unequal", action="store_true", help="add a reward, so that no answer is skipped")
     parser.add_argument("--bf16", action="store_true", help="for a CPU that is faster in bfloat16")
     options = parser.parse_args()
     given = {
@@ -66,6 +68,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Kernel(folder, child_environment()) as kernel:
         kernel.run_all(build(recipe).save(Path(folder, "run.ipynb"))[0], until="measure")
         kernel.execute("from benchmarks.rollout_speed import time_step; task.measure_before = lambda _: None")
+        if options.unequal:
+            kernel.execute(UNEQUAL)
         kernel.edit(
             "train", "trainer.train(resume_from_checkpoint=run.resume_point)", "ours = time_step(trainer)"
         )
