@@ -7,6 +7,7 @@ from peft import PeftModel
 from sentence_transformers import SentenceTransformer, SentenceTransformerTrainer
 from sentence_transformers.sentence_transformer.losses import CachedMultipleNegativesRankingLoss
 from sentence_transformers.util import cos_sim
+from torch.nn.functional import one_hot
 from transformers import Trainer
 
 Features = Mapping[str, torch.Tensor]
@@ -43,9 +44,11 @@ class SearchLoss(CachedMultipleNegativesRankingLoss):
         # The loss compares one mini-batch of queries at a time.
         masks = iter(hidden.fill_diagonal_(False).to(labels.device).split(self.mini_batch_size))
         self.similarity_fct = lambda ours, theirs: cos_sim(ours, theirs).masked_fill(next(masks), -torch.inf)
-        reps = [[torch.cat(column).float()[own]] for column, own in zip(reps, self.places, strict=True)]
         with torch.autocast(labels.device.type, enabled=False):  # 16 bits would blur close similarities.
-            loss = super().calculate_loss(reps, labels)
+            # A product, since indexing would add up a repeated text's gradients in a random order.
+            both = zip(self.places, reps, strict=True)
+            rows = [[one_hot(own).float() @ torch.cat(column).float()] for own, column in both]
+            loss = super().calculate_loss(rows, labels)
             if with_backward:
                 loss.backward()
         return loss
