@@ -7,7 +7,7 @@ from ..data.report import DataFacts
 from ..recipe import Recipe
 
 KAGGLE_NOTEBOOK_BYTES = 1_000_000  # Kaggle refuses to save one of this size.
-OWN_BYTES = 450_000  # More than the code and the prose of any notebook.
+OWN_BYTES = 460_000  # More than the code and the prose of any notebook.
 LINE_BYTES = 24  # The quotes and indentation around each line of a reward function.
 
 
