@@ -18,7 +18,7 @@ def skip_equal_rewards(trainer: Trainer) -> None:
     plain = trainer._compute_loss
 
     def compute_loss(model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        if not model.training or "images" in inputs:
+        if not model.training or not all(map(torch.is_tensor, inputs.values())):  # Pictures come as a list.
             return plain(model, inputs)
         teaching = inputs["advantages"] != 0
         teaching[0] |= ~teaching.any()  # The optimizer still steps, so it needs its gradient of zero.
